@@ -1,0 +1,92 @@
+#include "bench.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <random>
+#include <utility>
+
+#include "core/format.hpp"
+#include "core/text.hpp"
+#include "runtime/access.hpp"
+
+namespace kiln::bench {
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values.at(values.size() / 2);
+}
+
+double microseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+Bench::Bench(std::string filter)
+    : filter_(std::move(filter)),
+      stream_(runtime_),
+      delay_(runtime_.program(Source::embedded(bench_files(), "delay.cu")).kernel<void(long long)>("delay")) {
+}
+
+bool Bench::wants(std::string_view family, std::string_view name) const {
+  return contains(formatted("{} {}", family, name), filter_);
+}
+
+// bench/peers/timing.py times the peers the same way.
+double Bench::device_time(const std::function<void(int)>& call) {
+  constexpr int batches = 7;
+  constexpr int calls_per_batch = 20;
+  constexpr long long delay_cycles = 4'000'000;  // about 2 ms
+
+  Event start(runtime_);
+  Event end(runtime_);
+  std::vector<double> times;
+  int calls = 0;
+  for (int batch = 0; batch <= batches; ++batch) {
+    delay_.launch({.stream = stream_}, delay_cycles);
+    start.record(stream_);
+    for (int i = 0; i < calls_per_batch; ++i) {
+      call(calls++);
+    }
+    end.record(stream_);
+    times.push_back(end.since(start).count() * 1e6 / calls_per_batch);
+  }
+  return median({times.begin() + 1, times.end()});  // the first batch warms up
+}
+
+double Bench::copy_rate() {
+  if (copy_bytes_per_us_ == 0) {
+    constexpr std::size_t bytes = std::size_t{1} << 30U;
+    std::vector<unsigned> noise(1'000'003);
+    std::ranges::generate(noise, std::minstd_rand(1));
+    DeviceBuffer<unsigned> source(runtime_, bytes / sizeof(unsigned));
+    DeviceBuffer<unsigned> destination(runtime_, source.size());
+    tile(runtime_, source, noise);
+    copy_bytes_per_us_ = 2.0 * bytes / device_time([&](int) {
+                           copy(runtime_, destination.data(), source.data(), bytes, stream_);
+                         });
+  }
+  return copy_bytes_per_us_;
+}
+
+double Bench::floor_for(double bytes) {
+  return bytes / copy_rate();
+}
+
+void Bench::report(std::string_view family, std::string_view name, double us, double floor_us, Json problem) {
+  std::fputs(formatted("{}: {:.2f} us, floor {:.2f} us\n", name, us, floor_us).c_str(), stderr);
+  cases_.push_back({{"family", family},
+                    {"name", name},
+                    {"us", us},
+                    {"floor_us", floor_us},
+                    {"problem", std::move(problem)}});
+}
+
+Json Bench::results() {
+  detail::RuntimeState& state = *detail::Access::state(runtime_);
+  const cuda::Version driver = state.gpus().driver().version();
+  return {{"gpu", runtime_.devices().front().name},
+          {"cuda", state.compiler(driver).files().version.text()},
+          {"copy_gb_per_s", copy_rate() / 1e3},
+          {"cases", cases_}};
+}
+
+}  // namespace kiln::bench

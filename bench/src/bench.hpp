@@ -1,0 +1,78 @@
+// kiln's side of the benchmarks. bench/run adds the peers' times to the cases that this program prints.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include <kiln/kiln.hpp>
+
+namespace kiln::bench {
+
+using Json = nlohmann::ordered_json;
+using Clock = std::chrono::steady_clock;
+
+/// The files of bench/kernels/. The build generates this function.
+std::span<const EmbeddedFile> bench_files();
+
+double median(std::vector<double> values);
+double microseconds_since(Clock::time_point start);
+
+/// Repeats `period` until `buffer` is full.
+template <class T>
+void tile(Runtime& runtime, DeviceBuffer<T>& buffer, const std::vector<T>& period) {
+  std::size_t filled = std::min(period.size(), buffer.size());
+  buffer.write(std::span(period).first(filled));
+  for (; filled < buffer.size(); filled *= 2) {
+    copy(runtime, buffer.data() + filled, buffer.data(),
+         std::min(filled, buffer.size() - filled) * sizeof(T));
+  }
+  runtime.synchronize();
+}
+
+class Bench {
+ public:
+  explicit Bench(std::string filter);
+
+  [[nodiscard]] Runtime& runtime() { return runtime_; }
+  [[nodiscard]] const Stream& stream() const { return stream_; }
+
+  /// Whether the filter is part of "FAMILY NAME".
+  [[nodiscard]] bool wants(std::string_view family, std::string_view name) const;
+
+  /// The device's time for one `call(i)`, in microseconds: the median of several batches. `i` counts the
+  /// calls, for rotating through buffers.
+  double device_time(const std::function<void(int)>& call);
+
+  /// Microseconds that moving `bytes` takes at the rate of a large device-to-device copy.
+  double floor_for(double bytes);
+
+  /// `problem` tells the peers what to run.
+  void report(std::string_view family, std::string_view name, double us, double floor_us, Json problem);
+
+  Json results();
+
+ private:
+  double copy_rate();
+
+  std::string filter_;
+  Runtime runtime_;
+  Stream stream_;
+  Kernel<void(long long)> delay_;
+  double copy_bytes_per_us_ = 0;
+  Json cases_ = Json::array();
+};
+
+void bench_norms(Bench& bench);
+void bench_launches(Bench& bench);
+void bench_first_launches(Bench& bench);
+
+/// The part of `bench_first_launches` that runs in a fresh process. It prints its times.
+void run_first_launch_trial(std::string_view side, const std::filesystem::path& directory, int kernel_count);
+
+}  // namespace kiln::bench

@@ -1,0 +1,213 @@
+// From nothing to a finished launch, each trial in a fresh process that already has a context.
+#include <array>
+#include <cstdio>
+#include <fstream>
+#include <memory>
+#include <random>
+#include <stdexcept>
+
+#include "bare.hpp"
+#include "bench.hpp"
+#include "compile/options.hpp"
+#include "core/format.hpp"
+#include "cuda/nvrtc.hpp"
+#include "platform/environment.hpp"
+#include "platform/files.hpp"
+
+namespace kiln::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What both sides are handed before the clock starts.
+struct Trial {
+  const cuda::Driver& driver;
+  fs::path directory;
+  float* x;
+  float* y;
+
+  [[nodiscard]] fs::path source(int index) const { return directory / formatted("saxpy{}.cu", index); }
+};
+
+class KilnSide {
+ public:
+  explicit KilnSide(const Trial& trial) : trial_(trial) {}
+
+  void launch(int index) {
+    if (!runtime_) {
+      runtime_.emplace(RuntimeOptions{.cache_dir = trial_.directory / "kiln"});
+    }
+    const auto saxpy = runtime_->program(Source::file(trial_.source(index)))
+                           .kernel<void(float, const float*, float*, int)>("saxpy");
+    saxpy.launch({.block = 32}, 1.0F, trial_.x, trial_.y, 1);
+    runtime_->synchronize();
+  }
+
+ private:
+  const Trial& trial_;
+  std::optional<Runtime> runtime_;
+};
+
+/// Knows where NVRTC is and what to compile for, and keeps a cubin in a file with no key and no check.
+class BareSide {
+ public:
+  explicit BareSide(const Trial& trial)
+      : trial_(trial),
+        files_(cuda::require_found(
+            cuda::search_nvrtc(platform::variable("KILN_NVRTC"), trial.driver.version()))) {
+    cuda::Capability gpu;
+    trial.driver.device_get_attribute(&gpu.major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0);
+    trial.driver.device_get_attribute(&gpu.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0);
+    options_ = compile::own_options(compile::choose_target(gpu, compile::known_support(files_.version), {}),
+                                    files_.version);
+    std::erase(options_, "--ptxas-options=-v");
+  }
+
+  BareSide(const BareSide&) = delete;
+  BareSide& operator=(const BareSide&) = delete;
+
+  /// Saves what it compiled, after the clock has stopped.
+  ~BareSide() {
+    for (const auto& [file, cubin] : compiled_) {
+      std::ofstream(file, std::ios::binary) << cubin;
+    }
+  }
+
+  void launch(int index) {
+    const fs::path file = trial_.directory / "bare" / formatted("{}.cubin", index);
+    std::error_code absent;
+    std::string cubin = platform::read_file(file, absent);
+    if (absent) {
+      const std::string text = platform::read_file(trial_.source(index), absent);
+      cubin = cuda::run_nvrtc(cuda::load_nvrtc(files_), {{"saxpy.cu", text.c_str()}, {}, options_, {}}).cubin;
+      compiled_.emplace_back(file, cubin);
+    }
+
+    float a = 1;
+    float* x = trial_.x;
+    float* y = trial_.y;
+    int n = 1;
+    std::array<void*, 4> arguments = {&a, static_cast<void*>(&x), static_cast<void*>(&y), &n};
+    bare_launch(trial_.driver, bare_load(trial_.driver, cubin, "saxpy"), 32, nullptr, arguments.data());
+    trial_.driver.check(trial_.driver.stream_synchronize(nullptr), "wait");
+  }
+
+ private:
+  const Trial& trial_;
+  cuda::NvrtcFiles files_;
+  std::vector<std::string> options_;
+  std::vector<std::pair<fs::path, std::string>> compiled_;
+};
+
+template <class Side>
+std::vector<double> time_launches(const Trial& trial, int kernel_count) {
+  Side side(trial);
+  std::vector<double> times(kernel_count);
+  for (int index = 0; index < kernel_count; ++index) {
+    const auto start = Clock::now();
+    side.launch(index);
+    times[index] = microseconds_since(start);
+  }
+  return times;
+}
+
+/// Each kernel's time in a fresh process.
+std::vector<double> spawn_trial(std::string_view side, const fs::path& directory, int kernel_count) {
+  const std::string command =
+      formatted("'{}' --first-launch {} '{}' {}", fs::read_symlink("/proc/self/exe").string(), side,
+                directory.string(), kernel_count);
+  // NOLINTNEXTLINE(bugprone-command-processor): the paths are this program's own
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(popen(command.c_str(), "r"), pclose);
+  const Json times = output ? Json::parse(output.get(), nullptr, false) : Json();
+  if (!times.is_array()) {
+    throw std::runtime_error("a trial failed: " + command);
+  }
+  return times;
+}
+
+struct Medians {
+  double first;
+  double further;
+};
+
+/// Kiln's and the bare side's, whose trials take turns.
+std::array<Medians, 2> run_trials(const fs::path& directory, int kernel_count, bool empty_cache) {
+  constexpr int trials = 9;
+  constexpr std::array<std::string_view, 2> sides = {"kiln", "bare"};
+  std::array<std::vector<double>, 2> first;
+  std::array<std::vector<double>, 2> further;
+
+  // Trial 0 is not counted: it fills the caches, and brings NVRTC's file into memory.
+  for (int trial = 0; trial <= trials; ++trial) {
+    for (std::size_t side = 0; side < sides.size(); ++side) {
+      if (empty_cache) {
+        fs::remove_all(directory / sides[side]);
+      }
+      fs::create_directories(directory / "bare");
+      const std::vector<double> times = spawn_trial(sides[side], directory, kernel_count);
+      if (trial > 0) {
+        first[side].push_back(times.front());
+        further[side].insert(further[side].end(), times.begin() + 1, times.end());
+      }
+    }
+  }
+
+  const auto medians = [&](std::size_t side) {
+    return Medians{median(first[side]), further[side].empty() ? 0 : median(further[side])};
+  };
+  return {medians(0), medians(1)};
+}
+
+}  // namespace
+
+void run_first_launch_trial(std::string_view side, const fs::path& directory, int kernel_count) {
+  const cuda::Driver driver;
+  enter_primary_context(driver);
+  std::array<float, 2> values = {1, 0};
+  CUdeviceptr memory = 0;
+  const auto transfer = [&](CUdeviceptr to, CUdeviceptr from) {
+    driver.check(driver.memory_copy(to, from, sizeof values, nullptr), "copy");
+    driver.check(driver.stream_synchronize(nullptr), "wait");
+  };
+  driver.check(driver.memory_allocate(&memory, sizeof values), "allocate");
+  transfer(memory, cuda::device_address(values.data()));
+
+  const Trial trial{driver, directory, reinterpret_cast<float*>(memory),
+                    reinterpret_cast<float*>(memory) + 1};
+  const auto times = side == "kiln" ? time_launches<KilnSide>(trial, kernel_count)
+                                    : time_launches<BareSide>(trial, kernel_count);
+
+  transfer(cuda::device_address(values.data()), memory);
+  if (values[1] != static_cast<float>(kernel_count)) {
+    throw std::runtime_error("saxpy gave a wrong result");
+  }
+  std::puts(Json(times).dump().c_str());
+}
+
+void bench_first_launches(Bench& bench) {
+  constexpr std::string_view cold = "first launch, empty cache";
+  constexpr std::string_view warm = "first launch, warm cache";
+  constexpr std::string_view further = "each further cached kernel";
+  constexpr int kernel_count = 21;
+
+  // Sources of different names have different keys, and so binaries of their own.
+  const fs::path directory = fs::temp_directory_path() / formatted("kiln-bench-{}", std::random_device()());
+  fs::create_directory(directory);
+  const std::string_view text = std::ranges::find(bench_files(), "saxpy.cu", &EmbeddedFile::path)->text;
+  for (int index = 0; index < kernel_count; ++index) {
+    std::ofstream(directory / formatted("saxpy{}.cu", index)) << text;
+  }
+
+  if (bench.wants("runtime", cold)) {
+    const auto [ours, bare] = run_trials(directory, 1, true);
+    bench.report("runtime", cold, ours.first, bare.first, {{"op", "first_launch"}, {"cache", "empty"}});
+  }
+  if (bench.wants("runtime", warm) || bench.wants("runtime", further)) {
+    const auto [ours, bare] = run_trials(directory, kernel_count, false);
+    bench.report("runtime", warm, ours.first, bare.first, {{"op", "first_launch"}, {"cache", "warm"}});
+    bench.report("runtime", further, ours.further, bare.further, {{"op", "further_kernel"}});
+  }
+  fs::remove_all(directory);
+}
+
+}  // namespace kiln::bench

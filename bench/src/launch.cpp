@@ -1,0 +1,113 @@
+// The host's time per launch, beside cuLaunchKernelEx on the very same binary.
+#include <array>
+#include <stdexcept>
+
+#include <kiln/ops/norm.hpp>
+
+#include "bare.hpp"
+#include "bench.hpp"
+#include "ops/norm/check.hpp"
+
+namespace kiln::bench {
+namespace {
+
+/// The two sides take turns, so that both see the same machine. A batch is too short to fill the stream's
+/// queue, which would make the host wait for the device.
+template <class Ours, class Bare>
+void compare(Bench& bench, std::string_view name, Json problem, const Ours& ours, const Bare& bare) {
+  constexpr int batches = 501;
+  constexpr int calls_per_batch = 200;
+  const auto time = [&](const auto& call) {
+    bench.stream().synchronize();
+    const auto start = Clock::now();
+    for (int i = 0; i < calls_per_batch; ++i) {
+      call();
+    }
+    return microseconds_since(start) / calls_per_batch;
+  };
+
+  std::vector<double> our_times;
+  std::vector<double> bare_times;
+  for (int batch = 0; batch < batches; ++batch) {
+    our_times.push_back(time(ours));
+    bare_times.push_back(time(bare));
+  }
+  bench.stream().synchronize();
+  bench.report("runtime", name, median(our_times), median(bare_times), std::move(problem));
+}
+
+void bench_held_kernel(Bench& bench, const cuda::Driver& driver, std::string_view name) {
+  const Program program = bench.runtime().program(Source::embedded(bench_files(), "saxpy.cu"));
+  const auto saxpy = program.kernel<void(float, const float*, float*, int)>("saxpy");
+  CUfunction function = bare_load(driver, warm(program, {}).results.at(0).binary->image, "saxpy");
+
+  const DeviceBuffer<float> ones(bench.runtime(), std::vector{1.0F});
+  DeviceBuffer<float> balance(bench.runtime(), std::vector{0.0F});
+  const float* x = ones.data();
+  float* y = balance.data();
+  float minus_one = -1;
+  int n = 1;
+  std::array<void*, 4> arguments = {&minus_one, static_cast<void*>(&x), static_cast<void*>(&y), &n};
+  CUstream stream = bench.stream().handle();
+
+  compare(
+      bench, name, {{"op", "launch"}}, [&] { saxpy.launch({.block = 32, .stream = stream}, 1.0F, x, y, n); },
+      [&] { bare_launch(driver, function, 32, stream, arguments.data()); });
+  if (balance.to_vector().front() != 0) {
+    throw std::runtime_error("the two sides did not run equally often");
+  }
+}
+
+void bench_norm_call(Bench& bench, const cuda::Driver& driver, std::string_view name) {
+  constexpr int cols = 1024;
+  Runtime& runtime = bench.runtime();
+  const DeviceBuffer<float> input(runtime, std::vector(cols, 2.0F));
+  DeviceBuffer<float> output(runtime, cols);
+  const float* const x = input.data();
+  float* const y = output.data();
+  CUstream stream = bench.stream().handle();
+
+  // The views are made in each call, as a host would. A constant row gives the bias.
+  const auto make_args = [&] {
+    return ops::LayerNormArgs{
+        .x = {x, {1, cols}}, .weight = {x, {cols}}, .bias = {x, {cols}}, .y = {y, {1, cols}}};
+  };
+  ops::layer_norm(runtime, make_args(), stream);
+  if (output.to_vector(stream) != input.to_vector()) {
+    throw std::runtime_error("layer_norm gave a wrong result");
+  }
+
+  const ops::LayerNormArgs args = make_args();
+  ops::CheckedNorm checked = ops::check_layer_norm(args);
+  const DeviceInfo gpu = runtime.devices().front();
+  const ops::NormVariant variant = ops::choose_norm(checked.options, cols, checked.alignment,
+                                                    {gpu.capability_major, gpu.capability_minor});
+  const ops::Recipe recipe = variant.recipe();
+  const Program program = runtime.program(Source::embedded(ops::shipped_files(), std::string(recipe.file)),
+                                          ops::shipped_options());
+  const WarmResult built = warm(program, {recipe.kernel}).results.at(0);
+  CUfunction function = bare_load(driver, built.binary->image, built.kernels.at(0).symbol.c_str());
+  const auto threads = static_cast<unsigned>(variant.plan.launch_config(1).block.x);
+  void* argument = &checked.params;
+
+  compare(
+      bench, name, {{"op", "norm_call"}, {"cols", cols}},
+      [&] { ops::layer_norm(runtime, make_args(), stream); },
+      [&] { bare_launch(driver, function, threads, stream, &argument); });
+}
+
+}  // namespace
+
+void bench_launches(Bench& bench) {
+  const cuda::Driver driver;
+  enter_primary_context(driver);
+
+  if (constexpr std::string_view name = "launch of a held kernel"; bench.wants("runtime", name)) {
+    bench_held_kernel(bench, driver, name);
+  }
+  if (constexpr std::string_view name = "host cost of a norm call"; bench.wants("runtime", name)) {
+    bench_norm_call(bench, driver, name);
+  }
+}
+
+}  // namespace kiln::bench

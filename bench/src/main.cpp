@@ -1,0 +1,24 @@
+// Usage: kiln_bench [FILTER]. Prints one JSON object, and progress to standard error.
+#include <cstdio>
+#include <exception>
+
+#include "bench.hpp"
+
+int main(int argc, char** argv) try {
+  using namespace kiln::bench;
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.size() == 4 && arguments[0] == "--first-launch") {
+    run_first_launch_trial(arguments[1], arguments[2], std::stoi(arguments[3]));
+    return 0;
+  }
+
+  Bench bench(arguments.empty() ? "" : arguments[0]);
+  bench_first_launches(bench);
+  bench_launches(bench);
+  bench_norms(bench);
+  std::puts(bench.results().dump().c_str());
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,36 @@
+# The library's dependencies. All are used as headers only, so nothing of them reaches a consumer's link line.
+
+function(kiln_require_header variable header advice)
+  find_path(${variable} "${header}" ${ARGN})
+  if(NOT ${variable})
+    message(FATAL_ERROR "kiln needs ${header}. ${advice}, or set ${variable} to the directory that holds it.")
+  endif()
+endfunction()
+
+# NVIDIA's headers may come from a toolkit, a conda environment or wheels. scripts/setup unpacks the last
+# into the build folder.
+set(cuda_roots "${CUDAToolkit_ROOT}" "${PROJECT_BINARY_DIR}/wheels/cuda" "$ENV{CUDA_HOME}" "$ENV{CUDA_PATH}")
+foreach(environment "$ENV{VIRTUAL_ENV}" "$ENV{CONDA_PREFIX}")
+  if(environment)
+    file(GLOB wheel_roots LIST_DIRECTORIES true "${environment}/lib/python3*/site-packages/nvidia/cu*")
+    list(APPEND cuda_roots "${environment}" ${wheel_roots})
+  endif()
+endforeach()
+list(REMOVE_ITEM cuda_roots "")
+
+set(cuda_search
+    HINTS ${cuda_roots}
+    PATHS /usr/local/cuda /opt/cuda
+    PATH_SUFFIXES include "targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include" targets/sbsa-linux/include)
+kiln_require_header(KILN_CUDA_INCLUDE_DIR cudaTypedefs.h
+                    "Install a CUDA toolkit or the wheel nvidia-cuda-runtime" ${cuda_search})
+kiln_require_header(KILN_NVRTC_INCLUDE_DIR nvrtc.h
+                    "Install a CUDA toolkit or the wheel nvidia-cuda-nvrtc" ${cuda_search})
+kiln_require_header(KILN_XXHASH_INCLUDE_DIR xxhash.h "Install libxxhash-dev")
+kiln_require_header(KILN_FMT_INCLUDE_DIR fmt/format.h "Install libfmt-dev")
+
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+add_library(kiln_cuda_headers INTERFACE)
+target_include_directories(kiln_cuda_headers SYSTEM INTERFACE "${KILN_CUDA_INCLUDE_DIR}" "${KILN_NVRTC_INCLUDE_DIR}")

@@ -1,0 +1,3 @@
+add_executable(quick_start quick_start.cpp)
+kiln_set_warnings(quick_start)
+target_link_libraries(quick_start PRIVATE kiln::kiln)

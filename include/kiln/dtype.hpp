@@ -1,0 +1,68 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include <kiln/export.hpp>
+
+// CUDA's own 16-bit types, so that pointers to them make tensors too.
+struct __half;         // NOLINT(bugprone-reserved-identifier)
+struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier)
+
+namespace kiln {
+
+/// The type of a tensor's elements. Later versions may add types.
+enum class DType : std::uint8_t { f32, f16, bf16 };
+
+/// The size of one element in bytes.
+constexpr std::size_t size_of(DType type) noexcept {
+  return type == DType::f32 ? 4 : 2;
+}
+
+/// "f32", "f16" or "bf16".
+KILN_API std::string_view name_of(DType type) noexcept;
+
+/// An IEEE half-precision number, for preparing and reading data on the host.
+struct KILN_API Half {
+  std::uint16_t bits;
+
+  Half() = default;
+  explicit Half(float value) noexcept;  ///< rounds to nearest, ties to even
+  explicit operator float() const noexcept;
+};
+
+/// A bfloat16 number, for preparing and reading data on the host.
+struct KILN_API BFloat16 {
+  std::uint16_t bits;
+
+  BFloat16() = default;
+  explicit BFloat16(float value) noexcept;  ///< rounds to nearest, ties to even
+  explicit operator float() const noexcept;
+};
+
+/// Maps a C++ type to its DType. Specialise it for a type of your own that has the same bits as one.
+template <class T>
+struct DTypeOf;
+
+template <>
+struct DTypeOf<float> : std::integral_constant<DType, DType::f32> {};
+template <>
+struct DTypeOf<Half> : std::integral_constant<DType, DType::f16> {};
+template <>
+struct DTypeOf<__half> : std::integral_constant<DType, DType::f16> {};
+template <>
+struct DTypeOf<BFloat16> : std::integral_constant<DType, DType::bf16> {};
+template <>
+struct DTypeOf<__nv_bfloat16> : std::integral_constant<DType, DType::bf16> {};
+
+/// A type that a tensor can hold.
+template <class T>
+concept Element = requires { DTypeOf<std::remove_const_t<T>>::value; };
+
+template <Element T>
+inline constexpr DType dtype_of = DTypeOf<std::remove_const_t<T>>::value;
+
+}  // namespace kiln

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+#include <kiln/export.hpp>
+
+namespace kiln {
+
+/// What kind of thing failed. Later versions may add codes.
+enum class ErrorCode {
+  invalid_argument,          ///< an option, setting, tensor or size that makes no sense
+  invalid_source,            ///< source text that cannot be read
+  compile_failed,            ///< thrown as a CompileError
+  unknown_kernel,            ///< the source has no kernel of that name
+  signature_mismatch,        ///< the declared parameters are not the kernel's
+  invalid_launch,            ///< a grid, block or shared memory size that cannot run
+  unsupported_architecture,  ///< an architecture that is unknown, or that the compiler cannot serve
+  no_driver,                 ///< the NVIDIA driver is missing, too old or unusable
+  no_device,                 ///< there is no such GPU
+  no_compiler,               ///< NVRTC is missing or unusable
+  driver_failed,             ///< thrown as a DriverError
+  shut_down,                 ///< the runtime was shut down, or the process is exiting or was forked
+  system_failed,             ///< the operating system refused a file, a thread or memory
+};
+
+/// The base of kiln's exceptions. The message says what failed, with which values, and what to do.
+class KILN_API Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message);
+
+  [[nodiscard]] ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+/// The compiler rejected a source. The message holds the whole log.
+class KILN_API CompileError : public Error {
+ public:
+  CompileError(const std::string& message, std::string file, int line, std::string log);
+
+  /// The file of the first error.
+  [[nodiscard]] const std::string& file() const noexcept { return details_->file; }
+
+  /// The line of the first error, or 0 if the compiler named none.
+  [[nodiscard]] int line() const noexcept { return details_->line; }
+
+  [[nodiscard]] const std::string& log() const noexcept { return details_->log; }
+
+ private:
+  struct Details {
+    std::string file;
+    int line;
+    std::string log;
+  };
+
+  std::shared_ptr<const Details> details_;  // shared, so that copying the exception cannot throw
+};
+
+/// A call to the CUDA driver failed.
+class KILN_API DriverError : public Error {
+ public:
+  DriverError(const std::string& message, int result, bool context_lost);
+
+  /// The driver's CUresult.
+  [[nodiscard]] int result() const noexcept { return result_; }
+
+  /// Whether every later call in this context will fail too, as after an illegal address in a kernel.
+  [[nodiscard]] bool context_lost() const noexcept { return context_lost_; }
+
+ private:
+  int result_;
+  bool context_lost_;
+};
+
+}  // namespace kiln

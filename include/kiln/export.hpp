@@ -1,0 +1,12 @@
+#pragma once
+
+/// Marks what a shared kiln exports. The CMake target defines KILN_SHARED where it applies.
+#if !defined(KILN_SHARED)
+#define KILN_API
+#elif !defined(_WIN32)
+#define KILN_API __attribute__((visibility("default")))
+#elif defined(KILN_BUILDING)
+#define KILN_API __declspec(dllexport)
+#else
+#define KILN_API __declspec(dllimport)
+#endif

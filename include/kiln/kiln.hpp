@@ -1,0 +1,17 @@
+// Everything but the operations, which have a header per family in <kiln/ops/>.
+#pragma once
+
+#include <kiln/binary.hpp>
+#include <kiln/dtype.hpp>
+#include <kiln/error.hpp>
+#include <kiln/event.hpp>
+#include <kiln/kernel.hpp>
+#include <kiln/log.hpp>
+#include <kiln/memory.hpp>
+#include <kiln/program.hpp>
+#include <kiln/runtime.hpp>
+#include <kiln/source.hpp>
+#include <kiln/stream.hpp>
+#include <kiln/tensor.hpp>
+#include <kiln/version.hpp>
+#include <kiln/warm.hpp>

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include <kiln/export.hpp>
+#include <kiln/stream.hpp>
+#include <kiln/tensor.hpp>
+
+namespace kiln {
+
+/// Queues a copy between any two of host and device memory.
+KILN_API void copy(Runtime& runtime, void* destination, const void* source, std::size_t bytes,
+                   StreamRef stream = {});
+
+/// Queues setting `bytes` of device memory to zero.
+KILN_API void zero(Runtime& runtime, void* destination, std::size_t bytes, StreamRef stream = {});
+
+namespace detail {
+
+/// The untyped part of a DeviceBuffer.
+class KILN_API Allocation {
+ public:
+  Allocation() noexcept;
+  Allocation(Runtime& runtime, std::size_t count, std::size_t element_size, StreamRef stream);
+  Allocation(Allocation&&) noexcept;
+  Allocation& operator=(Allocation&&) noexcept;
+  ~Allocation();
+
+  [[nodiscard]] void* data() const noexcept;
+  [[nodiscard]] std::size_t count() const noexcept;
+
+  void write(const void* host, std::size_t count, StreamRef stream);
+  void read(void* host, std::size_t count, StreamRef stream) const;
+
+  /// Returns `data()` after checking that a dense tensor of this shape fits.
+  [[nodiscard]] void* data_for(const Dims& shape) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace detail
+
+/// Owns an array in device memory. Its transfers run after the work queued in `stream`, and wait.
+template <class T>
+  requires std::is_trivially_copyable_v<T>
+class DeviceBuffer {
+ public:
+  DeviceBuffer() = default;
+
+  /// Allocates `size` uninitialised elements in the context of `stream`.
+  DeviceBuffer(Runtime& runtime, std::size_t size, StreamRef stream = {})
+      : allocation_(runtime, size, sizeof(T), stream) {}
+
+  /// Allocates a copy of `host`.
+  DeviceBuffer(Runtime& runtime, std::span<const T> host, StreamRef stream = {})
+      : DeviceBuffer(runtime, host.size(), stream) {
+    write(host, stream);
+  }
+
+  [[nodiscard]] T* data() noexcept { return static_cast<T*>(allocation_.data()); }
+  [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(allocation_.data()); }
+  [[nodiscard]] std::size_t size() const noexcept { return allocation_.count(); }
+
+  /// Overwrites the first `host.size()` elements.
+  void write(std::span<const T> host, StreamRef stream = {}) {
+    allocation_.write(host.data(), host.size(), stream);
+  }
+
+  /// Copies the first `host.size()` elements to `host`.
+  void read(std::span<T> host, StreamRef stream = {}) const {
+    allocation_.read(host.data(), host.size(), stream);
+  }
+
+  [[nodiscard]] std::vector<T> to_vector(StreamRef stream = {}) const {
+    std::vector<T> host(size());
+    read(host, stream);
+    return host;
+  }
+
+  /// The first elements as a dense tensor. Throws if there are too few.
+  [[nodiscard]] Tensor view(const Dims& shape)
+    requires Element<T>
+  {
+    return {allocation_.data_for(shape), dtype_of<T>, shape};
+  }
+
+  [[nodiscard]] ConstTensor view(const Dims& shape) const
+    requires Element<T>
+  {
+    return {allocation_.data_for(shape), dtype_of<T>, shape};
+  }
+
+ private:
+  detail::Allocation allocation_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <kiln/export.hpp>
+#include <kiln/kernel.hpp>
+
+namespace kiln {
+
+namespace detail {
+class ProgramState;
+struct Access;
+}  // namespace detail
+
+struct ProgramOptions {
+  /// Macros, by name.
+  std::map<std::string, std::string> defines = {};
+
+  /// Where `#include` looks, in order, after the including file's own folder.
+  std::vector<std::filesystem::path> include_dirs = {};
+
+  /// NVRTC options, such as "--use_fast_math" or "-std=c++20". One that kiln does not know is refused.
+  std::vector<std::string> flags = {};
+
+  /// Template instantiations to compile into one binary. Any other gets a binary of its own.
+  std::vector<std::string> together = {};
+};
+
+/// A source with its options. It is cheap to copy and thread-safe, and it keeps its runtime's state alive.
+///
+/// The source and its headers are read once, when the first kernel is needed. Make a new program to see
+/// later edits.
+class KILN_API Program {
+ public:
+  // Copied even when moved, so that there is no empty handle.
+  Program(const Program&) = default;
+  Program& operator=(const Program&) = default;
+  ~Program() = default;
+
+  /// Names a kernel, such as "scale", "image::blur" or "saxpy<float>", and declares its parameters, such as
+  /// `void(float, float*, int)`. Nothing is read or compiled until it is used.
+  template <class Signature>
+  [[nodiscard]] Kernel<Signature> kernel(std::string_view name) const {
+    return Kernel<Signature>(declare(name, Kernel<Signature>::parameters()));
+  }
+
+  /// Lets go of this program's binaries, and unloads those that no other program uses. Its kernels load
+  /// again at their next use. None may be launched during the call, nor be part of a graph that runs later.
+  void unload() const;
+
+ private:
+  friend struct detail::Access;
+
+  explicit Program(std::shared_ptr<detail::ProgramState> state);
+
+  [[nodiscard]] std::shared_ptr<detail::KernelState> declare(std::string_view name,
+                                                             std::vector<Parameter> parameters) const;
+
+  std::shared_ptr<detail::ProgramState> state_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <kiln/export.hpp>
+#include <kiln/log.hpp>
+#include <kiln/program.hpp>
+#include <kiln/source.hpp>
+#include <kiln/stream.hpp>
+
+namespace kiln {
+
+/// An option that is left out takes the value of the environment variable named beside it.
+struct RuntimeOptions {
+  /// KILN_CACHE_DIR. By default `kiln` in the user's cache directory.
+  std::optional<std::filesystem::path> cache_dir = {};
+
+  /// KILN_NVRTC: the NVRTC library or its directory, or "none". By default it is searched for.
+  std::optional<std::filesystem::path> nvrtc = {};
+
+  /// KILN_CHECK: whether each call checks that its pointers belong to the stream's GPU. Off by default.
+  std::optional<bool> check = {};
+
+  /// KILN_LOG. `warn` by default.
+  std::optional<LogLevel> log_level = {};
+
+  /// Where messages go. By default to standard error.
+  LogSink log_sink = {};
+
+  /// The GPU for a default stream on a thread that has no current context.
+  int device = 0;
+
+  /// The most compiles that run at once. 0 means one per core.
+  int compile_jobs = 0;
+};
+
+/// How requests for binaries were served so far.
+struct RuntimeCounters {
+  std::uint64_t memory_hits = 0;
+  std::uint64_t disk_hits = 0;
+  std::uint64_t compiles = 0;  ///< failed ones included
+  std::chrono::duration<double> compile_time = {};
+};
+
+struct DeviceInfo {
+  int ordinal = 0;
+  std::string name;
+  int capability_major = 0;
+  int capability_minor = 0;
+  int multiprocessors = 0;
+  std::uint64_t memory_bytes = 0;
+};
+
+/// Compiles, caches and loads kernels, for any number of GPUs, contexts and threads.
+///
+/// Making one opens no library and no file: a machine without CUDA gives an error at first use. Several
+/// may coexist, and share a cache directory.
+class KILN_API Runtime {
+ public:
+  /// Reads the KILN_* variables, and throws if one has a value that makes no sense.
+  explicit Runtime(const RuntimeOptions& options);
+  Runtime();
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+
+  /// Cancels queued compiles and waits for running ones. Programs, kernels and buffers stay usable; binaries
+  /// are unloaded when the last of them is gone, so a captured graph must not outlive them all.
+  ~Runtime();
+
+  /// Checks the options. The source is not read yet.
+  [[nodiscard]] Program program(Source source, ProgramOptions options = {});
+
+  /// The GPUs that the driver shows.
+  [[nodiscard]] std::vector<DeviceInfo> devices();
+
+  /// Waits for the work queued in `stream`.
+  void synchronize(StreamRef stream = {});
+
+  [[nodiscard]] RuntimeCounters counters() const;
+
+  /// Cancels queued compiles, waits for running ones and refuses new ones. Cached kernels still run.
+  ///
+  /// NVRTC crashes if the process exits under it. kiln prevents that when the main thread has made a
+  /// Runtime and is the one that exits. Otherwise, call this first if another thread may be compiling.
+  void shutdown();
+
+ private:
+  friend struct detail::Access;
+
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include <kiln/dtype.hpp>
+#include <kiln/export.hpp>
+
+namespace kiln {
+
+/// One number per axis, outermost first: a shape or its strides. Write it as `{rows, cols}`.
+class KILN_API Dims {
+ public:
+  static constexpr int max_rank = 8;
+
+  template <std::integral... Values>
+    requires(sizeof...(Values) <= max_rank)
+  constexpr Dims(Values... values) noexcept
+      : values_{static_cast<std::int64_t>(values)...}, rank_(sizeof...(Values)) {}
+
+  /// Throws if there are more than `max_rank` values.
+  explicit Dims(std::span<const std::int64_t> values);
+
+  [[nodiscard]] constexpr int rank() const noexcept { return rank_; }
+  constexpr std::int64_t operator[](int axis) const noexcept {
+    return values_[static_cast<std::size_t>(axis)];
+  }
+  [[nodiscard]] constexpr const std::int64_t* begin() const noexcept { return values_.data(); }
+  [[nodiscard]] constexpr const std::int64_t* end() const noexcept { return values_.data() + rank_; }
+
+  bool operator==(const Dims&) const = default;
+
+ private:
+  std::array<std::int64_t, max_rank> values_;
+  int rank_;
+};
+
+/// A shape and its strides, counted in elements. The constructors refuse negative or overflowing sizes.
+class KILN_API Layout {
+ public:
+  Layout() = default;
+  explicit Layout(const Dims& shape);  ///< dense and row-major
+  Layout(const Dims& shape, const Dims& strides);
+
+  [[nodiscard]] const Dims& shape() const noexcept { return shape_; }
+  [[nodiscard]] const Dims& strides() const noexcept { return strides_; }
+  [[nodiscard]] int rank() const noexcept { return shape_.rank(); }
+
+  /// The number of elements.
+  [[nodiscard]] std::int64_t size() const noexcept { return size_; }
+
+ private:
+  Dims shape_;
+  Dims strides_;
+  std::int64_t size_ = 1;
+};
+
+/// A view of device memory that owns nothing. Use it as `Tensor` or `ConstTensor`.
+///
+///     kiln::Tensor dense(pointer, {rows, cols});
+///     kiln::Tensor slice(pointer, {rows, cols}, {row_stride, 1});
+///     kiln::Tensor untyped(void_pointer, kiln::DType::bf16, {rows, cols});
+template <class Void>
+class BasicTensor : public Layout {
+ public:
+  /// No tensor: what an optional argument is when it is left out.
+  BasicTensor() = default;
+
+  BasicTensor(Void* data, DType dtype, const Dims& shape)
+      : Layout(shape), data_(data), dtype_(dtype), given_(true) {}
+
+  BasicTensor(Void* data, DType dtype, const Dims& shape, const Dims& strides)
+      : Layout(shape, strides), data_(data), dtype_(dtype), given_(true) {}
+
+  template <Element T>
+    requires std::convertible_to<T*, Void*>
+  BasicTensor(T* data, const Dims& shape) : BasicTensor(data, dtype_of<T>, shape) {}
+
+  template <Element T>
+    requires std::convertible_to<T*, Void*>
+  BasicTensor(T* data, const Dims& shape, const Dims& strides)
+      : BasicTensor(data, dtype_of<T>, shape, strides) {}
+
+  /// A `Tensor` converts to a `ConstTensor`.
+  template <class Other>
+    requires(std::is_const_v<Void> && !std::is_const_v<Other>)
+  BasicTensor(const BasicTensor<Other>& other) noexcept
+      : Layout(other), data_(other.data()), dtype_(other.dtype()), given_(other.has_value()) {}
+
+  [[nodiscard]] bool has_value() const noexcept { return given_; }
+  [[nodiscard]] Void* data() const noexcept { return data_; }
+  [[nodiscard]] DType dtype() const noexcept { return dtype_; }
+
+ private:
+  Void* data_ = nullptr;
+  DType dtype_ = DType::f32;
+  bool given_ = false;
+};
+
+using Tensor = BasicTensor<void>;
+using ConstTensor = BasicTensor<const void>;
+
+}  // namespace kiln

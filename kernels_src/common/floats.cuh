@@ -1,0 +1,49 @@
+// A few floats in registers with element-wise arithmetic, so that a kernel can be written as its formula.
+#pragma once
+
+namespace kiln {
+
+template <int N>
+struct Floats {
+  static constexpr int size = N;
+
+  float values[N];
+
+  /// Returns `operation(values[i], i)` for each i.
+  template <class Operation>
+  __device__ Floats map(Operation operation) const {
+    Floats result;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      result.values[i] = operation(values[i], i);
+    }
+    return result;
+  }
+
+  __device__ Floats operator+(const Floats& other) const {
+    return map([&](float value, int i) { return value + other.values[i]; });
+  }
+
+  __device__ Floats operator*(const Floats& other) const {
+    return map([&](float value, int i) { return value * other.values[i]; });
+  }
+
+  __device__ Floats operator-(float other) const {
+    return map([&](float value, int) { return value - other; });
+  }
+
+  __device__ Floats operator*(float other) const {
+    return map([&](float value, int) { return value * other; });
+  }
+
+  __device__ float sum() const {
+    float total = values[0];
+#pragma unroll
+    for (int i = 1; i < N; ++i) {
+      total += values[i];
+    }
+    return total;
+  }
+};
+
+}  // namespace kiln

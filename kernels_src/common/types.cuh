@@ -1,0 +1,65 @@
+// The element types. They only store: all arithmetic is done in f32.
+#pragma once
+
+#include "common/ptx.cuh"
+
+namespace kiln {
+
+using i64 = long long;
+using f32 = float;
+
+struct f16 {
+  unsigned short bits;
+};
+
+struct bf16 {
+  unsigned short bits;
+};
+
+/// How elements of type T sit in a 32-bit word: `get` widens element `index`, `make` rounds `count` floats.
+template <class T>
+struct Word;
+
+template <>
+struct Word<f32> {
+  static constexpr int count = 1;
+  static __device__ float get(unsigned word, int /*index*/) { return __uint_as_float(word); }
+  static __device__ unsigned make(const float* values) { return __float_as_uint(values[0]); }
+};
+
+template <>
+struct Word<f16> {
+  static constexpr int count = 2;
+  static __device__ float get(unsigned word, int index) { return ptx::widen_f16(word >> (16 * index)); }
+  static __device__ unsigned make(const float* values) { return ptx::narrow_f16(values[0], values[1]); }
+};
+
+template <>
+struct Word<bf16> {
+  static constexpr int count = 2;
+  static __device__ float get(unsigned word, int index) {
+    return __uint_as_float(index == 0 ? word << 16 : word & 0xffff0000U);
+  }
+  static __device__ unsigned make(const float* values) { return ptx::narrow_bf16(values[0], values[1]); }
+};
+
+template <class T>
+__device__ inline float to_float(T value) {
+  if constexpr (sizeof(T) == 4) {
+    return value;
+  } else {
+    return Word<T>::get(value.bits, 0);
+  }
+}
+
+template <class T>
+__device__ inline T from_float(float value) {
+  if constexpr (sizeof(T) == 4) {
+    return value;
+  } else {
+    const float pair[2] = {value, 0.0F};
+    return T{static_cast<unsigned short>(Word<T>::make(pair))};
+  }
+}
+
+}  // namespace kiln

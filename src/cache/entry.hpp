@@ -1,0 +1,22 @@
+// An entry's file:
+//
+//     "kiln-v1\n" | digest of the rest (16 bytes) | key's path | payload
+//
+// The last two are strings in the encoding of core/bytes.hpp. The digest catches damage, and the path an
+// entry that is whole but lies in another's place.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cache/key.hpp"
+
+namespace kiln::cache {
+
+std::string encode_entry(const Key& key, std::string_view payload);
+
+/// The payload, unless `file` is anything but an intact entry for `key`.
+std::optional<std::string> decode_entry(const Key& key, std::string_view file);
+
+}  // namespace kiln::cache

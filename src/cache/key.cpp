@@ -1,0 +1,21 @@
+#include "cache/key.hpp"
+
+#include <iterator>
+
+#define XXH_INLINE_ALL  // so that nothing is linked, and nothing clashes with the host's own copy
+#include <xxhash.h>
+
+namespace kiln::cache {
+
+std::string digest(std::string_view bytes) {
+  XXH128_canonical_t canonical;
+  XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes.data(), bytes.size()));
+  return {std::begin(canonical.digest), std::end(canonical.digest)};
+}
+
+std::string Key::path() const {
+  // The two-digit level keeps directories small.
+  return "v1/" + target + '/' + compiler + '/' + hash.substr(0, 2) + '/' + hash;
+}
+
+}  // namespace kiln::cache

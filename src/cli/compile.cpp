@@ -1,0 +1,126 @@
+#include <filesystem>
+#include <fstream>
+
+#include <nlohmann/json.hpp>
+
+#include <kiln/warm.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace kiln::cli {
+namespace {
+
+ProgramOptions program_options(const CompileArguments& arguments) {
+  ProgramOptions options{.include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
+                         .flags = arguments.flags};
+  for (const std::string& define : arguments.defines) {
+    const std::size_t equals = define.find('=');
+    options.defines[define.substr(0, equals)] = equals == std::string::npos ? "1" : define.substr(equals + 1);
+  }
+  return options;
+}
+
+std::vector<std::string> parameter_types(const KernelInfo& kernel) {
+  std::vector<std::string> types;
+  for (const Parameter& parameter : kernel.parameters) {
+    types.push_back(parameter.type);
+  }
+  return types;
+}
+
+void print_as_json(const WarmReport& report) {
+  Json object = json_of(report);
+  Json& kernels = object["kernels"] = Json::array();
+  for (const WarmResult& result : report.results) {
+    for (const KernelInfo& kernel : result.kernels) {
+      kernels.push_back({
+          {"name", kernel.name},
+          {"symbol", kernel.symbol},
+          {"target", result.target},
+          {"parameters", parameter_types(kernel)},
+          {"registers", kernel.registers},
+          {"shared_bytes", kernel.shared_bytes},
+          {"stack_bytes", kernel.stack_bytes},
+          {"spill_store_bytes", kernel.spill_store_bytes},
+          {"spill_load_bytes", kernel.spill_load_bytes},
+      });
+    }
+  }
+  print_json(object);
+}
+
+void print_as_text(const WarmReport& report) {
+  for (const WarmResult& result : report.results) {
+    for (const KernelInfo& kernel : result.kernels) {
+      print_result(formatted("{}({})", kernel.name, join(parameter_types(kernel), ", ")));
+      if (result.target.starts_with("compute_")) {
+        print_result(formatted("  {}: PTX, to which the driver will give registers", result.target));
+      } else {
+        print_result(formatted("  {}: {} registers, {} bytes shared, {} bytes stack, {} bytes spilled",
+                               result.target, kernel.registers, kernel.shared_bytes, kernel.stack_bytes,
+                               kernel.spill_store_bytes));
+      }
+    }
+  }
+  print_result(summary_of(report));
+}
+
+/// Refuses before anything is compiled.
+void check_output(const Program& program, const CompileArguments& arguments, WarmOptions options) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(arguments.file, arguments.output, absent)) {
+    fail(ErrorCode::invalid_argument, "-o {} would overwrite the source", arguments.output);
+  }
+
+  options.check = true;
+  if (const std::size_t count = warm(program, arguments.kernels, options).results.size(); count != 1) {
+    fail(ErrorCode::invalid_argument,
+         "-o writes one binary, but this makes {}. Name one architecture, and at most one template "
+         "instantiation",
+         count);
+  }
+}
+
+/// Not by renaming a temporary file, so that it may be a device or a pipe.
+void write_output(const std::string& path, const Binary& binary) {
+  std::ofstream file(path, std::ios::binary);
+  file << binary.image;
+  file.close();
+  if (!file) {
+    fail(ErrorCode::system_failed, "cannot write {}: {}", path, std::generic_category().message(errno));
+  }
+}
+
+}  // namespace
+
+int run_compile(const CommonArguments& common, const CompileArguments& arguments) {
+  Runtime runtime(common.runtime_options());
+  const Program program = runtime.program(Source::file(arguments.file), program_options(arguments));
+  const WarmOptions options{.arch = common.arch, .ptx = arguments.ptx};
+  if (!arguments.output.empty()) {
+    check_output(program, arguments, options);
+  }
+
+  const WarmReport report = warm(program, arguments.kernels, options);
+  for (const WarmResult& result : report.results) {
+    if (result.binary && !result.binary->warnings.empty()) {
+      print_message(trim(result.binary->warnings));
+    }
+  }
+  print_errors(report);
+  if (!arguments.output.empty() && report.complete()) {
+    write_output(arguments.output, *report.results.front().binary);
+  }
+
+  if (common.json) {
+    print_as_json(report);
+  } else {
+    print_as_text(report);
+  }
+  return report.complete() ? exit_done : exit_failed;
+}
+
+}  // namespace kiln::cli

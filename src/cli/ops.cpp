@@ -1,0 +1,52 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "core/format.hpp"
+#include "ops/catalogue.hpp"
+
+namespace kiln::cli {
+namespace {
+
+Json json_of(const ops::Operation& operation) {
+  Json fields = Json::array();
+  for (const ops::Field& field : operation.fields) {
+    fields.push_back({
+        {"name", field.name},
+        {"values", values_of(field.type)},
+        {"default", field.fallback.empty() ? Json() : Json(field.fallback)},
+        {"meaning", field.meaning},
+    });
+  }
+  return {{"name", operation.name}, {"summary", operation.summary}, {"fields", fields}};
+}
+
+void print_as_text(const ops::Operation& operation) {
+  print_result(formatted("{}: {}", operation.name, operation.summary));
+  for (const ops::Field& field : operation.fields) {
+    const std::string fallback =
+        field.fallback.empty() ? "required" : formatted("default: {}", field.fallback);
+    print_result(
+        formatted("  {:<14}{:<20}{:<18}{}", field.name, values_of(field.type), fallback, field.meaning));
+  }
+}
+
+}  // namespace
+
+int run_ops(const CommonArguments& common) {
+  Json list = Json::array();
+  for (const ops::Operation& operation : ops::catalogue()) {
+    if (common.json) {
+      list.push_back(json_of(operation));
+    } else {
+      print_as_text(operation);
+    }
+  }
+
+  if (common.json) {
+    print_json({{"ops", list}});
+  }
+  return exit_done;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,34 @@
+// Results go to standard output; progress and messages go to standard error.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <kiln/warm.hpp>
+
+namespace kiln::cli {
+
+using Json = nlohmann::ordered_json;
+
+void print_result(std::string_view line);
+void print_json(const Json& object);
+void print_message(std::string_view line) noexcept;
+void print_error(std::string_view text) noexcept;
+
+/// Throws if standard output did not take all results, as on a full disk.
+void flush_results();
+
+std::string_view name_of(WarmOutcome outcome);
+
+/// Such as "3 compiled, 57 cached, 0 missing, 0 failed".
+std::string summary_of(const WarmReport& report);
+
+/// The four counts, and the distinct `errors`.
+Json json_of(const WarmReport& report);
+
+/// Prints each distinct error of the report once.
+void print_errors(const WarmReport& report);
+
+}  // namespace kiln::cli

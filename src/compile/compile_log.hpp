@@ -1,0 +1,30 @@
+// Reading NVRTC's log.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <kiln/binary.hpp>
+
+namespace kiln::compile {
+
+struct ErrorPlace {
+  std::string file;
+  int line;
+};
+
+/// The place of the first error, if the log names one.
+std::optional<ErrorPlace> first_error(std::string_view log);
+
+/// The file that NVRTC blames for an error in a name expression.
+inline constexpr std::string_view name_expression_file = "__nv_name_map";
+
+/// Fills in the registers and memory that ptxas reported for each kernel.
+void add_resources(std::vector<KernelInfo>& kernels, std::string_view log);
+
+/// The log without ptxas's report.
+std::string warnings_in(std::string_view log);
+
+}  // namespace kiln::compile

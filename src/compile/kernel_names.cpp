@@ -1,0 +1,114 @@
+#include "compile/kernel_names.hpp"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <optional>
+
+#include "compile/options.hpp"
+#include "core/text.hpp"
+#include "platform/demangle.hpp"
+
+namespace kiln::compile {
+namespace {
+
+/// What the spelling of a type, with or without a parameter's name after it, proves about its kind.
+std::optional<ParameterKind> kind_spelled(std::string_view type) {
+  constexpr std::array<std::string_view, 8> integers = {"long",   "int",       "int64_t",  "uint64_t",
+                                                        "size_t", "ptrdiff_t", "intptr_t", "uintptr_t"};
+
+  // Template arguments say nothing of the type itself, nor does an expression.
+  const std::string_view outer = type.substr(type.rfind('>') + 1);
+  if (contains(type, "decltype") || contains(outer, "::*")) {
+    return std::nullopt;
+  }
+  if (contains(outer, "*") || outer.ends_with(']')) {
+    return ParameterKind::pointer;
+  }
+  const bool is_integer = !contains(type, "(") && std::ranges::any_of(integers, [&](auto word) {
+    return find_word(outer, word) != npos;
+  });
+  return is_integer ? std::optional(ParameterKind::integer) : std::nullopt;
+}
+
+void add_types(std::vector<Parameter>& parameters, const std::vector<std::string>& types) {
+  if (types.size() != parameters.size()) {
+    return;
+  }
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    parameters[i].type = types[i];
+    if (parameters[i].kind == ParameterKind::unknown ||
+        parameters[i].kind == ParameterKind::pointer_or_integer) {
+      parameters[i].kind = kind_spelled(types[i]).value_or(parameters[i].kind);
+    }
+  }
+}
+
+/// Such as "void ns::scale<float>(float*, int)".
+void add_demangled(KernelInfo& kernel, std::string_view signature) {
+  std::size_t open = signature.size();
+  int depth = 0;
+  do {
+    --open;
+    depth += static_cast<int>(signature[open] == ')') - static_cast<int>(signature[open] == '(');
+  } while (depth > 0 && open > 0);
+
+  std::string_view name = signature.substr(0, open);
+  consume(name, "void ");
+  kernel.name = normalise_kernel_name(replace_all(std::string(name), "(anonymous namespace)::", ""));
+  add_types(kernel.parameters, split_parameters(signature.substr(open + 1, signature.size() - open - 2)));
+}
+
+/// The parameter's type as written: "const float* x = nullptr" gives "const float*".
+std::string without_name(std::string_view parameter) {
+  parameter = trim(parameter.substr(0, parameter.find('=')));
+  std::size_t name = parameter.size();
+  while (name > 0 && is_word_character(parameter[name - 1])) {
+    --name;
+  }
+
+  const std::string_view last = parameter.substr(name);
+  const std::string_view rest = trim(parameter.substr(0, name));
+  const bool last_is_type = rest.empty() || rest == "const" || rest.ends_with("::") || last == "long" ||
+                            last == "int" || last == "short" || last == "char";
+  return std::string(last_is_type ? parameter : rest);
+}
+
+void add_declared(KernelInfo& kernel, const std::vector<KernelDeclaration>& declarations) {
+  std::vector<std::vector<std::string>> spellings;
+  for (const KernelDeclaration& declaration : declarations) {
+    if (declaration.name == kernel.symbol) {
+      std::ranges::transform(declaration.parameters, std::back_inserter(spellings.emplace_back()),
+                             without_name);
+    }
+  }
+
+  // Conditionals may offer several declarations, or cut through one; then the text proves nothing.
+  const auto is_certain = [&](const std::vector<std::string>& types) {
+    return types == spellings.front() && !contains(join(types, ""), "#");
+  };
+  if (!spellings.empty() && std::ranges::all_of(spellings, is_certain)) {
+    add_types(kernel.parameters, spellings.front());
+  }
+}
+
+}  // namespace
+
+std::vector<KernelDeclaration> declarations_in(const SourceTree& tree) {
+  std::vector<KernelDeclaration> declarations;
+  for (const SourceFile& file : tree.files) {
+    std::ranges::move(find_kernel_declarations(blank_comments(file.text)), std::back_inserter(declarations));
+  }
+  return declarations;
+}
+
+void add_names(KernelInfo& kernel, const std::vector<KernelDeclaration>& declarations) {
+  kernel.name = kernel.symbol;
+  if (const auto signature = platform::demangle(kernel.symbol); signature && signature->ends_with(')')) {
+    add_demangled(kernel, *signature);
+  } else {
+    add_declared(kernel, declarations);
+  }
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,15 @@
+// Kernels' names and parameters, read from PTX. NVRTC gives PTX along with every cubin, and unlike the
+// cubin's metadata its format is documented.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include <kiln/binary.hpp>
+
+namespace kiln::compile {
+
+/// Each kernel's symbol, `max_threads`, and parameter sizes, with the kinds that PTX itself reveals.
+std::vector<KernelInfo> read_ptx_kernels(std::string_view ptx);
+
+}  // namespace kiln::compile

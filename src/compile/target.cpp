@@ -1,0 +1,147 @@
+#include "compile/target.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.hpp"
+
+namespace kiln::compile {
+namespace {
+
+constexpr Version newest_known_nvrtc{13, 5};
+constexpr Version first_with_family_targets{12, 9};
+constexpr Capability first_with_specific_target{9, 0};
+constexpr Capability first_with_family_target{10, 0};
+
+struct Architecture {
+  Capability capability;
+  Version since;                      ///< the first NVRTC that has it, counting from 12.0
+  std::optional<Version> until = {};  ///< the first that no longer has it
+  bool stands_alone = false;          ///< a Tegra chip: it shares no cubins with its neighbours in this table
+  std::optional<Capability> family = {};  ///< an earlier member whose `f` target it runs
+};
+
+constexpr std::array architectures = {
+    Architecture{.capability = {7, 5}, .since = {12, 0}},
+    Architecture{.capability = {8, 0}, .since = {12, 0}},
+    Architecture{.capability = {8, 6}, .since = {12, 0}},
+    Architecture{.capability = {8, 7}, .since = {12, 0}, .stands_alone = true},
+    Architecture{.capability = {8, 8}, .since = {13, 0}, .stands_alone = true},
+    Architecture{.capability = {8, 9}, .since = {12, 0}},
+    Architecture{.capability = {9, 0}, .since = {12, 0}},
+    Architecture{.capability = {10, 0}, .since = {12, 8}},
+    // Thor, which CUDA 13 renumbered from 10.1 to 11.0 with no alias.
+    Architecture{.capability = {10, 1}, .since = {12, 8}, .until = Version{13, 0}, .stands_alone = true},
+    Architecture{.capability = {10, 3}, .since = {12, 9}, .family = Capability{10, 0}},
+    Architecture{.capability = {10, 7}, .since = {13, 4}},
+    Architecture{.capability = {11, 0}, .since = {13, 0}, .stands_alone = true},
+    Architecture{.capability = {12, 0}, .since = {12, 8}},
+    Architecture{.capability = {12, 1}, .since = {12, 9}, .family = Capability{12, 0}},  // DGX Spark
+};
+
+Architecture architecture_of(Capability capability) {
+  const auto found = std::ranges::find(architectures, capability, &Architecture::capability);
+  return found != architectures.end() ? *found : Architecture{.capability = capability, .since = {}};
+}
+
+/// The newest capability below the GPU's that the compiler has and `suits` accepts.
+template <class Suits>
+std::optional<Capability> newest_below(Capability gpu, const CompilerSupport& compiler, Suits suits) {
+  std::optional<Capability> best;
+  for (const Capability candidate : compiler.capabilities) {
+    if (candidate < gpu && suits(candidate) && best < candidate) {
+      best = candidate;
+    }
+  }
+  return best;
+}
+
+std::optional<Target> choose_cubin(Capability gpu, const CompilerSupport& compiler) {
+  for (const Reach reach : {Reach::specific, Reach::plain}) {
+    if (compiler.has({gpu, reach})) {
+      return Target{gpu, reach};
+    }
+  }
+
+  const Architecture architecture = architecture_of(gpu);
+  if (architecture.family && compiler.has({*architecture.family, Reach::family})) {
+    return Target{*architecture.family, Reach::family};
+  }
+
+  const auto lower_minor = newest_below(gpu, compiler, [&](Capability candidate) {
+    return candidate.major == gpu.major && !architecture.stands_alone &&
+           !architecture_of(candidate).stands_alone;
+  });
+  return lower_minor ? std::optional(Target{*lower_minor}) : std::nullopt;
+}
+
+}  // namespace
+
+std::string Target::name() const {
+  constexpr std::array<std::string_view, 3> suffixes = {"", "f", "a"};
+  return formatted("{}_{}{}", output == Output::ptx ? "compute" : "sm", capability.number(),
+                   suffixes.at(static_cast<std::size_t>(reach)));
+}
+
+bool CompilerSupport::has(const Target& target) const {
+  if (std::ranges::find(capabilities, target.capability) == capabilities.end()) {
+    return false;
+  }
+  if (target.reach == Reach::family) {
+    return version >= first_with_family_targets && target.capability >= first_with_family_target;
+  }
+  return target.reach == Reach::plain || target.capability >= first_with_specific_target;
+}
+
+CompilerSupport known_support(Version nvrtc) {
+  CompilerSupport support{nvrtc, {}};
+  for (const Architecture& architecture : architectures) {
+    if (nvrtc >= architecture.since && (!architecture.until || nvrtc < *architecture.until)) {
+      support.capabilities.push_back(architecture.capability);
+    }
+  }
+  return support;
+}
+
+bool is_newer_than_known(Version nvrtc) {
+  return nvrtc > newest_known_nvrtc;
+}
+
+std::vector<Capability> known_capabilities() {
+  std::vector<Capability> capabilities(architectures.size());
+  std::ranges::transform(architectures, capabilities.begin(), &Architecture::capability);
+  return capabilities;
+}
+
+Target choose_target(Capability gpu, const CompilerSupport& compiler, std::optional<Version> driver) {
+  if (gpu < oldest_capability) {
+    fail(ErrorCode::unsupported_architecture, "the GPU has compute capability {}, but kiln needs {} or later",
+         gpu.text(), oldest_capability.text());
+  }
+  if (const auto cubin = choose_cubin(gpu, compiler)) {
+    return *cubin;
+  }
+
+  const std::string unknown = formatted("NVRTC {} has no cubin for a GPU of compute capability {}",
+                                        compiler.version.text(), gpu.text());
+  if (const auto until = architecture_of(gpu).until; until && compiler.version >= *until) {
+    fail(ErrorCode::unsupported_architecture,
+         "{}: CUDA {} renumbered it, and only an older driver reports this number. Use an older NVRTC, or "
+         "update the driver and use the number that it reports",
+         unknown, until->text());
+  }
+
+  // A driver runs cubins from any NVRTC of its major version, but no PTX newer than itself.
+  if (driver && *driver < compiler.version) {
+    fail(ErrorCode::unsupported_architecture,
+         "{}, and the driver supports CUDA {}, too old to compile its PTX. Install a newer NVRTC or driver",
+         unknown, driver->text());
+  }
+  const auto ptx = newest_below(gpu, compiler, [](Capability) { return true; });
+  if (!ptx) {
+    fail(ErrorCode::unsupported_architecture, "{}, nor PTX for an older one. Install another NVRTC", unknown);
+  }
+  return {*ptx, Reach::plain, Output::ptx};
+}
+
+}  // namespace kiln::compile

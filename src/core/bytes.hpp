@@ -1,0 +1,45 @@
+// The encoding of everything that kiln stores or hashes: a number is 8 little-endian bytes, and a string is
+// its length followed by its bytes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+class ByteWriter {
+ public:
+  void number(std::uint64_t value);
+  void string(std::string_view value);
+
+  [[nodiscard]] const std::string& bytes() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+};
+
+/// Reads untrusted bytes. Past their end it returns zeros and empty strings, and `failed` turns true.
+class ByteReader {
+ public:
+  explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
+
+  std::uint64_t number();
+  std::string_view string();
+
+  [[nodiscard]] bool failed() const { return failed_; }
+
+  /// Whether all reads succeeded and nothing is left.
+  [[nodiscard]] bool finished() const { return !failed_ && rest_.empty(); }
+
+ private:
+  std::string_view take(std::uint64_t size);
+
+  std::string_view rest_;
+  bool failed_ = false;
+};
+
+/// Two lower-case digits per byte.
+std::string to_hex(std::string_view bytes);
+
+}  // namespace kiln

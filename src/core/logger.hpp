@@ -1,0 +1,36 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+#include <kiln/log.hpp>
+
+#include "core/format.hpp"
+
+namespace kiln {
+
+std::optional<LogLevel> parse_log_level(std::string_view text);
+
+/// The only way that the library prints anything.
+class Logger {
+ public:
+  /// An empty sink means standard error.
+  Logger(LogLevel threshold, LogSink sink);
+
+  template <class... Args>
+  void write(LogLevel level, fmt::format_string<const Args&...> format, const Args&... arguments) {
+    if (level <= threshold_) {
+      deliver(level, format, fmt::make_format_args(arguments...));
+    }
+  }
+
+ private:
+  void deliver(LogLevel level, fmt::string_view format, fmt::format_args arguments);
+
+  LogLevel threshold_;
+  LogSink sink_;
+  std::mutex mutex_;
+};
+
+}  // namespace kiln

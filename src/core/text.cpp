@@ -1,0 +1,101 @@
+#include "core/text.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+namespace kiln {
+
+bool is_identifier(std::string_view text) {
+  return !text.empty() && !is_digit(text.front()) && std::ranges::all_of(text, is_word_character);
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != npos;
+}
+
+std::string_view trim(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(whitespace);
+  if (first == npos) {
+    return {};
+  }
+  return text.substr(first, text.find_last_not_of(whitespace) + 1 - first);
+}
+
+std::string to_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') {
+      c = static_cast<char>(c - 'A' + 'a');
+    }
+  }
+  return lower;
+}
+
+std::string replace_all(std::string text, std::string_view from, std::string_view to) {
+  std::size_t match = text.find(from);
+  if (match == npos) {
+    return text;
+  }
+
+  std::string result;
+  std::size_t copied = 0;
+  for (; match != npos; match = text.find(from, copied)) {
+    result.append(text, copied, match - copied).append(to);
+    copied = match + from.size();
+  }
+  return result.append(text, copied);
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string joined;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) {
+      joined += separator;
+    }
+    joined += part;
+  }
+  return joined;
+}
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  std::size_t begin = text.find_first_not_of(separators);
+  while (begin != npos) {
+    const std::size_t end = text.find_first_of(separators, begin);
+    parts.push_back(text.substr(begin, end - begin));
+    begin = text.find_first_not_of(separators, end);
+  }
+  return parts;
+}
+
+bool consume(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) {
+    return false;
+  }
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+std::optional<long long> parse_integer(std::string_view text) {
+  long long value = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc{} || stop != end) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+std::size_t find_word(std::string_view text, std::string_view word, std::size_t from) {
+  for (std::size_t at = text.find(word, from); at != npos; at = text.find(word, at + 1)) {
+    const std::size_t end = at + word.size();
+    const bool starts = at == 0 || !is_word_character(text[at - 1]);
+    const bool ends = end == text.size() || !is_word_character(text[end]);
+    if (starts && ends) {
+      return at;
+    }
+  }
+  return npos;
+}
+
+}  // namespace kiln

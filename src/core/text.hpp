@@ -1,0 +1,43 @@
+// Operations on ASCII text that do not depend on the host's locale.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+inline constexpr std::size_t npos = std::string_view::npos;
+inline constexpr std::string_view whitespace = " \t\r\n\f\v";
+
+constexpr bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+/// Whether `c` can be part of an identifier. Bytes of UTF-8 sequences can.
+constexpr bool is_word_character(char c) {
+  return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+         static_cast<unsigned char>(c) >= 0x80;
+}
+
+bool is_identifier(std::string_view text);
+bool contains(std::string_view text, std::string_view part);
+std::string_view trim(std::string_view text);
+std::string to_lower(std::string_view text);
+std::string replace_all(std::string text, std::string_view from, std::string_view to);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+/// The non-empty runs between any of the `separators`.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+/// Removes `prefix` from the front of `text`, if it is there.
+bool consume(std::string_view& text, std::string_view prefix);
+
+/// The number that is the whole of `text`.
+std::optional<long long> parse_integer(std::string_view text);
+
+/// Where `word` next stands as a whole identifier, or npos.
+std::size_t find_word(std::string_view text, std::string_view word, std::size_t from = 0);
+
+}  // namespace kiln

@@ -1,0 +1,146 @@
+#include "cuda/driver.hpp"
+
+#include <cstdlib>
+#include <mutex>
+
+#include "core/fail.hpp"
+#include "cuda/library_names.hpp"
+#include "platform/process.hpp"
+#include "platform/shared_library.hpp"
+
+namespace kiln::cuda {
+namespace {
+
+constexpr Version oldest_driver{12, 0};
+constexpr std::string_view install_advice = "Install NVIDIA driver 525 or later";
+
+/// The errors after which the driver refuses all work in the context.
+bool loses_context(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
+      return true;
+    default:
+      return false;
+  }
+}
+
+std::string_view advice_for(CUresult result) {
+  if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    return ". The context is lost: it was destroyed or reset, and so were its streams and memory";
+  }
+  if (loses_context(result)) {
+    return ". The context is lost, perhaps to an earlier kernel, and the process must be restarted. "
+           "compute-sanitizer can find that kernel";
+  }
+  if (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+    return ". This cannot be done during graph capture: load each kernel, or call each operation once, first";
+  }
+  return {};
+}
+
+}  // namespace
+
+constinit std::atomic<Driver::Phase> Driver::phase_{Phase::running};
+
+Driver::Driver() {
+  require_usable();
+  resolve_functions();
+  initialise();
+  watch_process();
+}
+
+void Driver::resolve_functions() {
+  std::string reason;
+  const auto library = platform::SharedLibrary::open(driver_file, reason);
+  if (!library) {
+    fail(ErrorCode::no_driver,
+         "the NVIDIA driver was not found ({}). {}; a container must also be given the GPU", reason,
+         install_advice);
+  }
+
+  const char* missing = nullptr;
+  const auto resolve = [&]<class Function>(Function& function, const char* symbol) {
+    function = library->find<Function>(symbol);
+    missing = function == nullptr ? symbol : missing;
+  };
+#define KILN_RESOLVE(member, symbol, Type) resolve(member, symbol);
+  KILN_DRIVER_FUNCTIONS(KILN_RESOLVE)
+#undef KILN_RESOLVE
+
+  // An old driver lacks functions too, but its version is the better explanation.
+  int number = 0;
+  if (get_version != nullptr && get_version(&number) == CUDA_SUCCESS) {
+    version_ = Version::decode(number);
+    if (version_ < oldest_driver) {
+      fail(ErrorCode::no_driver, "the NVIDIA driver supports CUDA {}, but kiln needs {}. {}", version_.text(),
+           oldest_driver.text(), install_advice);
+    }
+  }
+  if (missing != nullptr) {
+    fail(ErrorCode::no_driver, "{} has no {}. {}", driver_file, missing, install_advice);
+  }
+}
+
+void Driver::initialise() const {
+  switch (const CUresult result = init(0)) {
+    case CUDA_SUCCESS:
+      return;
+    case CUDA_ERROR_NO_DEVICE:
+      fail(ErrorCode::no_device, "the NVIDIA driver shows no GPU. Check CUDA_VISIBLE_DEVICES and nvidia-smi");
+    case CUDA_ERROR_STUB_LIBRARY:
+      fail(ErrorCode::no_driver, "{} is the toolkit's stub. Take its `stubs` folder off the loader's path",
+           driver_file);
+    default:
+      fail(ErrorCode::no_driver,
+           "the NVIDIA driver cannot start: {}. Check nvidia-smi, and that this process was not forked from "
+           "one that had used CUDA",
+           describe(result));
+  }
+}
+
+/// The driver shuts down in an exit handler that cuInit registers. Ours is registered later, so it runs
+/// first.
+void Driver::watch_process() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    platform::after_fork([] { phase_ = Phase::forked; });
+    std::atexit([] { phase_ = Phase::exiting; });
+  });
+}
+
+void Driver::raise_unusable() {
+  if (phase_ == Phase::forked) {
+    fail(ErrorCode::shut_down,
+         "CUDA cannot be used in a process that was forked after CUDA started. Fork before the first launch, "
+         "or start the child with exec");
+  }
+  fail(ErrorCode::shut_down, "CUDA cannot be used any more, because the process is exiting");
+}
+
+void Driver::raise(CUresult result, std::string_view action) const {
+  throw DriverError(formatted("cannot {}: {}{}", action, describe(result), advice_for(result)), result,
+                    loses_context(result));
+}
+
+std::string Driver::describe(CUresult result) const {
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  if (get_error_name(result, &name) != CUDA_SUCCESS || get_error_string(result, &meaning) != CUDA_SUCCESS) {
+    return formatted("CUDA error {}", static_cast<int>(result));
+  }
+  return formatted("{} ({})", name, meaning);
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <string_view>
+
+#include "cuda/driver_functions.hpp"
+#include "cuda/versions.hpp"
+
+namespace kiln::cuda {
+
+/// The CUDA driver, opened and initialised.
+class Driver : public DriverFunctions {
+ public:
+  /// Throws if the driver is missing or too old, or shows no GPU.
+  Driver();
+
+  [[nodiscard]] Version version() const { return version_; }
+
+  /// Throws a DriverError unless `result` is success. `action` completes "cannot ...".
+  void check(CUresult result, std::string_view action) const {
+    if (result != CUDA_SUCCESS) {
+      raise(result, action);
+    }
+  }
+
+  [[noreturn]] void raise(CUresult result, std::string_view action) const;
+
+  /// False once the process is exiting, and in a child forked after the driver was opened. From then on no
+  /// driver function may be called, and destructors leave their resources to the operating system.
+  static bool usable() { return phase_.load(std::memory_order_relaxed) == Phase::running; }
+
+  static void require_usable() {
+    if (!usable()) {
+      raise_unusable();
+    }
+  }
+
+ private:
+  enum class Phase { running, exiting, forked };
+
+  [[noreturn]] static void raise_unusable();
+  static void watch_process();
+
+  void resolve_functions();
+  void initialise() const;
+  [[nodiscard]] std::string describe(CUresult result) const;
+
+  static std::atomic<Phase> phase_;
+
+  Version version_;
+};
+
+/// Lets this thread load and unload code while a stream is being captured into a graph.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Driver& driver) : driver_(driver) { driver_.exchange_capture_mode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { driver_.exchange_capture_mode(&mode_); }
+
+ private:
+  const Driver& driver_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+inline CUdeviceptr device_address(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,184 @@
+#include "cuda/nvrtc_search.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/bytes.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "cuda/library_names.hpp"
+#include "cuda/search_path.hpp"
+#include "platform/files.hpp"
+#include "platform/shared_library.hpp"
+
+namespace kiln::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Enough of a build id to tell builds apart, and short enough for a directory name.
+constexpr std::size_t build_id_bytes = 8;
+
+/// The minor versions for which `directory` has a builtins library. A toolkit's or conda's real file name
+/// states the minor version; a wheel's does not, and then only the builtins beside it tell.
+std::vector<int> builtins_minors(const fs::path& directory, const fs::path& real_file,
+                                 const LibraryNames& names) {
+  const std::string real_name = real_file.filename().string();
+  std::string_view rest = real_name;
+  const auto stated = consume(rest, names.nvrtc) ? split(rest, ".") : std::vector<std::string_view>();
+
+  std::vector<int> minors;
+  for (const std::string& name : platform::list_directory(directory, names.nvrtc_builtins)) {
+    const std::string_view suffix = std::string_view(name).substr(names.nvrtc_builtins.size());
+    if (const auto minor = parse_integer(suffix); minor && (stated.empty() || stated.front() == suffix)) {
+      minors.push_back(static_cast<int>(*minor));
+    }
+  }
+  return minors;
+}
+
+class Searcher {
+ public:
+  explicit Searcher(std::optional<Version> driver) : driver_(driver) {}
+
+  bool try_directory(const Place& place) {
+    const std::size_t notes_before = result_.tried.size();
+    for (const LibraryNames& names : library_names) {
+      std::error_code error;
+      const fs::path file = place.directory / names.nvrtc;
+      if (fs::exists(file, error) && try_library(file, place.origin, names)) {
+        return true;
+      }
+    }
+    if (result_.tried.size() == notes_before) {
+      note(place.directory, place.origin, "no NVRTC here");
+    }
+    return false;
+  }
+
+  void try_setting(const fs::path& setting) {
+    constexpr std::string_view origin = "KILN_NVRTC";
+    std::error_code error;
+    if (setting == "none") {
+      note(setting, origin, "NVRTC is turned off");
+    } else if (fs::is_directory(setting, error)) {
+      try_directory({setting, origin});
+    } else if (const fs::path real = fs::canonical(setting, error); error) {
+      note(setting, origin, error.message());
+    } else if (const LibraryNames* const names = names_matching(real)) {
+      try_library(setting, origin, *names);
+    } else {
+      note(setting, origin, formatted("not named like NVRTC, such as {}", library_names.front().nvrtc));
+    }
+  }
+
+  NvrtcSearch take_result() { return std::move(result_); }
+
+ private:
+  static const LibraryNames* names_matching(const fs::path& file) {
+    const auto found = std::ranges::find_if(library_names, [&](const LibraryNames& names) {
+      return file.filename().string().starts_with(names.nvrtc);
+    });
+    return found == library_names.end() ? nullptr : &*found;
+  }
+
+  bool try_library(const fs::path& file, std::string_view origin, const LibraryNames& names) {
+    const auto refuse = [&](const std::string& reason) {
+      note(file, origin, reason);
+      return false;
+    };
+
+    if (driver_ && names.major > driver_->major) {
+      return refuse(
+          formatted("is for CUDA {}, but the driver supports only {}", names.major, driver_->text()));
+    }
+
+    std::error_code error;
+    const fs::path real = fs::canonical(file, error);
+    const auto build_id = current_build_id(real);
+    if (!build_id) {
+      return refuse("not a readable 64-bit library with a build id");
+    }
+
+    // Package managers that link files into place may keep the builtins beside the link only.
+    fs::path directory = real.parent_path();
+    std::vector<int> minors = builtins_minors(directory, real, names);
+    if (minors.empty()) {
+      directory = platform::pin_path(file).parent_path();
+      minors = builtins_minors(directory, real, names);
+    }
+    if (minors.size() != 1) {
+      return refuse(formatted("needs its own {}* beside it, but {} has {}", names.nvrtc_builtins,
+                              directory.string(), minors.empty() ? "none" : "several"));
+    }
+
+    const Version version{names.major, minors.front()};
+    const fs::path builtins = directory / formatted("{}{}", names.nvrtc_builtins, version.minor);
+    result_.found = NvrtcFiles{real, builtins, version, *build_id};
+    note(file, origin, "found NVRTC " + version.text());
+    return true;
+  }
+
+  void note(const fs::path& path, std::string_view origin, std::string_view outcome) {
+    result_.tried.push_back(formatted("{} ({}): {}", path.string(), origin, outcome));
+  }
+
+  std::optional<Version> driver_;
+  NvrtcSearch result_;
+};
+
+std::optional<Version> header_version(const fs::path& include) {
+  constexpr std::size_t preamble_size = 64 * std::size_t{1024};  // of a file of over a megabyte
+  constexpr std::string_view definition = "#define CUDA_VERSION ";
+  std::error_code error;
+  const std::string preamble = platform::read_file_part(include / "cuda.h", 0, preamble_size, error);
+
+  const std::size_t at = preamble.find(definition);
+  if (at == std::string::npos) {
+    return std::nullopt;
+  }
+  const std::string_view rest = std::string_view(preamble).substr(at + definition.size());
+  const auto number = parse_integer(rest.substr(0, rest.find_first_of(whitespace)));
+  return number ? std::optional(Version::decode(static_cast<int>(*number))) : std::nullopt;
+}
+
+}  // namespace
+
+NvrtcSearch search_nvrtc(const std::optional<fs::path>& setting, std::optional<Version> driver) {
+  Searcher searcher(driver);
+  if (setting) {
+    searcher.try_setting(*setting);
+  } else {
+    search_places(nvrtc_stem, [&](const Place& place) { return searcher.try_directory(place); });
+  }
+  return searcher.take_result();
+}
+
+NvrtcFiles require_found(NvrtcSearch search) {
+  if (!search.found) {
+    fail(ErrorCode::no_compiler,
+         "NVRTC was not found. Install the CUDA toolkit or NVIDIA's wheel (nvidia-cuda-nvrtc for CUDA 13, "
+         "nvidia-cuda-nvrtc-cu12 for CUDA 12), or set KILN_NVRTC to the library or its directory. Tried:\n  "
+         "{}",
+         join(search.tried, "\n  "));
+  }
+  return std::move(*search.found);
+}
+
+std::optional<std::string> current_build_id(const fs::path& library) {
+  const auto id = platform::read_build_id(library);
+  return id ? std::optional(to_hex(id->substr(0, build_id_bytes))) : std::nullopt;
+}
+
+std::optional<ToolkitHeaders> find_toolkit_headers(const NvrtcFiles& nvrtc) {
+  // Toolkits, conda and the CUDA 13 wheels share one root; the CUDA 12 wheels each have their own.
+  const fs::path root = nvrtc.library.parent_path().parent_path();
+  for (const fs::path& include : {root / "include", root.parent_path() / "cuda_runtime" / "include"}) {
+    if (const auto version = header_version(include); version && version->major == nvrtc.version.major) {
+      return ToolkitHeaders{{include, include / "cccl"}, *version};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,43 @@
+// Finding NVRTC and telling its builds apart, all without loading it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cuda/versions.hpp"
+
+namespace kiln::cuda {
+
+/// An installed NVRTC, as its files describe it.
+struct NvrtcFiles {
+  std::filesystem::path library;
+  std::filesystem::path builtins;
+  Version version;
+  std::string build_id;  ///< hexadecimal; differs between builds of one version
+};
+
+struct NvrtcSearch {
+  std::optional<NvrtcFiles> found;
+  std::vector<std::string> tried;  ///< each place that was looked at, with what was there
+};
+
+/// `setting` is KILN_NVRTC. With a `driver`, an NVRTC whose output it cannot run is passed over.
+NvrtcSearch search_nvrtc(const std::optional<std::filesystem::path>& setting, std::optional<Version> driver);
+
+/// Returns what the search found, or throws an error that lists the places tried and the ways to get NVRTC.
+NvrtcFiles require_found(NvrtcSearch search);
+
+/// The build id that the file has now, or nothing if it is not a library.
+std::optional<std::string> current_build_id(const std::filesystem::path& library);
+
+/// The toolkit headers that were installed together with an NVRTC.
+struct ToolkitHeaders {
+  std::vector<std::filesystem::path> directories;
+  Version version;
+};
+
+std::optional<ToolkitHeaders> find_toolkit_headers(const NvrtcFiles& nvrtc);
+
+}  // namespace kiln::cuda

@@ -1,0 +1,174 @@
+#include "deploy/diagnose.hpp"
+
+#include <chrono>
+#include <optional>
+
+#include <kiln/memory.hpp>
+#include <kiln/version.hpp>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "ops/catalogue.hpp"
+#include "platform/process.hpp"
+#include "runtime/access.hpp"
+#include "runtime/kernel_state.hpp"
+#include "runtime/shared_binary.hpp"
+
+namespace kiln::deploy {
+namespace {
+
+constexpr const char* trial_source = R"(extern "C" __global__ void trial(int* out) { *out = 42; })";
+constexpr int trial_answer = 42;
+
+/// What the trial is compiled for on a machine without a GPU. Every NVRTC has it.
+constexpr cuda::Capability stand_in_gpu{9, 0};
+
+class Examination {
+ public:
+  explicit Examination(const RuntimeOptions& options)
+      : runtime_(options), state_(*detail::Access::state(runtime_)) {}
+
+  std::vector<Finding> run() && {
+    findings_.push_back({"kiln", Health::ok, formatted("version {}", version())});
+    examine_driver();
+    examine_compiler();
+    examine_cache();
+
+    bool launched = false;
+    if (gpus_ != nullptr) {
+      for (const detail::Device& device : gpus_->devices()) {
+        launched = examine_device(device) || launched;
+      }
+    } else if (compiler_ != nullptr) {
+      attempt("compile",
+              [&] { return compile_trial(target_for(stand_in_gpu)).second + "; nothing was launched"; });
+    }
+    examine_operations(launched);
+    return std::move(findings_);
+  }
+
+ private:
+  /// Records what `step` returns, or the error that it throws.
+  template <class Step>
+  bool attempt(std::string topic, Step step) {
+    try {
+      findings_.push_back({topic, Health::ok, step()});
+      return true;
+    } catch (const Error& error) {
+      const bool lacks_gpu = error.code() == ErrorCode::no_driver || error.code() == ErrorCode::no_device;
+      findings_.push_back({std::move(topic), lacks_gpu ? Health::limited : Health::problem, error.what()});
+      return false;
+    }
+  }
+
+  void examine_driver() {
+    attempt("driver", [&] {
+      gpus_ = &state_.gpus();
+      driver_ = gpus_->driver().version();
+      return formatted("supports CUDA {}, and shows {} GPU(s)", driver_->text(), gpus_->devices().size());
+    });
+  }
+
+  void examine_compiler() {
+    attempt("NVRTC", [&] {
+      compiler_ = &state_.compiler(driver_);
+      const cuda::NvrtcFiles& files = compiler_->files();
+      const auto headers = cuda::find_toolkit_headers(files);
+      return formatted(
+          "version {}, build {}, in {}\ntoolkit headers: {}\nTried:\n  {}", files.version.text(),
+          files.build_id, files.library.string(),
+          headers ? headers->directories.front().string() : "none beside it; kiln's operations need none",
+          join(cuda::search_nvrtc(state_.settings().nvrtc, driver_).tried, "\n  "));
+    });
+  }
+
+  void examine_cache() {
+    attempt("cache", [&] {
+      const cache::Store& store = state_.binaries().store();
+      store.require_writable();
+      return store.root().string() + " is writable";
+    });
+  }
+
+  /// Whether a kernel ran on it.
+  bool examine_device(const detail::Device& device) {
+    const std::string topic = formatted("GPU {}", device.ordinal);
+    attempt(topic, [&] {
+      const DeviceInfo info = gpus_->describe(device);
+      return formatted("{}, compute capability {}, {} multiprocessors, {} MiB", info.name,
+                       device.capability.text(), info.multiprocessors, info.memory_bytes >> 20U);
+    });
+
+    return compiler_ != nullptr && attempt(topic, [&] {
+             auto [binary, report] = compile_trial(target_for(device.capability));
+             launch_trial(device, std::move(binary));
+             return report + ", launched it and got the right result";
+           });
+  }
+
+  void examine_operations(bool launched) {
+    std::vector<std::string> names;
+    for (const ops::Operation& operation : ops::catalogue()) {
+      names.emplace_back(operation.name);
+    }
+
+    if (launched) {
+      findings_.push_back({"operations", Health::ok, "can run: " + join(names, ", ")});
+    } else {
+      const std::string_view verdict =
+          compiled_ ? "can be warmed here with --arch, but not run" : "cannot be compiled";
+      findings_.push_back({"operations", Health::limited, formatted("{}: {}", verdict, join(names, ", "))});
+    }
+  }
+
+  compile::Target target_for(cuda::Capability gpu) {
+    return compile::choose_target(gpu, compiler_->support(gpu), driver_);
+  }
+
+  /// Past the cache, since a hit would say nothing of NVRTC.
+  std::pair<Binary, std::string> compile_trial(const compile::Target& target) {
+    const compile::SourceTree tree = compile::read_source_tree(Source::text(trial_source), {});
+    const std::vector<std::string> options;
+    const auto start = std::chrono::steady_clock::now();
+    Binary binary;
+    platform::run_on_own_stack(compile::Compiler::stack_bytes,
+                               [&] { binary = compiler_->compile({tree, options, {}, target}); });
+    const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+
+    compiled_ = true;
+    return {std::move(binary),
+            formatted("compiled a kernel for the target {} in {:.0f} ms", target.name(), elapsed.count())};
+  }
+
+  void launch_trial(const detail::Device& device, Binary binary) {
+    const StreamRef stream = StreamRef::legacy(device.ordinal);
+    DeviceBuffer<int> out(runtime_, std::vector{0}, stream);
+    const detail::ContextScope scope(*gpus_, stream);
+    detail::SharedBinary trial(std::move(binary));
+
+    int* address = out.data();
+    void* argument = static_cast<void*>(&address);
+    detail::launch_function(scope, trial.load(scope.driver(), trial.binary().kernels.front()), {}, &argument,
+                            "the trial");
+    if (const int answer = out.to_vector(stream).front(); answer != trial_answer) {
+      fail(ErrorCode::system_failed, "a kernel wrote {} in place of {}. Check the GPU with nvidia-smi",
+           answer, trial_answer);
+    }
+  }
+
+  Runtime runtime_;
+  detail::RuntimeState& state_;
+  detail::Gpus* gpus_ = nullptr;
+  std::optional<cuda::Version> driver_;
+  compile::Compiler* compiler_ = nullptr;
+  bool compiled_ = false;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> diagnose(const RuntimeOptions& options) {
+  return Examination(options).run();
+}
+
+}  // namespace kiln::deploy

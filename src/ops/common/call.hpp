@@ -1,0 +1,58 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include <kiln/kernel.hpp>
+#include <kiln/runtime.hpp>
+
+#include "ops/common/shipped_kernels.hpp"
+#include "runtime/access.hpp"
+#include "runtime/launch_check.hpp"
+
+namespace kiln::ops {
+
+using cuda::Capability;
+
+/// One call of an operation, inside its stream's context. Once its kernels are loaded, it takes no lock and
+/// allocates nothing.
+class Call {
+ public:
+  struct Pointer {
+    std::string_view name;
+    const void* address;
+  };
+
+  /// With KILN_CHECK, makes sure that the stream's GPU can use the `pointers`.
+  Call(Runtime& runtime, StreamRef stream, std::string_view operation,
+       std::initializer_list<Pointer> pointers)
+      : runtime_(runtime), scope_(detail::Access::state(runtime)->gpus(), stream) {
+    if (detail::Access::state(runtime)->settings().check) {
+      for (const Pointer& pointer : pointers) {
+        detail::check_pointer(scope_, operation, pointer.name, pointer.address);
+      }
+    }
+  }
+
+  [[nodiscard]] Capability capability() const { return scope_.device().capability; }
+
+  /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
+  template <class Variant, class Params>
+  void launch(const Variant& variant, const LaunchConfig& config, Params params) const {
+    detail::KernelState& kernel =
+        detail::Access::variants(runtime_).kernel(variant, [&]() -> detail::KernelState& {
+          const Recipe recipe = variant.recipe();
+          return shipped_program(runtime_, recipe.file)
+              .kernel(recipe.kernel, {detail::parameter_of<Params>()});
+        });
+
+    void* argument = &params;
+    kernel.launch(scope_, config, &argument);
+  }
+
+ private:
+  Runtime& runtime_;
+  detail::ContextScope scope_;
+};
+
+}  // namespace kiln::ops

@@ -1,0 +1,183 @@
+#include "ops/common/check.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "core/tensor.hpp"
+
+namespace kiln::ops {
+namespace {
+
+/// Axes that walk through memory as a single one would.
+struct Run {
+  std::int64_t size = 1;
+  std::int64_t stride = 0;  ///< 0 if the size is 1
+};
+
+std::optional<Run> merge_axes(const Layout& layout, int begin, int end) {
+  Run run;
+  for (int axis = end - 1; axis >= begin; --axis) {
+    const std::int64_t size = layout.shape()[axis];
+    const std::int64_t stride = layout.strides()[axis];
+    if (size > 1 && layout.size() > 0) {
+      if (run.size > 1 && stride != run.stride * run.size) {
+        return std::nullopt;
+      }
+      run.stride = run.size > 1 ? run.stride : stride;
+    }
+    run.size *= size;
+  }
+  return run;
+}
+
+/// Where rows lie in memory, in bytes, with the lowest row first.
+struct Footprint {
+  std::int64_t begin;
+  std::int64_t end;
+  std::int64_t width;
+  std::int64_t pitch;
+
+  explicit Footprint(const Rows& rows) {
+    const auto element = static_cast<std::int64_t>(size_of(rows.dtype));
+    const std::int64_t reach = (rows.rows - 1) * rows.stride * element;
+    begin = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(rows.data)) +
+            std::min<std::int64_t>(reach, 0);
+    width = rows.cols * element;
+    pitch = std::abs(rows.stride) * element;
+    end = begin + std::abs(reach) + width;
+  }
+};
+
+/// Exact for the usual way to interleave, which is column ranges of one matrix. Rows with different pitches
+/// count as overlapping as soon as their spans do.
+bool overlap(const Rows& first, const Rows& second) {
+  if (first.rows * first.cols == 0 || second.rows * second.cols == 0) {
+    return false;
+  }
+
+  const Footprint a(first);
+  const Footprint b(second);
+  if (a.end <= b.begin || b.end <= a.begin) {
+    return false;
+  }
+
+  const std::int64_t pitch = std::max(a.pitch, b.pitch);
+  if (pitch == 0 || (a.pitch != 0 && b.pitch != 0 && a.pitch != b.pitch)) {
+    return true;
+  }
+  const std::int64_t b_column = ((b.begin - a.begin) % pitch + pitch) % pitch;
+  return b_column < a.width || b_column + b.width > pitch;
+}
+
+}  // namespace
+
+Rows Check::rows(const Argument& tensor, int axes) const {
+  usable(tensor);
+  const Layout& layout = tensor.layout;
+  if (axes > layout.rank()) {
+    refuse("{} has the shape {}, but needs at least {} ax{}s", tensor.name, to_string(layout.shape()), axes,
+           axes == 1 ? 'i' : 'e');
+  }
+
+  const auto inner = merge_axes(layout, layout.rank() - axes, layout.rank());
+  const auto outer = merge_axes(layout, 0, layout.rank() - axes);
+  if (!inner || (inner->size > 1 && layout.size() > 0 && inner->stride != 1)) {
+    refuse("{} has the shape {} and the strides {}, but its last {} must be dense", tensor.name,
+           to_string(layout.shape()), to_string(layout.strides()),
+           axes == 1 ? "axis" : formatted("{} axes", axes));
+  }
+  if (!outer) {
+    refuse("{} has the shape {} and the strides {}, but its rows must be evenly spaced", tensor.name,
+           to_string(layout.shape()), to_string(layout.strides()));
+  }
+  return {tensor.name, tensor.data, tensor.dtype, outer->size, inner->size, outer->stride};
+}
+
+Rows Check::output_rows(const Argument& tensor, const Argument& model, int axes) const {
+  if (tensor.given && tensor.layout.shape() != model.layout.shape()) {
+    refuse("{} has the shape {}, but {} has {}", tensor.name, to_string(tensor.layout.shape()), model.name,
+           to_string(model.layout.shape()));
+  }
+
+  const Rows output = rows(tensor, axes);
+  if (output.rows > 1 && std::abs(output.stride) < output.cols) {
+    refuse("the rows of {} overlap each other: they have {} elements, but are {} apart", tensor.name,
+           output.cols, output.stride);
+  }
+  return output;
+}
+
+Rows Check::per_column(const Argument& tensor, const Argument& model, int axes) const {
+  if (!tensor.given) {
+    return {};
+  }
+
+  const Dims& shape = tensor.layout.shape();
+  const std::span<const std::int64_t> wanted(model.layout.shape().end() - axes, model.layout.shape().end());
+  if (!std::ranges::equal(shape, wanted)) {
+    refuse("{} has the shape {}, but must have {}, as {} has {}", tensor.name, to_string(shape),
+           to_string(Dims(wanted)), model.name, to_string(model.layout.shape()));
+  }
+  return rows(tensor, axes);
+}
+
+Rows Check::per_row(const Argument& tensor, const Rows& model) const {
+  if (!tensor.given) {
+    return {};
+  }
+  if (tensor.dtype != DType::f32) {
+    refuse("{} is {}, but must be f32", tensor.name, name_of(tensor.dtype));
+  }
+  if (tensor.layout.size() != model.rows) {
+    refuse("{} has {} elements, but {} has {} rows", tensor.name, tensor.layout.size(), model.name,
+           model.rows);
+  }
+  return rows(tensor, tensor.layout.rank());
+}
+
+void Check::same_type(const Argument& first, const Argument& second) const {
+  if (first.given && second.given && first.dtype != second.dtype) {
+    refuse("{} is {}, but {} is {}; they must have one type", second.name, name_of(second.dtype), first.name,
+           name_of(first.dtype));
+  }
+}
+
+void Check::disjoint(const Rows& output, std::initializer_list<const Rows*> others) const {
+  for (const Rows* const other : others) {
+    if (overlap(output, *other)) {
+      refuse("{} overlaps {} in memory", output.name, other->name);
+    }
+  }
+}
+
+void Check::same_or_disjoint(const Rows& output, const Rows& input) const {
+  const bool same = output.data == input.data && output.stride == input.stride &&
+                    size_of(output.dtype) == size_of(input.dtype);
+  if (!same && overlap(output, input)) {
+    refuse("{} overlaps {} in memory. To work in place, both need the same address, strides and element size",
+           output.name, input.name);
+  }
+}
+
+void Check::refuse_with(fmt::string_view format, fmt::format_args arguments) const {
+  fail(ErrorCode::invalid_argument, "{}: {}", operation_, format_erased(format, arguments));
+}
+
+void Check::usable(const Argument& tensor) const {
+  if (!tensor.given) {
+    refuse("{} is required, but was left out", tensor.name);
+  }
+  if (tensor.dtype != DType::f32 && tensor.dtype != DType::f16 && tensor.dtype != DType::bf16) {
+    refuse("{} is {}, but must be f32, f16 or bf16", tensor.name, name_of(tensor.dtype));
+  }
+  if (tensor.data == nullptr && tensor.layout.size() > 0) {
+    refuse("{} has the shape {}, but its pointer is null", tensor.name, to_string(tensor.layout.shape()));
+  }
+  if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) != 0) {
+    refuse("{} is {}, but its pointer {} is not a multiple of {}", tensor.name, name_of(tensor.dtype),
+           tensor.data, size_of(tensor.dtype));
+  }
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,85 @@
+// The checks that operations make of their tensors. Each error names the operation, the argument and both
+// sides of a mismatch. A check that passes allocates nothing.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include <kiln/tensor.hpp>
+
+#include "core/fail.hpp"
+
+namespace kiln::ops {
+
+/// A tensor argument with its name. It refers to the tensor's layout, and so must not outlive it.
+struct Argument {
+  template <class Void>
+  Argument(std::string_view argument_name, const BasicTensor<Void>& tensor)
+      : name(argument_name),
+        layout(tensor),
+        data(tensor.data()),
+        dtype(tensor.dtype()),
+        given(tensor.has_value()) {}
+
+  std::string_view name;
+  const Layout& layout;
+  const void* data;
+  DType dtype;
+  bool given;
+};
+
+/// A checked tensor, seen as rows of adjacent elements. One that was left out has no rows and null data.
+struct Rows {
+  std::string_view name;
+  const void* data = nullptr;
+  DType dtype = DType::f32;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  std::int64_t stride = 0;  ///< elements from one row to the next; 0 if there is only one
+
+  /// Whether every row starts on a multiple of `bytes`, which is a power of two.
+  [[nodiscard]] bool aligned_to(std::size_t bytes) const {
+    const std::uintptr_t stride_bytes = static_cast<std::uintptr_t>(stride) * size_of(dtype);
+    return ((reinterpret_cast<std::uintptr_t>(data) | stride_bytes) & (bytes - 1)) == 0;
+  }
+};
+
+class Check {
+ public:
+  explicit Check(std::string_view operation) : operation_(operation) {}
+
+  /// A required tensor whose last `axes` axes are dense, and whose others step by one stride.
+  [[nodiscard]] Rows rows(const Argument& tensor, int axes) const;
+
+  /// The same for an output shaped like `model`, whose rows must not overlap each other.
+  [[nodiscard]] Rows output_rows(const Argument& tensor, const Argument& model, int axes) const;
+
+  /// An optional dense tensor shaped like the last `axes` axes of `model`, as one row.
+  [[nodiscard]] Rows per_column(const Argument& tensor, const Argument& model, int axes) const;
+
+  /// An optional dense tensor with one f32 for each row of `model`, in any shape, as one row.
+  [[nodiscard]] Rows per_row(const Argument& tensor, const Rows& model) const;
+
+  /// Passes if either was left out.
+  void same_type(const Argument& first, const Argument& second) const;
+
+  /// No byte of `output` may belong to any of the `others`.
+  void disjoint(const Rows& output, std::initializer_list<const Rows*> others) const;
+
+  /// `output` may be the very same rows as `input`, but not overlap them otherwise.
+  void same_or_disjoint(const Rows& output, const Rows& input) const;
+
+  template <class... Args>
+  [[noreturn]] void refuse(fmt::format_string<const Args&...> format, const Args&... arguments) const {
+    refuse_with(format, fmt::make_format_args(arguments...));
+  }
+
+ private:
+  [[noreturn]] void refuse_with(fmt::string_view format, fmt::format_args arguments) const;
+  void usable(const Argument& tensor) const;
+
+  std::string_view operation_;
+};
+
+}  // namespace kiln::ops

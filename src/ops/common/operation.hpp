@@ -1,0 +1,66 @@
+// How an operation describes itself to the catalogue: the fields that a model fixes, and the kernels that a
+// call with those fields may need.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <kiln/dtype.hpp>
+
+#include "cuda/versions.hpp"
+#include "ops/common/shipped_kernels.hpp"
+
+namespace kiln::ops {
+
+enum class FieldType { dtype, count, flag };
+
+struct Field {
+  std::string_view name;
+  FieldType type;
+  std::string_view fallback;  ///< a value or an earlier field's name; empty if the field is required
+  std::string_view meaning;
+};
+
+/// What a field of this type takes, such as "f32, f16 or bf16".
+std::string_view values_of(FieldType type);
+
+/// Values by field name, as a manifest spells them. A list stands for each of its values.
+using FieldLists = std::map<std::string, std::vector<std::string>, std::less<>>;
+
+/// A value for every field of an operation.
+class Problem {
+ public:
+  /// Every combination of the `lists`. Throws for an unknown or missing field, or a value of the wrong type.
+  static std::vector<Problem> expand(std::span<const Field> fields, const FieldLists& lists);
+
+  [[nodiscard]] DType dtype(std::string_view field) const { return static_cast<DType>(value(field)); }
+  [[nodiscard]] std::int64_t count(std::string_view field) const { return value(field); }
+  [[nodiscard]] bool flag(std::string_view field) const { return value(field) != 0; }
+
+  /// The fields that were given, such as "dtype=bf16 cols=4096".
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  [[nodiscard]] std::int64_t value(std::string_view field) const { return values_.at(field); }
+
+  std::map<std::string_view, std::int64_t> values_;
+  std::string text_;
+};
+
+struct Operation {
+  std::string_view name;
+  std::string_view summary;
+  std::vector<Field> fields;
+
+  /// The problems that `kiln warm` covers when it is given no manifest.
+  std::vector<FieldLists> common;
+
+  /// Every kernel that a call may choose for this problem, whatever its batch size and alignment.
+  std::vector<Recipe> (*kernels)(const Problem& problem, cuda::Capability gpu);
+};
+
+}  // namespace kiln::ops

@@ -1,0 +1,24 @@
+#include "ops/common/shipped_kernels.hpp"
+
+#include "runtime/access.hpp"
+
+namespace kiln::ops {
+
+ProgramOptions shipped_options() {
+  // Without -default-device, NVRTC takes a generic lambda for a host function.
+  return {.flags = {"-std=c++17", "-default-device"}};
+}
+
+detail::ProgramState& shipped_program(Runtime& runtime, std::string_view file) {
+  return detail::Access::variants(runtime).program(file, [&] {
+    return std::make_shared<detail::ProgramState>(detail::Access::state(runtime),
+                                                  Source::embedded(shipped_files(), std::string(file)),
+                                                  shipped_options());
+  });
+}
+
+std::string device_type(DType type) {
+  return "kiln::" + std::string(name_of(type));
+}
+
+}  // namespace kiln::ops

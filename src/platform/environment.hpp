@@ -1,0 +1,22 @@
+// What the process can learn of its surroundings.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace kiln::platform {
+
+/// The value of an environment variable. An empty one counts as unset.
+std::optional<std::string> variable(const char* name);
+
+/// Where this user's caches belong, if the user has such a place.
+std::optional<std::filesystem::path> user_cache_directory();
+
+/// The directory of the running executable.
+std::optional<std::filesystem::path> program_directory();
+
+/// The number of cores that this process may run on.
+int usable_cores();
+
+}  // namespace kiln::platform

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::platform {
+
+/// An open shared library. It is never closed: NVIDIA's libraries do not survive being unloaded.
+class SharedLibrary {
+ public:
+  /// Opens a path, or a bare name through the loader. On failure, `reason` gets the loader's words.
+  static std::optional<SharedLibrary> open(const std::filesystem::path& path, std::string& reason);
+
+  /// Null if the library has no such function.
+  template <class FunctionPointer>
+  [[nodiscard]] FunctionPointer find(const char* name) const {
+    return reinterpret_cast<FunctionPointer>(find_address(name));
+  }
+
+ private:
+  explicit SharedLibrary(void* handle) : handle_(handle) {}
+
+  [[nodiscard]] void* find_address(const char* name) const;
+
+  void* handle_;
+};
+
+/// The directories in which the loader would look for a library whose name starts with `prefix`, in order.
+std::vector<std::filesystem::path> loader_directories(std::string_view prefix);
+
+/// Bytes that tell one build of a library from any other, read from its file without loading it.
+std::optional<std::string> read_build_id(const std::filesystem::path& library);
+
+}  // namespace kiln::platform

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+namespace kiln::detail {
+
+/// Bounds the compiles that run at once, and lets their owner wait for them.
+class CompileGate {
+ public:
+  explicit CompileGate(int limit);
+
+  /// The gate that every compile passes too. It closes when the main thread starts to exit, because NVRTC's
+  /// static destructors would pull its state from under a running compile.
+  static CompileGate& of_process();
+
+  /// Waits for a turn and runs `compile`. Throws instead if the gate is drained or closed meanwhile.
+  void run(const std::function<void()>& compile);
+
+  /// Cancels those that are waiting for a turn, and waits for those that have one.
+  void drain();
+
+  /// Drains, and refuses all that come later.
+  void close();
+
+ private:
+  void leave();
+
+  const int limit_;
+  const long long process_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int running_ = 0;
+  int drains_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,155 @@
+#include "runtime/gpus.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.hpp"
+
+namespace kiln::detail {
+namespace {
+
+std::vector<Device> query_devices(const cuda::Driver& driver) {
+  constexpr std::string_view action = "query the GPUs";
+  int count = 0;
+  driver.check(driver.device_get_count(&count), action);
+  if (count == 0) {
+    fail(ErrorCode::no_device, "the NVIDIA driver shows no GPU. Check CUDA_VISIBLE_DEVICES and nvidia-smi");
+  }
+
+  std::vector<Device> devices;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    CUdevice handle = 0;
+    driver.check(driver.device_get(&handle, ordinal), action);
+    const auto attribute = [&](CUdevice_attribute which) {
+      int value = 0;
+      driver.check(driver.device_get_attribute(&value, which, handle), action);
+      return value;
+    };
+
+    devices.push_back({
+        .ordinal = ordinal,
+        .handle = handle,
+        .capability = {attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                       attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
+        .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+        .max_shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+    });
+  }
+  return devices;
+}
+
+bool is_default_stream(CUstream stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+}  // namespace
+
+Gpus::Gpus(int default_device)
+    : default_device_(default_device), devices_(query_devices(driver_)), primary_contexts_(devices_.size()) {}
+
+Gpus::~Gpus() {
+  for (std::size_t i = 0; i < devices_.size() && cuda::Driver::usable(); ++i) {
+    if (primary_contexts_[i] != nullptr) {
+      driver_.primary_release(devices_[i].handle);
+    }
+  }
+}
+
+DeviceInfo Gpus::describe(const Device& device) const {
+  std::array<char, 256> name{};
+  std::size_t memory_bytes = 0;
+  driver_.check(driver_.device_get_name(name.data(), name.size() - 1, device.handle), "query the GPU's name");
+  driver_.check(driver_.device_total_memory(&memory_bytes, device.handle), "query the GPU's memory");
+  return {device.ordinal,         name.data(), device.capability.major, device.capability.minor,
+          device.multiprocessors, memory_bytes};
+}
+
+CUcontext Gpus::primary_context(int ordinal) {
+  const auto index = static_cast<std::size_t>(ordinal);
+  if (index >= devices_.size()) {
+    fail(ErrorCode::no_device, "there is no GPU {}: the driver shows {}, numbered from 0", ordinal,
+         devices_.size());
+  }
+
+  std::atomic<CUcontext>& held = primary_contexts_[index];
+  if (held.load(std::memory_order_acquire) == nullptr) {
+    const std::scoped_lock lock(retain_mutex_);
+    if (held == nullptr) {
+      CUcontext context = nullptr;
+      driver_.check(driver_.primary_retain(&context, devices_[index].handle),
+                    "create the GPU's primary context");
+      held = context;
+    }
+  }
+  return held.load(std::memory_order_acquire);
+}
+
+/// A primary context that was reset keeps its address and its holders, but works only once it is retained
+/// again. The CUDA runtime does that at its next call, and so does kiln.
+void Gpus::revive_primary_context(CUcontext context) {
+  const auto is_held = [&] {
+    return std::ranges::any_of(primary_contexts_, [&](const auto& held) { return held == context; });
+  };
+  if (!is_held()) {
+    primary_context(default_device_);
+  }
+
+  for (std::size_t i = 0; i < devices_.size(); ++i) {
+    if (primary_contexts_[i] == context) {
+      driver_.check(driver_.primary_retain(&context, devices_[i].handle),
+                    "restart the GPU's primary context");
+      driver_.primary_release(devices_[i].handle);
+    }
+  }
+}
+
+const Device& Gpus::device_of_current_context(ContextId id) {
+  if (const KnownContext* const known =
+          known_contexts_.find([&](const KnownContext& it) { return it.id == id; })) {
+    return *known->device;
+  }
+
+  CUdevice handle = 0;
+  driver_.check(driver_.context_get_device(&handle), "find the context's GPU");
+  const auto device = std::ranges::find(devices_, handle, &Device::handle);
+  if (device == devices_.end()) {
+    fail(ErrorCode::no_device, "the stream's context is on device {}, which the driver does not list",
+         handle);
+  }
+  return *known_contexts_.add({id, &*device}).device;
+}
+
+ContextScope::ContextScope(Gpus& gpus, StreamRef stream) : gpus_(gpus), stream_(stream.handle()) {
+  const cuda::Driver& driver = gpus.driver();
+  CUcontext current = nullptr;
+  driver.check(driver.context_get_current(&current), "query the current context");
+
+  if (!is_default_stream(stream_)) {
+    driver.check(driver.stream_get_context(stream_, &context_), "find the stream's context");
+  } else if (stream.device() || current == nullptr) {
+    context_ = gpus.primary_context(stream.device().value_or(gpus.default_device_));
+  } else {
+    context_ = current;
+  }
+
+  CUresult result = driver.context_get_id(context_, &id_);
+  if (result != CUDA_SUCCESS && is_default_stream(stream_)) {
+    gpus.revive_primary_context(context_);
+    result = driver.context_get_id(context_, &id_);
+  }
+  driver.check(result, "use the stream's context");
+
+  if (context_ != current) {
+    driver.check(driver.context_push(context_), "switch to the stream's context");
+    pushed_ = true;
+  }
+}
+
+ContextScope::~ContextScope() {
+  if (pushed_) {
+    CUcontext popped = nullptr;
+    driver().context_pop(&popped);
+  }
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,86 @@
+// The driver, its devices, and the context that a stream stands for.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include <kiln/runtime.hpp>
+#include <kiln/stream.hpp>
+
+#include "core/growing_list.hpp"
+#include "cuda/driver.hpp"
+
+namespace kiln::detail {
+
+/// Unlike a context's address, its id is never reused, not even after a device reset.
+using ContextId = unsigned long long;
+
+struct Device {
+  int ordinal = 0;
+  CUdevice handle = 0;
+  cuda::Capability capability;
+  int multiprocessors = 0;
+  int max_shared_bytes = 0;  ///< of one block, static and dynamic together
+};
+
+/// Thread-safe. It holds on to each primary context that it had to use, until it is destroyed.
+class Gpus {
+ public:
+  explicit Gpus(int default_device);
+  Gpus(const Gpus&) = delete;
+  Gpus& operator=(const Gpus&) = delete;
+  ~Gpus();
+
+  [[nodiscard]] const cuda::Driver& driver() const { return driver_; }
+  [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
+  [[nodiscard]] DeviceInfo describe(const Device& device) const;
+
+ private:
+  friend class ContextScope;
+
+  struct KnownContext {
+    ContextId id;
+    const Device* device;
+  };
+
+  CUcontext primary_context(int ordinal);
+  void revive_primary_context(CUcontext context);
+  const Device& device_of_current_context(ContextId id);
+
+  cuda::Driver driver_;
+  int default_device_;
+  std::vector<Device> devices_;
+  std::vector<std::atomic<CUcontext>> primary_contexts_;  // of each device; null until needed
+  std::mutex retain_mutex_;
+  GrowingList<KnownContext> known_contexts_;
+};
+
+/// Makes a stream's context current while it lives, and then restores the caller's. For a context that was
+/// seen before, it takes no lock and allocates nothing.
+class ContextScope {
+ public:
+  ContextScope(Gpus& gpus, StreamRef stream);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+  [[nodiscard]] const cuda::Driver& driver() const { return gpus_.driver(); }
+  [[nodiscard]] CUcontext context() const { return context_; }
+  [[nodiscard]] ContextId id() const { return id_; }
+  [[nodiscard]] CUstream stream() const { return stream_; }
+  [[nodiscard]] const Device& device() const { return gpus_.device_of_current_context(id_); }
+
+  /// Waits for the work in the stream.
+  void synchronize() const { driver().check(driver().stream_synchronize(stream_), "wait for a stream"); }
+
+ private:
+  Gpus& gpus_;
+  CUstream stream_;
+  CUcontext context_ = nullptr;
+  ContextId id_ = 0;
+  bool pushed_ = false;
+};
+
+}  // namespace kiln::detail

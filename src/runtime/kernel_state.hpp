@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <kiln/kernel.hpp>
+
+#include "core/growing_list.hpp"
+#include "runtime/gpus.hpp"
+#include "runtime/launch_check.hpp"
+
+namespace kiln::detail {
+
+class ProgramState;
+class RuntimeState;
+
+/// Queues a loaded function in the scope's stream, with no check. `name` is for the driver's error.
+void launch_function(const ContextScope& scope, CUfunction function, const LaunchConfig& config,
+                     void** arguments, std::string_view name);
+
+/// One kernel of a program with its declared parameters, and where it is loaded. Thread-safe.
+class KernelState {
+ public:
+  KernelState(ProgramState& program, std::string name, std::vector<Parameter> declared);
+
+  [[nodiscard]] RuntimeState& runtime() const { return runtime_; }
+  [[nodiscard]] const std::vector<Parameter>& declared() const { return declared_; }
+
+  /// The hot path. The stream is the scope's.
+  void launch(const ContextScope& scope, const LaunchConfig& config, void** arguments);
+
+  const KernelInfo& load(const ContextScope& scope);
+
+  /// Forgets where it is loaded. No other thread may be using it.
+  void forget() { residents_.clear(); }
+
+ private:
+  /// The kernel as loaded into one context.
+  struct Resident {
+    ContextId context;
+    CUfunction function;
+    LaunchLimits limits;
+    const KernelInfo* info;  ///< within a binary that the program holds
+  };
+
+  const Resident& resident_in(const ContextScope& scope, const LaunchConfig& config);
+  const Resident& make_resident(const ContextScope& scope, const LaunchConfig& config);
+  void check_pointers(const ContextScope& scope, void** arguments) const;
+
+  RuntimeState& runtime_;
+  GrowingList<Resident> residents_;
+  ProgramState& program_;
+  std::string name_;
+  std::vector<Parameter> declared_;
+};
+
+}  // namespace kiln::detail

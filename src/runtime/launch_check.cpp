@@ -1,0 +1,81 @@
+#include "runtime/launch_check.hpp"
+
+#include <array>
+
+#include "core/fail.hpp"
+
+namespace kiln::detail {
+namespace {
+
+// The same on every supported GPU.
+constexpr Dim3 max_grid{0x7fffffff, 65535, 65535};
+constexpr Dim3 max_block{1024, 1024, 64};
+
+bool is_within(const Dim3& size, const Dim3& limit) {
+  return size.x >= 1 && size.x <= limit.x && size.y >= 1 && size.y <= limit.y && size.z >= 1 &&
+         size.z <= limit.z;
+}
+
+[[noreturn]] void fail_size(std::string_view kernel, std::string_view what, const Dim3& size,
+                            const Dim3& limit) {
+  fail(ErrorCode::invalid_launch, "{}: the {} is {} x {} x {}, but must be from 1 x 1 x 1 to {} x {} x {}",
+       kernel, what, size.x, size.y, size.z, limit.x, limit.y, limit.z);
+}
+
+}  // namespace
+
+void check_launch(std::string_view kernel, const LaunchConfig& config, const LaunchLimits& limits) {
+  if (!is_within(config.grid, max_grid)) {
+    fail_size(kernel, "grid", config.grid, max_grid);
+  }
+  if (!is_within(config.block, max_block)) {
+    fail_size(kernel, "block", config.block, max_block);
+  }
+
+  const std::int64_t threads = config.block.x * config.block.y * config.block.z;
+  if (threads > limits.max_threads) {
+    fail(ErrorCode::invalid_launch, "{}: the block has {} threads, but {} at most {}", kernel, threads,
+         limits.max_threads < max_block_threads ? "the kernel's launch bounds or registers allow"
+                                                : "a GPU allows",
+         limits.max_threads);
+  }
+
+  const int dynamic_limit = limits.max_shared_bytes - limits.static_shared_bytes;
+  if (config.shared_bytes > static_cast<std::size_t>(dynamic_limit)) {
+    fail(ErrorCode::invalid_launch,
+         "{}: the launch asks for {} bytes of dynamic shared memory, but at most {} fit: the GPU has {} a "
+         "block, "
+         "and the kernel uses {} statically",
+         kernel, config.shared_bytes, dynamic_limit, limits.max_shared_bytes, limits.static_shared_bytes);
+  }
+}
+
+void check_pointer(const ContextScope& scope, std::string_view caller, std::string_view argument,
+                   const void* pointer) {
+  if (pointer == nullptr) {
+    return;
+  }
+
+  unsigned memory_type = 0;
+  int owner = 0;
+  unsigned is_managed = 0;
+  std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                           CU_POINTER_ATTRIBUTE_IS_MANAGED};
+  std::array<void*, attributes.size()> values = {&memory_type, &owner, &is_managed};
+  const cuda::Driver& driver = scope.driver();
+  driver.check(driver.pointer_get_attributes(attributes.size(), attributes.data(), values.data(),
+                                             cuda::device_address(pointer)),
+               "look up a pointer");
+
+  if (memory_type == 0) {
+    fail(ErrorCode::invalid_argument,
+         "{}: {} points to {}, which is not memory that CUDA allocated or registered", caller, argument,
+         pointer);
+  }
+  if (memory_type == CU_MEMORYTYPE_DEVICE && is_managed == 0 && owner != scope.device().ordinal) {
+    fail(ErrorCode::invalid_argument, "{}: {} is on GPU {}, but the stream is on GPU {}", caller, argument,
+         owner, scope.device().ordinal);
+  }
+}
+
+}  // namespace kiln::detail

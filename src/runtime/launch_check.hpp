@@ -1,0 +1,27 @@
+// Refusing a launch that cannot run, with better words than the driver's "invalid argument".
+#pragma once
+
+#include <string_view>
+
+#include <kiln/kernel.hpp>
+
+#include "runtime/gpus.hpp"
+
+namespace kiln::detail {
+
+inline constexpr int max_block_threads = 1024;  // on every supported GPU
+
+/// What one kernel allows on one device.
+struct LaunchLimits {
+  int max_threads;
+  int static_shared_bytes;
+  int max_shared_bytes;  ///< static and dynamic together
+};
+
+void check_launch(std::string_view kernel, const LaunchConfig& config, const LaunchLimits& limits);
+
+/// For KILN_CHECK: throws unless the scope's GPU can use `pointer`, which may be null.
+void check_pointer(const ContextScope& scope, std::string_view caller, std::string_view argument,
+                   const void* pointer);
+
+}  // namespace kiln::detail

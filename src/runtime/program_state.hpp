@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <kiln/program.hpp>
+#include <kiln/source.hpp>
+
+#include "compile/source_tree.hpp"
+#include "core/lazy.hpp"
+#include "runtime/binaries.hpp"
+#include "runtime/kernel_state.hpp"
+
+namespace kiln::detail {
+
+/// A source with its options, its kernels and the binaries that they use. Thread-safe.
+class ProgramState {
+ public:
+  ProgramState(std::shared_ptr<RuntimeState> runtime, Source source, ProgramOptions options);
+
+  [[nodiscard]] RuntimeState& runtime() const { return *runtime_; }
+
+  /// Reads the source and its headers at first use.
+  const compile::SourceTree& tree() { return snapshot().tree; }
+
+  /// The same state for the same name and parameters. It lives as long as the program.
+  KernelState& kernel(std::string_view name, std::vector<Parameter> declared);
+
+  /// What must be instantiated in the binary that holds the kernel `name`, which is normalised or empty.
+  [[nodiscard]] std::vector<std::string> instantiations_for(const std::string& name) const;
+
+  /// The request for the binary that holds the kernel `name`.
+  BinaryRequest request(compile::Compiler& compiler, const compile::Target& target, const std::string& name,
+                        std::function<void(const Binary&)> accept);
+
+  /// Gets a binary and holds it until `unload`.
+  SharedBinary& acquire(const BinaryRequest& request);
+
+  void unload();
+
+ private:
+  struct Snapshot {
+    compile::SourceTree tree;
+    std::string digest;
+  };
+
+  const Snapshot& snapshot();
+
+  std::shared_ptr<RuntimeState> runtime_;
+  Source source_;
+  std::vector<std::filesystem::path> include_dirs_;
+  std::vector<std::string> options_;
+  std::set<std::string> together_;
+  Lazy<Snapshot> snapshot_;
+
+  std::mutex mutex_;  // guards what follows
+  std::multimap<std::string, KernelState> kernels_;
+  std::set<std::shared_ptr<SharedBinary>> binaries_;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include <kiln/runtime.hpp>
+
+#include "compile/compiler.hpp"
+#include "core/lazy.hpp"
+#include "core/logger.hpp"
+#include "runtime/binaries.hpp"
+#include "runtime/gpus.hpp"
+#include "runtime/settings.hpp"
+
+namespace kiln::detail {
+
+/// What a Runtime and all the handles made from it share. Thread-safe.
+class RuntimeState {
+ public:
+  explicit RuntimeState(const RuntimeOptions& options);
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] Binaries& binaries() { return binaries_; }
+
+  /// Opens the driver at first use. Every use of the driver starts here.
+  Gpus& gpus() {
+    cuda::Driver::require_usable();
+    return gpus_.get([&] { return Gpus(settings_.device); });
+  }
+
+  /// For destructors: null if the driver was never opened, or may no longer be called.
+  [[nodiscard]] const cuda::Driver* driver_if_usable() const {
+    const Gpus* const gpus = gpus_.peek();
+    return gpus != nullptr && cuda::Driver::usable() ? &gpus->driver() : nullptr;
+  }
+
+  /// Finds, without loading it, the NVRTC whose output this `driver` can run or, without one, the first.
+  compile::Compiler& compiler(std::optional<cuda::Version> driver);
+
+ private:
+  Settings settings_;
+  Logger logger_;
+  Lazy<Gpus> gpus_;
+  std::mutex compilers_mutex_;
+  std::map<std::optional<cuda::Version>, compile::Compiler> compilers_;
+  Binaries binaries_;  // last, so that binaries are unloaded while the driver is still there
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,63 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+if(NOT KILN_BUILD_TOOL)
+  message(FATAL_ERROR "kiln's tests run the kiln command. Turn KILN_BUILD_TOOL on, or KILN_BUILD_TESTS off.")
+endif()
+find_package(nlohmann_json REQUIRED)
+
+# Optimising the tests would double their build time, and they spend theirs in NVRTC.
+add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+
+# The stand-in driver and the decoy NVRTCs lie outside every directory that kiln or the loader searches.
+add_library(kiln_stand_in_driver SHARED stand_in/contexts.cpp stand_in/kernels.cpp stand_in/resources.cpp)
+kiln_set_warnings(kiln_stand_in_driver)
+target_compile_features(kiln_stand_in_driver PUBLIC cxx_std_20)
+target_include_directories(kiln_stand_in_driver PUBLIC .)
+target_link_libraries(kiln_stand_in_driver PUBLIC kiln_cuda_headers)
+set_target_properties(kiln_stand_in_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+                                                      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stand_in")
+
+foreach(major 12 13)
+  add_library(kiln_decoy_nvrtc_${major} SHARED stand_in/decoy_nvrtc.cpp)
+  target_link_libraries(kiln_decoy_nvrtc_${major} PRIVATE kiln_cuda_headers)
+  target_link_options(kiln_decoy_nvrtc_${major} PRIVATE LINKER:--build-id)
+  set_target_properties(kiln_decoy_nvrtc_${major} PROPERTIES OUTPUT_NAME nvrtc SUFFIX .so.${major}
+                                                             LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/decoy")
+endforeach()
+
+add_executable(kiln_scenario support/scenarios.cpp)
+kiln_set_warnings(kiln_scenario)
+target_link_libraries(kiln_scenario PRIVATE kiln::kiln Threads::Threads)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER support_sources EXCLUDE REGEX "scenarios\\.cpp$")
+add_library(kiln_test_support OBJECT ${support_sources})
+kiln_set_warnings(kiln_test_support)
+target_include_directories(kiln_test_support PUBLIC .)
+target_link_libraries(kiln_test_support PUBLIC kiln_internal GTest::gtest_main nlohmann_json::nlohmann_json)
+
+# A file's name puts it in a tier: NAME.gpu_test.cpp, NAME.stand_in_test.cpp or NAME.host_test.cpp.
+foreach(tier host stand_in gpu)
+  set(target kiln_${tier}_tests)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "*.${tier}_test.cpp")
+  add_executable(${target} ${sources})
+  kiln_set_warnings(${target})
+  target_link_libraries(${target} PRIVATE kiln_test_support kiln_internal)
+  target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
+  add_dependencies(${target} kiln_tool kiln_scenario kiln_stand_in_driver kiln_decoy_nvrtc_12 kiln_decoy_nvrtc_13)
+  set_target_properties(${target} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+  gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)
+endforeach()
+
+# Linked, it is the libcuda.so.1 that kiln's dlopen finds, so the product needs no switch for tests.
+target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
+
+if(KILN_INSTALL)
+  foreach(route installed subdirectory fetched)
+    add_test(NAME package.${route}
+             COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/build_consumer" ${route} "${PROJECT_SOURCE_DIR}"
+                     "${PROJECT_BINARY_DIR}")
+    set_tests_properties(package.${route} PROPERTIES LABELS package TIMEOUT 900 SKIP_RETURN_CODE 77 COST 100)
+  endforeach()
+endif()

@@ -1,0 +1,94 @@
+#include "cache/store.hpp"
+
+#include <sys/stat.h>
+
+#include "cache/entry.hpp"
+#include "core/bytes.hpp"
+#include "support/errors.hpp"
+#include "support/process.hpp"
+
+namespace kiln::test {
+namespace {
+
+class StoreTest : public testing::Test {
+ protected:
+  const cache::Key key{"sm_90a", "cuda-13.0-0123", "abcdef"};
+  Scratch scratch;
+  ScopedEnvironment home{{{"HOME", scratch.path()}, {"XDG_CACHE_HOME", std::nullopt}}};
+};
+
+TEST_F(StoreTest, DigestIsXxh3With128Bits) {
+  EXPECT_EQ(to_hex(cache::digest("")), "99aa06d3014798d86001c324468d497f");
+}
+
+TEST_F(StoreTest, KeepsOneFilePerEntryAtTheDocumentedPath) {
+  const cache::Store store(scratch / "cache");
+  EXPECT_EQ(store.read(key), std::nullopt);
+  EXPECT_FALSE(fs::exists(scratch / "cache"));
+
+  store.write(key, "old");
+  store.write(key, "payload");
+  EXPECT_EQ(store.read(key), "payload");
+  ASSERT_EQ(files_in(scratch / "cache").size(), 1);
+  EXPECT_TRUE(fs::exists(scratch / "cache/v1/sm_90a/cuda-13.0-0123/ab/abcdef"));
+}
+
+TEST_F(StoreTest, RejectsEveryTruncationAndEveryFlippedBit) {
+  const std::string entry = cache::encode_entry(key, "payload");
+  ASSERT_EQ(cache::decode_entry(key, entry), "payload");
+  EXPECT_EQ(cache::decode_entry(key, entry + '\0'), std::nullopt);
+
+  for (std::size_t at = 0; at < entry.size(); ++at) {
+    ASSERT_EQ(cache::decode_entry(key, entry.substr(0, at)), std::nullopt) << at;
+    for (int bit = 0; bit < 8; ++bit) {
+      std::string damaged = entry;
+      damaged[at] = static_cast<char>(damaged[at] ^ (1 << bit));
+      ASSERT_EQ(cache::decode_entry(key, damaged), std::nullopt) << at;
+    }
+  }
+}
+
+TEST_F(StoreTest, RejectsAnEntryOfAnotherTargetCompilerOrHash) {
+  const std::string entry = cache::encode_entry(key, "payload");
+  EXPECT_EQ(cache::decode_entry({"sm_90", key.compiler, key.hash}, entry), std::nullopt);
+  EXPECT_EQ(cache::decode_entry({key.target, "cuda-13.0-4567", key.hash}, entry), std::nullopt);
+  EXPECT_EQ(cache::decode_entry({key.target, key.compiler, "abcde0"}, entry), std::nullopt);
+}
+
+TEST_F(StoreTest, DoesNotWaitForAPipeInAnEntrysPlace) {
+  const cache::Store store(scratch.path());
+  fs::create_directories((scratch / key.path()).parent_path());
+  ASSERT_EQ(mkfifo((scratch / key.path()).c_str(), 0600), 0);
+  EXPECT_EQ(store.read(key), std::nullopt);
+
+  store.write(key, "payload");
+  EXPECT_EQ(store.read(key), "payload");
+}
+
+TEST_F(StoreTest, MakesTheDefaultDirectoryPrivateWhateverTheUmask) {
+  const mode_t before = umask(0);
+  cache::Store(std::nullopt).write(key, "payload");
+  umask(before);
+
+  EXPECT_EQ(fs::status(scratch / ".cache/kiln").permissions(), fs::perms::owner_all);
+  EXPECT_EQ(cache::Store(std::nullopt).read(key), "payload");
+}
+
+TEST_F(StoreTest, DistrustsADefaultDirectoryThatOthersMayWriteToUnlessItIsNamed) {
+  const cache::Store by_default(std::nullopt);
+  by_default.write(key, "payload");
+  fs::permissions(by_default.root(), fs::perms::all);
+
+  EXPECT_EQ(by_default.read(key), std::nullopt);
+  EXPECT_TRUE(
+      fails([&] { by_default.write(key, ""); }, ErrorCode::system_failed, {"other users", "KILN_CACHE_DIR"}));
+  EXPECT_EQ(cache::Store(by_default.root()).read(key), "payload");
+}
+
+TEST_F(StoreTest, PrefersTheXdgCacheDirectory) {
+  const ScopedEnvironment xdg(Environment{{"XDG_CACHE_HOME", scratch / "xdg"}});
+  EXPECT_EQ(cache::Store(std::nullopt).root(), scratch / "xdg/kiln");
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,87 @@
+#include "ops/catalogue.hpp"
+
+#include "deploy/warm_list.hpp"
+#include "runtime/access.hpp"
+#include "support/fixture.hpp"
+#include "support/process.hpp"
+
+namespace kiln::test {
+namespace {
+
+using CatalogueTest = RuntimeTest;
+
+TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone) {
+  // No host compiler is to be found, and no kernel asks for a toolkit's headers.
+  const ScopedEnvironment no_tools(Environment{{"PATH", "/nonexistent"}});
+  deploy::WarmList list(*detail::Access::state(runtime), {.arch = "all"});
+
+  for (const ops::Operation& operation : ops::catalogue()) {
+    // Of each common set, the problem with the last value of each field: the 16-bit, widest one.
+    for (ops::FieldLists problems : operation.common) {
+      for (auto& [field, values] : problems) {
+        values = {values.back()};
+      }
+      list.add_operation(runtime, operation, problems);
+
+      for (const ops::Recipe& recipe :
+           operation.kernels(ops::Problem::expand(operation.fields, problems).at(0), {9, 0})) {
+        EXPECT_FALSE(ops::shipped_program(runtime, recipe.file).tree().needs_toolkit) << recipe.file;
+      }
+    }
+  }
+
+  const WarmReport report = list.run();
+  EXPECT_GE(report.results.size(), 6 * ops::catalogue().size());
+  for (const WarmResult& result : report.results) {
+    ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
+    EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
+  }
+}
+
+TEST_F(CatalogueTest, KernelsAreTheSameWhateverToolkitTheEnvironmentNames) {
+  scratch.write("other/include/cuda_fp16.h", "#error the wrong toolkit");
+  scratch.write("other/include/cuda_bf16.h", "#error the wrong toolkit");
+
+  std::vector<std::vector<std::string>> images;
+  for (const fs::path& toolkit : {scratch / "other", scratch / "absent"}) {
+    RuntimeOptions pinned = options();
+    pinned.cache_dir = toolkit / "cache";
+    pinned.nvrtc = detail::Access::state(runtime)->compiler({}).files().library;
+    const ScopedEnvironment environment({{"CUDA_HOME", toolkit}, {"CPATH", toolkit / "include"}});
+
+    Runtime fresh(pinned);
+    deploy::WarmList list(*detail::Access::state(fresh), {.arch = "compute_90"});
+    list.add_operation(fresh, ops::catalogue().front(), {{"dtype", {"f16", "bf16"}}, {"cols", {"65"}}});
+    images.emplace_back();
+    for (const WarmResult& result : list.run().results) {
+      ASSERT_TRUE(result.binary) << result.error;
+      images.back().push_back(result.binary->image);
+    }
+  }
+  EXPECT_EQ(images[0], images[1]);
+}
+
+TEST(Problem, ExpandsListsAndFillsDefaults) {
+  const ops::Operation operation = ops::catalogue().front();
+  const auto problems = ops::Problem::expand(
+      operation.fields, {{"dtype", {"f32", "bf16"}}, {"cols", {"8", "9"}}, {"weight", {"false"}}});
+
+  ASSERT_EQ(problems.size(), 4);
+  EXPECT_EQ(problems[3].text(), "dtype=bf16 cols=9 weight=false");
+  EXPECT_EQ(problems[3].count("cols"), 9);
+  EXPECT_EQ(problems[3].dtype("out_dtype"), DType::bf16);
+  EXPECT_FALSE(problems[3].flag("bias"));
+}
+
+TEST(Problem, NamesAFieldThatIsUnknownMissingOrWrong) {
+  const auto refused = [](const ops::FieldLists& lists, std::string_view part) {
+    return fails([&] { ops::Problem::expand(ops::catalogue().front().fields, lists); },
+                 ErrorCode::invalid_argument, {part});
+  };
+  EXPECT_TRUE(refused({{"colour", {"8"}}}, "no field 'colour'"));
+  EXPECT_TRUE(refused({{"dtype", {"f32"}}}, "'cols' is required"));
+  EXPECT_TRUE(refused({{"dtype", {"f32"}}, {"cols", {"0"}}}, "cols is '0', but must be a positive integer"));
+}
+
+}  // namespace
+}  // namespace kiln::test

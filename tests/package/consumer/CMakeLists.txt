@@ -1,0 +1,16 @@
+# A project that uses kiln by whichever ROUTE it is given.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+
+if(ROUTE STREQUAL "installed")
+  find_package(kiln 0.1 REQUIRED)
+elseif(ROUTE STREQUAL "subdirectory")
+  add_subdirectory("${KILN_LOCATION}" kiln)
+else()
+  include(FetchContent)
+  FetchContent_Declare(kiln GIT_REPOSITORY "${KILN_LOCATION}" GIT_TAG main)
+  FetchContent_MakeAvailable(kiln)
+endif()
+
+add_executable(consumer main.cpp)
+target_link_libraries(consumer PRIVATE kiln::kiln)

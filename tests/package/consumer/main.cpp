@@ -1,0 +1,38 @@
+// Uses something of every public header, so that a shared library must export it all.
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include <kiln/kiln.hpp>
+#include <kiln/ops/norm.hpp>
+
+#if defined(CUDA_VERSION) || defined(FMT_VERSION)
+#error "kiln's public headers must include neither CUDA's nor a dependency's"
+#endif
+
+int main() try {
+  kiln::Runtime runtime;
+  const kiln::Program program =
+      runtime.program(kiln::Source::text("__global__ void one(float* x) { *x = 1; }"));
+  const kiln::WarmReport report = kiln::warm(program, {"one"}, {.arch = "9.0"});
+  std::printf("kiln %s warmed %zu\n", std::string(kiln::version()).c_str(),
+              report.count(kiln::WarmOutcome::compiled));
+
+  const kiln::Stream stream(runtime);
+  kiln::Event done(runtime);
+  kiln::DeviceBuffer<float> x(runtime, 8);
+  kiln::DeviceBuffer<kiln::Half> y(runtime, std::vector(8, kiln::Half(1.0F)));
+  kiln::zero(runtime, x.data(), x.size() * sizeof(float), stream);
+  program.kernel<void(float*)>("one").launch({.stream = stream}, x.data());
+  kiln::ops::rms_norm(runtime, {.x = x.view({8}), .y = y.view({8})}, stream);
+  kiln::ops::layer_norm(runtime, {.x = x.view({8}), .y = y.view({8})}, stream);
+  done.record(stream);
+  done.synchronize();
+  std::puts("launched");
+  return 0;
+} catch (const kiln::Error& error) {
+  std::printf("caught: %s\n", error.what());
+  return 1;
+} catch (...) {
+  return 2;
+}

@@ -1,0 +1,183 @@
+// The way of a request: memory, cache directory, compile.
+#include <fstream>
+#include <latch>
+#include <thread>
+
+#include "support/nvrtc.hpp"
+#include "support/stand_in.hpp"
+
+namespace kiln::test {
+namespace {
+
+class BinariesTest : public StandInTest {
+ protected:
+  /// Launches as a new process would, and returns the image that the driver was given.
+  std::string launch_afresh(std::uint64_t expected_compiles) {
+    std::string image;
+    machine.on_launch = [&](const stand_in::Launch& launch) { image = launch.image; };
+    Runtime fresh(options());
+    fill_of(fresh).launch({}, nullptr, 0);
+    EXPECT_EQ(fresh.counters().compiles, expected_compiles);
+    EXPECT_EQ(fresh.counters().disk_hits, 1 - expected_compiles);
+    return image;
+  }
+
+  const std::string family = R"(
+    __global__ void a() {}
+    __global__ void b() {}
+    template <int N> __global__ void t() {})";
+};
+
+TEST_F(BinariesTest, PlainKernelsShareABinaryAndInstantiationsDoOnRequest) {
+  const Program program = runtime.program(Source::text(family), {.together = {"t<1>", "t< 2 >"}});
+  const auto compiles_after = [&](std::initializer_list<const char*> names) {
+    for (const char* const name : names) {
+      program.kernel<void()>(name).launch({});
+    }
+    return runtime.counters().compiles;
+  };
+
+  EXPECT_EQ(compiles_after({"a", "b"}), 1);
+  EXPECT_EQ(compiles_after({"t<1>", "t<2>"}), 2);
+  EXPECT_EQ(compiles_after({"t<3>", "t<4>", "t< 4>"}), 4);
+  EXPECT_EQ(files_in(cache).size(), 4);
+}
+
+TEST_F(BinariesTest, ThirtyTwoThreadsCompileEachKeyOnce) {
+  constexpr int thread_count = 32;
+  std::latch start(thread_count);
+  std::vector<std::jthread> threads(thread_count);
+  for (int i = 0; i < thread_count; ++i) {
+    threads[i] = std::jthread([&, i] {
+      const Program program = runtime.program(Source::text(family));
+      start.arrive_and_wait();
+      program.kernel<void()>("t<" + std::to_string(i % 4) + ">").launch({});
+      program.kernel<void()>("a").launch({});
+    });
+  }
+  threads.clear();
+
+  EXPECT_EQ(runtime.counters().compiles, 5);
+  EXPECT_EQ(machine.loads, 5);
+  EXPECT_EQ(machine.launches, 2 * thread_count);
+}
+
+TEST_F(BinariesTest, AHitDoesNotWaitForAnotherKeysCompile) {
+  launch_afresh(1);
+  std::latch compiled(1);
+  std::latch hit(1);
+  RuntimeOptions stalling = options();
+  stalling.compile_jobs = 1;
+  stalling.log_level = LogLevel::info;
+  stalling.log_sink = [&](LogLevel, std::string_view message) {
+    if (message.starts_with("compiled")) {  // said while the request still holds its key
+      compiled.count_down();
+      hit.wait();
+    }
+  };
+  machine.on_launch = nullptr;
+
+  Runtime busy(stalling);
+  const std::jthread compiling([&] { saxpy_of(busy).load(); });
+  compiled.wait();
+  fill_of(busy).launch({}, nullptr, 0);
+  hit.count_down();
+  EXPECT_EQ(busy.counters().disk_hits, 1);
+}
+
+TEST_F(BinariesTest, ADamagedEntryNeverReachesTheDriverAndIsRepaired) {
+  const std::string good_image = launch_afresh(1);
+  const auto [name, good] = *files_in(cache).begin();
+
+  saxpy_of(runtime).load();
+  auto others = files_in(cache);
+  others.erase(name);
+  std::string flipped = good;
+  flipped[good.size() - 100] ^= 1;
+
+  for (const std::string& damaged :
+       {std::string(), good.substr(0, good.size() / 2), flipped, others.begin()->second}) {
+    std::ofstream(cache / name, std::ios::binary) << damaged;
+    const std::string rebuilt = launch_afresh(1);
+    EXPECT_EQ(rebuilt.size(), good_image.size());
+    EXPECT_EQ(launch_afresh(0), rebuilt);
+  }
+  EXPECT_TRUE(warnings.empty());
+}
+
+TEST_F(BinariesTest, AnEntryIsServedOnlyToItsOwnTarget) {
+  const Program program = runtime.program(Source::text(saxpy_source, "saxpy.cu"));
+  const WarmReport report = warm(program, {}, {.arch = "8.0 8.6 9.0 compute_90"});
+  ASSERT_EQ(files_in(cache).size(), 4);
+
+  for (const auto& [gpu, index] : std::map<int, int>{{80, 0}, {86, 1}, {90, 2}}) {
+    machine.gpus = {gpu};
+    EXPECT_EQ(launch_afresh(0), report.results[index].binary->image) << gpu;
+  }
+  machine.gpus = {89};
+  launch_afresh(1);
+}
+
+TEST_F(BinariesTest, AnEntryIsStaleOnceTheToolkitsHeadersChange) {
+  install_other_build(scratch / "toolkit/lib");
+  const int major = installed_nvrtc().version.major;
+  RuntimeOptions with_toolkit = options();
+  with_toolkit.nvrtc = scratch / "toolkit/lib";
+  const auto compiles_with = [&](std::optional<int> minor) {
+    fs::remove_all(scratch / "toolkit/include");
+    if (minor) {
+      scratch.write("toolkit/include/cuda.h",
+                    "#define CUDA_VERSION " + std::to_string(major * 1000 + *minor * 10) + "\n");
+    }
+    Runtime fresh(with_toolkit);
+    fresh.program(Source::text("#include <cuda.h>\n__global__ void k() {}")).kernel<void()>("k").load();
+    return fresh.counters().compiles;
+  };
+
+  EXPECT_EQ(compiles_with(0), 1);
+  EXPECT_EQ(compiles_with(0), 0);
+  EXPECT_EQ(compiles_with(1), 1);
+  EXPECT_EQ(compiles_with(std::nullopt), 0);
+}
+
+TEST_F(BinariesTest, ACompileErrorIsRememberedButAMissingFileIsTriedAgain) {
+  const auto kernel = runtime.program(Source::file(scratch / "late.cu")).kernel<void()>("k");
+  EXPECT_TRUE(fails([&] { kernel.load(); }, ErrorCode::invalid_source, {"late.cu"}));
+
+  scratch.write("late.cu", "__global__ void k() { oops; }");
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_TRUE(fails([&] { kernel.load(); }, ErrorCode::compile_failed, {"late.cu(1)", "oops"}));
+  }
+  EXPECT_EQ(runtime.counters().compiles, 1);
+  EXPECT_FALSE(fs::exists(cache));
+}
+
+TEST_F(BinariesTest, ABinaryRefusedForOneCallerIsPublishedForTheNext) {
+  const Program program = runtime.program(Source::text(family));
+  EXPECT_THROW(program.kernel<void(int)>("a").load(), Error);
+  EXPECT_FALSE(fs::exists(cache));
+
+  program.kernel<void()>("a").load();
+  EXPECT_EQ(files_in(cache).size(), 1);
+  EXPECT_EQ(runtime.counters().compiles, 1);
+}
+
+TEST_F(BinariesTest, NoNvrtcIsAClearError) {
+  RuntimeOptions without = options();
+  without.nvrtc = "none";
+  Runtime bare(without);
+  EXPECT_TRUE(
+      fails([&] { fill_of(bare).load(); }, ErrorCode::no_compiler, {"NVRTC was not found", "KILN_NVRTC"}));
+  EXPECT_FALSE(fs::exists(cache));
+}
+
+TEST_F(BinariesTest, ShutdownRefusesCompilesButServesTheCache) {
+  launch_afresh(1);
+  machine.on_launch = nullptr;
+  runtime.shutdown();
+  fill_of(runtime).launch({}, nullptr, 0);
+  EXPECT_TRUE(fails([&] { saxpy_of(runtime).load(); }, ErrorCode::shut_down, {"shut down"}));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,41 @@
+#include "runtime/binary_record.hpp"
+
+#include <gtest/gtest.h>
+
+#include "cache/entry.hpp"
+#include "core/bytes.hpp"
+
+namespace kiln::detail {
+namespace {
+
+Binary sample_binary() {
+  const KernelInfo kernel{"k<1>", "_Z1k", {{ParameterKind::pointer, 8, "float*"}}, 128, 32, 400, 16, 8, 4};
+  return {std::string("\177ELF\0image", 10), {kernel, {}}, "a warning\n"};
+}
+
+TEST(BinaryRecord, ComesBackWhole) {
+  EXPECT_EQ(decode_record(encode_record(sample_binary(), "13.0")), (BinaryRecord{sample_binary(), "13.0"}));
+}
+
+TEST(BinaryRecord, IsRefusedWhenCutShortOrWhenACountIsAbsurd) {
+  const std::string payload = encode_record(sample_binary(), "");
+  for (std::size_t size = 0; size < payload.size(); ++size) {
+    ASSERT_EQ(decode_record(payload.substr(0, size)), std::nullopt) << size;
+  }
+  EXPECT_EQ(decode_record(std::string(16, '\0') + std::string(8, '\xff')), std::nullopt);
+}
+
+// If either digest changes, the caches that users have stored no longer hit.
+TEST(BinaryRecord, KeepsTheStoredFormat) {
+  const compile::SourceTree tree =
+      compile::read_source_tree(Source::text("__global__ void k() {}", "k.cu"), {});
+  const std::vector<std::string> options = {"-DA=1"};
+  const cache::Key key = key_of({tree, options, {"k<1>"}, {{8, 0}}}, digest_of(tree), "cuda-13.0-0123");
+
+  EXPECT_EQ(key.path(), "v1/sm_80/cuda-13.0-0123/4d/4d59b7c97df8d4517664591c882b0678");
+  EXPECT_EQ(to_hex(cache::digest(cache::encode_entry(key, encode_record(sample_binary(), "13.0")))),
+            "12dc1e374e8e30096d4846a9a5451bb0");
+}
+
+}  // namespace
+}  // namespace kiln::detail

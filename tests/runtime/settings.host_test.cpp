@@ -1,0 +1,37 @@
+#include "runtime/settings.hpp"
+
+#include "support/errors.hpp"
+#include "support/process.hpp"
+
+namespace kiln::test {
+namespace {
+
+TEST(Settings, ComeFromTheEnvironmentUnlessAnOptionIsGiven) {
+  const ScopedEnvironment environment(
+      {{"KILN_CACHE_DIR", "relative"}, {"KILN_NVRTC", "none"}, {"KILN_CHECK", "1"}, {"KILN_LOG", "DEBUG"}});
+
+  const detail::Settings inherited = detail::resolve_settings({});
+  EXPECT_EQ(inherited.cache_dir, fs::current_path() / "relative");
+  EXPECT_EQ(inherited.nvrtc, "none");
+  EXPECT_TRUE(inherited.check);
+  EXPECT_EQ(inherited.log_level, LogLevel::debug);
+
+  const detail::Settings given = detail::resolve_settings(
+      {.cache_dir = "/cache", .nvrtc = "/lib", .check = false, .log_level = LogLevel::error});
+  EXPECT_EQ(given.cache_dir, "/cache");
+  EXPECT_EQ(given.nvrtc, "/lib");
+  EXPECT_FALSE(given.check);
+  EXPECT_EQ(given.log_level, LogLevel::error);
+}
+
+TEST(Settings, NameAValueThatMakesNoSense) {
+  for (const char* const name : {"KILN_LOG", "KILN_CHECK"}) {
+    const ScopedEnvironment environment(Environment{{name, "loud"}});
+    EXPECT_TRUE(fails([] { const Runtime runtime; }, ErrorCode::invalid_argument, {name, "'loud'"}));
+  }
+  EXPECT_TRUE(
+      fails([] { const Runtime runtime({.device = -1}); }, ErrorCode::invalid_argument, {"device is -1"}));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,116 @@
+// The stand-in driver's loading and launching.
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include <elf.h>
+
+#include "stand_in/world.hpp"
+
+using stand_in::Entry;
+
+namespace {
+
+/// The driver is not told an image's size: PTX ends at a null, and a cubin with its tables of headers.
+std::size_t size_of_image(const char* image) {
+  if (std::strncmp(image, ELFMAG, SELFMAG) != 0) {
+    return std::strlen(image);
+  }
+  Elf64_Ehdr header;
+  std::memcpy(&header, image, sizeof header);
+  return std::max(header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize,
+                  header.e_phoff + std::size_t{header.e_phnum} * header.e_phentsize);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* /*options*/, void** /*values*/,
+                           unsigned /*count*/, CUlibraryOption* /*library_options*/,
+                           void** /*library_values*/, unsigned /*library_count*/) {
+  const Entry world;
+  if (world->machine.load_result != CUDA_SUCCESS) {
+    return world->machine.load_result;
+  }
+
+  const auto* const image = static_cast<const char*>(code);
+  *library = &world->libraries.emplace_back(CUlib_st{{image, size_of_image(image)}, {}});
+  ++world->machine.loads;
+  ++world->machine.libraries;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryUnload(CUlibrary library) {
+  const Entry world;
+  world->machine.libraries -=
+      static_cast<int>(world->libraries.remove_if([&](CUlib_st& it) { return &it == library; }));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* symbol) {
+  const Entry world;
+  if (library->image.find(symbol) == std::string::npos) {
+    return CUDA_ERROR_NOT_FOUND;
+  }
+  *kernel = &library->kernels.try_emplace(symbol, CUkern_st{library, symbol, {}}).first->second;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  const Entry world;
+  const CUctx_st* const context = stand_in::live_context();
+  if (context == nullptr) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
+  *function = &kernel->functions.try_emplace(context->id, CUfunc_st{kernel, context->id}).first->second;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
+  *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  const Entry world;
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > stand_in::max_shared_bytes) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  function->max_dynamic_shared = value;
+  ++world->machine.attribute_changes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  const Entry world;
+  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(*mode, current);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                          void** /*extra*/) {
+  const Entry world;
+  if (const CUresult result = stand_in::check_stream(config->hStream); result != CUDA_SUCCESS) {
+    return result;
+  }
+
+  const CUctx_st& context = *stand_in::live_context();
+  if (function->context_id != context.id) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
+  if (std::cmp_greater(config->sharedMemBytes, function->max_dynamic_shared)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+
+  ++world->machine.launches;
+  if (world->machine.on_launch) {
+    const CUkern_st& kernel = *function->kernel;
+    world->machine.on_launch(
+        {*config, kernel.symbol, kernel.library->image, context.device, context.id, arguments});
+  }
+  return world->machine.launch_result;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

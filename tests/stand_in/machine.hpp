@@ -1,0 +1,62 @@
+// The stand-in driver is a libcuda.so.1 that keeps the books of a real one, and is as strict about contexts,
+// but runs no kernel. Tests that link it set up and inspect its machine through this header. In another
+// process, STAND_IN_GPUS ("90,80") and STAND_IN_DRIVER (12040) set it up.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <cuda.h>
+
+namespace stand_in {
+
+inline constexpr int max_shared_bytes = 227 * 1024;
+
+struct Launch {
+  const CUlaunchConfig& config;
+  const std::string& symbol;
+  const std::string& image;
+  int device;
+  unsigned long long context;
+  void** arguments;
+
+  template <class T>
+  [[nodiscard]] T argument(int index) const {
+    return *static_cast<const T*>(arguments[index]);
+  }
+};
+
+struct Machine {
+  int driver_version = 13990;    ///< newer than any NVRTC
+  std::vector<int> gpus = {90};  ///< their capabilities
+  CUresult init_result = CUDA_SUCCESS;
+  CUresult load_result = CUDA_SUCCESS;
+  CUresult launch_result = CUDA_SUCCESS;
+  std::function<void(const Launch&)> on_launch;
+
+  // Calls so far.
+  std::atomic<int> inits = 0;
+  std::atomic<int> loads = 0;
+  std::atomic<int> launches = 0;
+  std::atomic<int> attribute_changes = 0;
+
+  // What exists now.
+  std::atomic<int> libraries = 0;
+  std::atomic<int> primary_references = 0;
+  std::atomic<int> allocations = 0;
+  std::atomic<int> streams = 0;
+  std::atomic<int> events = 0;
+};
+
+/// Forgets everything, and returns a new machine.
+Machine& reset();
+
+/// A context that is not a primary one. It is not made current.
+CUcontext create_context(int device);
+
+/// What cuDevicePrimaryCtxReset does.
+void reset_device(int device);
+
+}  // namespace stand_in

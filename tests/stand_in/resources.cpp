@@ -1,0 +1,136 @@
+// The stand-in driver's streams, events and memory. Device memory is host memory, and all work is done at
+// once.
+#include <algorithm>
+#include <cstring>
+
+#include "stand_in/world.hpp"
+
+using stand_in::Entry;
+
+namespace {
+
+bool is_default(CUstream stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+CUresult check_context() {
+  return stand_in::live_context() != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+}  // namespace
+
+CUresult stand_in::check_stream(CUstream stream) {
+  if (live_context() != nullptr && !is_default(stream) && stream->context_id != live_context()->id) {
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
+  return check_context();
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  const Entry world;
+  if (CUcontext context = stand_in::live_context()) {
+    *stream = &world->streams.emplace_back(CUstream_st{context, context->id});
+    ++world->machine.streams;
+  }
+  return check_context();
+}
+
+CUresult cuStreamDestroy(CUstream /*stream*/) {
+  --Entry()->machine.streams;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  const Entry world;
+  *context = stream->context;
+  return stream->context_id == stream->context->id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  const Entry world;
+  return stand_in::check_stream(stream);
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent /*event*/, unsigned /*flags*/) {
+  return cuStreamSynchronize(stream);
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  const Entry world;
+  *event = reinterpret_cast<CUevent>(&world->machine);
+  ++world->machine.events;
+  return check_context();
+}
+
+CUresult cuEventDestroy(CUevent /*event*/) {
+  --Entry()->machine.events;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent /*event*/, CUstream stream) {
+  return cuStreamSynchronize(stream);
+}
+
+CUresult cuEventSynchronize(CUevent /*event*/) {
+  return CUDA_SUCCESS;
+}
+
+#undef cuEventElapsedTime  // newer headers map it to a version that kiln does not ask for
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent /*start*/, CUevent /*end*/) {  // NOLINT
+  *milliseconds = 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  constexpr size_t alignment = 256;
+  const Entry world;
+  if (size > size_t{1} << 30U) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  if (const CUctx_st* const context = stand_in::live_context()) {
+    stand_in::Block block{std::vector<char>(size + alignment), size, context->device};
+    *address = (reinterpret_cast<CUdeviceptr>(block.storage.data()) + alignment - 1) / alignment * alignment;
+    world->memory.emplace(*address, std::move(block));
+    ++world->machine.allocations;
+  }
+  return check_context();
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  const Entry world;
+  --world->machine.allocations;  // even for a stale address, so that a test sees the call
+  return world->memory.erase(address) == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream) {
+  std::memcpy(reinterpret_cast<void*>(destination), reinterpret_cast<const void*>(source), size);
+  return cuStreamSynchronize(stream);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr destination, unsigned char value, size_t size, CUstream stream) {
+  std::memset(reinterpret_cast<void*>(destination), value, size);
+  return cuStreamSynchronize(stream);
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
+                                CUdeviceptr address) {
+  const Entry world;
+  const auto block = std::ranges::find_if(
+      world->memory, [&](const auto& it) { return address - it.first < it.second.size; });
+  if (block == world->memory.end()) {
+    return CUDA_SUCCESS;  // as the real one does, leaving the values as they are
+  }
+
+  for (unsigned i = 0; i < count; ++i) {
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+      *static_cast<unsigned*>(values[i]) = CU_MEMORYTYPE_DEVICE;
+    } else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+      *static_cast<int*>(values[i]) = block->second.device;
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

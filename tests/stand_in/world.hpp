@@ -1,0 +1,79 @@
+// The stand-in driver's books.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "stand_in/machine.hpp"
+
+// cuda.h leaves these handles' types for the driver to define.
+// NOLINTBEGIN(readability-identifier-naming)
+struct CUctx_st {
+  int device;
+  unsigned long long id;  ///< 0 while it is destroyed
+};
+
+struct CUstream_st {
+  CUcontext context;
+  unsigned long long context_id;
+};
+
+struct CUfunc_st {
+  CUkernel kernel;
+  unsigned long long context_id;
+  int max_dynamic_shared = 48 * 1024;
+};
+
+struct CUkern_st {
+  CUlibrary library;
+  std::string symbol;
+  std::map<unsigned long long, CUfunc_st> functions;
+};
+
+struct CUlib_st {
+  std::string image;
+  std::map<std::string, CUkern_st> kernels;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace stand_in {
+
+struct Block {
+  std::vector<char> storage;
+  std::size_t size;
+  int device;
+};
+
+struct World {
+  Machine machine;
+  std::recursive_mutex mutex;
+  unsigned long long last_context_id = 0;
+  std::map<int, CUctx_st> primary_contexts;
+  std::deque<CUctx_st> contexts;
+  std::deque<CUstream_st> streams;
+  std::list<CUlib_st> libraries;
+  std::map<CUdeviceptr, Block> memory;
+};
+
+/// Locks the books for one driver call. A call after the driver's exit handler aborts the process.
+class Entry {
+ public:
+  Entry();
+  World* operator->() const { return world_; }
+
+ private:
+  World* world_;
+  std::scoped_lock<std::recursive_mutex> lock_;
+};
+
+/// The calling thread's current context, if it has one that is alive.
+CUcontext live_context();
+
+/// Whether work for `stream` may be queued from the current context.
+CUresult check_stream(CUstream stream);
+
+}  // namespace stand_in

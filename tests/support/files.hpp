@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace kiln::test {
+
+namespace fs = std::filesystem;
+
+/// A directory that is removed with all that it holds.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+  fs::path operator/(const fs::path& name) const { return path_ / name; }
+
+  /// Writes a file, with its parent directories, and returns its path.
+  fs::path write(const fs::path& name, std::string_view text) const;  // NOLINT(modernize-use-nodiscard)
+
+ private:
+  fs::path path_;
+};
+
+std::string read(const fs::path& file);
+
+/// The contents of every file below `directory`, by relative path. Empty if it does not exist.
+std::map<std::string, std::string> files_in(const fs::path& directory);
+
+/// A path within the build directory, such as "bin/kiln", wherever that directory has been moved.
+fs::path built(const fs::path& name);
+
+}  // namespace kiln::test

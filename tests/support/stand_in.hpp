@@ -1,0 +1,20 @@
+#pragma once
+
+#include "stand_in/machine.hpp"
+#include "support/fixture.hpp"
+
+namespace kiln::test {
+
+/// A new machine for each test. The runtime opens it at first use, so a test may set it up before that.
+class StandInTest : public RuntimeTest {
+ protected:
+  static CUcontext current_context() {
+    CUcontext context = nullptr;
+    cuCtxGetCurrent(&context);
+    return context;
+  }
+
+  stand_in::Machine& machine = stand_in::reset();
+};
+
+}  // namespace kiln::test
