@@ -17,7 +17,7 @@ set_target_properties(kiln_internal PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_
                                                VISIBILITY_INLINES_HIDDEN ON)
 if(NOT PROJECT_IS_TOP_LEVEL)
   # Within another project kiln is built once and not edited, and this takes a fraction of the time.
-  set_target_properties(kiln_internal PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  set_target_properties(kiln_internal PROPERTIES UNITY_BUILD ON)
 endif()
 
 if(KILN_SHARED)

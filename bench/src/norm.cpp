@@ -20,9 +20,10 @@ struct Shape {
 
 /// About 2^27 elements each, far past any L2 cache.
 constexpr std::array shapes = {
-    Shape{131072, 768}, Shape{131072, 1024}, Shape{65536, 1600}, Shape{65536, 2048},  Shape{49152, 2880},
-    Shape{32768, 4096}, Shape{24576, 5120},  Shape{18432, 7168}, Shape{16384, 8192},  Shape{10240, 12288},
-    Shape{8192, 16384}, Shape{131072, 1001}, Shape{32768, 4099}, Shape{12288, 11111}, Shape{8192, 16383},
+    Shape{131072, 768}, Shape{131072, 1024}, Shape{65536, 1600},  Shape{65536, 2048},
+    Shape{49152, 2880}, Shape{32768, 4096},  Shape{24576, 5120},  Shape{18432, 7168},
+    Shape{16384, 8192}, Shape{10240, 12288}, Shape{8192, 16384},  Shape{131072, 1001},
+    Shape{32768, 4099}, Shape{32768, 4201},  Shape{12288, 11111}, Shape{8192, 16383},
 };
 
 constexpr float eps = 1e-5F;

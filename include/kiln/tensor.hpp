@@ -35,6 +35,8 @@ class KILN_API Dims {
   bool operator==(const Dims&) const = default;
 
  private:
+  friend class Layout;
+
   std::array<std::int64_t, max_rank> values_;
   int rank_;
 };
@@ -43,7 +45,19 @@ class KILN_API Dims {
 class KILN_API Layout {
  public:
   Layout() = default;
-  explicit Layout(const Dims& shape);  ///< dense and row-major
+
+  /// Dense and row-major. It is inline because hosts make their views anew for each call.
+  explicit Layout(const Dims& shape) : shape_(shape), strides_(shape) {
+    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+      // Only a shape that is negative, huge or impossible needs a closer look.
+      if (static_cast<std::uint64_t>(size_ | shape[axis]) >> small_size_bits != 0) {
+        check_shape(shape);
+      }
+      strides_.values_[static_cast<std::size_t>(axis)] = size_;
+      size_ *= shape[axis];
+    }
+  }
+
   Layout(const Dims& shape, const Dims& strides);
 
   [[nodiscard]] const Dims& shape() const noexcept { return shape_; }
@@ -54,6 +68,10 @@ class KILN_API Layout {
   [[nodiscard]] std::int64_t size() const noexcept { return size_; }
 
  private:
+  static constexpr int small_size_bits = 28;  // a product of two such sizes is possible
+
+  static void check_shape(const Dims& shape);
+
   Dims shape_;
   Dims strides_;
   std::int64_t size_ = 1;

@@ -2,15 +2,31 @@
 #pragma once
 
 #include "common/floats.cuh"
-#include "common/ptx.cuh"
 #include "common/types.cuh"
 
 namespace kiln {
 
-/// What a load expects of its data, which decides how it is cached.
+/// What a load may assume of its data. Neither kind carries a cache hint: on an H100, streaming hints gained
+/// at most half a percent on aligned rows, and lost two or three on others.
 enum class Access {
-  once,      ///< read by one thread, and perhaps overwritten by it later
-  constant,  ///< read by many blocks, and never written while the kernel runs
+  plain,     ///< the kernel may overwrite it, as in place
+  constant,  ///< nothing writes it while the kernel runs, so the load may move ahead of stores
+};
+
+/// The words of one load or store instruction.
+template <int Count>
+struct __align__(4 * Count) Words {
+  unsigned values[Count];
+
+  static __device__ Words load_constant(const Words* address) {
+    if constexpr (Count == 4) {
+      const uint4 words = __ldg(reinterpret_cast<const uint4*>(address));
+      return {words.x, words.y, words.z, words.w};
+    } else {
+      const uint2 words = __ldg(reinterpret_cast<const uint2*>(address));
+      return {words.x, words.y};
+    }
+  }
 };
 
 /// N elements of type T as they lie in memory: 16-bit data takes half the registers of its floats.
@@ -64,12 +80,12 @@ struct Pack {
   /// Rounds `floats` and stores them at an aligned address.
   static __device__ void store(T* address, const Floats<N>& floats) {
     static_assert(word_count == access_words, "a stored pack is one access");
-    unsigned rounded[word_count];
+    Words<word_count> rounded;
 #pragma unroll
     for (int i = 0; i < word_count; ++i) {
-      rounded[i] = Word<T>::make(floats.values + i * Word<T>::count);
+      rounded.values[i] = Word<T>::make(floats.values + i * Word<T>::count);
     }
-    ptx::store<word_count>(address, rounded);
+    *reinterpret_cast<Words<word_count>*>(address) = rounded;
   }
 
   __device__ Floats<N> to_floats() const {
@@ -84,13 +100,14 @@ struct Pack {
  private:
   template <Access How, int Count>
   static __device__ void load_words(unsigned* destination, const void* address) {
+    using Chunk = Words<access_words>;
 #pragma unroll
-    for (int i = 0; i < Count; i += access_words) {
-      const unsigned* source = static_cast<const unsigned*>(address) + i;
-      if constexpr (How == Access::once) {
-        ptx::load_once<access_words>(destination + i, source);
-      } else {
-        ptx::load_constant<access_words>(destination + i, source);
+    for (int i = 0; i < Count / access_words; ++i) {
+      const Chunk* const source = static_cast<const Chunk*>(address) + i;
+      const Chunk chunk = How == Access::constant ? Chunk::load_constant(source) : *source;
+#pragma unroll
+      for (int word = 0; word < access_words; ++word) {
+        destination[i * access_words + word] = chunk.values[word];
       }
     }
   }

@@ -39,44 +39,6 @@ __device__ inline unsigned narrow_bf16(float low, float high) {
 #endif
 }
 
-/// Loads `Words` (2 or 4) aligned words that are read once, leaving L1 to data that is read again.
-template <int Words>
-__device__ inline void load_once(unsigned* words, const void* address) {
-  if constexpr (Words == 4) {
-    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "l"(address));
-  } else {
-    asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];"
-                 : "=r"(words[0]), "=r"(words[1])
-                 : "l"(address));
-  }
-}
-
-/// Loads `Words` (2 or 4) aligned words that many blocks read and no thread of this kernel writes.
-template <int Words>
-__device__ inline void load_constant(unsigned* words, const void* address) {
-  if constexpr (Words == 4) {
-    asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "l"(address));
-  } else {
-    asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "l"(address));
-  }
-}
-
-/// Stores `Words` (2 or 4) aligned words that this kernel does not read back.
-template <int Words>
-__device__ inline void store(void* address, const unsigned* words) {
-  if constexpr (Words == 4) {
-    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
-                 :
-                 : "l"(address), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
-  } else {
-    asm volatile("st.global.v2.u32 [%0], {%1, %2};" : : "l"(address), "r"(words[0]), "r"(words[1]));
-  }
-}
-
 /// Returns `word`, but hides that from the optimiser.
 __device__ inline unsigned opaque(unsigned word) {
   asm volatile("" : "+r"(word));

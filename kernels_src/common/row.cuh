@@ -10,17 +10,17 @@
 #pragma once
 
 #include "common/pack.cuh"
+#include "common/ptx.cuh"
 
 namespace kiln {
 
 /// The compile-time shape of a row kernel. The host's `RowPlan` chooses it.
-template <i64 Cols, int PackSize, int Threads, int RowsPerBlock, int MinBlocks, bool Aligned, bool Resident>
+template <i64 Cols, int PackSize, int Threads, int RowsPerBlock, bool Aligned, bool Resident>
 struct RowLayout {
   static constexpr i64 cols = Cols;
   static constexpr int pack_size = PackSize;
   static constexpr int threads = Threads;
   static constexpr int block_threads = Threads * RowsPerBlock;
-  static constexpr int min_blocks = MinBlocks;
   static constexpr bool aligned = Aligned;
   static constexpr bool resident = Resident;
 
@@ -118,11 +118,11 @@ class Row {
   __device__ unsigned skew() const { return Layout::aligned ? 0 : RowPack::misalignment(body_); }
 
   __device__ RowPack load_aligned(i64 offset) const {
-    return RowPack::template load<Access::once>(body_ + offset);
+    return RowPack::template load<Access::plain>(body_ + offset);
   }
 
   __device__ RowPack load_skewed(i64 offset) const {
-    return RowPack::template load_skewed<Access::once>(body_ + offset, skew());
+    return RowPack::template load_skewed<Access::plain>(body_ + offset, skew());
   }
 
   __device__ RowPack fetch(i64 slot, i64 offset) const {

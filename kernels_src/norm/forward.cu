@@ -49,8 +49,7 @@ __device__ inline Moments moments_about_zero(const Row<X, Layout>& row) {
 
 /// X, W and Y are the types of x, of the weight and bias, and of y.
 template <Norm Kind, class X, class W, class Y, bool HasWeight, bool HasBias, class Layout>
-__global__ void __launch_bounds__(Layout::block_threads, Layout::min_blocks)
-    norm_forward(const NormForwardParams params) {
+__global__ void __launch_bounds__(Layout::block_threads) norm_forward(const NormForwardParams params) {
   const i64 index = Layout::row();
   if (index >= params.rows) {
     return;

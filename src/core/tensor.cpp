@@ -12,26 +12,6 @@ namespace {
 /// doubles, which cannot overflow either.
 constexpr double max_elements = 0x1p56;
 
-std::int64_t checked_size(const Dims& shape) {
-  double bound = 1;
-  for (const std::int64_t extent : shape) {
-    if (extent < 0) {
-      fail(ErrorCode::invalid_argument, "the shape {} has a negative size", to_string(shape));
-    }
-    bound *= static_cast<double>(std::max<std::int64_t>(extent, 1));
-  }
-  if (bound > max_elements) {
-    fail(ErrorCode::invalid_argument, "the shape {} has more elements than any memory holds",
-         to_string(shape));
-  }
-
-  std::int64_t size = 1;
-  for (const std::int64_t extent : shape) {
-    size *= extent;
-  }
-  return size;
-}
-
 }  // namespace
 
 std::string to_string(const Dims& dims) {
@@ -50,18 +30,21 @@ Dims::Dims(std::span<const std::int64_t> values) : values_{}, rank_(static_cast<
   std::ranges::copy(values, values_.begin());
 }
 
-Layout::Layout(const Dims& shape) : shape_(shape), size_(checked_size(shape)) {
-  std::array<std::int64_t, Dims::max_rank> strides{};
-  std::int64_t stride = 1;
-  for (int axis = rank() - 1; axis >= 0; --axis) {
-    strides[static_cast<std::size_t>(axis)] = stride;
-    stride *= shape[axis];
+void Layout::check_shape(const Dims& shape) {
+  double bound = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) {
+      fail(ErrorCode::invalid_argument, "the shape {} has a negative size", to_string(shape));
+    }
+    bound *= static_cast<double>(std::max<std::int64_t>(extent, 1));
   }
-  strides_ = Dims(std::span(strides).first(static_cast<std::size_t>(rank())));
+  if (bound > max_elements) {
+    fail(ErrorCode::invalid_argument, "the shape {} has more elements than any memory holds",
+         to_string(shape));
+  }
 }
 
-Layout::Layout(const Dims& shape, const Dims& strides)
-    : shape_(shape), strides_(strides), size_(checked_size(shape)) {
+Layout::Layout(const Dims& shape, const Dims& strides) : Layout(shape) {
   if (strides.rank() != shape.rank()) {
     fail(ErrorCode::invalid_argument, "the shape {} has {} axes, but the strides {} have {}",
          to_string(shape), shape.rank(), to_string(strides), strides.rank());
@@ -75,6 +58,7 @@ Layout::Layout(const Dims& shape, const Dims& strides)
     fail(ErrorCode::invalid_argument, "the shape {} with the strides {} reaches further than any memory",
          to_string(shape), to_string(strides));
   }
+  strides_ = strides;
 }
 
 }  // namespace kiln

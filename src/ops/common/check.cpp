@@ -31,43 +31,22 @@ std::optional<Run> merge_axes(const Layout& layout, int begin, int end) {
   return run;
 }
 
-/// Where rows lie in memory, in bytes, with the lowest row first.
-struct Footprint {
-  std::int64_t begin;
-  std::int64_t end;
-  std::int64_t width;
-  std::int64_t pitch;
-
-  explicit Footprint(const Rows& rows) {
-    const auto element = static_cast<std::int64_t>(size_of(rows.dtype));
-    const std::int64_t reach = (rows.rows - 1) * rows.stride * element;
-    begin = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(rows.data)) +
-            std::min<std::int64_t>(reach, 0);
-    width = rows.cols * element;
-    pitch = std::abs(rows.stride) * element;
-    end = begin + std::abs(reach) + width;
-  }
-};
-
-/// Exact for the usual way to interleave, which is column ranges of one matrix. Rows with different pitches
-/// count as overlapping as soon as their spans do.
-bool overlap(const Rows& first, const Rows& second) {
-  if (first.rows * first.cols == 0 || second.rows * second.cols == 0) {
+/// Whether rows whose spans meet still share no byte, as column ranges of one matrix do not. Rows with
+/// different pitches are taken to overlap.
+bool interleave(const Rows& first, const Rows& second) {
+  const auto bytes = [](const Rows& rows, std::int64_t elements) {
+    return std::abs(elements) * static_cast<std::int64_t>(size_of(rows.dtype));
+  };
+  const std::int64_t first_pitch = bytes(first, first.stride);
+  const std::int64_t second_pitch = bytes(second, second.stride);
+  const std::int64_t pitch = std::max(first_pitch, second_pitch);
+  if (pitch == 0 || (first_pitch != 0 && second_pitch != 0 && first_pitch != second_pitch)) {
     return false;
   }
 
-  const Footprint a(first);
-  const Footprint b(second);
-  if (a.end <= b.begin || b.end <= a.begin) {
-    return false;
-  }
-
-  const std::int64_t pitch = std::max(a.pitch, b.pitch);
-  if (pitch == 0 || (a.pitch != 0 && b.pitch != 0 && a.pitch != b.pitch)) {
-    return true;
-  }
-  const std::int64_t b_column = ((b.begin - a.begin) % pitch + pitch) % pitch;
-  return b_column < a.width || b_column + b.width > pitch;
+  const std::int64_t second_column =
+      (static_cast<std::int64_t>(second.begin - first.begin) % pitch + pitch) % pitch;
+  return second_column >= bytes(first, first.cols) && second_column + bytes(second, second.cols) <= pitch;
 }
 
 }  // namespace
@@ -91,7 +70,15 @@ Rows Check::rows(const Argument& tensor, int axes) const {
     refuse("{} has the shape {} and the strides {}, but its rows must be evenly spaced", tensor.name,
            to_string(layout.shape()), to_string(layout.strides()));
   }
-  return {tensor.name, tensor.data, tensor.dtype, outer->size, inner->size, outer->stride};
+
+  Rows rows{tensor.name, tensor.data, tensor.dtype, outer->size, inner->size, outer->stride};
+  if (layout.size() > 0) {
+    const std::int64_t last_row = (rows.rows - 1) * rows.stride;
+    const auto address = reinterpret_cast<std::uintptr_t>(rows.data);
+    rows.begin = address + std::min<std::int64_t>(last_row, 0) * size_of(rows.dtype);
+    rows.end = address + (std::max<std::int64_t>(last_row, 0) + rows.cols) * size_of(rows.dtype);
+  }
+  return rows;
 }
 
 Rows Check::output_rows(const Argument& tensor, const Argument& model, int axes) const {
@@ -143,20 +130,9 @@ void Check::same_type(const Argument& first, const Argument& second) const {
   }
 }
 
-void Check::disjoint(const Rows& output, std::initializer_list<const Rows*> others) const {
-  for (const Rows* const other : others) {
-    if (overlap(output, *other)) {
-      refuse("{} overlaps {} in memory", output.name, other->name);
-    }
-  }
-}
-
-void Check::same_or_disjoint(const Rows& output, const Rows& input) const {
-  const bool same = output.data == input.data && output.stride == input.stride &&
-                    size_of(output.dtype) == size_of(input.dtype);
-  if (!same && overlap(output, input)) {
-    refuse("{} overlaps {} in memory. To work in place, both need the same address, strides and element size",
-           output.name, input.name);
+void Check::require_interleaved(const Rows& output, const Rows& other, std::string_view advice) const {
+  if (!interleave(output, other)) {
+    refuse("{} overlaps {} in memory{}", output.name, other.name, advice);
   }
 }
 
@@ -174,7 +150,7 @@ void Check::usable(const Argument& tensor) const {
   if (tensor.data == nullptr && tensor.layout.size() > 0) {
     refuse("{} has the shape {}, but its pointer is null", tensor.name, to_string(tensor.layout.shape()));
   }
-  if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) != 0) {
+  if ((reinterpret_cast<std::uintptr_t>(tensor.data) & (size_of(tensor.dtype) - 1)) != 0) {
     refuse("{} is {}, but its pointer {} is not a multiple of {}", tensor.name, name_of(tensor.dtype),
            tensor.data, size_of(tensor.dtype));
   }

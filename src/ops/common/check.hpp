@@ -2,8 +2,8 @@
 // sides of a mismatch. A check that passes allocates nothing.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
-#include <initializer_list>
 #include <string_view>
 
 #include <kiln/tensor.hpp>
@@ -36,7 +36,9 @@ struct Rows {
   DType dtype = DType::f32;
   std::int64_t rows = 0;
   std::int64_t cols = 0;
-  std::int64_t stride = 0;  ///< elements from one row to the next; 0 if there is only one
+  std::int64_t stride = 0;   ///< elements from one row to the next; 0 if there is only one
+  std::uintptr_t begin = 0;  ///< the lowest byte of any row
+  std::uintptr_t end = 0;    ///< past the highest; 0 if there are no elements
 
   /// Whether every row starts on a multiple of `bytes`, which is a power of two.
   [[nodiscard]] bool aligned_to(std::size_t bytes) const {
@@ -65,10 +67,20 @@ class Check {
   void same_type(const Argument& first, const Argument& second) const;
 
   /// No byte of `output` may belong to any of the `others`.
-  void disjoint(const Rows& output, std::initializer_list<const Rows*> others) const;
+  template <std::same_as<Rows>... Others>
+  void disjoint(const Rows& output, const Others&... others) const {
+    ((spans_meet(output, others) ? require_interleaved(output, others, "") : void()), ...);
+  }
 
   /// `output` may be the very same rows as `input`, but not overlap them otherwise.
-  void same_or_disjoint(const Rows& output, const Rows& input) const;
+  void same_or_disjoint(const Rows& output, const Rows& input) const {
+    const bool same = output.data == input.data && output.stride == input.stride &&
+                      size_of(output.dtype) == size_of(input.dtype);
+    if (!same && spans_meet(output, input)) {
+      require_interleaved(output, input,
+                          ". To work in place, both need the same address, strides and element size");
+    }
+  }
 
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<const Args&...> format, const Args&... arguments) const {
@@ -76,6 +88,11 @@ class Check {
   }
 
  private:
+  static bool spans_meet(const Rows& first, const Rows& second) {
+    return first.begin < second.end && second.begin < first.end;
+  }
+
+  void require_interleaved(const Rows& output, const Rows& other, std::string_view advice) const;
   [[noreturn]] void refuse_with(fmt::string_view format, fmt::format_args arguments) const;
   void usable(const Argument& tensor) const;
 

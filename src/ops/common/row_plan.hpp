@@ -13,10 +13,10 @@ namespace kiln::ops {
 inline constexpr int max_access_bytes = 16;
 
 /// Whether every row of every tensor starts on a whole pack. It can differ from call to call.
-enum class Alignment : std::int16_t { packs, elements };
+enum class Alignment : std::uint8_t { packs, elements };
 
 /// Where a row is between a kernel's passes over it.
-enum class Residence : std::int16_t { registers, memory };
+enum class Residence : std::uint8_t { registers, memory };
 
 /// How a kernel deals rows to threads: the host's side of `RowLayout` in kernels_src/common/row.cuh.
 struct RowPlan {
@@ -24,10 +24,8 @@ struct RowPlan {
   std::int16_t pack_size;  ///< elements that a thread moves at once
   std::int16_t threads;    ///< of the team that shares a row
   std::int16_t rows_per_block;
-  std::int16_t min_blocks;  ///< per multiprocessor, which caps the registers; 0 leaves that to the compiler
   Alignment alignment;
   Residence residence;
-  std::int32_t unused = 0;  ///< in place of padding, as variants are compared by their bytes
 
   /// The template argument.
   [[nodiscard]] std::string layout() const;

@@ -54,9 +54,9 @@ CheckedNorm check_norm(Norm kind, const NormArguments& args) {
 
   check.same_type(args.weight, args.bias);
   check.same_or_disjoint(y, x);
-  check.disjoint(y, {&weight, &bias, &mean, &rstd});
-  check.disjoint(mean, {&x, &weight, &bias, &rstd});
-  check.disjoint(rstd, {&x, &weight, &bias});
+  check.disjoint(y, weight, bias, mean, rstd);
+  check.disjoint(mean, x, weight, bias, rstd);
+  check.disjoint(rstd, x, weight, bias);
 
   const Argument& parameter = args.weight.given ? args.weight : args.bias;
   const NormOptions options{

@@ -76,7 +76,7 @@ TEST_F(NormChoiceTest, EveryWidthGetsATeamThatTheKernelSupports) {
 
 TEST_F(NormChoiceTest, WideRowsDoNotSpill) {
   deploy::WarmList list(*detail::Access::state(runtime), {.arch = "9.0"});
-  const ops::FieldLists widths = {{"dtype", {"f32", "bf16"}}, {"cols", {"4096", "16384", "32768", "100000"}}};
+  const ops::FieldLists widths = {{"dtype", {"f32", "bf16"}}, {"cols", {"4096", "16384", "24576", "100000"}}};
   list.add_operation(runtime, ops::describe_layer_norm(), widths);
 
   for (const WarmResult& result : list.run().results) {

@@ -1,0 +1,30 @@
+// What NVRTC has built in, declared so that clang-tidy can read device code without a toolkit.
+#pragma once
+#pragma clang system_header
+
+#include <__clang_cuda_builtin_vars.h>
+
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+
+using size_t = decltype(sizeof 0);
+
+struct uint2 {
+  unsigned x, y;
+};
+
+struct uint4 {
+  unsigned x, y, z, w;
+};
+
+template <class T>
+__device__ T __ldg(const T* address);
+__device__ float __shfl_xor_sync(unsigned mask, float value, int distance);
+__device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
+__device__ unsigned __float_as_uint(float value);
+__device__ float __uint_as_float(unsigned bits);
+__device__ float rsqrtf(float value);
+__device__ long long clock64();
