@@ -1,7 +1,7 @@
 #pragma once
 
 /// Marks what a shared kiln exports. The CMake target defines KILN_SHARED where it applies.
-#if !defined(KILN_SHARED)
+#ifndef KILN_SHARED
 #define KILN_API
 #elif !defined(_WIN32)
 #define KILN_API __attribute__((visibility("default")))

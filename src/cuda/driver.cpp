@@ -52,7 +52,7 @@ std::string_view advice_for(CUresult result) {
 
 }  // namespace
 
-constinit std::atomic<Driver::Phase> Driver::phase_{Phase::running};
+constinit std::atomic<Driver::Phase> Driver::process_phase{Phase::running};
 
 Driver::Driver() {
   require_usable();
@@ -115,13 +115,13 @@ void Driver::initialise() const {
 void Driver::watch_process() {
   static std::once_flag once;
   std::call_once(once, [] {
-    platform::after_fork([] { phase_ = Phase::forked; });
-    std::atexit([] { phase_ = Phase::exiting; });
+    platform::after_fork([] { process_phase = Phase::forked; });
+    std::atexit([] { process_phase = Phase::exiting; });
   });
 }
 
 void Driver::raise_unusable() {
-  if (phase_ == Phase::forked) {
+  if (process_phase == Phase::forked) {
     fail(ErrorCode::shut_down,
          "CUDA cannot be used in a process that was forked after CUDA started. Fork before the first launch, "
          "or start the child with exec");

@@ -28,7 +28,7 @@ class Driver : public DriverFunctions {
 
   /// False once the process is exiting, and in a child forked after the driver was opened. From then on no
   /// driver function may be called, and destructors leave their resources to the operating system.
-  static bool usable() { return phase_.load(std::memory_order_relaxed) == Phase::running; }
+  static bool usable() { return process_phase.load(std::memory_order_relaxed) == Phase::running; }
 
   static void require_usable() {
     if (!usable()) {
@@ -46,7 +46,7 @@ class Driver : public DriverFunctions {
   void initialise() const;
   [[nodiscard]] std::string describe(CUresult result) const;
 
-  static std::atomic<Phase> phase_;
+  static std::atomic<Phase> process_phase;
 
   Version version_;
 };
