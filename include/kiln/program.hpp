@@ -59,7 +59,7 @@ class KILN_API Program {
   explicit Program(std::shared_ptr<detail::ProgramState> state);
 
   [[nodiscard]] std::shared_ptr<detail::KernelState> declare(std::string_view name,
-                                                             std::vector<Parameter> parameters) const;
+                                                             const std::vector<Parameter>& parameters) const;
 
   std::shared_ptr<detail::ProgramState> state_;
 };

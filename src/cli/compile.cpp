@@ -7,6 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "compile/kernel_names.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 
@@ -23,14 +24,6 @@ ProgramOptions program_options(const CompileArguments& arguments) {
   return options;
 }
 
-std::vector<std::string> parameter_types(const KernelInfo& kernel) {
-  std::vector<std::string> types;
-  for (const Parameter& parameter : kernel.parameters) {
-    types.push_back(parameter.type);
-  }
-  return types;
-}
-
 void print_as_json(const WarmReport& report) {
   Json object = json_of(report);
   Json& kernels = object["kernels"] = Json::array();
@@ -40,7 +33,7 @@ void print_as_json(const WarmReport& report) {
           {"name", kernel.name},
           {"symbol", kernel.symbol},
           {"target", result.target},
-          {"parameters", parameter_types(kernel)},
+          {"parameters", compile::parameter_types(kernel)},
           {"registers", kernel.registers},
           {"shared_bytes", kernel.shared_bytes},
           {"stack_bytes", kernel.stack_bytes},
@@ -55,7 +48,7 @@ void print_as_json(const WarmReport& report) {
 void print_as_text(const WarmReport& report) {
   for (const WarmResult& result : report.results) {
     for (const KernelInfo& kernel : result.kernels) {
-      print_result(formatted("{}({})", kernel.name, join(parameter_types(kernel), ", ")));
+      print_result(compile::spell_out(kernel));
       if (result.target.starts_with("compute_")) {
         print_result(formatted("  {}: PTX, to which the driver will give registers", result.target));
       } else {

@@ -111,4 +111,16 @@ void add_names(KernelInfo& kernel, const std::vector<KernelDeclaration>& declara
   }
 }
 
+std::vector<std::string> parameter_types(const KernelInfo& kernel) {
+  std::vector<std::string> types;
+  for (const Parameter& parameter : kernel.parameters) {
+    types.push_back(parameter.type);
+  }
+  return types;
+}
+
+std::string spell_out(const KernelInfo& kernel) {
+  return kernel.name + '(' + join(parameter_types(kernel), ", ") + ')';
+}
+
 }  // namespace kiln::compile

@@ -73,7 +73,7 @@ std::optional<IncludeSite> read_header_name(std::string_view code, std::size_t o
 /// Whether only a `#` stands between the start of the line and `at`.
 bool follows_hash(std::string_view code, std::size_t at) {
   const std::size_t line = code.rfind('\n', at) + 1;
-  std::string_view lead = trim(code.substr(line, at - line));
+  const std::string_view lead = trim(code.substr(line, at - line));
   return lead == "#" || lead == "%:";
 }
 

@@ -78,9 +78,8 @@ bool consume(std::string_view& text, std::string_view prefix) {
 
 std::optional<long long> parse_integer(std::string_view text) {
   long long value = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc{} || stop != end) {
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || stop != text.data() + text.size()) {
     return std::nullopt;
   }
   return value;

@@ -47,7 +47,7 @@ void WarmList::add_program(detail::ProgramState& program, const std::vector<std:
     for (const std::string& kernel : kernels) {
       const std::string normal = compile::normalise_kernel_name(kernel);
       add(program, destination.target, normal,
-          compile::needs_instantiation(normal) ? source + ' ' + normal : source);
+          compile::needs_instantiation(normal) ? formatted("{} {}", source, normal) : source);
     }
   }
 }

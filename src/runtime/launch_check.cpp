@@ -1,6 +1,7 @@
 #include "runtime/launch_check.hpp"
 
 #include <array>
+#include <utility>
 
 #include "core/fail.hpp"
 
@@ -41,7 +42,7 @@ void check_launch(std::string_view kernel, const LaunchConfig& config, const Lau
   }
 
   const int dynamic_limit = limits.max_shared_bytes - limits.static_shared_bytes;
-  if (config.shared_bytes > static_cast<std::size_t>(dynamic_limit)) {
+  if (std::cmp_greater(config.shared_bytes, dynamic_limit)) {
     fail(ErrorCode::invalid_launch,
          "{}: the launch asks for {} bytes of dynamic shared memory, but at most {} fit: the GPU has {} a "
          "block, "

@@ -31,7 +31,7 @@ ProgramState::ProgramState(std::shared_ptr<RuntimeState> runtime, Source source,
   }
 }
 
-KernelState& ProgramState::kernel(std::string_view name, std::vector<Parameter> declared) {
+KernelState& ProgramState::kernel(std::string_view name, const std::vector<Parameter>& declared) {
   const std::string normal = compile::normalise_kernel_name(name);
   const std::scoped_lock lock(mutex_);
   for (auto [known, end] = kernels_.equal_range(normal); known != end; ++known) {
@@ -40,8 +40,7 @@ KernelState& ProgramState::kernel(std::string_view name, std::vector<Parameter> 
     }
   }
   return kernels_
-      .emplace(std::piecewise_construct, std::tie(normal),
-               std::forward_as_tuple(*this, normal, std::move(declared)))
+      .emplace(std::piecewise_construct, std::tie(normal), std::forward_as_tuple(*this, normal, declared))
       ->second;
 }
 
@@ -94,8 +93,8 @@ void Program::unload() const {
 }
 
 std::shared_ptr<detail::KernelState> Program::declare(std::string_view name,
-                                                      std::vector<Parameter> parameters) const {
-  return {state_, &state_->kernel(name, std::move(parameters))};  // shares ownership of the program
+                                                      const std::vector<Parameter>& parameters) const {
+  return {state_, &state_->kernel(name, parameters)};  // shares ownership of the program
 }
 
 }  // namespace kiln

@@ -30,7 +30,7 @@ class ProgramState {
   const compile::SourceTree& tree() { return snapshot().tree; }
 
   /// The same state for the same name and parameters. It lives as long as the program.
-  KernelState& kernel(std::string_view name, std::vector<Parameter> declared);
+  KernelState& kernel(std::string_view name, const std::vector<Parameter>& declared);
 
   /// What must be instantiated in the binary that holds the kernel `name`, which is normalised or empty.
   [[nodiscard]] std::vector<std::string> instantiations_for(const std::string& name) const;

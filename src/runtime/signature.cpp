@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compile/compiler.hpp"
+#include "compile/kernel_names.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 
@@ -13,14 +14,6 @@ namespace {
 
 std::string describe(const Parameter& parameter) {
   return formatted("{} ({} byte{})", parameter.type, parameter.size, parameter.size == 1 ? "" : "s");
-}
-
-std::string spell_out(const KernelInfo& kernel) {
-  std::vector<std::string> types;
-  for (const Parameter& parameter : kernel.parameters) {
-    types.push_back(parameter.type);
-  }
-  return formatted("{}({})", kernel.name, join(types, ", "));
 }
 
 bool fits(const Parameter& declared, const Parameter& real) {
@@ -44,11 +37,11 @@ std::optional<std::string> first_difference(const std::vector<Parameter>& declar
 
   if (declared.size() < real.size()) {
     return formatted("argument {} is not declared, but the kernel takes {} there: it is {}", shared + 1,
-                     describe(real[shared]), spell_out(kernel));
+                     describe(real[shared]), compile::spell_out(kernel));
   }
   if (declared.size() > real.size()) {
     return formatted("argument {} is declared as {}, but the kernel takes only {}: it is {}", shared + 1,
-                     describe(declared[shared]), shared, spell_out(kernel));
+                     describe(declared[shared]), shared, compile::spell_out(kernel));
   }
   return std::nullopt;
 }
@@ -80,8 +73,8 @@ const KernelInfo& match_signature(const std::vector<const KernelInfo*>& candidat
     } else if (candidates.size() == 1) {
       fail(ErrorCode::signature_mismatch, "{}: {}", kernel->name, *difference);
     }
-    overloads.push_back(
-        formatted("{}, symbol {}: {}", spell_out(*kernel), kernel->symbol, difference.value_or("fits")));
+    overloads.push_back(formatted("{}, symbol {}: {}", compile::spell_out(*kernel), kernel->symbol,
+                                  difference.value_or("fits")));
   }
 
   if (matches.size() != 1) {

@@ -114,6 +114,7 @@ CUresult cuMemsetD8Async(CUdeviceptr destination, unsigned char value, size_t si
   return cuStreamSynchronize(stream);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is the driver's
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {
   const Entry world;

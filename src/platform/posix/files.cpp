@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <memory>
 #include <random>
+#include <tuple>
 #include <utility>
 
 #include <dirent.h>
@@ -27,7 +28,7 @@ class Descriptor {
         open_error_(number_ < 0 ? last_error() : std::error_code()) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(); }
+  ~Descriptor() { std::ignore = close(); }
 
   [[nodiscard]] std::error_code open_error() const { return open_error_; }
 

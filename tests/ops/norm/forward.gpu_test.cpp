@@ -191,7 +191,7 @@ TEST_F(NormTest, AConstantRowGivesExactlyTheBias) {
 }
 
 TEST_F(NormTest, ANanSpoilsItsOwnRowAlone) {
-  std::vector<double> values = draw(3 * 5, 0);
+  std::vector<double> values = draw(15, 0);
   values[7] = NAN;
   for (const Norm kind : {Norm::layer, Norm::rms}) {
     Matrix x(runtime, DType::bf16, 3, 5);
@@ -205,7 +205,7 @@ TEST_F(NormTest, ANanSpoilsItsOwnRowAlone) {
 }
 
 TEST_F(NormTest, TakesSeveralAxesColumnSlicesAndBroadcastOrReversedRows) {
-  const std::vector<double> values = draw(6 * 48, 0);
+  const std::vector<double> values = draw(6LL * 48, 0);
   Matrix both(runtime, DType::f32, 6, 48);
   Matrix plain(runtime, DType::f32, 6, 24);
   auto* const data = static_cast<float*>(both.tensor().data());
