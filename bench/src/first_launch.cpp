@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <fstream>
 #include <memory>
-#include <random>
 #include <stdexcept>
 
 #include "bare.hpp"
@@ -191,7 +190,7 @@ void bench_first_launches(Bench& bench) {
   constexpr int kernel_count = 21;
 
   // Sources of different names have different keys, and so binaries of their own.
-  const fs::path directory = fs::temp_directory_path() / formatted("kiln-bench-{}", std::random_device()());
+  const fs::path directory = fs::temp_directory_path() / platform::temporary_name("kiln-bench");
   fs::create_directory(directory);
   const std::string_view text = std::ranges::find(bench_files(), "saxpy.cu", &EmbeddedFile::path)->text;
   for (int index = 0; index < kernel_count; ++index) {

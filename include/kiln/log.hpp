@@ -7,7 +7,7 @@ namespace kiln {
 
 enum class LogLevel { error, warn, info, debug };
 
-/// Receives kiln's messages, one at a time, on any thread. It must not call back into kiln.
+/// Receives kiln's messages, one at a time, on any thread. It must not throw, or call back into kiln.
 using LogSink = std::function<void(LogLevel level, std::string_view message)>;
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -28,7 +29,8 @@ struct WarmResult {
   WarmOutcome outcome = WarmOutcome::failed;
   std::shared_ptr<const Binary> binary;  ///< if compiled or cached
   std::vector<KernelInfo> kernels;       ///< those of the binary's kernels that were asked for
-  std::string error;                     ///< if failed
+  std::string error;                     ///< if failed, the message
+  std::exception_ptr exception;          ///< if failed, the Error itself
 };
 
 struct WarmOptions {

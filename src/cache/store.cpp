@@ -39,7 +39,7 @@ void Store::write(const Key& key, std::string_view payload) const {
 }
 
 void Store::require_writable() const {
-  const fs::path probe = "write-test";
+  const fs::path probe = platform::temporary_name("probe");
   write_file(probe, {});
   std::error_code ignored;
   fs::remove(root_ / probe, ignored);

@@ -10,6 +10,9 @@
 #include "compile/kernel_names.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "platform/files.hpp"
+#include "runtime/access.hpp"
+#include "runtime/program_state.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -64,8 +67,16 @@ void print_as_text(const WarmReport& report) {
 /// Refuses before anything is compiled.
 void check_output(const Program& program, const CompileArguments& arguments, WarmOptions options) {
   std::error_code absent;
-  if (std::filesystem::equivalent(arguments.file, arguments.output, absent)) {
-    fail(ErrorCode::invalid_argument, "-o {} would overwrite the source", arguments.output);
+  for (const compile::SourceFile& file : detail::Access::state(program).tree().files) {
+    if (std::filesystem::equivalent(file.origin, arguments.output, absent)) {
+      fail(ErrorCode::invalid_argument, "-o {} would overwrite the source or a header of it",
+           arguments.output);
+    }
+  }
+  if (const auto directory = platform::pin_path(arguments.output).parent_path();
+      !std::filesystem::is_directory(directory, absent)) {
+    fail(ErrorCode::invalid_argument, "-o {}: there is no directory {}", arguments.output,
+         directory.string());
   }
 
   options.check = true;

@@ -15,14 +15,14 @@ namespace {
 using deploy::Finding;
 using deploy::Health;
 
-std::string_view name_of(Health health) {
+std::string_view status_of(Health health) {
   constexpr std::array<std::string_view, 3> names = {"ok", "limited", "problem"};
   return names.at(static_cast<std::size_t>(health));
 }
 
 void print_as_text(const std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
-    const std::string heading = formatted("{:<9}{:<12}", name_of(finding.health), finding.topic);
+    const std::string heading = formatted("{:<9}{:<12}", status_of(finding.health), finding.topic);
     print_result(heading + replace_all(finding.text, "\n", '\n' + std::string(heading.size(), ' ')));
   }
 }
@@ -30,7 +30,7 @@ void print_as_text(const std::vector<Finding>& findings) {
 void print_as_json(const std::vector<Finding>& findings, bool healthy) {
   Json list = Json::array();
   for (const Finding& finding : findings) {
-    list.push_back({{"topic", finding.topic}, {"status", name_of(finding.health)}, {"text", finding.text}});
+    list.push_back({{"topic", finding.topic}, {"status", status_of(finding.health)}, {"text", finding.text}});
   }
   print_json({{"ok", healthy}, {"findings", list}});
 }

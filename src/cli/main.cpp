@@ -83,11 +83,15 @@ int run(int argc, char** argv) {
   if (doctor) {
     return run_doctor(common);
   }
-  if (compile) {
-    return run_compile(common, compile_arguments);
-  }
-  if (warm) {
-    return run_warm(common, warm_arguments);
+  if (compile || warm) {
+    try {
+      return compile ? run_compile(common, compile_arguments) : run_warm(common, warm_arguments);
+    } catch (const Error& error) {
+      if (common.json) {
+        print_refusal_as_json(error.what());
+      }
+      throw;
+    }
   }
   if (ops) {
     return run_ops(common);

@@ -8,7 +8,7 @@
 namespace kiln::cli {
 namespace {
 
-Json json_of(const ops::Operation& operation) {
+Json operation_as_json(const ops::Operation& operation) {
   Json fields = Json::array();
   for (const ops::Field& field : operation.fields) {
     fields.push_back({
@@ -37,7 +37,7 @@ int run_ops(const CommonArguments& common) {
   Json list = Json::array();
   for (const ops::Operation& operation : ops::catalogue()) {
     if (common.json) {
-      list.push_back(json_of(operation));
+      list.push_back(operation_as_json(operation));
     } else {
       print_as_text(operation);
     }

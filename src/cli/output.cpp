@@ -79,6 +79,12 @@ Json json_of(const WarmReport& report) {
   return object;
 }
 
+void print_refusal_as_json(std::string_view error) {
+  Json object = json_of({});
+  object["errors"].push_back(error);
+  print_json(object);
+}
+
 void print_errors(const WarmReport& report) {
   for (const std::string& error : distinct_errors(report)) {
     print_error(error);

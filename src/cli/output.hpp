@@ -28,6 +28,9 @@ std::string summary_of(const WarmReport& report);
 /// The four counts, and the distinct `errors`.
 Json json_of(const WarmReport& report);
 
+/// The same object for a command that was refused before any work.
+void print_refusal_as_json(std::string_view error);
+
 /// Prints each distinct error of the report once.
 void print_errors(const WarmReport& report);
 

@@ -14,15 +14,20 @@
 namespace kiln::compile {
 namespace {
 
-[[noreturn]] void fail_rejected(const Job& job, const std::string& raw_log) {
+[[noreturn]] void fail_rejected(const Job& job, const std::string& raw_log, bool has_toolkit) {
   const std::string log = job.tree.with_origins(warnings_in(raw_log));
   const std::string& source = job.tree.files.front().origin;
   const ErrorPlace place = first_error(log).value_or(ErrorPlace{source, 0});
   if (place.file == name_expression_file) {
-    fail_unknown_kernel(join(job.instantiations, ", "), job.tree, {}, trim(log));
+    fail_unknown_kernel(join(job.instantiations, "' or '"), job.tree, {}, trim(log));
   }
-  throw CompileError(formatted("cannot compile {}:\n{}", job.describe(), trim(log)), place.file, place.line,
-                     log);
+
+  const std::string_view advice = !has_toolkit && contains(log, "open source file")
+                                      ? "\nThis NVRTC has no toolkit headers beside it. Install them, as "
+                                        "with the wheel nvidia-cuda-runtime"
+                                      : "";
+  throw CompileError(formatted("cannot compile {}:\n{}{}", job.describe(), trim(log), advice), place.file,
+                     place.line, log);
 }
 
 std::vector<KernelInfo> describe_kernels(const Job& job, const cuda::NvrtcOutput& output) {
@@ -87,7 +92,8 @@ Binary Compiler::compile(const Job& job) {
   request.name_expressions = job.instantiations;
   request.options = own_options(job.target, files_.version);
   request.options.insert(request.options.end(), job.options.begin(), job.options.end());
-  if (const cuda::ToolkitHeaders* const toolkit = toolkit_for(job.tree)) {
+  const cuda::ToolkitHeaders* const toolkit = toolkit_for(job.tree);
+  if (toolkit != nullptr) {
     for (const std::filesystem::path& directory : toolkit->directories) {
       request.options.push_back("--include-path=" + directory.string());
     }
@@ -95,7 +101,7 @@ Binary Compiler::compile(const Job& job) {
 
   cuda::NvrtcOutput output = cuda::run_nvrtc(library(), request);
   if (!output.accepted) {
-    fail_rejected(job, output.log);
+    fail_rejected(job, output.log, toolkit != nullptr);
   }
 
   Binary binary;

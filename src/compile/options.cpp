@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -10,7 +11,7 @@ namespace kiln::compile {
 namespace {
 
 /// NVRTC's options whose effect depends on nothing but their own text, in long and short form.
-constexpr std::array<std::string_view, 27> known_flags = {
+constexpr std::array<std::string_view, 25> known_flags = {
     "std",
     "use_fast_math",
     "ftz",
@@ -36,18 +37,44 @@ constexpr std::array<std::string_view, 27> known_flags = {
     "define-macro",
     "undefine-macro",
     "minimal",
-    "Xptxas",
-    "ptxas-options",
 };
 
+/// The same for what -Xptxas passes on.
+constexpr std::array<std::string_view, 17> known_ptxas_flags = {"v",
+                                                                "verbose",
+                                                                "O0",
+                                                                "O1",
+                                                                "O2",
+                                                                "O3",
+                                                                "opt-level",
+                                                                "dlcm",
+                                                                "def-load-cache",
+                                                                "dscm",
+                                                                "def-store-cache",
+                                                                "maxrregcount",
+                                                                "register-usage-level",
+                                                                "warn-spills",
+                                                                "warn-on-spills",
+                                                                "warn-lmem-usage",
+                                                                "warn-on-local-memory-usage"};
+
+/// "--std=c++20" gives "std". Anything without a dash gives nothing.
+std::string_view flag_name(std::string_view flag) {
+  const bool has_dash = consume(flag, "--") || consume(flag, "-");
+  return has_dash ? flag.substr(0, flag.find_first_of("= ")) : std::string_view();
+}
+
+bool is_among(std::span<const std::string_view> names, std::string_view flag) {
+  return std::ranges::find(names, flag_name(flag)) != names.end();
+}
+
 bool is_known_flag(std::string_view flag) {
-  if ((flag.starts_with("-D") || flag.starts_with("-U")) && flag.size() > 2) {
-    return true;
+  if (flag_name(flag) == "Xptxas" || flag_name(flag) == "ptxas-options") {
+    const std::vector<std::string_view> passed = split(flag.substr(flag.find_first_of("= ") + 1), ", ");
+    return std::ranges::all_of(passed, [](std::string_view it) { return is_among(known_ptxas_flags, it); });
   }
-  if (!consume(flag, "--") && !consume(flag, "-")) {
-    return false;
-  }
-  return std::ranges::find(known_flags, flag.substr(0, flag.find_first_of("= "))) != known_flags.end();
+  const bool is_macro = (flag.starts_with("-D") || flag.starts_with("-U")) && flag.size() > 2;
+  return is_macro || is_among(known_flags, flag);
 }
 
 }  // namespace
@@ -67,8 +94,9 @@ std::vector<std::string> user_options(const std::map<std::string, std::string>& 
     if (!is_known_flag(flag)) {
       fail(ErrorCode::invalid_argument,
            "the flag '{}' is not supported. kiln picks the architecture itself, takes include directories as "
-           "their own option, and otherwise passes on -D, -U and these: {}",
-           flag, join({known_flags.begin(), known_flags.end()}, ", "));
+           "their own option, and otherwise passes on -D, -U and these: {}; and through -Xptxas: {}",
+           flag, join({known_flags.begin(), known_flags.end()}, ", "),
+           join({known_ptxas_flags.begin(), known_ptxas_flags.end()}, ", "));
     }
     options.push_back(flag);
   }
@@ -79,6 +107,11 @@ std::vector<std::string> user_options(const std::map<std::string, std::string>& 
     }
   }
   return options;
+}
+
+bool wants_line_information(const std::vector<std::string>& options) {
+  constexpr std::array<std::string_view, 4> names = {"lineinfo", "generate-line-info", "G", "device-debug"};
+  return std::ranges::any_of(options, [&](const std::string& option) { return is_among(names, option); });
 }
 
 std::vector<std::string> own_options(const Target& target, Version nvrtc) {
@@ -95,7 +128,7 @@ std::vector<std::string> own_options(const Target& target, Version nvrtc) {
 }
 
 std::string normalise_kernel_name(std::string_view name) {
-  const auto binds_tightly = [](char c) { return c == '<' || c == '>' || c == ','; };
+  const auto binds_tightly = [](char c) { return contains("<>,*():", {&c, 1}); };
 
   std::string normal;
   for (const std::string_view token : split(name, whitespace)) {

@@ -14,6 +14,8 @@ namespace kiln::compile {
 std::vector<std::string> user_options(const std::map<std::string, std::string>& defines,
                                       const std::vector<std::string>& flags);
 
+bool wants_line_information(const std::vector<std::string>& options);
+
 /// The options that kiln adds to every compile.
 std::vector<std::string> own_options(const Target& target, Version nvrtc);
 

@@ -57,17 +57,17 @@ bool is_digit_separator(std::string_view text, std::size_t apostrophe) {
   return !word.empty() && word != "L" && word != "u" && word != "U" && word != "u8";
 }
 
-/// Reads `"name"` or `<name>` at `open`.
-std::optional<IncludeSite> read_header_name(std::string_view code, std::size_t open, IncludeSite::Form form) {
+/// Fills in the site's name, if `"name"` or `<name>` starts at `open`.
+void read_header_name(std::string_view code, std::size_t open, IncludeSite& site) {
   if (open >= code.size() || (code[open] != '"' && code[open] != '<')) {
-    return std::nullopt;
+    return;
   }
-  const bool quoted = code[open] == '"';
-  const std::size_t close = code.find_first_of(quoted ? "\"\n" : ">\n", open + 1);
-  if (close == npos || code[close] == '\n') {
-    return std::nullopt;
+  site.quoted = code[open] == '"';
+  const std::size_t close = code.find_first_of(site.quoted ? "\"\n" : ">\n", open + 1);
+  if (close != npos && code[close] != '\n' && close > open + 1) {
+    site.name = code.substr(open + 1, close - open - 1);
+    site.end = site.is_query ? after(code, close, ")") : close + 1;
   }
-  return IncludeSite{form, open, close + 1, std::string(code.substr(open + 1, close - open - 1)), quoted};
 }
 
 /// Whether only a `#` stands between the start of the line and `at`.
@@ -146,32 +146,27 @@ std::string blank_comments(std::string_view text) {
 }
 
 std::vector<IncludeSite> find_includes(std::string_view code) {
-  using Form = IncludeSite::Form;
   constexpr std::string_view keyword = "include";
-  constexpr std::string_view query = "__has_include";
   constexpr std::string_view blanks = " \t";
   std::vector<IncludeSite> sites;
 
-  for (std::size_t at = code.find(keyword); at != npos; at = code.find(keyword, at + 1)) {
-    const std::size_t end = at + keyword.size();
-    const std::size_t operand = skip(code, end, blanks);
-    if (operand == code.size() || is_word_character(code[end])) {
-      continue;
+  std::size_t end = 0;
+  for (std::size_t at = code.find(keyword); at != npos; at = code.find(keyword, end)) {
+    for (end = at; end < code.size() && is_word_character(code[end]);) {
+      ++end;
     }
-
     const std::string_view word = word_ending_at(code, end);
-    if (word == keyword && follows_hash(code, at)) {
-      const auto site = read_header_name(code, operand, Form::directive);
-      sites.push_back(site.value_or(IncludeSite{Form::computed, at, end, {}, false}));
-    } else if (word == query && code[operand] == '(') {
-      if (auto site = read_header_name(code, skip(code, operand + 1, blanks), Form::has_include)) {
-        site->begin = end - query.size();
-        site->end = after(code, site->end, ")");
-        sites.push_back(*site);
+    const std::size_t operand = skip(code, end, blanks);
+
+    const bool is_directive = (word == "include" || word == "include_next") && follows_hash(code, at);
+    const bool is_query =
+        (word == "__has_include" || word == "__has_include_next") && code.substr(operand).starts_with('(');
+    if (is_directive || is_query) {
+      IncludeSite& site = sites.emplace_back(IncludeSite{is_query, end - word.size(), end, {}, false});
+      if (word.ends_with(keyword)) {
+        read_header_name(code, is_query ? skip(code, operand + 1, blanks) : operand, site);
       }
-    }
-    if (!sites.empty()) {
-      at = std::max(at, sites.back().end - 1);
+      end = site.end;
     }
   }
   return sites;

@@ -14,16 +14,13 @@ std::string blank_comments(std::string_view text);
 
 /// A place that names another file.
 struct IncludeSite {
-  enum class Form {
-    directive,    ///< #include "name"; the span is the name with its delimiters
-    has_include,  ///< __has_include("name"); the span is the whole expression
-    computed,     ///< #include MACRO; the span is the word `include`
-  };
+  bool is_query;  ///< `__has_include(...)`, and not a directive
 
-  Form form;
+  /// From the keyword to the end of the name or query, or just the keyword if the name is not spelled out.
   std::size_t begin;
   std::size_t end;
-  std::string name;
+
+  std::string name;  ///< empty if it comes from a macro, or is to be looked up as by `#include_next`
   bool quoted;
 };
 

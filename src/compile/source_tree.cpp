@@ -1,6 +1,7 @@
 #include "compile/source_tree.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <utility>
@@ -33,6 +34,41 @@ std::string normalise(std::string text, const fs::path& path) {
     text.erase(0, 3);
   }
   return replace_all(replace_all(std::move(text), "\r\n", "\n"), "\r", "\n");
+}
+
+/// The toolkit's headers count in a key only by their version. So only their names are left to its directory,
+/// which in a conda environment holds every other package's headers too.
+bool is_toolkit_header(std::string_view name) {
+  constexpr std::array<std::string_view, 28> starts = {"builtin_types.h",
+                                                       "cccl/",
+                                                       "channel_descriptor.h",
+                                                       "common_functions.h",
+                                                       "cooperative_groups",
+                                                       "crt/",
+                                                       "cuComplex.h",
+                                                       "cub/",
+                                                       "cuda.h",
+                                                       "cuda/",
+                                                       "cuda_",
+                                                       "cufft",
+                                                       "curand",
+                                                       "device_",
+                                                       "driver_",
+                                                       "host_",
+                                                       "library_types.h",
+                                                       "math_constants.h",
+                                                       "math_functions.h",
+                                                       "mma.h",
+                                                       "nv/",
+                                                       "nvfunctional",
+                                                       "sm_",
+                                                       "surface_",
+                                                       "texture_",
+                                                       "thrust/",
+                                                       "vector_functions.h",
+                                                       "vector_types.h"};
+  return !contains(name, "..") &&
+         std::ranges::any_of(starts, [&](std::string_view start) { return name.starts_with(start); });
 }
 
 class TreeReader {
@@ -125,17 +161,25 @@ class TreeReader {
     return uses == 1 ? formatted("{}{}", tree_root, base) : formatted("{}{}/{}", tree_root, uses, base);
   }
 
+  /// What cannot be served becomes an error for the compiler to raise, since it may lie under `#if 0`.
   std::string replacement(const IncludeSite& site, const Location& includer) {
-    if (site.form == IncludeSite::Form::computed) {
-      return "error kiln needs the file's name spelled out here, not a macro: #include";
+    if (site.name.empty()) {
+      return site.is_query ? "kiln_needs_the_name_spelled_out_in_has_include"
+                           : "error kiln needs a plain #include with its name spelled out, not:";
     }
-
-    const bool is_query = site.form == IncludeSite::Form::has_include;
     if (const auto header = resolve(site, includer)) {
-      return is_query ? "1" : formatted("\"{}\"", add(*header));
+      return site.is_query ? "1" : formatted("include \"{}\"", add(*header));
     }
-    tree_.needs_toolkit = true;
-    return is_query ? formatted("__has_include(<{}>)", site.name) : formatted("<{}>", site.name);
+    if (is_toolkit_header(site.name)) {
+      tree_.needs_toolkit = true;
+      return site.is_query ? formatted("__has_include(<{}>)", site.name)
+                           : formatted("include <{}>", site.name);
+    }
+    return site.is_query
+               ? "0"
+               : formatted(
+                     "error cannot find \"{}\" {}in an include directory, and NVRTC has no host headers",
+                     site.name, site.quoted ? "beside this file or " : "");
   }
 
   std::string link(const Location& location) {
@@ -171,6 +215,13 @@ std::string SourceTree::with_origins(std::string log) const {
     log = replace_all(std::move(log), file->name, file->origin);
   }
   return log;
+}
+
+void SourceTree::show_origins() {
+  for (SourceFile& file : files) {
+    const std::string escaped = replace_all(replace_all(file.origin, "\\", "\\\\"), "\"", "\\\"");
+    file.text.insert(0, formatted("#line 1 \"{}\"\n", escaped));
+  }
 }
 
 SourceTree read_source_tree(const Source& source, const std::vector<fs::path>& include_dirs) {

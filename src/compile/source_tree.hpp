@@ -11,7 +11,7 @@ namespace kiln::compile {
 
 struct SourceFile {
   std::string name;    ///< what the compiler calls it; the same wherever the file lies
-  std::string origin;  ///< what the user calls it; for messages only
+  std::string origin;  ///< what the user calls it
   std::string text;    ///< with each include of another file in the tree changed to that file's `name`
 };
 
@@ -23,6 +23,9 @@ struct SourceFile {
 struct SourceTree {
   std::vector<SourceFile> files;
   bool needs_toolkit = false;  ///< some include is not in the tree, and is left to the toolkit's headers
+
+  /// Writes each file's origin into its text, and so into the key and the binary's line information.
+  void show_origins();
 
   /// Replaces the compiler's names in `log` with the user's.
   [[nodiscard]] std::string with_origins(std::string log) const;

@@ -125,6 +125,7 @@ WarmResult WarmList::perform(const Task& task) const {
     result.kernels = std::move(kernels);
   } catch (const Error& error) {
     result.error = error.what();
+    result.exception = std::current_exception();
   }
   return result;
 }

@@ -28,6 +28,9 @@ std::string read_file(const std::filesystem::path& path, std::error_code& error,
 std::string read_file_part(const std::filesystem::path& path, std::uint64_t offset, std::size_t size,
                            std::error_code& error);
 
+/// A file name that no one else uses, not even on another machine that shares the directory.
+std::string temporary_name(std::string_view stem);
+
 /// Writes a temporary file beside `path` and renames it, so that readers see the old file or the whole new
 /// one. A failure leaves nothing behind.
 std::error_code replace_file(const std::filesystem::path& path, std::string_view bytes);

@@ -10,14 +10,12 @@ namespace kiln::platform {
 /// The thread takes none of the host's signals.
 void run_on_own_stack(std::size_t stack_bytes, const std::function<void()>& work);
 
-long long process_id();
-
 /// Has `hook` called in the child of every later fork.
 void after_fork(void (*hook)());
 
 /// On the main thread, has `hook` called when that thread starts to exit the process: before any static
 /// destructor or atexit handler, however late it was registered. Elsewhere it does nothing. There is one
-/// hook per process, and a forked child does not inherit it.
+/// hook per process.
 void before_main_thread_exits(void (*hook)());
 
 }  // namespace kiln::platform

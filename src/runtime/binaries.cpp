@@ -78,6 +78,7 @@ RuntimeCounters Binaries::counters() const {
 }
 
 Binaries::Slot& Binaries::slot_for(const cache::Key& key) {
+  CompileGate::require_whole_process();
   const std::scoped_lock lock(mutex_);
   return slots_[key.path()];
 }

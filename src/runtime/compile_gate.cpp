@@ -7,13 +7,29 @@
 
 namespace kiln::detail {
 
-CompileGate::CompileGate(int limit) : limit_(limit), process_(platform::process_id()) {}
+namespace {
+
+constinit std::atomic<bool> forked_during_compile{false};
+
+}  // namespace
+
+CompileGate::CompileGate(int limit) : limit_(limit) {}
 
 CompileGate& CompileGate::of_process() {
   // Never destroyed: other threads may still come to it while the process exits.
   static auto* const gate = new CompileGate(std::numeric_limits<int>::max());
+  static std::once_flag once;
+  std::call_once(once, [] { platform::after_fork([] { forked_during_compile = gate->running_ > 0; }); });
   platform::before_main_thread_exits([] { gate->close(); });
   return *gate;
+}
+
+void CompileGate::require_whole_process() {
+  if (forked_during_compile) {
+    fail(ErrorCode::shut_down,
+         "kiln cannot be used in a process that was forked during a compile. Fork before or after it, or "
+         "start the child with exec");
+  }
 }
 
 void CompileGate::run(const std::function<void()>& compile) {
@@ -39,8 +55,7 @@ void CompileGate::run(const std::function<void()>& compile) {
 }
 
 void CompileGate::drain() {
-  // A forked child has the counts, but not the threads that would lower them.
-  if (platform::process_id() != process_) {
+  if (forked_during_compile) {
     return;
   }
 
@@ -51,10 +66,7 @@ void CompileGate::drain() {
 }
 
 void CompileGate::close() {
-  {
-    const std::scoped_lock lock(mutex_);
-    closed_ = true;
-  }
+  closed_ = true;
   drain();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -15,6 +16,10 @@ class CompileGate {
   /// static destructors would pull its state from under a running compile.
   static CompileGate& of_process();
 
+  /// Throws in a child that was forked during a compile. It has that compile's locks, and NVRTC's, but not
+  /// the thread that would release them, so ask before taking any.
+  static void require_whole_process();
+
   /// Waits for a turn and runs `compile`. Throws instead if the gate is drained or closed meanwhile.
   void run(const std::function<void()>& compile);
 
@@ -28,12 +33,11 @@ class CompileGate {
   void leave();
 
   const int limit_;
-  const long long process_;
   std::mutex mutex_;
   std::condition_variable changed_;
   int running_ = 0;
   int drains_ = 0;
-  bool closed_ = false;
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace kiln::detail

@@ -79,6 +79,9 @@ void ProgramState::unload() {
 const ProgramState::Snapshot& ProgramState::snapshot() {
   return snapshot_.get([&] {
     compile::SourceTree tree = compile::read_source_tree(source_, include_dirs_);
+    if (compile::wants_line_information(options_)) {
+      tree.show_origins();
+    }
     std::string digest = digest_of(tree);
     return Snapshot{std::move(tree), std::move(digest)};
   });

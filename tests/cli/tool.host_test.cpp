@@ -79,6 +79,7 @@ TEST_F(ToolTest, BadInputNamesTheCauseAndLeavesTheCacheAsItWas) {
   const auto before = files_in(cache);
   scratch.write("broken.cu", "\n__global__ void k() { oops }");
   scratch.write("empty.cu", "");
+  scratch.write("outer.cu", "#include \"saxpy.cu\"");
 
   const auto refuses = [&](int status, std::vector<std::string> arguments,
                            std::initializer_list<std::string_view> parts,
@@ -100,9 +101,13 @@ TEST_F(ToolTest, BadInputNamesTheCauseAndLeavesTheCacheAsItWas) {
   refuses(2, {"warm", "--jobs", "0"}, {"--jobs"});
   refuses(2, {"compile", "saxpy.cu", "--arch", "8.6,9.0", "-o", "out"}, {"one binary", "makes 2"});
   refuses(2, {"compile", "saxpy.cu", "--arch", "9.0", "-o", "./saxpy.cu"}, {"overwrite the source"});
+  refuses(2, {"compile", "outer.cu", "--arch", "9.0", "-o", "saxpy.cu"}, {"or a header"});
+  refuses(2, {"compile", "saxpy.cu", "--arch", "9.0", "-o", "absent/out"}, {"no directory"});
   refuses(2, {"compile"}, {"FILE"});
   refuses(2, {"bake"}, {"bake"});
   refuses(2, {}, {"doctor"});
+
+  EXPECT_EQ(counts(kiln({"compile", "absent.cu", "--arch", "9.0", "--json"})), "0 0 0 0");
 
   EXPECT_EQ(files_in(cache), before);
   EXPECT_EQ(read(saxpy), saxpy_source);

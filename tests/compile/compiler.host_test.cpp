@@ -142,18 +142,20 @@ TEST(Compiler, FindsTheToolkitHeadersBesideNvrtc) {
 }
 
 TEST(Options, RefuseWhatWouldChangeABinaryBehindItsKey) {
-  for (const char* flag : {"-I/usr/include", "--pre-include=a.h", "-arch=sm_80", "--pch", "fast"}) {
+  for (const char* flag : {"-I/usr/include", "--pre-include=a.h", "-arch=sm_80", "--pch", "fast",
+                           "-Xptxas=-v,--options-file=a", "-Xptxas"}) {
     EXPECT_TRUE(fails([&] { compile::user_options({}, {flag}); }, ErrorCode::invalid_argument, {flag}));
   }
   EXPECT_TRUE(fails([] { compile::user_options({{"2X", "1"}}, {}); }, ErrorCode::invalid_argument, {"'2X'"}));
   EXPECT_TRUE(fails([] { compile::user_options({{"X", "1\n#include <a>"}}, {}); },
                     ErrorCode::invalid_argument, {"line break"}));
-  EXPECT_EQ(compile::user_options({{"F(x)", "x"}}, {"--use_fast_math", "-UX"}),
-            (std::vector<std::string>{"-DF(x)=x", "--use_fast_math", "-UX"}));
+  EXPECT_EQ(compile::user_options({{"F(x)", "x"}}, {"--use_fast_math", "-UX", "-Xptxas=-O2,-dlcm=cg"}),
+            (std::vector<std::string>{"-DF(x)=x", "--use_fast_math", "-UX", "-Xptxas=-O2,-dlcm=cg"}));
 }
 
 TEST(Options, SpellAKernelsNameOneWay) {
-  EXPECT_EQ(compile::normalise_kernel_name(" ::ns::f< unsigned   int , g<3> > "), "ns::f<unsigned int,g<3>>");
+  EXPECT_EQ(compile::normalise_kernel_name(" ::ns::f< unsigned   int , g<int *> > "),
+            "ns::f<unsigned int,g<int*>>");
   EXPECT_TRUE(fails([] { compile::normalise_kernel_name(" "); }, ErrorCode::invalid_argument,
                     {"not a kernel's name"}));
 }

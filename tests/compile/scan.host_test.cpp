@@ -13,7 +13,7 @@ namespace {
 std::string included_by(std::string_view text) {
   std::vector<std::string> names;
   for (const IncludeSite& site : find_includes(blank_comments(text))) {
-    names.push_back(site.form == IncludeSite::Form::computed ? "?" : site.name);
+    names.push_back(site.name.empty() ? "?" : site.name);
   }
   return join(names, " ");
 }
@@ -23,7 +23,7 @@ TEST(Scan, FindsIncludesHoweverTheyAreSpaced) {
             "a.h b/c.h d.h");
   EXPECT_EQ(included_by("#include \\\n \"a.h\""), "a.h");
   EXPECT_EQ(included_by("#if __has_include ( <a.h> ) && __has_include(\"include/b.h\")"), "a.h include/b.h");
-  EXPECT_EQ(included_by("#include HEADER"), "?");
+  EXPECT_EQ(included_by("#include HEADER\n#include_next <a.h>\n#if __has_include(HEADER)"), "? ? ?");
 }
 
 TEST(Scan, SkipsWhatOnlyLooksLikeAnInclude) {

@@ -129,7 +129,19 @@ TEST_F(SourceTest, SaysWhyItCannotReadASource) {
 TEST_F(SourceTest, RefusesAComputedIncludeOnlyWhereItIsReached) {
   EXPECT_TRUE(
       mentions(compile(write_main("#define H \"a.h\"\n#include H")).error, {"main.cu(2)", "spelled out"}));
+  EXPECT_TRUE(mentions(compile(write_main("#include_next <a.h>")).error, {"main.cu(1)", "spelled out"}));
+  EXPECT_TRUE(mentions(compile(write_main("#if __has_include(H)\n#endif\n#define VALUE 1")).error,
+                       {"main.cu(1)", "spelled_out"}));
   EXPECT_TRUE(compiles_to(7001, write_main("#ifdef H\n#include H\n#endif\n#define VALUE 7001")));
+}
+
+TEST_F(SourceTest, CountsThePathOnlyWithLineInformation) {
+  const ProgramOptions lines{.flags = {"-lineinfo"}};
+  for (const char* const name : {"here/main.cu", "there/main.cu"}) {
+    const WarmResult result = compile(write_main("#define VALUE 1", name), lines);
+    ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
+    EXPECT_TRUE(mentions(result.binary->image, {(scratch / name).string()}));
+  }
 }
 
 }  // namespace

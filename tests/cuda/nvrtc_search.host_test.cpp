@@ -1,5 +1,9 @@
 #include "cuda/nvrtc_search.hpp"
 
+#include <cstring>
+
+#include <elf.h>
+
 #include "support/errors.hpp"
 #include "support/nvrtc.hpp"
 #include "support/process.hpp"
@@ -79,6 +83,18 @@ TEST_F(NvrtcSearchTest, ReadsTheVersionFromAToolkitsRealFileName) {
   fs::rename(link, scratch / "lib/libnvrtc.so.12.6.85");
   fs::create_symlink("libnvrtc.so.12.6.85", link);
   EXPECT_EQ(cuda::require_found(cuda::search_nvrtc(link, {})).version, (Version{12, 6}));
+}
+
+TEST_F(NvrtcSearchTest, ReadsTheBuildIdOfALibraryWhoseSegmentsDoNotLeadToIt) {
+  const fs::path library = install_decoy("lib", {12, 8});
+  const auto id = cuda::current_build_id(library);
+  ASSERT_TRUE(id);
+
+  std::string bytes = read(library);
+  Elf64_Ehdr header;
+  std::memcpy(&header, bytes.data(), sizeof header);
+  std::memset(&bytes.at(header.e_phoff), 0, header.e_phnum * sizeof(Elf64_Phdr));
+  EXPECT_EQ(cuda::current_build_id(scratch.write("lib/libnvrtc.so.12", bytes)), id);
 }
 
 TEST_F(NvrtcSearchTest, TriesNothingButTheSetting) {

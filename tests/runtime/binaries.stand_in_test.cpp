@@ -140,6 +140,26 @@ TEST_F(BinariesTest, AnEntryIsStaleOnceTheToolkitsHeadersChange) {
   EXPECT_EQ(compiles_with(std::nullopt), 0);
 }
 
+TEST_F(BinariesTest, OnlyTheToolkitsOwnHeadersComeFromBesideNvrtc) {
+  install_other_build(scratch / "env/lib");
+  RuntimeOptions in_environment = options();
+  in_environment.nvrtc = scratch / "env/lib";
+  const auto load = [&](const std::string& includes) {
+    Runtime(in_environment)
+        .program(Source::text(includes + "\n__global__ void k() {}"))
+        .kernel<void()>("k")
+        .load();
+  };
+  EXPECT_TRUE(
+      fails([&] { load("#include <cuda_fp16.h>"); }, ErrorCode::compile_failed, {"no toolkit headers"}));
+
+  scratch.write("env/include/cuda.h",
+                "#define CUDA_VERSION " + std::to_string(installed_nvrtc().version.major * 1000) + "\n");
+  scratch.write("env/include/other_package.h", "");
+  EXPECT_TRUE(fails([&] { load("#include <cuda.h>\n#include <other_package.h>"); }, ErrorCode::compile_failed,
+                    {"cannot find \"other_package.h\""}));
+}
+
 TEST_F(BinariesTest, ACompileErrorIsRememberedButAMissingFileIsTriedAgain) {
   const auto kernel = runtime.program(Source::file(scratch / "late.cu")).kernel<void()>("k");
   EXPECT_TRUE(fails([&] { kernel.load(); }, ErrorCode::invalid_source, {"late.cu"}));

@@ -77,6 +77,10 @@ TEST_F(ProcessTest, GivesAForkedChildAnErrorAndLeavesTheParentWorking) {
       mentions(outcome.out, {"child: CUDA cannot be used in a process that was forked", "child status 0"}));
 }
 
+TEST_F(ProcessTest, GivesAChildForkedDuringACompileAnErrorAndNotAHang) {
+  EXPECT_TRUE(mentions(play("fork-during-compile", {}).out, {"forked during a compile", "child status 0"}));
+}
+
 // The stand-in aborts if it is called after its exit handler.
 TEST_F(ProcessTest, ExitsQuietlyWithHandlesInGlobals) {
   for (const char* const scenario : {"return-with-work-in-flight", "exit-with-work-in-flight"}) {

@@ -137,6 +137,20 @@ kiln::Runtime& start_slow_compile() {
   return runtime;
 }
 
+void fork_during_compile() {
+  kiln::Runtime& runtime = start_slow_compile();
+  if (fork() == 0) {
+    const kiln::WarmReport report =
+        kiln::warm(runtime.program(kiln::Source::text(spin_source)), {}, {.arch = "9.0"});
+    std::printf("child: %s\n", report.results.at(0).error.c_str());
+    return;
+  }
+
+  int status = 0;
+  wait(&status);
+  std::printf("child status %d\n", status);
+}
+
 void compile_on_short_lived_thread() {
   kiln::Runtime runtime;
   for (const char* const arch : {"8.0", "9.0"}) {
@@ -161,6 +175,7 @@ int main(int argc, char** argv) try {
          leave_work_in_flight();
          std::exit(0);
        }},
+      {"fork-during-compile", fork_during_compile},
       {"return-during-compile", start_slow_compile},
       {"shut-down-and-exit-from-a-thread",
        [] {

@@ -9,6 +9,10 @@
 namespace kiln::ops {
 namespace {
 
+std::string axes_text(int axes) {
+  return formatted("{} {}", axes, axes == 1 ? "axis" : "axes");
+}
+
 /// Axes that walk through memory as a single one would.
 struct Run {
   std::int64_t size = 1;
@@ -55,16 +59,15 @@ Rows Check::rows(const Argument& tensor, int axes) const {
   usable(tensor);
   const Layout& layout = tensor.layout;
   if (axes > layout.rank()) {
-    refuse("{} has the shape {}, but needs at least {} ax{}s", tensor.name, to_string(layout.shape()), axes,
-           axes == 1 ? 'i' : 'e');
+    refuse("{} has the shape {}, but needs at least {}", tensor.name, to_string(layout.shape()),
+           axes_text(axes));
   }
 
   const auto inner = merge_axes(layout, layout.rank() - axes, layout.rank());
   const auto outer = merge_axes(layout, 0, layout.rank() - axes);
   if (!inner || (inner->size > 1 && layout.size() > 0 && inner->stride != 1)) {
     refuse("{} has the shape {} and the strides {}, but its last {} must be dense", tensor.name,
-           to_string(layout.shape()), to_string(layout.strides()),
-           axes == 1 ? "axis" : formatted("{} axes", axes));
+           to_string(layout.shape()), to_string(layout.strides()), axes_text(axes));
   }
   if (!outer) {
     refuse("{} has the shape {} and the strides {}, but its rows must be evenly spaced", tensor.name,
@@ -103,8 +106,8 @@ Rows Check::per_column(const Argument& tensor, const Argument& model, int axes) 
   const Dims& shape = tensor.layout.shape();
   const std::span<const std::int64_t> wanted(model.layout.shape().end() - axes, model.layout.shape().end());
   if (!std::ranges::equal(shape, wanted)) {
-    refuse("{} has the shape {}, but must have {}, as {} has {}", tensor.name, to_string(shape),
-           to_string(Dims(wanted)), model.name, to_string(model.layout.shape()));
+    refuse("{} has the shape {}, but must have one element per column: {} has {}, and a row is its last {}",
+           tensor.name, to_string(shape), model.name, to_string(model.layout.shape()), axes_text(axes));
   }
   return rows(tensor, axes);
 }

@@ -109,11 +109,13 @@ std::string read_file_part(const std::filesystem::path& path, std::uint64_t offs
   return error ? std::string() : file.read(offset, size, error);
 }
 
-std::error_code replace_file(const std::filesystem::path& path, std::string_view bytes) {
-  // Process ids repeat across the containers and machines that may share a directory.
-  std::random_device random;
-  const std::string temporary = formatted("{}.{:08x}{:08x}.tmp", path.native(), random(), random());
+std::string temporary_name(std::string_view stem) {
+  std::random_device random;  // process ids repeat across containers and machines
+  return formatted("{}.{:08x}{:08x}.tmp", stem, random(), random());
+}
 
+std::error_code replace_file(const std::filesystem::path& path, std::string_view bytes) {
+  const std::string temporary = temporary_name(path.native());
   Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   if (file.open_error()) {
     return file.open_error();

@@ -46,17 +46,12 @@ int start_quiet_thread(pthread_t& thread, const pthread_attr_t& attributes, Task
 /// exit() destroys the calling thread's thread-local objects before it does anything else.
 struct ExitHook {
   void (*hook)() = nullptr;
-  pid_t process = 0;
 
   ExitHook() = default;
   ExitHook(const ExitHook&) = delete;
   ExitHook& operator=(const ExitHook&) = delete;
 
-  ~ExitHook() {
-    if (process == getpid()) {
-      hook();
-    }
-  }
+  ~ExitHook() { hook(); }
 };
 
 }  // namespace
@@ -81,10 +76,6 @@ void run_on_own_stack(std::size_t stack_bytes, const std::function<void()>& work
   }
 }
 
-long long process_id() {
-  return getpid();
-}
-
 void after_fork(void (*hook)()) {
   pthread_atfork(nullptr, nullptr, hook);
 }
@@ -93,7 +84,6 @@ void before_main_thread_exits(void (*hook)()) {
   if (syscall(SYS_gettid) == getpid()) {
     thread_local ExitHook exit_hook;
     exit_hook.hook = hook;
-    exit_hook.process = getpid();
   }
 }
 

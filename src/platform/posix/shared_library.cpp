@@ -63,7 +63,8 @@ std::optional<std::string> find_build_id_note(std::string_view notes) {
   while (const auto note = read_struct<Elf64_Nhdr>(notes, offset)) {
     const std::uint64_t contents = offset + sizeof(Elf64_Nhdr) + padded(note->n_namesz);
     offset = contents + padded(note->n_descsz);
-    if (note->n_type == NT_GNU_BUILD_ID && note->n_descsz > 0 && offset <= notes.size()) {
+    const bool is_build_id = note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof ELF_NOTE_GNU;
+    if (is_build_id && note->n_descsz > 0 && offset <= notes.size()) {
       return std::string(notes.substr(contents, note->n_descsz));
     }
   }
@@ -98,19 +99,23 @@ std::vector<std::filesystem::path> loader_directories(std::string_view prefix) {
 }
 
 std::optional<std::string> read_build_id(const std::filesystem::path& library) {
-  constexpr std::size_t page = 4096;  // holds the program headers, and is more than any note needs
   std::error_code error;
-  const std::string start = read_file_part(library, 0, page, error);
+  const std::string start = read_file_part(library, 0, sizeof(Elf64_Ehdr), error);
   const auto header = read_struct<Elf64_Ehdr>(start, 0);
   if (!header || !start.starts_with(ELFMAG) || header->e_ident[EI_CLASS] != ELFCLASS64) {
     return std::nullopt;
   }
 
-  for (std::uint64_t i = 0; i < header->e_phnum; ++i) {
-    const auto segment = read_struct<Elf64_Phdr>(start, header->e_phoff + i * sizeof(Elf64_Phdr));
-    if (segment && segment->p_type == PT_NOTE) {
-      const std::size_t size = std::min<std::uint64_t>(segment->p_filesz, page);
-      if (auto id = find_build_id_note(read_file_part(library, segment->p_offset, size, error))) {
+  // By the sections, not the segments: in NVIDIA's wheels up to 12.8 the note was moved, and only they say
+  // where.
+  const std::string table =
+      read_file_part(library, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), error);
+  for (std::uint64_t offset = 0; const auto section = read_struct<Elf64_Shdr>(table, offset);
+       offset += sizeof(Elf64_Shdr)) {
+    constexpr std::uint64_t largest_note = 4096;
+    if (section->sh_type == SHT_NOTE && section->sh_size <= largest_note) {
+      if (auto id =
+              find_build_id_note(read_file_part(library, section->sh_offset, section->sh_size, error))) {
         return id;
       }
     }

@@ -28,10 +28,10 @@ class NormCheckTest : public RuntimeTest {
 
 TEST_F(NormCheckTest, RefusesMismatchedShapes) {
   EXPECT_TRUE(refuses({.x = x, .y = at(100, {8, 4})}, "y has the shape [8, 4], but x has [4, 8]"));
-  EXPECT_TRUE(
-      refuses({.x = x, .weight = at(200, {7}), .y = y}, "weight has the shape [7], but must have [8]"));
+  EXPECT_TRUE(refuses({.x = x, .weight = at(200, {7}), .y = y},
+                      "weight has the shape [7], but must have one element per column: x has [4, 8]"));
   EXPECT_TRUE(refuses({.x = x, .weight = weight, .bias = at(300, {9}), .y = y}, "bias has the shape [9]"));
-  EXPECT_TRUE(refuses({.x = x, .weight = weight, .y = y, .axes = 2}, "must have [4, 8]"));
+  EXPECT_TRUE(refuses({.x = x, .weight = weight, .y = y, .axes = 2}, "a row is its last 2 axes"));
   EXPECT_TRUE(refuses({.x = x, .y = y, .rstd = at(300, {5})}, "rstd has 5 elements, but x has 4 rows"));
   EXPECT_TRUE(refuses({.x = x, .y = y, .axes = 3}, "needs at least 3 axes"));
   EXPECT_TRUE(refuses({.x = at(0, {}), .y = at(100, {})}, "needs at least 1 axis"));
@@ -55,7 +55,7 @@ TEST_F(NormCheckTest, RefusesMissingNullAndMisalignedTensors) {
 }
 
 TEST_F(NormCheckTest, RefusesStridesThatAreNotRows) {
-  EXPECT_TRUE(refuses({.x = at(0, {4, 8}, {1, 4}), .y = y}, "its last axis must be dense"));
+  EXPECT_TRUE(refuses({.x = at(0, {4, 8}, {1, 4}), .y = y}, "its last 1 axis must be dense"));
   EXPECT_TRUE(
       refuses({.x = at(0, {2, 2, 8}, {40, 8, 1}), .y = at(100, {2, 2, 8})}, "rows must be evenly spaced"));
   EXPECT_TRUE(refuses({.x = x, .y = at(100, {4, 8}, {7, 1})}, "the rows of y overlap each other"));
