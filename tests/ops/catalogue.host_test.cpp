@@ -55,7 +55,8 @@ TEST_F(CatalogueTest, KernelsAreTheSameWhateverToolkitTheEnvironmentNames) {
     images.emplace_back();
     for (const WarmResult& result : list.run().results) {
       ASSERT_TRUE(result.binary) << result.error;
-      images.back().push_back(result.binary->image);
+      // From the kernel on: before it, NVRTC 12.1 puts names that differ from run to run.
+      images.back().push_back(result.binary->image.substr(result.binary->image.find(".entry")));
     }
   }
   EXPECT_EQ(images[0], images[1]);
