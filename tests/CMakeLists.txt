@@ -52,6 +52,8 @@ endforeach()
 
 # Linked, it is the libcuda.so.1 that kiln's dlopen finds, so the product needs no switch for tests.
 target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
+# The older kind of run path comes before LD_LIBRARY_PATH, where containers put the real driver.
+target_link_options(kiln_stand_in_tests PRIVATE LINKER:--disable-new-dtags)
 
 if(KILN_INSTALL)
   foreach(route installed subdirectory fetched)
