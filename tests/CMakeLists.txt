@@ -10,11 +10,15 @@ find_package(nlohmann_json REQUIRED)
 add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
 
 # The stand-in driver and the decoy NVRTCs lie outside every directory that kiln or the loader searches.
-add_library(kiln_stand_in_driver SHARED stand_in/contexts.cpp stand_in/kernels.cpp stand_in/resources.cpp)
-kiln_set_warnings(kiln_stand_in_driver)
-target_compile_features(kiln_stand_in_driver PUBLIC cxx_std_20)
-target_include_directories(kiln_stand_in_driver PUBLIC .)
-target_link_libraries(kiln_stand_in_driver PUBLIC kiln_cuda_headers)
+add_library(kiln_stand_in OBJECT stand_in/contexts.cpp stand_in/kernels.cpp stand_in/resources.cpp)
+kiln_set_warnings(kiln_stand_in)
+target_compile_features(kiln_stand_in PUBLIC cxx_std_20)
+target_include_directories(kiln_stand_in PUBLIC .)
+target_link_libraries(kiln_stand_in PUBLIC kiln_cuda_headers)
+set_target_properties(kiln_stand_in PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+add_library(kiln_stand_in_driver SHARED)
+target_link_libraries(kiln_stand_in_driver PUBLIC kiln_stand_in)
 set_target_properties(kiln_stand_in_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
                                                       LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stand_in")
 
@@ -31,14 +35,14 @@ kiln_set_warnings(kiln_scenario)
 target_link_libraries(kiln_scenario PRIVATE kiln::kiln Threads::Threads)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-list(FILTER support_sources EXCLUDE REGEX "scenarios\\.cpp$")
+list(FILTER support_sources EXCLUDE REGEX "(scenarios|kernel_main)\\.cpp$")
 add_library(kiln_test_support OBJECT ${support_sources})
 kiln_set_warnings(kiln_test_support)
 target_include_directories(kiln_test_support PUBLIC .)
 target_link_libraries(kiln_test_support PUBLIC kiln_internal GTest::gtest_main nlohmann_json::nlohmann_json)
 
-# A file's name puts it in a tier: NAME.gpu_test.cpp, NAME.stand_in_test.cpp or NAME.host_test.cpp.
-foreach(tier host stand_in gpu)
+# A file's name puts it in a tier: NAME.TIER_test.cpp.
+foreach(tier host stand_in kernel gpu)
   set(target kiln_${tier}_tests)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "*.${tier}_test.cpp")
   add_executable(${target} ${sources})
@@ -54,6 +58,14 @@ endforeach()
 target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
 # The older kind of run path comes before LD_LIBRARY_PATH, where containers put the real driver.
 target_link_options(kiln_stand_in_tests PRIVATE LINKER:--disable-new-dtags)
+
+target_sources(kiln_kernel_tests PRIVATE support/kernel_main.cpp)
+find_package(Boost CONFIG QUIET COMPONENTS context)
+if(Boost_FOUND)
+  add_subdirectory(harness)
+else()
+  message(STATUS "Boost.Context was not found, so there is no CPU harness and the kernel tests need a GPU")
+endif()
 
 if(KILN_INSTALL)
   foreach(route installed subdirectory fetched)

@@ -70,7 +70,7 @@ void reset_device(int device) {
   const Entry world;
   world->primary_contexts[device].id = 0;
   world->machine.allocations -= static_cast<int>(
-      std::erase_if(world->memory, [&](const auto& block) { return block.second.device == device; }));
+      std::erase_if(world->memory, [&](const auto& block) { return block.device == device; }));
 }
 
 }  // namespace stand_in

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "stand_in/world.hpp"
 
 using stand_in::Entry;
@@ -18,6 +21,22 @@ CUresult check_context() {
 }
 
 }  // namespace
+
+stand_in::Block::Block(std::size_t bytes, int owner) : size(bytes), device(owner) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t usable = (bytes + page - 1) / page * page;
+  mapped_size_ = usable + 2 * page;
+  mapping_ = mmap(nullptr, mapped_size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+  char* const first = static_cast<char*>(mapping_) + page;
+  mprotect(first, usable, PROT_READ | PROT_WRITE);
+  std::memset(first, 0xff, usable);
+  address = reinterpret_cast<CUdeviceptr>(first + (usable - bytes) / 16 * 16);
+}
+
+stand_in::Block::~Block() {
+  munmap(mapping_, mapped_size_);
+}
 
 CUresult stand_in::check_stream(CUstream stream) {
   if (live_context() != nullptr && !is_default(stream) && stream->context_id != live_context()->id) {
@@ -84,15 +103,12 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent /*start*/, C
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
-  constexpr size_t alignment = 256;
   const Entry world;
   if (size > size_t{1} << 30U) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
   if (const CUctx_st* const context = stand_in::live_context()) {
-    stand_in::Block block{std::vector<char>(size + alignment), size, context->device};
-    *address = (reinterpret_cast<CUdeviceptr>(block.storage.data()) + alignment - 1) / alignment * alignment;
-    world->memory.emplace(*address, std::move(block));
+    *address = world->memory.emplace_back(size, context->device).address;
     ++world->machine.allocations;
   }
   return check_context();
@@ -101,7 +117,9 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
 CUresult cuMemFree(CUdeviceptr address) {
   const Entry world;
   --world->machine.allocations;  // even for a stale address, so that a test sees the call
-  return world->memory.erase(address) == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  return world->memory.remove_if([&](const auto& block) { return block.address == address; }) == 1
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream) {
@@ -118,8 +136,8 @@ CUresult cuMemsetD8Async(CUdeviceptr destination, unsigned char value, size_t si
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {
   const Entry world;
-  const auto block = std::ranges::find_if(
-      world->memory, [&](const auto& it) { return address - it.first < it.second.size; });
+  const auto block =
+      std::ranges::find_if(world->memory, [&](const auto& it) { return address - it.address < it.size; });
   if (block == world->memory.end()) {
     return CUDA_SUCCESS;  // as the real one does, leaving the values as they are
   }
@@ -128,7 +146,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
     if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
       *static_cast<unsigned*>(values[i]) = CU_MEMORYTYPE_DEVICE;
     } else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
-      *static_cast<int*>(values[i]) = block->second.device;
+      *static_cast<int*>(values[i]) = block->device;
     }
   }
   return CUDA_SUCCESS;

@@ -42,10 +42,22 @@ struct CUlib_st {
 
 namespace stand_in {
 
-struct Block {
-  std::vector<char> storage;
+/// Device memory. It ends where an inaccessible page starts, as near as 16-byte alignment allows, and another
+/// lies before it. Until written, it reads as NaN.
+class Block {
+ public:
+  Block(std::size_t bytes, int owner);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block();
+
+  CUdeviceptr address;
   std::size_t size;
   int device;
+
+ private:
+  std::size_t mapped_size_;
+  void* mapping_;
 };
 
 struct World {
@@ -56,7 +68,7 @@ struct World {
   std::deque<CUctx_st> contexts;
   std::deque<CUstream_st> streams;
   std::list<CUlib_st> libraries;
-  std::map<CUdeviceptr, Block> memory;
+  std::list<Block> memory;
 };
 
 /// Locks the books for one driver call. A call after the driver's exit handler aborts the process.

@@ -37,6 +37,10 @@ inline Fill fill_of(Runtime& runtime) {
 /// A runtime with a cache of its own, whose warnings are collected.
 class RuntimeTest : public testing::Test {
  protected:
+  /// With a `lasting_cache`, that is used in place of its own.
+  explicit RuntimeTest(const fs::path& lasting_cache = {})
+      : cache(lasting_cache.empty() ? scratch / "cache" : lasting_cache) {}
+
   [[nodiscard]] RuntimeOptions options() {
     return {.cache_dir = cache,
             .check = false,
@@ -45,7 +49,7 @@ class RuntimeTest : public testing::Test {
   }
 
   Scratch scratch;
-  fs::path cache = scratch / "cache";
+  fs::path cache;
   std::vector<std::string> warnings;
   Runtime runtime{options()};
 };

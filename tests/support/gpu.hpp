@@ -11,6 +11,8 @@ namespace kiln::test {
 /// Skips, with the reason, where there is no GPU. With KILN_REQUIRE_GPU=1 it fails instead.
 class GpuTest : public RuntimeTest {
  protected:
+  using RuntimeTest::RuntimeTest;
+
   void SetUp() override;
 };
 

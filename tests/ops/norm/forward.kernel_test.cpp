@@ -5,7 +5,7 @@
 
 #include "core/format.hpp"
 #include "ops/norm/reference.hpp"
-#include "support/gpu.hpp"
+#include "support/kernel_test.hpp"
 #include "support/matrix.hpp"
 
 namespace kiln::test {
@@ -32,7 +32,7 @@ struct Case {
   double offset = 0.5;  ///< of the data, whose spread is 1
 };
 
-class NormTest : public GpuTest {
+class NormTest : public KernelTest {
  protected:
   std::vector<double> draw(std::int64_t count, double mean) {
     std::vector<double> values(count);
@@ -105,8 +105,8 @@ class NormTest : public GpuTest {
 
 TEST_F(NormTest, MatchesFloat64AtNarrowWidths) {
   for (const std::int64_t cols : {1, 2, 3, 7, 8, 11, 15, 16, 23, 24, 31, 32, 33, 64, 100, 129, 255, 256}) {
-    verify({.kind = Norm::layer, .rows = 301, .cols = cols, .x = DType::bf16});
-    verify({.kind = Norm::rms, .rows = 301, .cols = cols, .x = DType::f32});
+    verify({.kind = Norm::layer, .rows = scaled(301, 131), .cols = cols, .x = DType::bf16});
+    verify({.kind = Norm::rms, .rows = scaled(301, 131), .cols = cols, .x = DType::f32});
   }
 }
 
@@ -120,7 +120,7 @@ TEST_F(NormTest, MatchesFloat64AtModelWidths) {
 }
 
 TEST_F(NormTest, MatchesFloat64AtWidthsBeyondTheRegisters) {
-  for (const std::int64_t cols : {32768, 65536, 100003, 1 << 20}) {
+  for (const std::int64_t cols : {32768, 65536, 100003, scaled(1 << 20, 70000)}) {
     verify({.kind = Norm::layer, .rows = 3, .cols = cols, .x = DType::f32});
     verify({.kind = Norm::rms, .rows = 3, .cols = cols, .x = DType::bf16, .x_at = {.offset = 1}});
     verify({.kind = Norm::layer, .rows = 3, .cols = cols, .x = DType::f16, .in_place = true});
@@ -145,7 +145,7 @@ TEST_F(NormTest, MatchesFloat64OnSeededShapesTypesAndPlacements) {
   const auto below = [&](int bound) { return static_cast<std::int64_t>(random() % bound); };
   const auto any_type = [&] { return static_cast<DType>(below(3)); };
 
-  for (int trial = 0; trial < 80; ++trial) {
+  for (int trial = 0; trial < scaled(80, 40); ++trial) {
     const bool aligned = trial % 3 == 0;
     const auto anywhere = [&] {
       return aligned ? Placement{0, 8 * below(2)} : Placement{below(8), below(5)};
@@ -251,6 +251,9 @@ TEST_F(NormTest, ReachesRowsPastTwoToThe31Elements) {
 }
 
 TEST_F(NormTest, ReplaysFromAGraphBitForBit) {
+  if (on_harness()) {
+    GTEST_SKIP() << "graphs need a GPU";
+  }
   const Stream stream(runtime);
   for (const Norm kind : {Norm::layer, Norm::rms}) {
     Matrix x(runtime, DType::f32, 64, 4099);

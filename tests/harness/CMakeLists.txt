@@ -1,0 +1,25 @@
+# The CPU harness: a driver and an NVRTC, in a folder of their own, that run kernel text on the host.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/harness")
+add_compile_options(-O2)
+
+add_library(kiln_harness_driver SHARED block.cpp driver.cpp)
+kiln_set_warnings(kiln_harness_driver)
+target_link_libraries(kiln_harness_driver PRIVATE kiln_stand_in Boost::context ${CMAKE_DL_LIBS})
+set_target_properties(kiln_harness_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+
+add_library(kiln_harness_nvrtc SHARED nvrtc.cpp)
+kiln_embed_folder(kiln_harness_nvrtc FOLDER "${CMAKE_CURRENT_SOURCE_DIR}/device" NAMESPACE harness FUNCTION device_files)
+kiln_set_warnings(kiln_harness_nvrtc)
+target_compile_features(kiln_harness_nvrtc PRIVATE cxx_std_20)
+target_compile_definitions(kiln_harness_nvrtc PRIVATE "HARNESS_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+target_include_directories(kiln_harness_nvrtc PRIVATE .. "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(kiln_harness_nvrtc PRIVATE kiln_cuda_headers ${CMAKE_DL_LIBS})
+target_link_options(kiln_harness_nvrtc PRIVATE LINKER:--build-id)
+set_target_properties(kiln_harness_nvrtc PROPERTIES OUTPUT_NAME nvrtc SUFFIX .so.13)
+
+# kiln reads NVRTC's version from this name, and loads the file.
+add_custom_command(TARGET kiln_harness_nvrtc POST_BUILD
+                   COMMAND "${CMAKE_COMMAND}" -E create_symlink libnvrtc.so.13
+                           "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libnvrtc-builtins.so.13.0")
+
+add_dependencies(kiln_kernel_tests kiln_harness_driver kiln_harness_nvrtc)

@@ -1,0 +1,104 @@
+// CUDA's built-ins in plain C++, put in front of the kernel text. Like NVRTC, it has no standard library,
+// which also keeps compiles short.
+#pragma once
+#pragma GCC system_header
+
+#include "interface.hpp"
+
+#define __device__
+#define __global__
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __shared__ static  // blocks run one after another
+
+// The linker's bounds of the variables that have no initialiser, which are just the __shared__ ones.
+extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
+
+namespace harness {
+
+__attribute__((section(".data"))) static const Services* services;
+
+template <auto Kernel>
+struct EntryOf;
+
+template <class... Parameters, void (*Kernel)(Parameters...)>
+struct EntryOf<Kernel> {
+  template <class... Unpacked>
+  static void unpack(void** arguments, Unpacked... unpacked) {
+    if constexpr (sizeof...(Unpacked) == sizeof...(Parameters)) {
+      Kernel(*static_cast<Parameters*>(unpacked)...);
+    } else {
+      unpack(arguments + 1, unpacked..., *arguments);
+    }
+  }
+
+  static void run(const Services* scheduler, void** arguments) {
+    services = scheduler;
+    unpack(arguments);
+  }
+
+  static constexpr unsigned long sizes[] = {sizeof(Parameters)..., 0};
+  static constexpr Entry entry{run, sizeof...(Parameters), sizes, __bss_start, _end};
+};
+
+}  // namespace harness
+
+#define threadIdx (harness::services->thread)
+#define blockIdx (harness::services->block)
+#define blockDim (harness::services->block_size)
+#define gridDim (harness::services->grid_size)
+
+using size_t = decltype(sizeof 0);
+
+struct __align__(8) uint2 {
+  unsigned x, y;
+};
+
+struct __align__(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+inline unsigned __float_as_uint(float value) {
+  return __builtin_bit_cast(unsigned, value);
+}
+
+inline float __uint_as_float(unsigned bits) {
+  return __builtin_bit_cast(float, bits);
+}
+
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) >> (shift % 32));
+}
+
+inline float rsqrtf(float value) {
+  return 1 / __builtin_sqrtf(value);
+}
+
+template <class T>
+T __ldg(const T* address) {
+  return *address;
+}
+
+inline void __syncthreads() {
+  harness::services->barrier();
+}
+
+inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
+  const unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  return __uint_as_float(harness::services->shuffle(mask, __float_as_uint(value), rank % 32 ^ distance));
+}
+
+// A fiber is never interrupted, so a plain update is atomic.
+template <class T>
+T atomicAdd(T* address, T value) {
+  const T before = *address;
+  *address += value;
+  return before;
+}
+
+template <class T>
+T atomicOr(T* address, T value) {
+  const T before = *address;
+  *address |= value;
+  return before;
+}

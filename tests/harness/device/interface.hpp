@@ -1,0 +1,31 @@
+// What a kernel compiled for the CPU and the harness's scheduler know of each other. Both compile this file.
+#pragma once
+
+namespace harness {
+
+struct Index {
+  unsigned x;
+  unsigned y;
+  unsigned z;
+};
+
+/// The scheduler's side. `thread` is that of the fiber that is running.
+struct Services {
+  Index thread;
+  Index block;
+  Index block_size;
+  Index grid_size;
+  void (*barrier)();
+  unsigned (*shuffle)(unsigned mask, unsigned value, unsigned source_lane);
+};
+
+/// The kernel's side, which its library exports under the kernel's symbol.
+struct Entry {
+  void (*run)(const Services* services, void** arguments);
+  int parameter_count;
+  const unsigned long* parameter_sizes;
+  char* shared_begin;  ///< all of the library's __shared__ variables lie in this range
+  char* shared_end;
+};
+
+}  // namespace harness

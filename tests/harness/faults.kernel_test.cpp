@@ -1,0 +1,97 @@
+// The harness is worth its keep only if a broken kernel fails on it. These break the shipped text.
+#include <cmath>
+#include <csignal>
+#include <deque>
+#include <numeric>
+
+#include "core/text.hpp"
+#include "ops/norm/check.hpp"
+#include "support/kernel_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+class HarnessTest : public KernelTest {
+ protected:
+  void SetUp() override {
+    KernelTest::SetUp();
+    testing::GTEST_FLAG(death_test_style) = "threadsafe";  // kiln refuses to work in a plain fork
+    if (!on_harness()) {
+      GTEST_SKIP() << "tests the CPU harness; KILN_TEST_HARNESS=1 selects it where there is a GPU";
+    }
+  }
+
+  /// Runs RMS norm, with `from` replaced by `to` in its text, on rows that need several warps each.
+  std::vector<float> norm_with(std::string_view from, std::string_view to) {
+    constexpr int rows = 2;
+    constexpr int cols = 2048;
+
+    std::vector<EmbeddedFile>& folder = folders.emplace_back();
+    int edits = 0;
+    for (const EmbeddedFile& file : ops::shipped_files()) {
+      edits += static_cast<int>(contains(file.text, from));
+      folder.push_back({file.path, texts.emplace_back(replace_all(std::string(file.text), from, to))});
+    }
+    EXPECT_GT(edits, 0) << "the kernels no longer have: " << from;
+
+    std::vector<float> ramp(std::size_t{rows} * cols);
+    std::iota(ramp.begin(), ramp.end(), 1.0F);
+    const DeviceBuffer<float> x(runtime, ramp);
+    DeviceBuffer<float> y(runtime, ramp.size());
+
+    const ops::CheckedNorm call = ops::check_rms_norm({.x = x.view({rows, cols}), .y = y.view({rows, cols})});
+    const ops::NormVariant variant = ops::choose_norm(call.options, cols, call.alignment, {9, 0});
+    const ops::Recipe recipe = variant.recipe();
+    runtime.program(Source::embedded(folder, std::string(recipe.file)), ops::shipped_options())
+        .kernel<void(NormForwardParams)>(recipe.kernel)
+        .launch(variant.plan.launch_config(rows), call.params);
+    return y.to_vector();
+  }
+
+  std::vector<float> intact() { return norm_with("#pragma once", "#pragma once"); }
+
+  std::deque<std::string> texts;
+  std::deque<std::vector<EmbeddedFile>> folders;
+};
+
+TEST_F(HarnessTest, RunsTheIntactKernel) {
+  const double mean_square = 2049.0 * 4097.0 / 6;
+  EXPECT_NEAR(intact().at(2047), 2048 / std::sqrt(mean_square), 1e-6);
+}
+
+TEST_F(HarnessTest, CatchesAWrongIndex) {
+  EXPECT_NE(norm_with("warp_totals[warp]", "warp_totals[warp - 1]"), intact());
+}
+
+TEST_F(HarnessTest, CatchesARemovedBarrier) {
+  EXPECT_TRUE(std::isnan(norm_with("__syncthreads();", "").front()));
+}
+
+TEST_F(HarnessTest, StopsAtAnAccessPastAnAllocation) {
+  EXPECT_EXIT(norm_with("index * params.y_stride", "index * params.y_stride + 4"),
+              testing::KilledBySignal(SIGSEGV), "");
+}
+
+TEST_F(HarnessTest, StopsAtAMisalignedAccess) {
+  const auto trapped = [](int status) {
+    return WIFSIGNALED(status) && (WTERMSIG(status) == SIGILL || WTERMSIG(status) == SIGTRAP);
+  };
+  EXPECT_EXIT(norm_with("index * params.x_stride", "index * (params.x_stride - 1)"), trapped, "");
+}
+
+TEST_F(HarnessTest, StopsAtAShuffleThatALaneSkips) {
+  EXPECT_DEATH(norm_with("index >= params.rows", "threadIdx.x == 5"), "never reach");
+}
+
+TEST_F(HarnessTest, HasAtomicsAcrossBlocks) {
+  const auto count =
+      runtime
+          .program(Source::text("template <int Step> __global__ void count(int* n) { atomicAdd(n, Step); }"))
+          .kernel<void(int*)>("count<2>");
+  DeviceBuffer<int> total(runtime, std::vector{0});
+  count.launch({.grid = {3, 2}, .block = {40, 2}}, total.data());
+  EXPECT_EQ(total.to_vector().front(), 2 * 6 * 80);
+}
+
+}  // namespace
+}  // namespace kiln::test
