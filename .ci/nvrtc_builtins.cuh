@@ -27,4 +27,21 @@ __device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift)
 __device__ unsigned __float_as_uint(float value);
 __device__ float __uint_as_float(unsigned bits);
 __device__ float rsqrtf(float value);
+__device__ float fabsf(float value);
+__device__ float fmaf(float a, float b, float c);
+__device__ float fmaxf(float a, float b);
+__device__ float fminf(float a, float b);
+__device__ float log1pf(float value);
+__device__ float logf(float value);
+__device__ float rintf(float value);
+__device__ float __cosf(float angle);
+__device__ float __sinf(float angle);
+__device__ float __fdividef(float a, float b);
+__device__ float __fmul_rn(float a, float b);
+__device__ int atomicOr(int* address, int value);
+__device__ size_t __cvta_generic_to_shared(const void* address);
+template <class T>
+__device__ T max(T a, T b);
+template <class T>
+__device__ T min(T a, T b);
 __device__ long long clock64();

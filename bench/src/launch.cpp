@@ -79,15 +79,13 @@ void bench_norm_call(Bench& bench, const cuda::Driver& driver, std::string_view 
 
   const ops::LayerNormArgs args = make_args();
   ops::CheckedNorm checked = ops::check_layer_norm(args);
-  const DeviceInfo gpu = runtime.devices().front();
-  const ops::NormVariant variant = ops::choose_norm(checked.options, cols, checked.alignment,
-                                                    {gpu.capability_major, gpu.capability_minor});
+  const ops::NormVariant variant = ops::choose_norm(checked.options, cols, checked.alignment);
   const ops::Recipe recipe = variant.recipe();
   const Program program = runtime.program(Source::embedded(ops::shipped_files(), std::string(recipe.file)),
                                           ops::shipped_options());
   const WarmResult built = warm(program, {recipe.kernel}).results.at(0);
   CUfunction function = bare_load(driver, built.binary->image, built.kernels.at(0).symbol.c_str());
-  const auto threads = static_cast<unsigned>(variant.plan.launch_config(1).block.x);
+  const auto threads = static_cast<unsigned>(variant.plan.launch_config(1, cols).block.x);
   void* argument = &checked.params;
 
   compare(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -15,14 +16,15 @@ struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier)
 namespace kiln {
 
 /// The type of a tensor's elements. Later versions may add types.
-enum class DType : std::uint8_t { f32, f16, bf16 };
+enum class DType : std::uint8_t { f32, f16, bf16, u8, i32, i64 };
 
 /// The size of one element in bytes.
 constexpr std::size_t size_of(DType type) noexcept {
-  return type == DType::f32 ? 4 : 2;
+  constexpr std::array<std::size_t, 6> sizes = {4, 2, 2, 1, 4, 8};
+  return sizes[static_cast<std::size_t>(type)];
 }
 
-/// "f32", "f16" or "bf16".
+/// Such as "bf16".
 KILN_API std::string_view name_of(DType type) noexcept;
 
 /// An IEEE half-precision number, for preparing and reading data on the host.
@@ -57,6 +59,12 @@ template <>
 struct DTypeOf<BFloat16> : std::integral_constant<DType, DType::bf16> {};
 template <>
 struct DTypeOf<__nv_bfloat16> : std::integral_constant<DType, DType::bf16> {};
+template <class T>
+  requires(std::same_as<T, bool> || std::same_as<T, std::uint8_t>)
+struct DTypeOf<T> : std::integral_constant<DType, DType::u8> {};
+template <std::signed_integral T>
+  requires(sizeof(T) == 4 || sizeof(T) == 8)
+struct DTypeOf<T> : std::integral_constant<DType, sizeof(T) == 4 ? DType::i32 : DType::i64> {};
 
 /// A type that a tensor can hold.
 template <class T>

@@ -41,6 +41,7 @@ struct LaunchConfig {
   Dim3 block = {};
   std::size_t shared_bytes = 0;  ///< dynamic shared memory, up to all that the device has
   StreamRef stream = {};
+  Dim3 cluster = {};  ///< blocks per cluster, from sm_90 on; it must divide the grid
 };
 
 namespace detail {

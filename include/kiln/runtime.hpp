@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,14 @@
 #include <kiln/stream.hpp>
 
 namespace kiln {
+
+/// Where operations get scratch memory when they are given no workspace. Both functions are called with the
+/// stream's context current, and take effect in the order of that stream, as cudaMallocAsync and
+/// cudaFreeAsync do.
+struct ScratchAllocator {
+  std::function<void*(std::size_t bytes, CUstream_st* stream)> allocate = {};
+  std::function<void(void* data, CUstream_st* stream)> release = {};  ///< must not throw
+};
 
 /// An option that is left out takes the value of the environment variable named beside it.
 struct RuntimeOptions {
@@ -38,6 +47,9 @@ struct RuntimeOptions {
 
   /// The most compiles that run at once. 0 means one per core.
   int compile_jobs = 0;
+
+  /// By default, a memory pool per GPU that keeps what it was given until the runtime is gone.
+  ScratchAllocator scratch_allocator = {};
 };
 
 /// How requests for binaries were served so far.

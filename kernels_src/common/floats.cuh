@@ -22,6 +22,10 @@ struct Floats {
     return map([&](float value, int i) { return value + other.values[i]; });
   }
 
+  __device__ Floats operator-(const Floats& other) const {
+    return map([&](float value, int i) { return value - other.values[i]; });
+  }
+
   __device__ Floats operator*(const Floats& other) const {
     return map([&](float value, int i) { return value * other.values[i]; });
   }
@@ -32,6 +36,16 @@ struct Floats {
 
   __device__ Floats operator*(float other) const {
     return map([&](float value, int) { return value * other; });
+  }
+
+  /// NaN is passed over.
+  __device__ float maximum() const {
+    float highest = values[0];
+#pragma unroll
+    for (int i = 1; i < N; ++i) {
+      highest = fmaxf(highest, values[i]);
+    }
+    return highest;
   }
 
   __device__ float sum() const {

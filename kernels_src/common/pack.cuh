@@ -79,13 +79,15 @@ struct Pack {
 
   /// Rounds `floats` and stores them at an aligned address.
   static __device__ void store(T* address, const Floats<N>& floats) {
-    static_assert(word_count == access_words, "a stored pack is one access");
-    Words<word_count> rounded;
 #pragma unroll
-    for (int i = 0; i < word_count; ++i) {
-      rounded.values[i] = Word<T>::make(floats.values + i * Word<T>::count);
+    for (int chunk = 0; chunk < word_count / access_words; ++chunk) {
+      Words<access_words> rounded;
+#pragma unroll
+      for (int i = 0; i < access_words; ++i) {
+        rounded.values[i] = Word<T>::make(floats.values + (chunk * access_words + i) * Word<T>::count);
+      }
+      reinterpret_cast<Words<access_words>*>(address)[chunk] = rounded;
     }
-    *reinterpret_cast<Words<word_count>*>(address) = rounded;
   }
 
   __device__ Floats<N> to_floats() const {

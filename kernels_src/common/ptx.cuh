@@ -39,6 +39,51 @@ __device__ inline unsigned narrow_bf16(float low, float high) {
 #endif
 }
 
+// The special-function unit's own results, good to about 2^-22, without the handling of subnormals around
+// them.
+
+__device__ inline float exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float log2(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
+// Clusters, from sm_90 on. A block's shared memory may be written to only once that block is known to run.
+
+__device__ inline void announce_cluster_start() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+__device__ inline void await_cluster_start() {
+  asm volatile("barrier.cluster.wait;" ::: "memory");
+}
+
+__device__ inline void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+/// Writes to what `shared` is in the cluster's block number `block`.
+__device__ inline void store_in_block(const float* shared, unsigned block, float value) {
+  asm volatile(
+      "{ .reg .u32 remote; mapa.shared::cluster.u32 remote, %0, %1; st.shared::cluster.f32 [remote], %2; }"
+      :
+      : "r"(static_cast<unsigned>(__cvta_generic_to_shared(shared))), "r"(block), "f"(value)
+      : "memory");
+}
+
 /// Returns `word`, but hides that from the optimiser.
 __device__ inline unsigned opaque(unsigned word) {
   asm volatile("" : "+r"(word));

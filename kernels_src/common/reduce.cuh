@@ -2,36 +2,50 @@
 #pragma once
 
 #include "common/floats.cuh"
+#include "common/ptx.cuh"
+#include "common/types.cuh"
 
 namespace kiln {
 
 inline constexpr int warp_size = 32;
+inline constexpr int max_cluster_blocks = 8;
 
-/// Sums over each aligned group of `Lanes` threads of a warp. Other groups may have left the kernel.
-template <int Lanes, int N>
-__device__ inline Floats<N> lane_sum(Floats<N> partial) {
+/// A reduction has an identity and a way to combine two partial results.
+template <int N>
+struct Sum {
+  using Value = Floats<N>;
+  static __device__ Value identity() { return {}; }
+  static __device__ Value combine(const Value& a, const Value& b) { return a + b; }
+};
+
+/// Reduces over each aligned group of `Lanes` threads of a warp. Other groups may have left the kernel.
+template <int Lanes, class Reduction, class Value>
+__device__ inline Value lane_reduce(Value partial) {
   const unsigned first_lane = threadIdx.x % warp_size / Lanes * Lanes;
   const unsigned group = (~0U >> (warp_size - Lanes)) << first_lane;
 #pragma unroll
   for (int distance = Lanes / 2; distance > 0; distance /= 2) {
-    partial = partial.map([&](float value, int) { return value + __shfl_xor_sync(group, value, distance); });
+    const Value other =
+        partial.map([&](float value, int) { return __shfl_xor_sync(group, value, distance); });
+    partial = Reduction::combine(partial, other);
   }
   return partial;
 }
 
-/// Sums N values over a team: a power of two of a warp's threads, or a whole block of several warps.
-/// Every thread gets the totals.
+/// Reduces over a power of two of a warp's threads, or over a whole block of several warps.
 ///
-/// Each `Step` has its own shared memory, so that one barrier per sum is enough. A kernel uses each once.
-template <int Threads, int Step, int N>
-__device__ inline Floats<N> team_sum(const Floats<N>& partial) {
+/// One barrier is enough because consecutive calls use different shared memory: a kernel that makes the same
+/// reduction again counts its `round`s.
+template <int Threads, class Reduction, class Value>
+__device__ inline Value block_reduce(const Value& partial, int round = 0) {
   if constexpr (Threads <= warp_size) {
-    return lane_sum<Threads>(partial);
+    return lane_reduce<Threads, Reduction>(partial);
   } else {
     constexpr int warps = Threads / warp_size;
-    __shared__ __align__(16) Floats<N> warp_totals[warps];
+    __shared__ __align__(16) Value buffers[2][warps];
+    Value* const warp_totals = buffers[round % 2];
 
-    const Floats<N> warp_total = lane_sum<warp_size>(partial);
+    const Value warp_total = lane_reduce<warp_size, Reduction>(partial);
     if (threadIdx.x % warp_size == 0) {
       warp_totals[threadIdx.x / warp_size] = warp_total;
     }
@@ -40,17 +54,54 @@ __device__ inline Floats<N> team_sum(const Floats<N>& partial) {
     // Reading a few totals from shared memory is quicker than a second round of shuffles.
     constexpr int few_warps = 8;
     if constexpr (warps <= few_warps) {
-      Floats<N> total = warp_totals[0];
+      Value total = warp_totals[0];
 #pragma unroll
       for (int warp = 1; warp < warps; ++warp) {
-        total = total + warp_totals[warp];
+        total = Reduction::combine(total, warp_totals[warp]);
       }
       return total;
     } else {
       const unsigned lane = threadIdx.x % warp_size;
-      return lane_sum<warp_size>(lane < warps ? warp_totals[lane] : Floats<N>{});
+      return lane_reduce<warp_size, Reduction>(lane < warps ? warp_totals[lane] : Reduction::identity());
     }
   }
+}
+
+/// Combines the totals of a cluster's blocks, once per kernel. Each block writes its own into every block's
+/// shared memory, so that none has to stay alive for another to read.
+template <class Reduction, int N>
+__device__ inline Floats<N> cluster_reduce(const Floats<N>& block_total, unsigned blocks) {
+  __shared__ Floats<N> block_totals[max_cluster_blocks];
+
+  ptx::await_cluster_start();
+  if (threadIdx.x < blocks) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      ptx::store_in_block(&block_totals[blockIdx.x % blocks].values[i], threadIdx.x, block_total.values[i]);
+    }
+  }
+  ptx::sync_cluster();
+
+  const unsigned block = threadIdx.x % max_cluster_blocks;
+  return lane_reduce<max_cluster_blocks, Reduction>(block < blocks ? block_totals[block]
+                                                                   : Reduction::identity());
+}
+
+/// Reduces over the team of a `RowLayout`. Every thread gets the result.
+template <class Layout, class Reduction, class Value>
+__device__ inline Value team_reduce(const Value& partial, i64 cols, int round = 0) {
+  if constexpr (Layout::split) {
+    ptx::announce_cluster_start();
+    return cluster_reduce<Reduction>(block_reduce<Layout::threads, Reduction>(partial),
+                                     Layout::segments(cols));
+  } else {
+    return block_reduce<Layout::threads, Reduction>(partial, round);
+  }
+}
+
+template <class Layout, int N>
+__device__ inline Floats<N> team_sum(const Floats<N>& partial, i64 cols, int round = 0) {
+  return team_reduce<Layout, Sum<N>>(partial, cols, round);
 }
 
 }  // namespace kiln

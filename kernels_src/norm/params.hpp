@@ -1,4 +1,5 @@
-// What the host passes to the norm kernels. Both sides compile this file.
+// What the host passes to the norm kernels. Both sides compile this file. A stride is the number of elements
+// from one row to the next.
 #pragma once
 
 namespace kiln {
@@ -7,14 +8,43 @@ enum class Norm : unsigned char { layer, rms };
 
 struct NormForwardParams {
   const void* x;
+  const void* residual;
   const void* weight;
   const void* bias;
   void* y;
+  void* sum;    ///< null unless wanted
   float* mean;  ///< null unless wanted
   float* rstd;  ///< null unless wanted
   long long rows;
-  long long x_stride;  ///< elements from one row to the next
+  long long x_stride;
+  long long residual_stride;
   long long y_stride;
+  long long sum_stride;
+  float eps;
+};
+
+/// The backward kernel has this many threads on a multiprocessor, so that each can have 128 registers.
+inline constexpr int norm_backward_threads = 512;
+
+/// Which tensor of the forward pass was kept.
+enum class Saved : unsigned char { input, output };
+
+struct NormBackwardParams {
+  const void* dy;
+  const void* saved;
+  const void* weight;
+  const void* bias;
+  const void* dsum;
+  const float* mean;
+  const float* rstd;
+  void* dx;
+  float* partials;  ///< [1 or 2, teams, cols]: each team's sums for dweight, and for dbias
+  long long rows;
+  long long teams;
+  long long dy_stride;
+  long long saved_stride;
+  long long dsum_stride;
+  long long dx_stride;
   float eps;
 };
 

@@ -42,6 +42,12 @@ std::string_view name_of(DType type) noexcept {
       return "f16";
     case DType::bf16:
       return "bf16";
+    case DType::u8:
+      return "u8";
+    case DType::i32:
+      return "i32";
+    case DType::i64:
+      return "i64";
   }
   return "an invalid type";
 }

@@ -47,6 +47,11 @@ namespace kiln::cuda {
   X(memory_free, "cuMemFree_v2", PFN_cuMemFree_v3020)                                      \
   X(memory_copy, "cuMemcpyAsync", PFN_cuMemcpyAsync_v4000)                                 \
   X(memory_set, "cuMemsetD8Async", PFN_cuMemsetD8Async_v3020)                              \
+  X(pool_create, "cuMemPoolCreate", PFN_cuMemPoolCreate_v11020)                            \
+  X(pool_destroy, "cuMemPoolDestroy", PFN_cuMemPoolDestroy_v11020)                         \
+  X(pool_set_attribute, "cuMemPoolSetAttribute", PFN_cuMemPoolSetAttribute_v11020)         \
+  X(pool_allocate, "cuMemAllocFromPoolAsync", PFN_cuMemAllocFromPoolAsync_v11020)          \
+  X(pool_release, "cuMemFreeAsync", PFN_cuMemFreeAsync_v11020)                             \
   X(pointer_get_attributes, "cuPointerGetAttributes", PFN_cuPointerGetAttributes_v7000)
 
 struct DriverFunctions {

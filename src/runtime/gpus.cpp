@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "core/fail.hpp"
 
@@ -45,10 +46,16 @@ bool is_default_stream(CUstream stream) {
 }  // namespace
 
 Gpus::Gpus(int default_device)
-    : default_device_(default_device), devices_(query_devices(driver_)), primary_contexts_(devices_.size()) {}
+    : default_device_(default_device),
+      devices_(query_devices(driver_)),
+      primary_contexts_(devices_.size()),
+      pools_(devices_.size()) {}
 
 Gpus::~Gpus() {
   for (std::size_t i = 0; i < devices_.size() && cuda::Driver::usable(); ++i) {
+    if (const CUmemoryPool* const pool = pools_[i].peek()) {
+      driver_.pool_destroy(*pool);
+    }
     if (primary_contexts_[i] != nullptr) {
       driver_.primary_release(devices_[i].handle);
     }
@@ -103,6 +110,24 @@ void Gpus::revive_primary_context(CUcontext context) {
   }
 }
 
+/// Not the device's default pool, which gives its memory back at every synchronisation and is the host's to
+/// tune.
+CUmemoryPool Gpus::pool_of(const Device& device) {
+  return pools_[static_cast<std::size_t>(device.ordinal)].get([&] {
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties.location.id = device.ordinal;
+
+    const cuda::RelaxedCapture relaxed(driver_);
+    CUmemoryPool pool = nullptr;
+    cuuint64_t keep = std::numeric_limits<cuuint64_t>::max();
+    driver_.check(driver_.pool_create(&pool, &properties), "create a pool for scratch memory");
+    driver_.pool_set_attribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep);
+    return pool;
+  });
+}
+
 const Device& Gpus::device_of_current_context(ContextId id) {
   if (const KnownContext* const known =
           known_contexts_.find([&](const KnownContext& it) { return it.id == id; })) {
@@ -143,6 +168,13 @@ ContextScope::ContextScope(Gpus& gpus, StreamRef stream) : gpus_(gpus), stream_(
     driver.check(driver.context_push(context_), "switch to the stream's context");
     pushed_ = true;
   }
+}
+
+void* ContextScope::allocate_in_order(std::size_t bytes) const {
+  CUdeviceptr address = 0;
+  driver().check(driver().pool_allocate(&address, bytes, gpus_.pool_of(device()), stream_),
+                 "allocate scratch memory");
+  return reinterpret_cast<void*>(address);
 }
 
 ContextScope::~ContextScope() {

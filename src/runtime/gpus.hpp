@@ -10,6 +10,7 @@
 #include <kiln/stream.hpp>
 
 #include "core/growing_list.hpp"
+#include "core/lazy.hpp"
 #include "cuda/driver.hpp"
 
 namespace kiln::detail {
@@ -47,6 +48,7 @@ class Gpus {
 
   CUcontext primary_context(int ordinal);
   void revive_primary_context(CUcontext context);
+  CUmemoryPool pool_of(const Device& device);
   const Device& device_of_current_context(ContextId id);
 
   cuda::Driver driver_;
@@ -54,6 +56,7 @@ class Gpus {
   std::vector<Device> devices_;
   std::vector<std::atomic<CUcontext>> primary_contexts_;  // of each device; null until needed
   std::mutex retain_mutex_;
+  std::vector<Lazy<CUmemoryPool>> pools_;  // of each device
   GrowingList<KnownContext> known_contexts_;
 };
 
@@ -71,6 +74,12 @@ class ContextScope {
   [[nodiscard]] ContextId id() const { return id_; }
   [[nodiscard]] CUstream stream() const { return stream_; }
   [[nodiscard]] const Device& device() const { return gpus_.device_of_current_context(id_); }
+
+  /// Device memory for the work that is queued in the stream from now until it is released.
+  [[nodiscard]] void* allocate_in_order(std::size_t bytes) const;
+  void release_in_order(void* data) const noexcept {
+    driver().pool_release(cuda::device_address(data), stream_);
+  }
 
   /// Waits for the work in the stream.
   void synchronize() const { driver().check(driver().stream_synchronize(stream_), "wait for a stream"); }

@@ -40,6 +40,12 @@ LaunchLimits raise_limits(const cuda::Driver& driver, CUfunction function, const
 
 void launch_function(const ContextScope& scope, CUfunction function, const LaunchConfig& config,
                      void** arguments, std::string_view name) {
+  CUlaunchAttribute cluster;
+  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  cluster.value.clusterDim = {static_cast<unsigned>(config.cluster.x),
+                              static_cast<unsigned>(config.cluster.y),
+                              static_cast<unsigned>(config.cluster.z)};
+
   const CUlaunchConfig launch{
       .gridDimX = static_cast<unsigned>(config.grid.x),
       .gridDimY = static_cast<unsigned>(config.grid.y),
@@ -49,8 +55,8 @@ void launch_function(const ContextScope& scope, CUfunction function, const Launc
       .blockDimZ = static_cast<unsigned>(config.block.z),
       .sharedMemBytes = static_cast<unsigned>(config.shared_bytes),
       .hStream = scope.stream(),
-      .attrs = nullptr,
-      .numAttrs = 0,
+      .attrs = &cluster,
+      .numAttrs = has_clusters(config) ? 1U : 0U,
   };
   if (const CUresult result = scope.driver().launch(&launch, function, arguments, nullptr);
       result != CUDA_SUCCESS) {

@@ -33,6 +33,14 @@ void check_launch(std::string_view kernel, const LaunchConfig& config, const Lau
     fail_size(kernel, "block", config.block, max_block);
   }
 
+  const Dim3& cluster = config.cluster;
+  if (has_clusters(config) && (!is_within(cluster, config.grid) || config.grid.x % cluster.x != 0 ||
+                               config.grid.y % cluster.y != 0 || config.grid.z % cluster.z != 0)) {
+    fail(ErrorCode::invalid_launch,
+         "{}: the cluster is {} x {} x {}, which does not divide the grid of {} x {} x {}", kernel, cluster.x,
+         cluster.y, cluster.z, config.grid.x, config.grid.y, config.grid.z);
+  }
+
   const std::int64_t threads = config.block.x * config.block.y * config.block.z;
   if (threads > limits.max_threads) {
     fail(ErrorCode::invalid_launch, "{}: the block has {} threads, but {} at most {}", kernel, threads,

@@ -18,6 +18,10 @@ struct LaunchLimits {
   int max_shared_bytes;  ///< static and dynamic together
 };
 
+inline bool has_clusters(const LaunchConfig& config) {
+  return config.cluster.x != 1 || config.cluster.y != 1 || config.cluster.z != 1;
+}
+
 void check_launch(std::string_view kernel, const LaunchConfig& config, const LaunchLimits& limits);
 
 /// For KILN_CHECK: throws unless the scope's GPU can use `pointer`, which may be null.

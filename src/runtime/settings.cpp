@@ -51,6 +51,12 @@ Settings resolve_settings(const RuntimeOptions& options) {
          options.compile_jobs);
   }
 
+  if (static_cast<bool>(options.scratch_allocator.allocate) !=
+      static_cast<bool>(options.scratch_allocator.release)) {
+    fail(ErrorCode::invalid_argument,
+         "RuntimeOptions::scratch_allocator needs both allocate and release, but has only one");
+  }
+
   Settings settings{
       .cache_dir = path_setting(options.cache_dir, "KILN_CACHE_DIR"),
       .nvrtc = path_setting(options.nvrtc, "KILN_NVRTC"),
@@ -58,6 +64,7 @@ Settings resolve_settings(const RuntimeOptions& options) {
       .log_level = options.log_level ? *options.log_level : log_level_from_environment(),
       .device = options.device,
       .compile_jobs = options.compile_jobs > 0 ? options.compile_jobs : platform::usable_cores(),
+      .scratch_allocator = options.scratch_allocator,
   };
   if (settings.cache_dir) {
     settings.cache_dir = platform::pin_path(*settings.cache_dir);

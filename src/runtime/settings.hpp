@@ -15,6 +15,7 @@ struct Settings {
   LogLevel log_level;
   int device;
   int compile_jobs;
+  ScratchAllocator scratch_allocator;
 };
 
 Settings resolve_settings(const RuntimeOptions& options);

@@ -122,6 +122,29 @@ CUresult cuMemFree(CUdeviceptr address) {
              : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* /*properties*/) {
+  *pool = reinterpret_cast<CUmemoryPool>(&Entry()->machine);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool /*pool*/) {
+  const Entry world;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute /*attribute*/, void* /*value*/) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t size, CUmemoryPool /*pool*/,
+                                 CUstream /*stream*/) {
+  return cuMemAlloc(address, size);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream /*stream*/) {
+  return cuMemFree(address);
+}
+
 CUresult cuMemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t size, CUstream stream) {
   std::memcpy(reinterpret_cast<void*>(destination), reinterpret_cast<const void*>(source), size);
   return cuStreamSynchronize(stream);

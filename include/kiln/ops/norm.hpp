@@ -2,10 +2,14 @@
 //
 // x, the parameters and y each have their own type: f32, f16 or bf16. Arithmetic is in f32, with one rounding
 // at the end. The normalised axes must be dense; the leading ones must amount to rows with one stride. Any
-// width and alignment will do. y may be x itself, but no other arguments may overlap an output.
+// width and alignment will do. y may be x itself, but no other arguments may overlap an output unless it says
+// so.
 #pragma once
 
+#include <cstddef>
+
 #include <kiln/export.hpp>
+#include <kiln/ops/common.hpp>
 #include <kiln/runtime.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/tensor.hpp>
@@ -21,6 +25,9 @@ struct LayerNormArgs {
   Tensor mean = {};  ///< optional; receives one f32 per row
   Tensor rstd = {};  ///< optional; receives one f32 per row: 1 / sqrt(variance + eps)
   int axes = 0;  ///< how many trailing axes to normalise; 0 means those of the weight or bias, or else one
+  ConstTensor residual =
+      {};           ///< optional; x + residual, rounded to the residual's type, is what is normalised
+  Tensor sum = {};  ///< optional; receives that, and may be x or the residual itself
 };
 
 /// y = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias
@@ -33,9 +40,58 @@ struct RmsNormArgs {
   float eps = 1e-5F;
   Tensor rstd = {};  ///< optional; receives one f32 per row: 1 / sqrt(mean(x * x) + eps)
   int axes = 0;      ///< how many trailing axes to normalise; 0 means those of the weight, or else one
+  ConstTensor residual =
+      {};           ///< optional; x + residual, rounded to the residual's type, is what is normalised
+  Tensor sum = {};  ///< optional; receives that, and may be x or the residual itself
 };
 
 /// y = x / sqrt(mean(x * x) + eps) * weight
 KILN_API void rms_norm(Runtime& runtime, const RmsNormArgs& args, StreamRef stream = {});
+
+/// Give `x` with `mean` or, to keep less in memory, `y` with `bias`. The second recovers the normalised row
+/// by dividing by the weight, raised to at least `eps` in magnitude, and so loses accuracy where that is
+/// small.
+struct LayerNormBackwardArgs {
+  ConstTensor dy = {};
+  ConstTensor x = {};  ///< what was normalised: with a residual, the sum
+  ConstTensor y = {};
+  ConstTensor weight = {};  ///< if the forward pass had one
+  ConstTensor bias = {};    ///< with y, if the forward pass had one
+  ConstTensor mean = {};
+  ConstTensor rstd = {};
+  Tensor dx = {};       ///< also the residual's gradient; may be dy, dsum, or x or y itself
+  Tensor dweight = {};  ///< optional; of any type, and overwritten
+  Tensor dbias = {};    ///< optional; typed like dweight
+  ConstTensor dsum =
+      {};  ///< optional; the gradient of the forward pass's `sum`, of dx's type, which is added to dx
+  float eps = 1e-5F;
+  int axes = 0;
+  Workspace workspace = {};  ///< needed for dweight and dbias
+};
+
+KILN_API void layer_norm_backward(Runtime& runtime, const LayerNormBackwardArgs& args, StreamRef stream = {});
+
+/// The fields mean what they do in `LayerNormBackwardArgs`.
+struct RmsNormBackwardArgs {
+  ConstTensor dy = {};
+  ConstTensor x = {};
+  ConstTensor y = {};
+  ConstTensor weight = {};
+  ConstTensor rstd = {};
+  Tensor dx = {};
+  Tensor dweight = {};
+  ConstTensor dsum = {};
+  float eps = 1e-5F;
+  int axes = 0;
+  Workspace workspace = {};
+};
+
+KILN_API void rms_norm_backward(Runtime& runtime, const RmsNormBackwardArgs& args, StreamRef stream = {});
+
+/// What the call needs on the GPU of `stream`.
+KILN_API std::size_t workspace_bytes(Runtime& runtime, const LayerNormBackwardArgs& args,
+                                     StreamRef stream = {});
+KILN_API std::size_t workspace_bytes(Runtime& runtime, const RmsNormBackwardArgs& args,
+                                     StreamRef stream = {});
 
 }  // namespace kiln::ops

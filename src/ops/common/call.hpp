@@ -12,8 +12,6 @@
 
 namespace kiln::ops {
 
-using cuda::Capability;
-
 /// One call of an operation, inside its stream's context. Once its kernels are loaded, it takes no lock and
 /// allocates nothing.
 class Call {
@@ -26,15 +24,20 @@ class Call {
   /// With KILN_CHECK, makes sure that the stream's GPU can use the `pointers`.
   Call(Runtime& runtime, StreamRef stream, std::string_view operation,
        std::initializer_list<Pointer> pointers)
-      : runtime_(runtime), scope_(detail::Access::state(runtime)->gpus(), stream) {
-    if (detail::Access::state(runtime)->settings().check) {
+      : runtime_(runtime), operation_(operation), scope_(detail::Access::state(runtime)->gpus(), stream) {
+    if (settings().check) {
       for (const Pointer& pointer : pointers) {
         detail::check_pointer(scope_, operation, pointer.name, pointer.address);
       }
     }
   }
 
-  [[nodiscard]] Capability capability() const { return scope_.device().capability; }
+  [[nodiscard]] std::string_view operation() const { return operation_; }
+  [[nodiscard]] const detail::Settings& settings() const {
+    return detail::Access::state(runtime_)->settings();
+  }
+  [[nodiscard]] const detail::ContextScope& scope() const { return scope_; }
+  [[nodiscard]] const detail::Device& device() const { return scope_.device(); }
 
   /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
   template <class Variant, class Params>
@@ -52,6 +55,7 @@ class Call {
 
  private:
   Runtime& runtime_;
+  std::string_view operation_;
   detail::ContextScope scope_;
 };
 

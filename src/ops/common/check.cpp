@@ -4,10 +4,13 @@
 #include <cstdlib>
 #include <optional>
 
+#include "common/status.hpp"
 #include "core/tensor.hpp"
 
 namespace kiln::ops {
 namespace {
+
+static_assert(status_bad_label == status_bit::bad_label && status_bad_offset == status_bit::bad_offset);
 
 std::string axes_text(int axes) {
   return formatted("{} {}", axes, axes == 1 ? "axis" : "axes");
@@ -55,8 +58,18 @@ bool interleave(const Rows& first, const Rows& second) {
 
 }  // namespace
 
+void Check::required(const Argument& tensor) const {
+  if (!tensor.given) {
+    refuse("{} is required, but was left out", tensor.name);
+  }
+}
+
 Rows Check::rows(const Argument& tensor, int axes) const {
-  usable(tensor);
+  usable(tensor, std::nullopt);
+  return rows_of(tensor, axes);
+}
+
+Rows Check::rows_of(const Argument& tensor, int axes) const {
   const Layout& layout = tensor.layout;
   if (axes > layout.rank()) {
     refuse("{} has the shape {}, but needs at least {}", tensor.name, to_string(layout.shape()),
@@ -84,13 +97,20 @@ Rows Check::rows(const Argument& tensor, int axes) const {
   return rows;
 }
 
-Rows Check::output_rows(const Argument& tensor, const Argument& model, int axes) const {
+void Check::same_shape(const Argument& tensor, const Argument& model) const {
   if (tensor.given && tensor.layout.shape() != model.layout.shape()) {
     refuse("{} has the shape {}, but {} has {}", tensor.name, to_string(tensor.layout.shape()), model.name,
            to_string(model.layout.shape()));
   }
+}
 
-  const Rows output = rows(tensor, axes);
+Rows Check::rows_like(const Argument& tensor, const Argument& model, int axes) const {
+  same_shape(tensor, model);
+  return rows(tensor, axes);
+}
+
+Rows Check::output_rows(const Argument& tensor, const Argument& model, int axes) const {
+  const Rows output = rows_like(tensor, model, axes);
   if (output.rows > 1 && std::abs(output.stride) < output.cols) {
     refuse("the rows of {} overlap each other: they have {} elements, but are {} apart", tensor.name,
            output.cols, output.stride);
@@ -112,18 +132,72 @@ Rows Check::per_column(const Argument& tensor, const Argument& model, int axes) 
   return rows(tensor, axes);
 }
 
-Rows Check::per_row(const Argument& tensor, const Rows& model) const {
+Rows Check::per_row(const Argument& tensor, const Rows& model, DType dtype) const {
   if (!tensor.given) {
     return {};
-  }
-  if (tensor.dtype != DType::f32) {
-    refuse("{} is {}, but must be f32", tensor.name, name_of(tensor.dtype));
   }
   if (tensor.layout.size() != model.rows) {
     refuse("{} has {} elements, but {} has {} rows", tensor.name, tensor.layout.size(), model.name,
            model.rows);
   }
-  return rows(tensor, tensor.layout.rank());
+  return dense(tensor, dtype);
+}
+
+Rows Check::scalar(const Argument& tensor) const {
+  if (tensor.given && tensor.layout.size() != 1) {
+    refuse("{} has {} elements, but must have one", tensor.name, tensor.layout.size());
+  }
+  return tensor.given ? dense(tensor, DType::f32) : Rows();
+}
+
+Rows Check::dense(const Argument& tensor, DType dtype) const {
+  usable(tensor, dtype);
+  return rows_of(tensor, tensor.layout.rank());
+}
+
+Rows Check::span(const Argument& tensor, std::optional<DType> dtype) const {
+  usable(tensor, dtype);
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+  for (int axis = 0; axis < tensor.layout.rank(); ++axis) {
+    const std::int64_t reach = (tensor.layout.shape()[axis] - 1) * tensor.layout.strides()[axis];
+    (reach < 0 ? lowest : highest) += reach;
+  }
+
+  Rows span{tensor.name, tensor.data, tensor.dtype, 1, highest + 1 - lowest};
+  if (tensor.layout.size() > 0) {
+    span.begin = reinterpret_cast<std::uintptr_t>(tensor.data) + lowest * size_of(tensor.dtype);
+    span.end = span.begin + span.cols * size_of(tensor.dtype);
+  }
+  return span;
+}
+
+Rows Check::output_span(const Argument& tensor, const Argument& model) const {
+  same_shape(tensor, model);
+  const Layout& layout = tensor.layout;
+
+  // Each axis must step past all that the axes with smaller strides reach.
+  for (int axis = 0; axis < layout.rank() && layout.size() > 0; ++axis) {
+    const std::int64_t stride = std::abs(layout.strides()[axis]);
+    std::int64_t inner_reach = 0;
+    for (int other = 0; other < layout.rank(); ++other) {
+      if (const std::int64_t step = std::abs(layout.strides()[other]); other != axis && step <= stride) {
+        inner_reach += step * (layout.shape()[other] - 1);
+      }
+    }
+    if (layout.shape()[axis] > 1 && stride <= inner_reach) {
+      refuse("the elements of {} overlap each other: it has the shape {} and the strides {}", tensor.name,
+             to_string(layout.shape()), to_string(layout.strides()));
+    }
+  }
+  return span(tensor);
+}
+
+Rows Check::status_word(const std::int32_t* status) const {
+  if (reinterpret_cast<std::uintptr_t>(status) % sizeof *status != 0) {
+    refuse("status is at {}, which is not a multiple of 4", static_cast<const void*>(status));
+  }
+  return Rows::of_bytes("status", status, sizeof *status);
 }
 
 void Check::same_type(const Argument& first, const Argument& second) const {
@@ -143,12 +217,13 @@ void Check::refuse_with(fmt::string_view format, fmt::format_args arguments) con
   fail(ErrorCode::invalid_argument, "{}: {}", operation_, format_erased(format, arguments));
 }
 
-void Check::usable(const Argument& tensor) const {
-  if (!tensor.given) {
-    refuse("{} is required, but was left out", tensor.name);
-  }
-  if (tensor.dtype != DType::f32 && tensor.dtype != DType::f16 && tensor.dtype != DType::bf16) {
-    refuse("{} is {}, but must be f32, f16 or bf16", tensor.name, name_of(tensor.dtype));
+void Check::usable(const Argument& tensor, std::optional<DType> dtype) const {
+  required(tensor);
+  const bool is_floating =
+      tensor.dtype == DType::f32 || tensor.dtype == DType::f16 || tensor.dtype == DType::bf16;
+  if (dtype ? tensor.dtype != *dtype : !is_floating) {
+    refuse("{} is {}, but must be {}", tensor.name, name_of(tensor.dtype),
+           dtype ? name_of(*dtype) : "f32, f16 or bf16");
   }
   if (tensor.data == nullptr && tensor.layout.size() > 0) {
     refuse("{} has the shape {}, but its pointer is null", tensor.name, to_string(tensor.layout.shape()));

@@ -4,8 +4,10 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
+#include <kiln/ops/common.hpp>
 #include <kiln/tensor.hpp>
 
 #include "core/fail.hpp"
@@ -40,6 +42,22 @@ struct Rows {
   std::uintptr_t begin = 0;  ///< the lowest byte of any row
   std::uintptr_t end = 0;    ///< past the highest; 0 if there are no elements
 
+  static Rows of(const Workspace& workspace) {
+    return of_bytes("the workspace", workspace.data, workspace.bytes);
+  }
+
+  static Rows of_bytes(std::string_view name, const void* data, std::size_t bytes) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(data);
+    return {name,
+            data,
+            DType::u8,
+            1,
+            static_cast<std::int64_t>(bytes),
+            0,
+            begin,
+            data != nullptr ? begin + bytes : 0};
+  }
+
   /// Whether every row starts on a multiple of `bytes`, which is a power of two.
   [[nodiscard]] bool aligned_to(std::size_t bytes) const {
     const std::uintptr_t stride_bytes = static_cast<std::uintptr_t>(stride) * size_of(dtype);
@@ -51,17 +69,38 @@ class Check {
  public:
   explicit Check(std::string_view operation) : operation_(operation) {}
 
-  /// A required tensor whose last `axes` axes are dense, and whose others step by one stride.
+  void required(const Argument& tensor) const;
+
+  /// A required floating-point tensor whose last `axes` axes are dense, and whose others step by one stride.
   [[nodiscard]] Rows rows(const Argument& tensor, int axes) const;
 
-  /// The same for an output shaped like `model`, whose rows must not overlap each other.
+  /// The same for one shaped like `model`.
+  [[nodiscard]] Rows rows_like(const Argument& tensor, const Argument& model, int axes) const;
+
+  /// The same for an output, whose rows must not overlap each other.
   [[nodiscard]] Rows output_rows(const Argument& tensor, const Argument& model, int axes) const;
 
   /// An optional dense tensor shaped like the last `axes` axes of `model`, as one row.
   [[nodiscard]] Rows per_column(const Argument& tensor, const Argument& model, int axes) const;
 
-  /// An optional dense tensor with one f32 for each row of `model`, in any shape, as one row.
-  [[nodiscard]] Rows per_row(const Argument& tensor, const Rows& model) const;
+  /// An optional dense tensor with one element for each row of `model`, in any shape, as one row.
+  [[nodiscard]] Rows per_row(const Argument& tensor, const Rows& model, DType dtype = DType::f32) const;
+
+  /// An optional tensor of one f32.
+  [[nodiscard]] Rows scalar(const Argument& tensor) const;
+
+  /// A required dense tensor of any shape, as one row.
+  [[nodiscard]] Rows dense(const Argument& tensor, DType dtype) const;
+
+  /// A required tensor with any strides, as one row from its lowest element to its highest. Without a
+  /// `dtype`, any floating-point type will do.
+  [[nodiscard]] Rows span(const Argument& tensor, std::optional<DType> dtype = {}) const;
+
+  /// The same for an output shaped like `model`, whose elements must not overlap each other.
+  [[nodiscard]] Rows output_span(const Argument& tensor, const Argument& model) const;
+
+  /// An optional status word.
+  [[nodiscard]] Rows status_word(const std::int32_t* status) const;
 
   /// Passes if either was left out.
   void same_type(const Argument& first, const Argument& second) const;
@@ -94,7 +133,9 @@ class Check {
 
   void require_interleaved(const Rows& output, const Rows& other, std::string_view advice) const;
   [[noreturn]] void refuse_with(fmt::string_view format, fmt::format_args arguments) const;
-  void usable(const Argument& tensor) const;
+  void usable(const Argument& tensor, std::optional<DType> dtype) const;
+  void same_shape(const Argument& tensor, const Argument& model) const;
+  [[nodiscard]] Rows rows_of(const Argument& tensor, int axes) const;
 
   std::string_view operation_;
 };

@@ -2,6 +2,7 @@
 // call with those fields may need.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -50,6 +51,19 @@ class Problem {
   std::map<std::string_view, std::int64_t> values_;
   std::string text_;
 };
+
+/// The distinct kernels of the variants that `choose` returns for the `cases`.
+template <class Cases, class Choose>
+std::vector<Recipe> distinct_recipes(const Cases& cases, Choose choose) {
+  std::vector<Recipe> recipes;
+  for (const auto& one : cases) {
+    if (Recipe recipe = choose(one).recipe();
+        std::ranges::count(recipes, recipe.kernel, &Recipe::kernel) == 0) {
+      recipes.push_back(std::move(recipe));
+    }
+  }
+  return recipes;
+}
 
 struct Operation {
   std::string_view name;

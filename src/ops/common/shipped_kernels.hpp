@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ namespace kiln::ops {
 
 /// The files of kernels_src/. The build generates this function.
 std::span<const EmbeddedFile> shipped_files();
+
+enum class Pass : std::uint8_t { forward, backward };
 
 /// Names one shipped kernel.
 struct Recipe {

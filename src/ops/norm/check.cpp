@@ -3,113 +3,98 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/common/check.hpp"
-
 namespace kiln::ops {
 namespace {
 
-/// The tensors of either norm. RMS norm leaves out the bias and the mean.
-struct NormArguments {
-  Argument x;
-  Argument weight;
-  Argument bias;
-  Argument y;
-  Argument mean;
-  Argument rstd;
-  float eps;
-  int axes;
-};
-
-int normalised_axes(const Check& check, const NormArguments& args) {
-  if (args.axes < 0) {
-    check.refuse("axes is {}, but counts trailing axes and so cannot be negative", args.axes);
-  }
-  if (args.axes > 0) {
-    return args.axes;
-  }
-  return std::max({1, args.weight.layout.rank(), args.bias.layout.rank()});
-}
-
-Alignment alignment_of(std::initializer_list<const Rows*> tensors, int pack_size) {
-  const bool aligned = std::ranges::all_of(tensors, [&](const Rows* rows) {
-    return rows->aligned_to(
-        std::min<std::size_t>(size_of(rows->dtype) * static_cast<std::size_t>(pack_size), max_access_bytes));
-  });
-  return aligned ? Alignment::packs : Alignment::elements;
-}
-
-CheckedNorm check_norm(Norm kind, const NormArguments& args) {
+/// `Args` is that of either norm. The bias and the mean are passed apart, since only one has them.
+template <class Args>
+CheckedNorm check_norm(Norm kind, const Args& args, const ConstTensor& bias_tensor,
+                       const Tensor& mean_tensor) {
   const Check check(name_of(kind));
-  if (!std::isfinite(args.eps) || args.eps < 0) {
-    check.refuse("eps is {}, but must be finite and not negative", args.eps);
-  }
+  const Argument model("x", args.x);
+  const int axes = checked_axes(check, args.eps, args.axes, {args.weight.rank(), bias_tensor.rank()});
 
-  const int axes = normalised_axes(check, args);
-  const Rows x = check.rows(args.x, axes);
-  const Rows weight = check.per_column(args.weight, args.x, axes);
-  const Rows bias = check.per_column(args.bias, args.x, axes);
-  const Rows y = check.output_rows(args.y, args.x, axes);
-  const Rows mean = check.per_row(args.mean, x);
-  const Rows rstd = check.per_row(args.rstd, x);
+  const Rows x = check.rows(model, axes);
+  const Rows weight = check.per_column({"weight", args.weight}, model, axes);
+  const Rows bias = check.per_column({"bias", bias_tensor}, model, axes);
+  const Rows y = check.output_rows({"y", args.y}, model, axes);
+  const Rows mean = check.per_row({"mean", mean_tensor}, x);
+  const Rows rstd = check.per_row({"rstd", args.rstd}, x);
 
-  check.same_type(args.weight, args.bias);
+  check.same_type({"weight", args.weight}, {"bias", bias_tensor});
   check.same_or_disjoint(y, x);
   check.disjoint(y, weight, bias, mean, rstd);
   check.disjoint(mean, x, weight, bias, rstd);
   check.disjoint(rstd, x, weight, bias);
 
-  const Argument& parameter = args.weight.given ? args.weight : args.bias;
-  const NormOptions options{
-      .kind = kind,
-      .x = x.dtype,
-      .parameters = parameter.given ? parameter.dtype : x.dtype,
-      .y = y.dtype,
-      .has_weight = args.weight.given,
-      .has_bias = args.bias.given,
+  const ConstTensor& parameter = args.weight.has_value() ? args.weight : bias_tensor;
+  CheckedNorm checked{
+      .options = {.kind = kind,
+                  .x = x.dtype,
+                  .residual = args.residual.has_value() ? args.residual.dtype() : x.dtype,
+                  .parameters = parameter.has_value() ? parameter.dtype() : x.dtype,
+                  .y = y.dtype,
+                  .has_residual = args.residual.has_value(),
+                  .has_weight = args.weight.has_value(),
+                  .has_bias = bias_tensor.has_value()},
+      .cols = x.cols,
+      .alignment = Alignment::packs,
+      .params = {.x = x.data,
+                 .residual = args.residual.data(),
+                 .weight = weight.data,
+                 .bias = bias.data,
+                 .y = args.y.data(),
+                 .sum = args.sum.data(),
+                 .mean = static_cast<float*>(mean_tensor.data()),
+                 .rstd = static_cast<float*>(args.rstd.data()),
+                 .rows = x.rows,
+                 .x_stride = x.stride,
+                 .residual_stride = 0,
+                 .y_stride = y.stride,
+                 .sum_stride = 0,
+                 .eps = args.eps},
   };
-  // The outputs came in as pointers to non-const.
-  const NormForwardParams params{
-      .x = x.data,
-      .weight = weight.data,
-      .bias = bias.data,
-      .y = const_cast<void*>(y.data),
-      .mean = static_cast<float*>(const_cast<void*>(mean.data)),
-      .rstd = static_cast<float*>(const_cast<void*>(rstd.data)),
-      .rows = x.rows,
-      .x_stride = x.stride,
-      .y_stride = y.stride,
-      .eps = args.eps,
-  };
-  return {options, x.cols, alignment_of({&x, &weight, &bias, &y}, options.pack_size()), params};
+
+  if (args.residual.has_value() || args.sum.has_value()) {
+    const Rows residual = check.rows_like({"residual", args.residual}, model, axes);
+    const Rows sum = args.sum.has_value() ? check.output_rows({"sum", args.sum}, model, axes) : Rows();
+    check.same_type({"residual", args.residual}, {"sum", args.sum});
+    check.same_or_disjoint(y, residual);
+    check.same_or_disjoint(sum, residual);
+    check.same_or_disjoint(sum, x);
+    check.disjoint(sum, y, weight, bias, mean, rstd);
+    check.disjoint(residual, mean, rstd);
+
+    checked.params.residual_stride = residual.stride;
+    checked.params.sum_stride = sum.stride;
+    checked.alignment = alignment_of({&residual, &sum}, checked.options.pack_size());
+  }
+  if (checked.alignment == Alignment::packs) {
+    checked.alignment = alignment_of({&x, &weight, &bias, &y}, checked.options.pack_size());
+  }
+  return checked;
 }
 
 }  // namespace
 
-std::string_view name_of(Norm kind) {
-  return kind == Norm::layer ? "layer_norm" : "rms_norm";
+int checked_axes(const Check& check, float eps, int axes, std::initializer_list<int> parameter_ranks) {
+  if (!std::isfinite(eps) || eps < 0) {
+    check.refuse("eps is {}, but must be finite and not negative", eps);
+  }
+  if (axes < 0) {
+    check.refuse("axes is {}, but counts trailing axes and so cannot be negative", axes);
+  }
+  return axes > 0 ? axes : std::max(1, std::max(parameter_ranks));
 }
 
 CheckedNorm check_layer_norm(const LayerNormArgs& args) {
-  return check_norm(Norm::layer, {.x = {"x", args.x},
-                                  .weight = {"weight", args.weight},
-                                  .bias = {"bias", args.bias},
-                                  .y = {"y", args.y},
-                                  .mean = {"mean", args.mean},
-                                  .rstd = {"rstd", args.rstd},
-                                  .eps = args.eps,
-                                  .axes = args.axes});
+  return check_norm(Norm::layer, args, args.bias, args.mean);
 }
 
 CheckedNorm check_rms_norm(const RmsNormArgs& args) {
-  static constexpr Tensor none;
-  return check_norm(Norm::rms, {.x = {"x", args.x},
-                                .weight = {"weight", args.weight},
-                                .bias = {"bias", none},
-                                .y = {"y", args.y},
-                                .mean = {"mean", none},
-                                .rstd = {"rstd", args.rstd},
-                                .eps = args.eps,
-                                .axes = args.axes});
+  static constexpr ConstTensor no_bias;
+  static constexpr Tensor no_mean;
+  return check_norm(Norm::rms, args, no_bias, no_mean);
 }
 
 }  // namespace kiln::ops

@@ -1,5 +1,7 @@
+// RMS norm is checked as a layer norm that leaves out the bias and the mean.
 #pragma once
 
+#include <initializer_list>
 #include <string_view>
 
 #include <kiln/ops/norm.hpp>
@@ -7,6 +9,22 @@
 #include "ops/norm/choose.hpp"
 
 namespace kiln::ops {
+
+constexpr std::string_view name_of(Norm kind) {
+  return kind == Norm::layer ? "layer_norm" : "rms_norm";
+}
+
+constexpr std::string_view backward_name_of(Norm kind) {
+  return kind == Norm::layer ? "layer_norm_backward" : "rms_norm_backward";
+}
+
+/// The sums for dbias come after those for dweight, which are then made too.
+constexpr std::uint8_t gradient_count(bool dweight, bool dbias) {
+  return dbias ? 2 : static_cast<std::uint8_t>(dweight);
+}
+
+/// Checks the scalars, and returns how many trailing axes are normalised.
+int checked_axes(const Check& check, float eps, int axes, std::initializer_list<int> parameter_ranks);
 
 /// A call that passed every check.
 struct CheckedNorm {
@@ -16,9 +34,16 @@ struct CheckedNorm {
   NormForwardParams params;
 };
 
-std::string_view name_of(Norm kind);
-
 CheckedNorm check_layer_norm(const LayerNormArgs& args);
 CheckedNorm check_rms_norm(const RmsNormArgs& args);
+
+struct CheckedNormBackward {
+  NormBackwardOptions options;
+  std::int64_t cols;
+  Alignment alignment;
+  NormBackwardParams params;  ///< without the teams and their partial sums, which depend on the device
+};
+
+CheckedNormBackward check_norm_backward(Norm kind, const LayerNormBackwardArgs& args);
 
 }  // namespace kiln::ops

@@ -1,5 +1,6 @@
 #include "ops/norm/describe.hpp"
 
+#include "ops/common/column_sum.hpp"
 #include "ops/norm/check.hpp"
 #include "ops/norm/choose.hpp"
 
@@ -7,24 +8,65 @@ namespace kiln::ops {
 namespace {
 
 template <Norm Kind>
-std::vector<Recipe> norm_kernels(const Problem& problem, cuda::Capability gpu) {
+std::vector<Recipe> norm_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
   const bool has_weight = problem.flag("weight");
   const bool has_bias = Kind == Norm::layer && problem.flag("bias");
   const NormOptions options{
       .kind = Kind,
       .x = problem.dtype("dtype"),
+      .residual = problem.dtype(problem.flag("residual") ? "residual_dtype" : "dtype"),
       .parameters = problem.dtype(has_weight || has_bias ? "weight_dtype" : "dtype"),
       .y = problem.dtype("out_dtype"),
+      .has_residual = problem.flag("residual"),
       .has_weight = has_weight,
       .has_bias = has_bias,
   };
+  return distinct_recipes(all_alignments, [&](Alignment alignment) {
+    return choose_norm(options, problem.count("cols"), alignment);
+  });
+}
 
-  const NormVariant aligned = choose_norm(options, problem.count("cols"), Alignment::packs, gpu);
-  const NormVariant unaligned = choose_norm(options, problem.count("cols"), Alignment::elements, gpu);
-  if (aligned.plan.alignment == unaligned.plan.alignment) {
-    return {unaligned.recipe()};
+template <Norm Kind>
+std::vector<Recipe> norm_backward_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
+  const bool from_output = problem.flag("from_output");
+  const bool has_weight = problem.flag("weight");
+  const bool undoes_bias = Kind == Norm::layer && from_output && problem.flag("bias");
+  const NormBackwardOptions options{
+      .kind = Kind,
+      .from = from_output ? Saved::output : Saved::input,
+      .saved = problem.dtype("saved_dtype"),
+      .parameters = problem.dtype(has_weight || undoes_bias ? "weight_dtype" : "dtype"),
+      .dy = problem.dtype("out_dtype"),
+      .dx = problem.dtype("dtype"),
+      .has_weight = has_weight,
+      .has_bias = undoes_bias,
+      .has_dsum = problem.flag("dsum"),
+      .gradients = gradient_count(problem.flag("dweight"), Kind == Norm::layer && problem.flag("dbias")),
+  };
+
+  std::vector<Recipe> recipes = distinct_recipes(all_alignments, [&](Alignment alignment) {
+    return choose_norm_backward(options, problem.count("cols"), alignment);
+  });
+  if (options.gradients > 0) {
+    recipes.push_back(ColumnSumVariant{problem.dtype("dweight_dtype")}.recipe());
   }
-  return {aligned.recipe(), unaligned.recipe()};
+  return recipes;
+}
+
+/// The fields of both passes, followed by `more`.
+std::vector<Field> norm_fields(Norm kind, std::initializer_list<Field> more) {
+  std::vector<Field> fields = {
+      {"dtype", FieldType::dtype, "", "type of x and dx"},
+      {"cols", FieldType::count, "", "elements in the normalised axes"},
+      {"weight_dtype", FieldType::dtype, "dtype", "type of the parameters"},
+      {"out_dtype", FieldType::dtype, "dtype", "type of y and dy"},
+      {"weight", FieldType::flag, "true", "whether there is a weight"},
+  };
+  if (kind == Norm::layer) {
+    fields.push_back({"bias", FieldType::flag, "weight", "whether there is a bias"});
+  }
+  fields.insert(fields.end(), more);
+  return fields;
 }
 
 template <Norm Kind>
@@ -32,29 +74,48 @@ Operation describe_norm(std::string_view summary) {
   return {
       .name = name_of(Kind),
       .summary = summary,
-      .fields =
-          {
-              {"dtype", FieldType::dtype, "", "type of x"},
-              {"cols", FieldType::count, "", "elements in the normalised axes"},
-              {"weight_dtype", FieldType::dtype, "dtype", "type of the parameters"},
-              {"out_dtype", FieldType::dtype, "dtype", "type of y"},
-              {"weight", FieldType::flag, "true", "whether there is a weight"},
-          },
+      .fields = norm_fields(
+          Kind, {{"residual", FieldType::flag, "false", "whether a residual is added first"},
+                 {"residual_dtype", FieldType::dtype, "dtype", "type of the residual and the sum"}}),
       .common = {{{"dtype", {"f32", "f16", "bf16"}}, {"cols", {"768", "1024", "2048", "4096", "8192"}}}},
       .kernels = norm_kernels<Kind>,
+  };
+}
+
+template <Norm Kind>
+Operation describe_norm_backward(std::string_view summary) {
+  return {
+      .name = backward_name_of(Kind),
+      .summary = summary,
+      .fields = norm_fields(
+          Kind, {{"from_output", FieldType::flag, "false", "whether y was kept in place of x"},
+                 {"saved_dtype", FieldType::dtype, "dtype", "type of whichever was kept"},
+                 {"dsum", FieldType::flag, "false", "whether the residual sum has a gradient"},
+                 {"dweight", FieldType::flag, "weight", "whether dweight is wanted"},
+                 {"dweight_dtype", FieldType::dtype, "weight_dtype", "type of the parameters' gradients"}}),
+      .common = {{{"dtype", {"bf16"}}, {"cols", {"768", "1024", "2048", "4096", "8192"}}}},
+      .kernels = norm_backward_kernels<Kind>,
   };
 }
 
 }  // namespace
 
 Operation describe_layer_norm() {
-  Operation operation = describe_norm<Norm::layer>("layer norm over trailing axes, forward");
-  operation.fields.push_back({"bias", FieldType::flag, "weight", "whether there is a bias"});
-  return operation;
+  return describe_norm<Norm::layer>("layer norm over trailing axes");
 }
 
 Operation describe_rms_norm() {
-  return describe_norm<Norm::rms>("RMS norm over trailing axes, forward");
+  return describe_norm<Norm::rms>("RMS norm over trailing axes");
+}
+
+Operation describe_layer_norm_backward() {
+  Operation operation = describe_norm_backward<Norm::layer>("the gradients of layer_norm");
+  operation.fields.push_back({"dbias", FieldType::flag, "bias", "whether dbias is wanted"});
+  return operation;
+}
+
+Operation describe_rms_norm_backward() {
+  return describe_norm_backward<Norm::rms>("the gradients of rms_norm");
 }
 
 }  // namespace kiln::ops

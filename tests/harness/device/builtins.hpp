@@ -70,6 +70,40 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) >> (shift % 32));
 }
 
+#define __builtin_assume(condition) ((condition) ? void() : __builtin_trap())
+
+extern "C" {
+float fabsf(float);
+float fmaf(float, float, float);
+float fmaxf(float, float);
+float fminf(float, float);
+float log1pf(float);
+float logf(float);
+float rintf(float);
+}
+
+template <class T>
+T max(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+T min(T a, T b) {
+  return a < b ? a : b;
+}
+
+inline float __fmul_rn(float a, float b) {
+  return a * b;
+}
+
+inline float __fdividef(float a, float b) {
+  return a / b;
+}
+
+// The hardware's are accurate only within one turn, so these are of no use outside it either.
+#define __sinf(angle) (fabsf(angle) < 4 ? __builtin_sinf(angle) : __builtin_nanf(""))
+#define __cosf(angle) (fabsf(angle) < 4 ? __builtin_cosf(angle) : __builtin_nanf(""))
+
 inline float rsqrtf(float value) {
   return 1 / __builtin_sqrtf(value);
 }

@@ -22,6 +22,29 @@ inline unsigned narrow_bf16(float low, float high) {
   return round(low) | (round(high) << 16);
 }
 
+inline float exp2(float x) {
+  return x < -126 ? 0.0F : __builtin_exp2f(x);
+}
+
+inline float log2(float x) {
+  return __builtin_log2f(x);
+}
+
+inline float reciprocal(float x) {
+  return 1 / x;
+}
+
+/// A read, so that an address outside every allocation is caught.
+inline void prefetch_to_l2(const void* address) {
+  static_cast<void>(*static_cast<const volatile char*>(address));
+}
+
+// Declared only: the harness has no clusters, so a kernel that uses them fails to load.
+void announce_cluster_start();
+void await_cluster_start();
+void sync_cluster();
+void store_in_block(const float* shared, unsigned block, float value);
+
 inline unsigned opaque(unsigned word) {
   return word;
 }

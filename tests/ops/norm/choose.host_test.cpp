@@ -54,8 +54,7 @@ TEST_F(NormChoiceTest, AProblemsKernelsCoverEveryBatchSizeStrideAndAlignment) {
 
       const ops::CheckedNorm checked = kind == Norm::layer ? ops::check_layer_norm({x, weight, bias, y})
                                                            : ops::check_rms_norm({x, weight, y});
-      const std::string chosen =
-          ops::choose_norm(checked.options, cols, checked.alignment, gpu).recipe().kernel;
+      const std::string chosen = ops::choose_norm(checked.options, cols, checked.alignment).recipe().kernel;
       ASSERT_EQ(std::ranges::count(warmed, chosen, &ops::Recipe::kernel), 1) << chosen;
     }
   }
@@ -64,12 +63,12 @@ TEST_F(NormChoiceTest, AProblemsKernelsCoverEveryBatchSizeStrideAndAlignment) {
 TEST_F(NormChoiceTest, EveryWidthGetsATeamThatTheKernelSupports) {
   for (const int pack_size : {4, 8}) {
     for (std::int64_t cols = 1; cols < 1LL << 33; cols += 1 + cols / 200) {
-      const ops::RowPlan plan = ops::plan_rows({cols, pack_size, ops::Alignment::elements}, {9, 0});
+      const ops::RowPlan plan = ops::plan_fixed_width({cols, pack_size, ops::Alignment::elements}, 1);
       const bool is_part_of_a_warp = 32 % plan.threads == 0;
-      const bool is_whole_block = plan.threads % 32 == 0 && plan.rows_per_block == 1;
+      const bool is_whole_block = plan.threads % 32 == 0 && plan.rows_per_block() == 1;
       ASSERT_TRUE(is_part_of_a_warp || is_whole_block) << cols;
-      ASSERT_EQ(plan.threads * plan.rows_per_block % 32, 0) << cols;
-      ASSERT_LE(plan.threads * plan.rows_per_block, 1024) << cols;
+      ASSERT_EQ(plan.threads * plan.rows_per_block() % 32, 0) << cols;
+      ASSERT_LE(plan.threads * plan.rows_per_block(), 1024) << cols;
     }
   }
 }

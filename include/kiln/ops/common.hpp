@@ -1,0 +1,22 @@
+// What several families of operations share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace kiln::ops {
+
+/// Scratch memory on the device, aligned to 16 bytes, that nothing else uses until the operation has run.
+/// Without one, an operation that needs it takes it from the runtime's stream-ordered allocator.
+struct Workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+/// Bad data in device memory cannot be refused without waiting for the device. So an operation skips it
+/// safely, and sets one of these bits in an optional `status` word in device memory. Only the caller clears
+/// the word.
+inline constexpr std::int32_t status_bad_label = 1;
+inline constexpr std::int32_t status_bad_offset = 2;
+
+}  // namespace kiln::ops

@@ -1,0 +1,43 @@
+// Rotary position embedding.
+#pragma once
+
+#include <cstdint>
+
+#include <kiln/export.hpp>
+#include <kiln/ops/common.hpp>
+#include <kiln/runtime.hpp>
+#include <kiln/stream.hpp>
+#include <kiln/tensor.hpp>
+
+namespace kiln::ops {
+
+/// Which two of the R rotated features are turned together.
+enum class Pairing : std::uint8_t {
+  halves,       ///< i and i + R / 2
+  interleaved,  ///< 2i and 2i + 1
+};
+
+/// Give either `angles`, or `cos` and `sin`. A table is [positions, R], with an entry for each of the first R
+/// features; R is even, and the other features are copied.
+struct RopeArgs {
+  /// [positions, batch, heads, features], or with `offsets` [tokens, heads, features]. Its strides may be
+  /// any, so batch-first memory is a matter of strides.
+  ConstTensor x = {};
+  Tensor y = {};            ///< of x's shape and type, with strides of its own; may be x itself
+  ConstTensor angles = {};  ///< f32, in radians
+  ConstTensor cos = {};     ///< f32, or x's type
+  ConstTensor sin = {};
+
+  /// Optional i32 [sequences + 1]: where each packed sequence starts, and the last one ends. A token that is
+  /// in no sequence, or beyond the tables, is copied unrotated and sets `status_bad_offset`.
+  ConstTensor offsets = {};
+  Pairing pairing = Pairing::halves;
+  std::int32_t* status = nullptr;
+};
+
+KILN_API void rope(Runtime& runtime, const RopeArgs& args, StreamRef stream = {});
+
+/// Takes the gradient of the output as `x`, and gives that of the input as `y`. The tables get none.
+KILN_API void rope_backward(Runtime& runtime, const RopeArgs& args, StreamRef stream = {});
+
+}  // namespace kiln::ops

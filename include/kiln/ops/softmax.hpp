@@ -1,0 +1,41 @@
+// Scaled softmax along the last axis, which must be dense and may have any length.
+//
+// All tensors but the mask have one shape and type: f32, f16 or bf16. A hidden element is exactly zero in y
+// and dx, and so is a row with nothing visible.
+#pragma once
+
+#include <kiln/export.hpp>
+#include <kiln/runtime.hpp>
+#include <kiln/stream.hpp>
+#include <kiln/tensor.hpp>
+
+namespace kiln::ops {
+
+struct SoftmaxArgs {
+  ConstTensor x = {};
+  Tensor y = {};  ///< may be x itself
+  float scale = 1;
+
+  /// Optional u8; any byte but zero hides its element. It broadcasts against an x of up to four axes, as
+  /// [batch, 1, queries, keys] does against [batch, heads, queries, keys].
+  ConstTensor mask = {};
+
+  /// For x [..., queries, keys]: query i sees the keys up to i + keys - queries. The rest are not read.
+  bool causal = false;
+};
+
+/// y = softmax(scale * x)
+KILN_API void softmax(Runtime& runtime, const SoftmaxArgs& args, StreamRef stream = {});
+
+struct SoftmaxBackwardArgs {
+  ConstTensor dy = {};
+  ConstTensor y = {};
+  Tensor dx = {};  ///< may be dy or y itself
+  float scale = 1;
+  bool causal = false;  ///< saves reading what is hidden
+};
+
+/// dx = scale * y * (dy - sum(y * dy))
+KILN_API void softmax_backward(Runtime& runtime, const SoftmaxBackwardArgs& args, StreamRef stream = {});
+
+}  // namespace kiln::ops

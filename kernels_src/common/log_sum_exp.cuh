@@ -1,0 +1,47 @@
+// The sum of exp(x) over a row in one pass, as a running maximum and a sum relative to it.
+#pragma once
+
+#include "common/floats.cuh"
+#include "common/ptx.cuh"
+
+namespace kiln {
+
+__device__ inline float minus_infinity() {
+  return __uint_as_float(0xff800000U);
+}
+
+/// exp(x), by the hardware's base-2 exponential. Results below 2^-126 are flushed to zero.
+__device__ inline float fast_exp(float x) {
+  constexpr float log2_of_e = 1.44269504088896341F;
+  return ptx::exp2(x * log2_of_e);
+}
+
+/// A reduction. Its value is the maximum, the sum of exp(x - maximum), and then `Extra` plain sums.
+template <int Extra = 0>
+struct LogSumExp {
+  using Value = Floats<2 + Extra>;
+
+  /// The lowest finite float stands for "no maximum yet", so that no difference is infinity minus infinity.
+  static __device__ Value identity() { return {__uint_as_float(0xff7fffffU)}; }
+
+  static __device__ float peak(const Value& value) { return value.values[0]; }
+  static __device__ float sum(const Value& value) { return value.values[1]; }
+
+  static __device__ Value combine(const Value& a, const Value& b) {
+    const float higher = fmaxf(peak(a), peak(b));
+    Value result = a + b;
+    result.values[0] = higher;
+    result.values[1] = sum(a) * fast_exp(peak(a) - higher) + sum(b) * fast_exp(peak(b) - higher);
+    return result;
+  }
+
+  template <int N>
+  static __device__ void add(Value& value, const Floats<N>& x) {
+    const float higher = fmaxf(peak(value), x.maximum());
+    const float terms = x.map([&](float it, int) { return fast_exp(it - higher); }).sum();
+    value.values[1] = sum(value) * fast_exp(peak(value) - higher) + terms;
+    value.values[0] = higher;
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,9 @@
+// The bits of the status word. Both sides compile this file; <kiln/ops/common.hpp> gives them to users.
+#pragma once
+
+namespace kiln::status_bit {
+
+inline constexpr int bad_label = 1;
+inline constexpr int bad_offset = 2;
+
+}  // namespace kiln::status_bit

@@ -1,0 +1,152 @@
+#include "ops/loss/check.hpp"
+
+#include <cmath>
+#include <limits>
+
+namespace kiln::ops {
+namespace {
+
+/// The arguments that every loss has.
+struct LossRows {
+  Rows logits;
+  Rows labels;
+  Rows dlogits;
+  Rows status;
+};
+
+void require_fraction(const Check& check, std::string_view name, float value) {
+  if (std::isnan(value) || value < 0 || value > 1) {
+    check.refuse("{} is {}, but must be from 0 to 1", name, value);
+  }
+}
+
+template <class Args>
+LossRows check_loss(const Check& check, const Args& args) {
+  const Argument model("logits", args.logits);
+  require_fraction(check, "smoothing", args.smoothing);
+  check.required({"labels", args.labels});
+
+  LossRows rows;
+  rows.logits = check.rows(model, 1);
+  rows.labels = check.per_row({"labels", args.labels}, rows.logits, DType::i64);
+  rows.status = check.status_word(args.status);
+  if (rows.logits.rows > 0 && rows.logits.cols == 0) {
+    check.refuse("logits has {} rows, but no classes", rows.logits.rows);
+  }
+  if (args.dlogits.has_value()) {
+    rows.dlogits = check.output_rows({"dlogits", args.dlogits}, model, 1);
+    check.same_type(model, {"dlogits", args.dlogits});
+    check.same_or_disjoint(rows.dlogits, rows.logits);
+  }
+  check.disjoint(rows.labels, rows.dlogits);
+  check.disjoint(rows.status, rows.logits, rows.labels, rows.dlogits);
+  return rows;
+}
+
+/// `Args` is that of either pass, and only the forward one has a `loss`.
+template <class Args>
+CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, const Args& args,
+                                      const Tensor& loss_tensor) {
+  const auto [logits, labels, dlogits, status] = check_loss(check, args);
+  const Rows loss = check.per_row({"loss", loss_tensor}, logits);
+  const Rows logsumexp = check.per_row({"logsumexp", args.logsumexp}, logits);
+  const Rows dloss = check.per_row({"dloss", args.dloss}, logits);
+  if (!std::isfinite(args.scale)) {
+    check.refuse("scale is {}, but must be finite", args.scale);
+  }
+  check.disjoint(loss, logits, labels, dlogits, status, logsumexp, dloss);
+  check.disjoint(logsumexp, logits, labels, dlogits, status, dloss);
+  check.disjoint(dloss, dlogits, status);
+
+  const CrossEntropyParams params{
+      .logits = logits.data,
+      .labels = static_cast<const long long*>(labels.data),
+      .dloss = static_cast<const float*>(dloss.data),
+      .loss = static_cast<float*>(loss_tensor.data()),
+      .logsumexp =
+          static_cast<float*>(const_cast<void*>(logsumexp.data)),  // written only where it came as a Tensor
+      .dlogits = args.dlogits.data(),
+      .status = args.status,
+      .rows = logits.rows,
+      .cols = logits.cols,
+      .logits_stride = logits.stride,
+      .dlogits_stride = dlogits.stride,
+      .ignore_label = args.ignore_label,
+      .smoothing = args.smoothing,
+      .scale = args.scale,
+  };
+  const int pack_size = pack_size_for({logits.dtype});
+  return {
+      outputs, logits.dtype, {logits.cols, pack_size, alignment_of({&logits, &dlogits}, pack_size)}, params};
+}
+
+bool is_flat(const Rows& rows) {
+  return (rows.rows <= 1 || rows.stride == rows.cols) &&
+         reinterpret_cast<std::uintptr_t>(rows.data) % 16 == 0;
+}
+
+}  // namespace
+
+CheckedCrossEntropy check_cross_entropy(const CrossEntropyArgs& args) {
+  const Check check("cross_entropy");
+  check.required({"loss", args.loss});
+  return check_either_pass(check, args.dlogits.has_value() ? LossOutputs::both : LossOutputs::loss, args,
+                           args.loss);
+}
+
+CheckedCrossEntropy check_cross_entropy_backward(const CrossEntropyBackwardArgs& args) {
+  const Check check("cross_entropy_backward");
+  check.required({"logsumexp", args.logsumexp});
+  check.required({"dlogits", args.dlogits});
+  return check_either_pass(check, LossOutputs::gradient, args, {});
+}
+
+CheckedFocal check_focal(const FocalLossArgs& args) {
+  const Check check("focal_loss");
+  const auto [logits, labels, dlogits, status] = check_loss(check, args);
+  check.required({"count", args.count});
+  const Rows count = check.scalar({"count", args.count});
+  const Rows loss = check.scalar({"loss", args.loss});
+  const Rows dloss = check.scalar({"dloss", args.dloss});
+  check.disjoint(loss, logits, labels, dlogits, status, count, dloss);
+  check.disjoint(dlogits, count, dloss);
+  check.disjoint(Rows::of(args.workspace), logits, labels, dlogits, status, count, loss, dloss);
+
+  if (!args.loss.has_value() && !args.dlogits.has_value()) {
+    check.refuse("needs loss, dlogits or both, but both were left out");
+  }
+  require_fraction(check, "alpha", args.alpha);
+  if (!std::isfinite(args.gamma) || args.gamma < 0) {
+    check.refuse("gamma is {}, but must be finite and not negative", args.gamma);
+  }
+  if (args.classes < 0 || args.classes > logits.cols) {
+    check.refuse("classes is {}, but logits has {} columns", args.classes, logits.cols);
+  }
+  if (logits.cols > std::numeric_limits<std::int32_t>::max()) {
+    check.refuse("logits has {} columns, but can have at most 2^31 - 1", logits.cols);
+  }
+
+  const LossOutputs with_gradient = args.loss.has_value() ? LossOutputs::both : LossOutputs::gradient;
+  const FocalParams params{
+      .logits = logits.data,
+      .labels = static_cast<const long long*>(labels.data),
+      .count = static_cast<const float*>(count.data),
+      .dloss = static_cast<const float*>(dloss.data),
+      .partials = nullptr,
+      .dlogits = args.dlogits.data(),
+      .status = args.status,
+      .rows = logits.rows,
+      .cols = logits.cols,
+      .classes = args.classes > 0 ? args.classes : logits.cols,
+      .logits_stride = logits.stride,
+      .dlogits_stride = dlogits.stride,
+      .alpha = args.alpha,
+      .gamma = args.gamma,
+      .smoothing = args.smoothing,
+  };
+  return {{args.dlogits.has_value() ? with_gradient : LossOutputs::loss, logits.dtype, args.gamma == 2},
+          is_flat(logits) && is_flat(dlogits) ? Alignment::packs : Alignment::elements,
+          params};
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/common/row_plan.hpp"
+#include "ops/common/shipped_kernels.hpp"
+
+namespace kiln::ops {
+
+/// What a loss's call is to produce.
+enum class LossOutputs : std::uint8_t { loss, gradient, both };
+
+struct CrossEntropyVariant {
+  LossOutputs outputs;
+  DType dtype;
+  RowPlan plan;
+
+  [[nodiscard]] Recipe recipe() const;
+};
+
+CrossEntropyVariant choose_cross_entropy(LossOutputs outputs, DType dtype, const RowProblem& rows,
+                                         cuda::Capability gpu);
+
+struct FocalOptions {
+  LossOutputs outputs;
+  DType dtype;
+  bool squared;  ///< gamma is 2
+};
+
+struct FocalVariant {
+  FocalOptions options;
+  std::uint8_t pack_size;
+  std::int32_t cols;
+
+  [[nodiscard]] Recipe recipe() const;
+  [[nodiscard]] std::int64_t blocks(std::int64_t rows) const;
+};
+
+/// `alignment` is that of the logits and their gradient as flat arrays, which rows with gaps are not.
+FocalVariant choose_focal(const FocalOptions& options, std::int64_t cols, Alignment alignment);
+
+/// The kernel that adds up the blocks' parts of the focal loss.
+struct FocalTotalVariant {
+  std::int32_t threads = 1024;
+
+  [[nodiscard]] Recipe recipe() const;
+};
+
+}  // namespace kiln::ops

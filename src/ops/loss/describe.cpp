@@ -1,0 +1,80 @@
+#include "ops/loss/describe.hpp"
+
+#include "ops/loss/choose.hpp"
+
+namespace kiln::ops {
+namespace {
+
+constexpr Field logits_type{"dtype", FieldType::dtype, "", "type of the logits"};
+constexpr Field logits_width{"cols", FieldType::count, "", "columns of the logits"};
+
+std::vector<Recipe> cross_entropy_recipes(LossOutputs outputs, const Problem& problem, cuda::Capability gpu) {
+  const DType dtype = problem.dtype("dtype");
+  return distinct_recipes(all_alignments, [&](Alignment alignment) {
+    return choose_cross_entropy(outputs, dtype, {problem.count("cols"), pack_size_for({dtype}), alignment},
+                                gpu);
+  });
+}
+
+std::vector<Recipe> focal_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
+  const LossOutputs with_gradient = problem.flag("loss") ? LossOutputs::both : LossOutputs::gradient;
+  const FocalOptions options{problem.flag("gradient") ? with_gradient : LossOutputs::loss,
+                             problem.dtype("dtype"), problem.flag("gamma_is_2")};
+  std::vector<Recipe> recipes = distinct_recipes(all_alignments, [&](Alignment alignment) {
+    return choose_focal(options, problem.count("cols"), alignment);
+  });
+  if (options.outputs != LossOutputs::gradient) {
+    recipes.push_back(FocalTotalVariant().recipe());
+  }
+  return recipes;
+}
+
+}  // namespace
+
+Operation describe_cross_entropy() {
+  return {
+      .name = "cross_entropy",
+      .summary = "cross entropy with label smoothing, and optionally its gradient",
+      .fields = {logits_type,
+                 logits_width,
+                 {"gradient", FieldType::flag, "false", "whether dlogits is wanted too"}},
+      .common = {{{"dtype", {"f32", "bf16"}},
+                  {"cols", {"32000", "50257", "128256"}},
+                  {"gradient", {"false", "true"}}}},
+      .kernels =
+          [](const Problem& problem, cuda::Capability gpu) {
+            return cross_entropy_recipes(problem.flag("gradient") ? LossOutputs::both : LossOutputs::loss,
+                                         problem, gpu);
+          },
+  };
+}
+
+Operation describe_cross_entropy_backward() {
+  return {
+      .name = "cross_entropy_backward",
+      .summary = "the gradient of cross_entropy, from its log-sum-exp",
+      .fields = {logits_type, logits_width},
+      .common = {{{"dtype", {"f32", "bf16"}}, {"cols", {"32000"}}}},
+      .kernels =
+          [](const Problem& problem, cuda::Capability gpu) {
+            return cross_entropy_recipes(LossOutputs::gradient, problem, gpu);
+          },
+  };
+}
+
+Operation describe_focal_loss() {
+  return {
+      .name = "focal_loss",
+      .summary = "sigmoid focal loss, its gradient, or both",
+      .fields = {logits_type,
+                 logits_width,
+                 {"loss", FieldType::flag, "true", "whether the loss is wanted"},
+                 {"gradient", FieldType::flag, "true", "whether dlogits is wanted"},
+                 {"gamma_is_2", FieldType::flag, "true",
+                  "whether gamma is 2, which has a kernel of its own"}},
+      .common = {{{"dtype", {"f32", "bf16"}}, {"cols", {"80"}}}},
+      .kernels = focal_kernels,
+  };
+}
+
+}  // namespace kiln::ops

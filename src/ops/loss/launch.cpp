@@ -1,0 +1,85 @@
+#include <kiln/ops/loss.hpp>
+
+#include "ops/common/call.hpp"
+#include "ops/common/scratch.hpp"
+#include "ops/loss/check.hpp"
+
+namespace kiln::ops {
+namespace {
+
+void launch_cross_entropy(Runtime& runtime, std::string_view name, const CheckedCrossEntropy& checked,
+                          StreamRef stream) {
+  const CrossEntropyParams& params = checked.params;
+  if (params.rows == 0) {
+    return;
+  }
+
+  const Call call(runtime, stream, name,
+                  {{"logits", params.logits},
+                   {"labels", params.labels},
+                   {"loss", params.loss},
+                   {"logsumexp", params.logsumexp},
+                   {"dlogits", params.dlogits},
+                   {"dloss", params.dloss},
+                   {"status", params.status}});
+  const CrossEntropyVariant variant =
+      choose_cross_entropy(checked.outputs, checked.dtype, checked.rows, call.device().capability);
+  call.launch(variant, variant.plan.launch_config(params.rows, params.cols), params);
+}
+
+std::size_t focal_partials_bytes(const FocalVariant& variant, std::int64_t rows) {
+  return variant.options.outputs == LossOutputs::gradient
+             ? 0
+             : static_cast<std::size_t>(variant.blocks(rows)) * sizeof(float);
+}
+
+}  // namespace
+
+void cross_entropy(Runtime& runtime, const CrossEntropyArgs& args, StreamRef stream) {
+  launch_cross_entropy(runtime, "cross_entropy", check_cross_entropy(args), stream);
+}
+
+void cross_entropy_backward(Runtime& runtime, const CrossEntropyBackwardArgs& args, StreamRef stream) {
+  launch_cross_entropy(runtime, "cross_entropy_backward", check_cross_entropy_backward(args), stream);
+}
+
+void focal_loss(Runtime& runtime, const FocalLossArgs& args, StreamRef stream) {
+  auto [options, alignment, params] = check_focal(args);
+  if (params.rows == 0 && !args.loss.has_value()) {
+    return;
+  }
+
+  const Call call(runtime, stream, "focal_loss",
+                  {{"logits", params.logits},
+                   {"labels", params.labels},
+                   {"count", params.count},
+                   {"loss", args.loss.data()},
+                   {"dlogits", params.dlogits},
+                   {"dloss", params.dloss},
+                   {"status", params.status},
+                   {"workspace", args.workspace.data}});
+  const FocalVariant variant = choose_focal(options, params.cols, alignment);
+  const std::int64_t blocks = variant.blocks(params.rows);
+  const Scratch partials(call, args.workspace, focal_partials_bytes(variant, params.rows));
+  params.partials = partials.floats();
+
+  if (blocks > 0) {
+    call.launch(variant, {.grid = blocks, .block = focal_threads}, params);
+  }
+  // Over no rows, the sum is zero.
+  if (args.loss.has_value()) {
+    const FocalTotalVariant total;
+    call.launch(
+        total, {.block = total.threads},
+        FocalTotalParams{params.partials, params.count, static_cast<float*>(args.loss.data()), blocks});
+  }
+}
+
+std::size_t workspace_bytes(Runtime& /*runtime*/, const FocalLossArgs& args, StreamRef /*stream*/) {
+  // Unaligned logits need the most, so the answer holds wherever they lie.
+  const CheckedFocal checked = check_focal(args);
+  return focal_partials_bytes(choose_focal(checked.options, checked.params.cols, Alignment::elements),
+                              checked.params.rows);
+}
+
+}  // namespace kiln::ops

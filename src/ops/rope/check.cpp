@@ -1,0 +1,115 @@
+#include "ops/rope/check.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/tensor.hpp"
+
+namespace kiln::ops {
+namespace {
+
+/// An axis of one element has no stride to speak of.
+RopeStrides strides_of(const Layout& layout) {
+  const auto stride = [&](int axis) { return layout.shape()[axis] > 1 ? layout.strides()[axis] : 0; };
+  const int rank = layout.rank();
+  return {stride(0), rank == 4 ? stride(1) : 0, stride(rank - 2), stride(rank - 1)};
+}
+
+bool is_in_packs(const void* data, const RopeStrides& strides, int pack_size) {
+  return strides.feature == 1 && reinterpret_cast<std::uintptr_t>(data) % 16 == 0 &&
+         (strides.position | strides.batch | strides.head) % pack_size == 0;
+}
+
+/// The angles or cosines, and the sines.
+std::array<Rows, 2> check_tables(const Check& check, const RopeArgs& args) {
+  if (args.angles.has_value() == (args.cos.has_value() || args.sin.has_value())) {
+    check.refuse("needs either angles, or cos and sin, but has {}",
+                 args.angles.has_value() ? "both" : "neither");
+  }
+
+  const bool cached = !args.angles.has_value();
+  const Argument first = cached ? Argument("cos", args.cos) : Argument("angles", args.angles);
+  const Rows table = check.rows(first, 1);
+  const Rows sines = cached ? check.rows_like({"sin", args.sin}, first, 1) : Rows();
+  check.same_type({"cos", args.cos}, {"sin", args.sin});
+  if (table.dtype != DType::f32 && (!cached || table.dtype != args.x.dtype())) {
+    check.refuse("{} is {}, but must be f32{}", table.name, name_of(table.dtype),
+                 cached ? " or of x's type" : "");
+  }
+
+  const std::int64_t width = args.x.shape()[args.x.rank() - 1];
+  if (args.x.size() > 0 && (table.cols == 0 || table.cols % 2 != 0 || table.cols > width)) {
+    check.refuse("{} has {} columns, but needs an even number from 2 to x's {} features", table.name,
+                 table.cols, width);
+  }
+  if (!args.offsets.has_value() && table.rows < args.x.shape()[0]) {
+    check.refuse("{} has {} positions, but x has {}", table.name, table.rows, args.x.shape()[0]);
+  }
+  return {table, sines};
+}
+
+}  // namespace
+
+CheckedRope check_rope(Pass pass, const RopeArgs& args) {
+  const Check check(rope_name(pass));
+  const bool packed = args.offsets.has_value();
+  const Dims& shape = args.x.shape();
+  const Rows x = check.span({"x", args.x});
+  if (shape.rank() != (packed ? 3 : 4)) {
+    check.refuse("x has the shape {}, but must be {}", to_string(shape),
+                 packed ? "[tokens, heads, features] with offsets" : "[positions, batch, heads, features]");
+  }
+  const std::int64_t heads = shape[shape.rank() - 2];
+  const std::int64_t width = shape[shape.rank() - 1];
+  if (std::max(heads, width) > std::numeric_limits<std::int32_t>::max() / 2) {
+    check.refuse("x has the shape {}, but can have at most 2^30 heads and features", to_string(shape));
+  }
+
+  const Rows y = check.output_span({"y", args.y}, {"x", args.x});
+  const auto [table, sines] = check_tables(check, args);
+  const Rows offsets = packed ? check.dense({"offsets", args.offsets}, DType::i32) : Rows();
+  if (packed && offsets.cols == 0) {
+    check.refuse("offsets is empty, but needs one element more than there are sequences");
+  }
+  check.same_type({"x", args.x}, {"y", args.y});
+  if (y.data != x.data || args.y.strides() != args.x.strides()) {
+    check.disjoint(y, x);
+  }
+  check.disjoint(y, table, sines, offsets);
+  check.disjoint(check.status_word(args.status), x, y, table, sines, offsets);
+
+  const RopeOptions options{
+      .width = static_cast<std::int32_t>(width),
+      .rotated = static_cast<std::int32_t>(table.cols),
+      .pass = pass,
+      .dtype = x.dtype,
+      .table = table.dtype,
+      .pairing = args.pairing,
+      .cached = !args.angles.has_value(),
+      .packed = packed,
+  };
+  const RopeParams params{
+      .x = x.data,
+      .y = args.y.data(),
+      .first_table = table.data,
+      .sines = sines.data,
+      .offsets = static_cast<const int*>(offsets.data),
+      .status = args.status,
+      .x_strides = strides_of(args.x),
+      .y_strides = strides_of(args.y),
+      .tokens = shape[0] * (packed ? 1 : shape[1]),
+      .batch = packed ? offsets.cols - 1 : shape[1],
+      .positions = table.rows,
+      .first_table_stride = table.stride,
+      .sines_stride = sines.stride,
+      .heads = static_cast<int>(heads),
+      .head_groups = static_cast<int>(divide_up(heads, rope_heads_per_thread)),
+  };
+
+  const int pack_size = pack_size_for({x.dtype});
+  const bool in_packs =
+      is_in_packs(x.data, params.x_strides, pack_size) && is_in_packs(y.data, params.y_strides, pack_size);
+  return {options, in_packs ? alignment_of({&table, &sines}, pack_size) : Alignment::elements, params};
+}
+
+}  // namespace kiln::ops

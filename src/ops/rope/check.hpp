@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "ops/rope/choose.hpp"
+
+namespace kiln::ops {
+
+constexpr std::string_view rope_name(Pass pass) {
+  return pass == Pass::forward ? "rope" : "rope_backward";
+}
+
+/// A call that passed every check.
+struct CheckedRope {
+  RopeOptions options;
+  Alignment alignment;
+  RopeParams params;
+};
+
+CheckedRope check_rope(Pass pass, const RopeArgs& args);
+
+}  // namespace kiln::ops
