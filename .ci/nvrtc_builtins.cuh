@@ -12,17 +12,8 @@
 
 using size_t = decltype(sizeof 0);
 
-struct uint2 {
-  unsigned x, y;
-};
-
-struct uint4 {
-  unsigned x, y, z, w;
-};
-
-template <class T>
-__device__ T __ldg(const T* address);
 __device__ float __shfl_xor_sync(unsigned mask, float value, int distance);
+__device__ unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift);
 __device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
 __device__ unsigned __float_as_uint(float value);
 __device__ float __uint_as_float(unsigned bits);
@@ -31,13 +22,13 @@ __device__ float fabsf(float value);
 __device__ float fmaf(float a, float b, float c);
 __device__ float fmaxf(float a, float b);
 __device__ float fminf(float a, float b);
-__device__ float log1pf(float value);
 __device__ float logf(float value);
 __device__ float rintf(float value);
 __device__ float __cosf(float angle);
 __device__ float __sinf(float angle);
-__device__ float __fdividef(float a, float b);
 __device__ float __fmul_rn(float a, float b);
+__device__ void __nanosleep(unsigned nanoseconds);
+__device__ unsigned atomicAdd(unsigned* address, unsigned value);
 __device__ int atomicOr(int* address, int value);
 __device__ size_t __cvta_generic_to_shared(const void* address);
 template <class T>

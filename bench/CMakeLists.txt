@@ -4,5 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_executable(kiln_bench ${sources})
 kiln_set_warnings(kiln_bench)
 kiln_embed_folder(kiln_bench FOLDER "${CMAKE_CURRENT_SOURCE_DIR}/kernels" NAMESPACE kiln::bench FUNCTION bench_files)
+# The tests' references check every result.
+target_include_directories(kiln_bench PRIVATE ../tests)
 # The internals are for the baselines, which call the driver and NVRTC bare.
 target_link_libraries(kiln_bench PRIVATE kiln_internal nlohmann_json::nlohmann_json)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 BENCH = Path(__file__).resolve().parent
+LEAST_BYTES_WITH_FLOOR = 100e6  # smaller cases take the time of their latency, not of their bytes
 
 
 class Case(TypedDict):
@@ -31,10 +32,11 @@ def time_text(us: float | None) -> str:
     return f"{us:.2f}" if us < 10 else f"{us:.1f}" if us < 1000 else f"{us:.0f}"
 
 
-def table_of(cases: list[Case]) -> str:
+def table_of(results: Results, family: str) -> str:
     """One family's cases in Markdown, aligned so that a terminal shows it well too."""
+    cases = [case for case in results["cases"] if case["family"] == family]
     peers = list(dict.fromkeys(peer for case in cases for peer in case["peers"]))
-    against_bare = cases[0]["family"] == "runtime"
+    against_bare = family == "runtime"
     floor_headings = ["bare", "kiln / bare"] if against_bare else ["floor", "share of floor rate"]
 
     rows = [["Case (times in µs)", "kiln", *floor_headings, *peers]]
@@ -42,7 +44,9 @@ def table_of(cases: list[Case]) -> str:
         us, floor = case["us"], case["floor_us"]
         ratio = f"{us / floor:.2f}" if against_bare else f"{floor / us:.1%}"
         peer_times = [time_text(case["peers"].get(peer)) for peer in peers]
-        rows.append([case["name"], time_text(us), time_text(floor), ratio, *peer_times])
+        has_floor = against_bare or floor * results["copy_gb_per_s"] * 1e3 >= LEAST_BYTES_WITH_FLOOR
+        floor_cells = [time_text(floor), ratio] if has_floor else ["-", "-"]
+        rows.append([case["name"], time_text(us), *floor_cells, *peer_times])
 
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
@@ -60,15 +64,15 @@ def section_of(name: str) -> str:
     results: Results = json.loads((BENCH / "results" / name).read_text())
     versions = ", ".join(f"{peer} {version}" for peer, version in results["peer_versions"].items())
     setting = f"{results['gpu']}, CUDA {results['cuda']}, copy rate {results['copy_gb_per_s']:.0f} GB/s."
-    return f"{setting} Peers: {versions}.\n\n{table_of(results['cases'])}"
+    return f"{setting} Peers: {versions}.\n\n{table_of(results, results['cases'][0]['family'])}"
 
 
 def update_docs() -> None:
-    page = BENCH.parent / "docs/performance.md"
     marked = re.compile(r"(<!-- results: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    page.write_text(
-        marked.sub(lambda match: f"{match[1]}{section_of(match[2])}\n{match[3]}", page.read_text())
-    )
+    for page in (BENCH.parent / "docs").rglob("*.md"):
+        page.write_text(
+            marked.sub(lambda match: f"{match[1]}{section_of(match[2])}\n{match[3]}", page.read_text())
+        )
 
 
 if __name__ == "__main__":

@@ -59,6 +59,8 @@ target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
 # The older kind of run path comes before LD_LIBRARY_PATH, where containers put the real driver.
 target_link_options(kiln_stand_in_tests PRIVATE LINKER:--disable-new-dtags)
 
+configure_file(ops/fixtures/pytorch.json "${PROJECT_BINARY_DIR}/fixtures/pytorch.json" COPYONLY)
+
 target_sources(kiln_kernel_tests PRIVATE support/kernel_main.cpp)
 find_package(Boost CONFIG QUIET COMPONENTS context)
 if(Boost_FOUND)

@@ -7,7 +7,9 @@ if the peer has no such operation.
 import importlib
 import importlib.metadata
 import importlib.util
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 from tables import Case
 
@@ -36,7 +38,7 @@ def installed(skipped: list[str]) -> dict[str, str]:
     }
 
 
-def measure(case: Case, peers: list[str]) -> dict[str, float]:
+def measure_case(case: Case, peers: list[str]) -> dict[str, float]:
     """A peer that fails, or gives a wrong result, is reported and left out."""
     times = {}
     for peer in peers:
@@ -48,3 +50,25 @@ def measure(case: Case, peers: list[str]) -> dict[str, float]:
         if us is not None:
             times[peer] = us
     return times
+
+
+def measure(cases: list[Case], peers: list[str], jobs: int) -> None:
+    """Fills in the `peers` of each case."""
+    on_device = []
+    for case in cases:
+        # The host's times would suffer from compiles on the other cores.
+        case["peers"] = measure_case(case, peers) if case["family"] == "runtime" else {}
+        if case["family"] != "runtime" and importlib.util.find_spec("torch"):
+            on_device.append(case)
+    if not on_device:
+        return
+
+    from peers import worker
+
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(jobs, context, worker.start, (context.Lock(),)) as pool:
+        futures = [pool.submit(worker.measure, case, peers) for case in on_device]
+        for case, future in zip(on_device, futures, strict=True):
+            case["peers"] = future.result()
+            times = ", ".join(f"{peer} {us:.2f} us" for peer, us in case["peers"].items())
+            print(f"{case['name']}: kiln {case['us']:.2f} us, {times}", file=sys.stderr)

@@ -26,8 +26,8 @@ inline CUfunction bare_load(const cuda::Driver& driver, const std::string& image
 }
 
 inline void bare_launch(const cuda::Driver& driver, CUfunction function, unsigned threads, CUstream stream,
-                        void** arguments) {
-  const CUlaunchConfig config{1, 1, 1, threads, 1, 1, 0, stream, nullptr, 0};
+                        void** arguments, CUlaunchAttribute* attribute = nullptr) {
+  const CUlaunchConfig config{1, 1, 1, threads, 1, 1, 0, stream, attribute, attribute != nullptr ? 1U : 0U};
   driver.check(driver.launch(&config, function, arguments, nullptr), "launch");
 }
 

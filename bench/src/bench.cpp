@@ -1,6 +1,7 @@
 #include "bench.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <random>
 #include <utility>
@@ -20,27 +21,35 @@ double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
+void repeat(Runtime& runtime, unsigned char* memory, std::size_t filled, std::size_t size) {
+  for (; filled < size; filled *= 2) {
+    copy(runtime, memory + filled, memory, std::min(filled, size - filled));
+  }
+  runtime.synchronize();
+}
+
 Bench::Bench(std::string filter)
     : filter_(std::move(filter)),
       stream_(runtime_),
-      delay_(runtime_.program(Source::embedded(bench_files(), "delay.cu")).kernel<void(long long)>("delay")) {
-}
+      delay_(runtime_.program(Source::embedded(bench_files(), "delay.cu")).kernel<void(long long)>("delay")),
+      cache_flush_(runtime_, std::size_t{1} << 28U) {}
 
 bool Bench::wants(std::string_view family, std::string_view name) const {
-  return contains(formatted("{} {}", family, name), filter_);
+  constexpr std::array<std::string_view, 5> families = {"runtime", "norm", "softmax", "loss", "rope"};
+  return std::ranges::count(families, filter_) > 0 ? family == filter_
+                                                   : contains(formatted("{} {}", family, name), filter_);
 }
 
 // bench/peers/timing.py times the peers the same way.
 double Bench::device_time(const std::function<void(int)>& call) {
-  constexpr int batches = 7;
-  constexpr int calls_per_batch = 20;
   constexpr long long delay_cycles = 4'000'000;  // about 2 ms
 
+  zero(runtime_, cache_flush_.data(), cache_flush_.size(), stream_);
   Event start(runtime_);
   Event end(runtime_);
   std::vector<double> times;
   int calls = 0;
-  for (int batch = 0; batch <= batches; ++batch) {
+  for (int batch = 0; batch < batches; ++batch) {
     delay_.launch({.stream = stream_}, delay_cycles);
     start.record(stream_);
     for (int i = 0; i < calls_per_batch; ++i) {
@@ -49,17 +58,19 @@ double Bench::device_time(const std::function<void(int)>& call) {
     end.record(stream_);
     times.push_back(end.since(start).count() * 1e6 / calls_per_batch);
   }
-  return median({times.begin() + 1, times.end()});  // the first batch warms up
+  return median({times.begin() + 1, times.end()});
 }
 
 double Bench::copy_rate() {
   if (copy_bytes_per_us_ == 0) {
     constexpr std::size_t bytes = std::size_t{1} << 30U;
-    std::vector<unsigned> noise(1'000'003);
-    std::ranges::generate(noise, std::minstd_rand(1));
-    DeviceBuffer<unsigned> source(runtime_, bytes / sizeof(unsigned));
-    DeviceBuffer<unsigned> destination(runtime_, source.size());
-    tile(runtime_, source, noise);
+    std::vector<unsigned char> noise(4'000'037);
+    std::ranges::generate(
+        noise, [random = std::mt19937(1)]() mutable { return static_cast<unsigned char>(random()); });
+    DeviceBuffer<unsigned char> source(runtime_, bytes);
+    DeviceBuffer<unsigned char> destination(runtime_, bytes);
+    source.write(noise);
+    repeat(runtime_, source.data(), noise.size(), bytes);
     copy_bytes_per_us_ = 2.0 * bytes / device_time([&](int) {
                            copy(runtime_, destination.data(), source.data(), bytes, stream_);
                          });

@@ -23,30 +23,25 @@ std::span<const EmbeddedFile> bench_files();
 double median(std::vector<double> values);
 double microseconds_since(Clock::time_point start);
 
-/// Repeats `period` until `buffer` is full.
-template <class T>
-void tile(Runtime& runtime, DeviceBuffer<T>& buffer, const std::vector<T>& period) {
-  std::size_t filled = std::min(period.size(), buffer.size());
-  buffer.write(std::span(period).first(filled));
-  for (; filled < buffer.size(); filled *= 2) {
-    copy(runtime, buffer.data() + filled, buffer.data(),
-         std::min(filled, buffer.size() - filled) * sizeof(T));
-  }
-  runtime.synchronize();
-}
+/// Repeats the first `filled` bytes of device memory until there are `size`.
+void repeat(Runtime& runtime, unsigned char* memory, std::size_t filled, std::size_t size);
 
 class Bench {
  public:
+  static constexpr int batches = 8;  // the first warms up
+  static constexpr int calls_per_batch = 20;
+  static constexpr int timed_calls = batches * calls_per_batch;
+
   explicit Bench(std::string filter);
 
   [[nodiscard]] Runtime& runtime() { return runtime_; }
   [[nodiscard]] const Stream& stream() const { return stream_; }
 
-  /// Whether the filter is part of "FAMILY NAME".
+  /// Whether the filter is the family or, if it is none, part of "FAMILY NAME".
   [[nodiscard]] bool wants(std::string_view family, std::string_view name) const;
 
-  /// The device's time for one `call(i)`, in microseconds: the median of several batches. `i` counts the
-  /// calls, for rotating through buffers.
+  /// The device's time for one `call(i)`, in microseconds: the median of several batches, starting with a
+  /// cold cache. `i` counts the calls, for rotating through buffers.
   double device_time(const std::function<void(int)>& call);
 
   /// Microseconds that moving `bytes` takes at the rate of a large device-to-device copy.
@@ -64,11 +59,15 @@ class Bench {
   Runtime runtime_;
   Stream stream_;
   Kernel<void(long long)> delay_;
+  DeviceBuffer<unsigned char> cache_flush_;
   double copy_bytes_per_us_ = 0;
   Json cases_ = Json::array();
 };
 
 void bench_norms(Bench& bench);
+void bench_softmaxes(Bench& bench);
+void bench_losses(Bench& bench);
+void bench_ropes(Bench& bench);
 void bench_launches(Bench& bench);
 void bench_first_launches(Bench& bench);
 

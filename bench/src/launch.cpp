@@ -87,11 +87,15 @@ void bench_norm_call(Bench& bench, const cuda::Driver& driver, std::string_view 
   CUfunction function = bare_load(driver, built.binary->image, built.kernels.at(0).symbol.c_str());
   const auto threads = static_cast<unsigned>(variant.plan.launch_config(1, cols).block.x);
   void* argument = &checked.params;
+  CUlaunchAttribute early_start{};
+  early_start.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early_start.value.programmaticStreamSerializationAllowed =
+      runtime.devices().front().capability_major >= 9 ? 1 : 0;
 
   compare(
       bench, name, {{"op", "norm_call"}, {"cols", cols}},
       [&] { ops::layer_norm(runtime, make_args(), stream); },
-      [&] { bare_launch(driver, function, threads, stream, &argument); });
+      [&] { bare_launch(driver, function, threads, stream, &argument, &early_start); });
 }
 
 }  // namespace

@@ -16,6 +16,9 @@ int main(int argc, char** argv) try {
   bench_first_launches(bench);
   bench_launches(bench);
   bench_norms(bench);
+  bench_softmaxes(bench);
+  bench_losses(bench);
+  bench_ropes(bench);
   std::puts(bench.results().dump().c_str());
   return 0;
 } catch (const std::exception& error) {

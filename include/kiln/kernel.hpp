@@ -42,6 +42,10 @@ struct LaunchConfig {
   std::size_t shared_bytes = 0;  ///< dynamic shared memory, up to all that the device has
   StreamRef stream = {};
   Dim3 cluster = {};  ///< blocks per cluster, from sm_90 on; it must divide the grid
+
+  /// Programmatic dependent launch: the kernel may start before the one in front has finished, and itself
+  /// waits with `griddepcontrol.wait`. Ignored for code compiled below sm_90, and by drivers older than 12.3.
+  bool early_start = false;
 };
 
 namespace detail {

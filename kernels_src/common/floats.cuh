@@ -5,6 +5,8 @@ namespace kiln {
 
 template <int N>
 struct Floats {
+  static constexpr int size = N;
+
   float values[N];
 
   /// Returns `operation(values[i], i)` for each i.

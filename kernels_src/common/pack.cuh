@@ -1,4 +1,4 @@
-// Neighbouring elements that move between memory and registers in 8- or 16-byte accesses.
+// Neighbouring elements that move between memory and registers in accesses of up to 16 bytes.
 #pragma once
 
 #include "common/floats.cuh"
@@ -6,27 +6,11 @@
 
 namespace kiln {
 
-/// What a load may assume of its data. Neither kind carries a cache hint: on an H100, streaming hints gained
+/// The words of one load or store instruction. None carries a cache hint: on an H100, streaming hints gained
 /// at most half a percent on aligned rows, and lost two or three on others.
-enum class Access {
-  plain,     ///< the kernel may overwrite it, as in place
-  constant,  ///< nothing writes it while the kernel runs, so the load may move ahead of stores
-};
-
-/// The words of one load or store instruction.
 template <int Count>
 struct __align__(4 * Count) Words {
   unsigned values[Count];
-
-  static __device__ Words load_constant(const Words* address) {
-    if constexpr (Count == 4) {
-      const uint4 words = __ldg(reinterpret_cast<const uint4*>(address));
-      return {words.x, words.y, words.z, words.w};
-    } else {
-      const uint2 words = __ldg(reinterpret_cast<const uint2*>(address));
-      return {words.x, words.y};
-    }
-  }
 };
 
 /// N elements of type T as they lie in memory: 16-bit data takes half the registers of its floats.
@@ -44,21 +28,19 @@ struct Pack {
   }
 
   /// Loads from an aligned address.
-  template <Access How>
   static __device__ Pack load(const T* address) {
     Pack pack;
-    load_words<How, word_count>(pack.words, address);
+    load_words<word_count>(pack.words, address);
     return pack;
   }
 
   /// Loads from any address, by fetching the aligned words around it and shifting them into place. The
   /// N elements before the pack and the N after it must be readable. `skew` is `misalignment(address)`,
   /// which callers work out once for many packs.
-  template <Access How>
   static __device__ Pack load_skewed(const T* address, unsigned skew) {
     constexpr int window_words = word_count + access_words;
     unsigned window[window_words];
-    load_words<How, window_words>(window, reinterpret_cast<const char*>(address) - skew);
+    load_words<window_words>(window, reinterpret_cast<const char*>(address) - skew);
 
     // Registers cannot be indexed at run time, so whole words move by one conditional step per bit.
 #pragma unroll
@@ -77,17 +59,45 @@ struct Pack {
     return pack;
   }
 
-  /// Rounds `floats` and stores them at an aligned address.
-  static __device__ void store(T* address, const Floats<N>& floats) {
+  /// Starts a copy between aligned addresses, which `ptx::await_copies` waits for.
+  static __device__ void copy_to_shared(T* shared, const T* global) {
 #pragma unroll
-    for (int chunk = 0; chunk < word_count / access_words; ++chunk) {
-      Words<access_words> rounded;
-#pragma unroll
-      for (int i = 0; i < access_words; ++i) {
-        rounded.values[i] = Word<T>::make(floats.values + (chunk * access_words + i) * Word<T>::count);
-      }
-      reinterpret_cast<Words<access_words>*>(address)[chunk] = rounded;
+    for (int i = 0; i < N; i += alignment / sizeof(T)) {
+      ptx::copy_to_shared<alignment>(shared + i, global + i);
     }
+  }
+
+  static __device__ Pack round(const Floats<N>& floats) {
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < word_count; ++i) {
+      pack.words[i] = Word<T>::make(floats.values + i * Word<T>::count);
+    }
+    return pack;
+  }
+
+  /// Stores at an aligned address.
+  __device__ void store(T* address) const {
+#pragma unroll
+    for (int i = 0; i < word_count / access_words; ++i) {
+      Chunk chunk;
+#pragma unroll
+      for (int word = 0; word < access_words; ++word) {
+        chunk.values[word] = words[i * access_words + word];
+      }
+      reinterpret_cast<Chunk*>(address)[i] = chunk;
+    }
+  }
+
+  /// The same, for one of several passes. Otherwise the optimiser keeps the floats of one pass for the next,
+  /// in twice the registers.
+  __device__ Pack opaque() const {
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < word_count; ++i) {
+      pack.words[i] = ptx::opaque(words[i]);
+    }
+    return pack;
   }
 
   __device__ Floats<N> to_floats() const {
@@ -100,13 +110,13 @@ struct Pack {
   }
 
  private:
-  template <Access How, int Count>
+  using Chunk = Words<access_words>;
+
+  template <int Count>
   static __device__ void load_words(unsigned* destination, const void* address) {
-    using Chunk = Words<access_words>;
 #pragma unroll
     for (int i = 0; i < Count / access_words; ++i) {
-      const Chunk* const source = static_cast<const Chunk*>(address) + i;
-      const Chunk chunk = How == Access::constant ? Chunk::load_constant(source) : *source;
+      const Chunk chunk = static_cast<const Chunk*>(address)[i];
 #pragma unroll
       for (int word = 0; word < access_words; ++word) {
         destination[i * access_words + word] = chunk.values[word];

@@ -8,7 +8,7 @@ namespace kiln {
 /// in every row that they are used with; otherwise only in the output row.
 template <int N, bool Aligned>
 struct Piece {
-  i64 slot;    ///< which of the thread's packs, or of its edge elements, this is
+  int slot;    ///< where the thread keeps what belongs to this pack or edge element
   i64 first;   ///< the column of the thread's first
   i64 offset;  ///< columns from there: a constant, which ends up in the instruction
 
@@ -19,16 +19,22 @@ struct Piece {
     return row + first + offset;
   }
 
-  /// These columns of any row. The default suits a vector that all rows share, such as a weight.
-  template <Access How = Access::constant, class T>
+  /// These columns of any row.
+  template <class T>
   __device__ Floats<N> load(const T* row) const {
     if constexpr (N == 1) {
       return {to_float(*within(row))};
-    } else if constexpr (Aligned) {
-      return Pack<T, N>::template load<How>(within(row)).to_floats();
     } else {
-      return Pack<T, N>::template load_skewed<How>(within(row), Pack<T, N>::misalignment(row + first))
-          .to_floats();
+      return load_pack(row).to_floats();
+    }
+  }
+
+  template <class T>
+  __device__ Pack<T, N> load_pack(const T* row) const {
+    if constexpr (Aligned) {
+      return Pack<T, N>::load(within(row));
+    } else {
+      return Pack<T, N>::load_skewed(within(row), Pack<T, N>::misalignment(row + first));
     }
   }
 
@@ -38,7 +44,7 @@ struct Piece {
     if constexpr (N == 1) {
       *within(output) = from_float<T>(floats.values[0]);
     } else {
-      Pack<T, N>::store(within(output), floats);
+      Pack<T, N>::round(floats).store(within(output));
     }
   }
 
@@ -57,11 +63,7 @@ struct Piece {
     store(row, floats);
   }
 
-  /// Asks for these columns of a row to be brought into the L2 cache.
-  template <class T>
-  __device__ void prefetch(const T* row) const {
-    ptx::prefetch_to_l2(within(row));
-  }
+  __device__ bool has(i64 target) const { return static_cast<unsigned long long>(target - column()) < N; }
 
   /// Which of these columns is `target`: from 0 to N - 1, or else below 0 or from N on.
   __device__ int place_of(i64 target) const {
@@ -71,5 +73,7 @@ struct Piece {
 
   __device__ static Floats<N> zeros() { return {}; }
 };
+
+using EdgePiece = Piece<1, true>;
 
 }  // namespace kiln

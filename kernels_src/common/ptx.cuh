@@ -47,21 +47,69 @@ __device__ inline float exp2(float x) {
   return x;
 }
 
-__device__ inline float log2(float x) {
-  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 __device__ inline float reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
-__device__ inline void prefetch_to_l2(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+__device__ inline char* dynamic_shared_memory() {
+  extern __shared__ __align__(16) char bytes[];
+  return bytes;
+}
+
+// Copies that run in the background. A thread closes its copies into groups, and waits until no more than its
+// `Pending` latest groups are still running. Below sm_80 they are plain copies.
+
+/// Of an aligned 4, 8 or 16 `Bytes`, it reads only the first `wanted`.
+template <int Bytes>
+__device__ inline void copy_to_shared(void* shared, const void* global, unsigned wanted = Bytes) {
+#if __CUDA_ARCH__ >= 800
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(to), "l"(global), "r"(wanted)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+                 :
+                 : "r"(to), "l"(global), "n"(Bytes), "r"(wanted)
+                 : "memory");
+  }
+#else
+  memcpy(__builtin_assume_aligned(shared, Bytes), __builtin_assume_aligned(global, Bytes), wanted);
+#endif
+}
+
+__device__ inline void close_copy_group() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+template <int Pending>
+__device__ inline void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" : : "n"(Pending) : "memory");
+#endif
+}
+
+/// Every kernel starts with this, because the host lets it start before the one in front has finished, which
+/// hides the time between the two. For the same reason none uses `__ldg` or `__restrict__`: the compiler may
+/// move such loads ahead of the wait.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 // Clusters, from sm_90 on. A block's shared memory may be written to only once that block is known to run.
+
+__device__ inline unsigned cluster_size() {
+  unsigned blocks;
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(blocks));
+  return blocks;
+}
 
 __device__ inline void announce_cluster_start() {
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");

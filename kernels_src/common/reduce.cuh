@@ -3,12 +3,10 @@
 
 #include "common/floats.cuh"
 #include "common/ptx.cuh"
+#include "common/row_params.hpp"
 #include "common/types.cuh"
 
 namespace kiln {
-
-inline constexpr int warp_size = 32;
-inline constexpr int max_cluster_blocks = 8;
 
 /// A reduction has an identity and a way to combine two partial results.
 template <int N>
@@ -37,7 +35,7 @@ __device__ inline Value lane_reduce(Value partial) {
 /// One barrier is enough because consecutive calls use different shared memory: a kernel that makes the same
 /// reduction again counts its `round`s.
 template <int Threads, class Reduction, class Value>
-__device__ inline Value block_reduce(const Value& partial, int round = 0) {
+__device__ inline Value block_reduce(const Value& partial, unsigned round = 0) {
   if constexpr (Threads <= warp_size) {
     return lane_reduce<Threads, Reduction>(partial);
   } else {
@@ -67,13 +65,16 @@ __device__ inline Value block_reduce(const Value& partial, int round = 0) {
   }
 }
 
-/// Combines the totals of a cluster's blocks, once per kernel. Each block writes its own into every block's
+/// Combines the totals of a cluster's blocks. Each block writes its own into every block's
 /// shared memory, so that none has to stay alive for another to read.
 template <class Reduction, int N>
-__device__ inline Floats<N> cluster_reduce(const Floats<N>& block_total, unsigned blocks) {
-  __shared__ Floats<N> block_totals[max_cluster_blocks];
+__device__ inline Floats<N> cluster_reduce(const Floats<N>& block_total, unsigned blocks, unsigned round) {
+  __shared__ Floats<N> buffers[2][max_cluster_blocks];
+  Floats<N>* const block_totals = buffers[round % 2];
 
-  ptx::await_cluster_start();
+  if (round == 0) {
+    ptx::await_cluster_start();
+  }
   if (threadIdx.x < blocks) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
@@ -89,18 +90,20 @@ __device__ inline Floats<N> cluster_reduce(const Floats<N>& block_total, unsigne
 
 /// Reduces over the team of a `RowLayout`. Every thread gets the result.
 template <class Layout, class Reduction, class Value>
-__device__ inline Value team_reduce(const Value& partial, i64 cols, int round = 0) {
-  if constexpr (Layout::split) {
-    ptx::announce_cluster_start();
-    return cluster_reduce<Reduction>(block_reduce<Layout::threads, Reduction>(partial),
-                                     Layout::segments(cols));
+__device__ inline Value team_reduce(const Value& partial, i64 cols, unsigned round = 0) {
+  if constexpr (Layout::split == Split::cluster) {
+    if (round == 0) {
+      ptx::announce_cluster_start();
+    }
+    return cluster_reduce<Reduction>(block_reduce<Layout::threads, Reduction>(partial, round),
+                                     Layout::segments(cols), round);
   } else {
     return block_reduce<Layout::threads, Reduction>(partial, round);
   }
 }
 
 template <class Layout, int N>
-__device__ inline Floats<N> team_sum(const Floats<N>& partial, i64 cols, int round = 0) {
+__device__ inline Floats<N> team_sum(const Floats<N>& partial, i64 cols, unsigned round = 0) {
   return team_reduce<Layout, Sum<N>>(partial, cols, round);
 }
 

@@ -16,6 +16,11 @@ struct bf16 {
   unsigned short bits;
 };
 
+/// A byte of a mask. It reads as 0 or 1.
+struct Flag {
+  unsigned char bits;
+};
+
 /// How elements of type T sit in a 32-bit word: `get` widens element `index`, `make` rounds `count` floats.
 template <class T>
 struct Word;
@@ -41,6 +46,14 @@ struct Word<bf16> {
     return __uint_as_float(index == 0 ? word << 16 : word & 0xffff0000U);
   }
   static __device__ unsigned make(const float* values) { return ptx::narrow_bf16(values[0], values[1]); }
+};
+
+template <>
+struct Word<Flag> {
+  static constexpr int count = 4;
+  static __device__ float get(unsigned word, int index) {
+    return (word & 0xffU << 8 * index) != 0 ? 1.0F : 0.0F;
+  }
 };
 
 template <class T>

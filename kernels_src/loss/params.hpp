@@ -16,12 +16,12 @@ struct CrossEntropyParams {
   long long logits_stride;
   long long dlogits_stride;
   long long ignore_label;
+  float inverse_cols;
   float smoothing;
   float scale;  ///< of the gradient
 };
 
-inline constexpr int focal_threads = 256;
-inline constexpr int focal_packs_per_thread = 4;
+inline constexpr int focal_threads = 128;
 inline constexpr long long focal_ignored_label = -2;
 
 struct FocalParams {
@@ -29,24 +29,19 @@ struct FocalParams {
   const long long* labels;
   const float* count;
   const float* dloss;  ///< one value, or null for 1
-  float* partials;     ///< each block's part of the loss
+  float* loss;
+  float* partials;  ///< each block's part of the loss, if there are several
   void* dlogits;
   int* status;
   long long rows;
   long long cols;
   long long classes;
+  long long blocks;
   long long logits_stride;
   long long dlogits_stride;
   float alpha;
   float gamma;
-  float smoothing;
-};
-
-struct FocalTotalParams {
-  const float* partials;
-  const float* count;
-  float* loss;
-  long long blocks;
+  float half_smoothing;
 };
 
 }  // namespace kiln

@@ -64,12 +64,13 @@ struct ResidualSum {
 
 template <class X, class R, bool HasResidual, class Layout>
 __device__ inline auto load_input(const NormForwardParams& params, i64 row, const Share<Layout>& share) {
+  SharedMemory shared;
   const X* const x = static_cast<const X*>(params.x) + row * params.x_stride;
   if constexpr (HasResidual) {
     const R* const residual = static_cast<const R*>(params.residual) + row * params.residual_stride;
-    return ResidualSum<X, R, Layout>{{x, share}, {residual, share}};
+    return ResidualSum<X, R, Layout>{{x, share, shared}, {residual, share, shared}};
   } else {
-    return Row<X, Layout>(x, share);
+    return Row<X, Layout>(x, share, shared);
   }
 }
 
@@ -77,6 +78,7 @@ __device__ inline auto load_input(const NormForwardParams& params, i64 row, cons
 template <Norm Kind, class X, class R, class W, class Y, bool HasResidual, bool HasWeight, bool HasBias,
           i64 Cols, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) norm_forward(const NormForwardParams params) {
+  ptx::await_previous_kernel();
   const i64 row = Layout::team(Cols);
   if (row >= params.rows) {
     return;
@@ -90,7 +92,7 @@ __global__ void __launch_bounds__(Layout::block_threads) norm_forward(const Norm
       Kind == Norm::layer ? central_moments<Cols>(share, x) : moments_about_zero<Cols>(share, x);
   const float r = rsqrtf(moments.variance + params.eps);
 
-  share.for_each([&](auto piece) {
+  share.store(y, [&](auto piece) {
     const auto values = x[piece];
     if constexpr (HasResidual) {
       if (params.sum != nullptr) {
@@ -105,7 +107,7 @@ __global__ void __launch_bounds__(Layout::block_threads) norm_forward(const Norm
     if constexpr (HasBias) {
       result = result + piece.load(static_cast<const W*>(params.bias));
     }
-    piece.store(y, result);
+    return result;
   });
 
   if (Layout::leads(Cols) && params.mean != nullptr) {

@@ -23,8 +23,9 @@ struct NormForwardParams {
   float eps;
 };
 
-/// The backward kernel has this many threads on a multiprocessor, so that each can have 128 registers.
-inline constexpr int norm_backward_threads = 512;
+/// The persistent kernel has this many threads on a multiprocessor, so that each can have 128 registers.
+inline constexpr int norm_resident_threads = 512;
+inline constexpr int norm_total_threads = 512;
 
 /// Which tensor of the forward pass was kept.
 enum class Saved : unsigned char { input, output };
@@ -38,14 +39,24 @@ struct NormBackwardParams {
   const float* mean;
   const float* rstd;
   void* dx;
-  float* partials;  ///< [1 or 2, teams, cols]: each team's sums for dweight, and for dbias
+  void* dweight;  ///< null unless wanted
+  void* dbias;    ///< null unless wanted
   long long rows;
-  long long teams;
+  long long cols;
   long long dy_stride;
   long long saved_stride;
   long long dsum_stride;
   long long dx_stride;
   float eps;
+  unsigned depth = 1;  ///< threads that add up one column
+
+  // For the persistent kernel.
+  float* partials = nullptr;  ///< [1 or 2, teams, cols]: each team's sums for dweight, and for dbias
+  unsigned* pace = nullptr;
+  long long teams = 0;
+  unsigned whole_rounds = 0;  ///< rows / teams
+  unsigned rows_left_over = 0;
+  float inverse_teams = 0;
 };
 
 }  // namespace kiln

@@ -5,7 +5,8 @@
 //     backward:  a' = a * cos(a) + b * sin(b)      b' = b * cos(b) - a * sin(a)
 //
 // A thread owns two packs, half the rotated width apart, in a few heads of one token, so its sines serve
-// several heads. Those packs are partners, or with `Interleaved` each holds its own pairs.
+// several heads. Those packs are partners, or with `Interleaved` each holds its own pairs. Further threads
+// copy the features that are not rotated.
 #include "common/piece.cuh"
 #include "common/status.cuh"
 #include "rope/params.hpp"
@@ -39,96 +40,140 @@ struct Features {
   int first;
   int second;
 
-  template <Access How, class T>
-  __device__ Floats<2 * N> load(const T* row, i64 stride = 1) const {
-    const Floats<N> a = Piece<N, true>{0, first * stride, 0}.template load<How>(row);
-    const Floats<N> b = Piece<N, true>{0, second * stride, 0}.template load<How>(row);
+  template <bool Interleaved, int Width, int Rotated>
+  static __device__ Features of(int lane) {
+    if (Width > Rotated && lane >= Rotated / 2 / N) {
+      // With an odd number of packs to copy, one is copied twice.
+      const int first = Rotated / 2 + lane * N;
+      return {first, min(first + ((Width - Rotated) / N + 1) / 2 * N, Width - N)};
+    }
+    return Interleaved && N == 1 ? Features{2 * lane, 2 * lane + 1}
+                                 : Features{lane * N, lane * N + Rotated / 2};
+  }
+
+  /// `stride` is that of the features, which in packs is 1.
+  template <class T>
+  __device__ Floats<2 * N> load(const T* head, i64 stride = 1) const {
+    const Floats<N> a = piece(first, stride).load(head);
+    const Floats<N> b = piece(second, stride).load(head);
     return Floats<2 * N>{}.map([&](float, int i) { return i < N ? a.values[i % N] : b.values[i % N]; });
   }
 
   template <class T>
-  __device__ void store(T* row, i64 stride, const Floats<2 * N>& both) const {
-    Piece<N, true>{0, first * stride, 0}.store(row,
-                                               Floats<N>{}.map([&](float, int i) { return both.values[i]; }));
-    Piece<N, true>{0, second * stride, 0}.store(
-        row, Floats<N>{}.map([&](float, int i) { return both.values[N + i]; }));
+  __device__ void store(T* head, i64 stride, const Floats<2 * N>& both) const {
+    piece(first, stride).store(head, Floats<N>{}.map([&](float, int i) { return both.values[i]; }));
+    piece(second, stride).store(head, Floats<N>{}.map([&](float, int i) { return both.values[N + i]; }));
+  }
+
+  static __device__ Piece<N, true> piece(int feature, i64 stride) {
+    return {0, N > 1 ? feature : feature * stride, 0};
   }
 };
 
-/// A `PackSize` above 1 needs adjacent, aligned features. `Cached` tables hold cosines and sines of type
-/// Table.
+/// How a thread's features are turned.
+template <int N>
+struct Rotation {
+  Floats<2 * N> cosines;
+  Floats<2 * N> sines;
+
+  /// `Cached` tables hold cosines and sines. The other kind holds angles.
+  template <class Table, bool Cached>
+  static __device__ Rotation at(const RopeParams& params, i64 position, const Features<N>& features) {
+    const auto first =
+        features.load(static_cast<const Table*>(params.first_table) + position * params.first_table_stride);
+    if constexpr (Cached) {
+      return {first, features.load(static_cast<const Table*>(params.sines) + position * params.sines_stride)};
+    } else {
+      const auto angles = first.map([](float angle, int) { return within_one_turn(angle); });
+      return {angles.map([](float angle, int) { return __cosf(angle); }),
+              angles.map([](float angle, int) { return __sinf(angle); })};
+    }
+  }
+
+  template <bool Interleaved, bool Backward>
+  __device__ Floats<2 * N> apply(const Floats<2 * N>& x) const {
+    return x.map([&](float value, int i) {
+      const int partner = i ^ (Interleaved ? 1 : N);
+      const float sine = Backward ? -sines.values[partner] : sines.values[i];
+      return value * cosines.values[i] + x.values[partner] * (i < partner ? -sine : sine);
+    });
+  }
+};
+
+/// The heads of one token that a thread takes.
+template <bool Packed>
+class Heads {
+ public:
+  __device__ Heads(const RopeParams& params, i64 token, int group)
+      : params_(params),
+        step_(Packed ? token : token / params.batch),
+        sample_(Packed ? 0 : token - step_ * params.batch),
+        group_(group) {}
+
+  __device__ bool has(int slot) const { return slot == 0 || head(slot) < params_.heads; }
+
+  template <class T>
+  __device__ T* within(T* tensor, const RopeStrides& strides, int slot) const {
+    return tensor + step_ * strides.position + sample_ * strides.batch + head(slot) * strides.head;
+  }
+
+  /// -1, and the status raised, if it has none.
+  __device__ i64 position() const {
+    const i64 found = Packed ? packed_position(params_, step_) : step_;
+    if (Packed && found < 0) {
+      raise_status(params_.status, status_bit::bad_offset);
+    }
+    return found;
+  }
+
+ private:
+  __device__ int head(int slot) const { return group_ + slot * params_.head_groups; }
+
+  const RopeParams& params_;
+  i64 step_;
+  i64 sample_;
+  int group_;
+};
+
+/// A `PackSize` above 1 needs adjacent, aligned features.
 template <class T, class Table, bool Cached, bool Packed, bool Interleaved, bool Backward, int Width,
           int Rotated, int PackSize>
 __global__ void __launch_bounds__(rope_threads) rope(const RopeParams params) {
-  constexpr int lanes = Rotated / 2 / PackSize;
+  ptx::await_previous_kernel();
+  constexpr int lanes = (Width / PackSize + 1) / 2;
   const i64 index = static_cast<i64>(blockIdx.x) * rope_threads + threadIdx.x;
   const int lane = static_cast<int>(index % lanes);
   const i64 token = index / lanes / params.head_groups;
-  const int group = static_cast<int>(index / lanes - token * params.head_groups);
-  if (token >= params.tokens) {
+  const bool only_copies = Width > Rotated && lane >= Rotated / 2 / PackSize;
+  if (token >= params.tokens || (only_copies && params.x == params.y)) {
     return;
   }
 
-  const i64 step = Packed ? token : token / params.batch;
-  const i64 sample = Packed ? 0 : token - step * params.batch;
-  const auto head_of = [&](auto* tensor, const RopeStrides& strides, int slot) {
-    return tensor + step * strides.position + sample * strides.batch +
-           (group + slot * params.head_groups) * strides.head;
-  };
-  const auto for_each_head = [&](auto visit) {
+  const Heads<Packed> heads(params, token, static_cast<int>(index / lanes - token * params.head_groups));
+  const auto features = Features<PackSize>::template of<Interleaved, Width, Rotated>(lane);
+  Floats<2 * PackSize> values[rope_heads_per_thread];
 #pragma unroll
-    for (int slot = 0; slot < rope_heads_per_thread; ++slot) {
-      if (group + slot * params.head_groups < params.heads) {
-        visit(slot, head_of(static_cast<const T*>(params.x), params.x_strides, slot),
-              head_of(static_cast<T*>(params.y), params.y_strides, slot));
-      }
-    }
-  };
-  const i64 x_feature = PackSize > 1 ? 1 : params.x_strides.feature;
-  const i64 y_feature = PackSize > 1 ? 1 : params.y_strides.feature;
+  for (int slot = 0; slot < rope_heads_per_thread; ++slot) {
+    // Past the last head it loads its first again, since a branch would hold up the loads after it.
+    const T* const x =
+        heads.within(static_cast<const T*>(params.x), params.x_strides, heads.has(slot) ? slot : 0);
+    values[slot] = features.load(x, params.x_strides.feature);
+  }
 
-  constexpr bool single_pair = Interleaved && PackSize == 1;
-  const Features<PackSize> features{single_pair ? 2 * lane : lane * PackSize,
-                                    single_pair ? 2 * lane + 1 : lane * PackSize + Rotated / 2};
-  Floats<2 * PackSize> inputs[rope_heads_per_thread];
-  for_each_head(
-      [&](int slot, const T* x, T*) { inputs[slot] = features.template load<Access::plain>(x, x_feature); });
-
-  const i64 position = Packed ? packed_position(params, token) : step;
-  Floats<2 * PackSize> cosines{};
-  Floats<2 * PackSize> sines{};
-  if (position < 0) {
-    raise_status(params.status, status_bit::bad_offset);
-    cosines = cosines.map([](float, int) { return 1.0F; });
-  } else {
-    cosines = features.template load<Access::constant>(static_cast<const Table*>(params.first_table) +
-                                                       position * params.first_table_stride);
-    if constexpr (Cached) {
-      sines = features.template load<Access::constant>(static_cast<const Table*>(params.sines) +
-                                                       position * params.sines_stride);
-    } else {
-      const auto angles = cosines.map([](float angle, int) { return within_one_turn(angle); });
-      cosines = angles.map([](float angle, int) { return __cosf(angle); });
-      sines = angles.map([](float angle, int) { return __sinf(angle); });
+  const i64 position = heads.position();
+  if (!only_copies && (!Packed || position >= 0)) {
+    const auto rotation = Rotation<PackSize>::template at<Table, Cached>(params, position, features);
+#pragma unroll
+    for (auto& head : values) {
+      head = rotation.template apply<Interleaved, Backward>(head);
     }
   }
 
-  for_each_head([&](int slot, const T* x, T* y) {
-    const Floats<2 * PackSize>& input = inputs[slot];
-    features.store(y, y_feature, input.map([&](float value, int i) {
-      const int partner = i ^ (Interleaved ? 1 : PackSize);
-      const float sine = Backward ? -sines.values[partner] : sines.values[i];
-      return value * cosines.values[i] + input.values[partner] * (i < partner ? -sine : sine);
-    }));
-
-    // The features that are not rotated.
-    if (Width > Rotated && x != y) {
-      for (int feature = Rotated + lane * PackSize; feature < Width; feature += lanes * PackSize) {
-        Piece<PackSize, true>{0, feature * y_feature, 0}.store(
-            y, Piece<PackSize, true>{0, feature * x_feature, 0}.template load<Access::plain>(x));
-      }
-    }
-  });
+#pragma unroll
+  for (int slot = 0; slot < rope_heads_per_thread && heads.has(slot); ++slot) {
+    features.store(heads.within(static_cast<T*>(params.y), params.y_strides, slot), params.y_strides.feature,
+                   values[slot]);
+  }
 }
 
 }  // namespace kiln

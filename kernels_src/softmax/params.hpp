@@ -4,10 +4,10 @@
 namespace kiln {
 
 struct SoftmaxParams {
-  const void* input;          ///< x; backward, y
-  const void* dy;             ///< backward only
-  const unsigned char* mask;  ///< forward only
-  void* output;               ///< y; backward, dx
+  const void* input;  ///< x; backward, y
+  const void* dy;     ///< backward only
+  const void* mask;   ///< forward only
+  void* output;       ///< y; backward, dx
   long long rows;
   long long cols;
   long long input_stride;

@@ -6,28 +6,19 @@
 // A team holds a row in registers (common/row.cuh), and needs one reduction. Packs past the causal limit are
 // never loaded. The width is a run-time value, since it is a sequence length.
 #include "common/log_sum_exp.cuh"
+#include "common/optional.cuh"
 #include "common/reduce.cuh"
 #include "common/row.cuh"
 #include "softmax/params.hpp"
 
 namespace kiln {
 
-/// What one row may see. The last query sees every key, and each earlier one sees one fewer.
-template <bool Masked, bool Causal>
-class Visibility {
+/// The keys that a row may see. The last query sees them all, and each earlier one sees one fewer.
+template <bool Causal>
+class Horizon {
  public:
-  __device__ Visibility(const SoftmaxParams& params, i64 row) : limit_(params.cols) {
-    if constexpr (Masked || Causal) {
-      const i64 matrix = row / params.queries;
-      const i64 query = row - matrix * params.queries;
-      limit_ -= Causal ? params.queries - 1 - query : 0;
-      if constexpr (Masked) {
-        const i64 batch = matrix / params.heads;
-        mask_ = params.mask + batch * params.mask_batch_stride +
-                (matrix - batch * params.heads) * params.mask_head_stride + query * params.mask_query_stride;
-      }
-    }
-  }
+  __device__ Horizon(const SoftmaxParams& params, i64 row)
+      : limit_(Causal ? params.cols - (params.queries - 1 - row % params.queries) : params.cols) {}
 
   /// The part of a share that has to be loaded.
   template <class Layout>
@@ -35,55 +26,67 @@ class Visibility {
     return Causal ? share.before(limit_) : share;
   }
 
-  /// `values`, with `hidden` wherever they may not be seen.
+  /// `values`, with `hidden` beyond the horizon.
   template <int N, bool Aligned>
-  __device__ Floats<N> apply(const Piece<N, Aligned>& piece, Floats<N> values, float hidden) const {
-    if constexpr (Masked) {
-      struct __align__(Aligned ? N : 1) Bytes {
-        unsigned char at[N];
-      };
-      const Bytes mask = *reinterpret_cast<const Bytes*>(piece.within(mask_));
-      values = values.map([&](float value, int i) { return mask.at[i] != 0 ? hidden : value; });
-    }
-    if constexpr (Causal) {
-      const int visible = piece.place_of(limit_);
-      values = values.map([&](float value, int i) { return i < visible ? value : hidden; });
-    }
-    return values;
+  __device__ Floats<N> apply(const Piece<N, Aligned>& piece, const Floats<N>& values, float hidden) const {
+    const int visible = Causal ? piece.place_of(limit_) : N;
+    return values.map([&](float value, int i) { return i < visible ? value : hidden; });
   }
 
-  /// Stores `compute(piece)` for the pieces of `seen`, and zeros for the rest of `share`.
+  /// Stores `compute(piece)` for the pieces that were loaded, and zeros for the rest of `share`.
   template <class Layout, class T, class Compute>
-  __device__ static void store(const Share<Layout>& share, const Share<Layout>& seen, T* output,
-                               Compute compute) {
-    share.for_each_pack([&](auto piece) {
-      piece.store(output, !Causal || seen.has(piece) ? compute(piece) : piece.zeros());
-    });
-    share.for_each_edge([&](auto piece) { piece.store(output, compute(piece)); });
+  __device__ void store(const Share<Layout>& share, T* output, Compute compute) const {
+    const Share<Layout> seen = part_of(share);
+    share.store(output,
+                [&](auto piece) { return !Causal || seen.has(piece) ? compute(piece) : piece.zeros(); });
   }
 
  private:
   i64 limit_;
-  const unsigned char* mask_ = nullptr;
 };
+
+/// A row, and where its mask starts.
+struct MaskedRow {
+  i64 row;
+  i64 mask_start;
+};
+
+/// Heads usually share a mask, so neighbouring teams take the same query of each, and find the mask in L2.
+__device__ inline MaskedRow masked_row_of(const SoftmaxParams& params, i64 team) {
+  const i64 position = team / params.heads;
+  const i64 head = team - position * params.heads;
+  const i64 batch = position / params.queries;
+  const i64 query = position - batch * params.queries;
+  return {
+      (batch * params.heads + head) * params.queries + query,
+      batch * params.mask_batch_stride + head * params.mask_head_stride + query * params.mask_query_stride};
+}
 
 template <class T, bool Masked, bool Causal, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const SoftmaxParams params) {
-  const i64 row = Layout::team(params.cols);
-  if (row >= params.rows) {
+  ptx::await_previous_kernel();
+  const i64 team = Layout::team(params.cols);
+  if (team >= params.rows) {
     return;
   }
 
+  const auto [row, mask_start] = Masked ? masked_row_of(params, team) : MaskedRow{team, 0};
   T* const y = static_cast<T*>(params.output) + row * params.output_stride;
-  const Visibility<Masked, Causal> visibility(params, row);
+  const Horizon<Causal> horizon(params, row);
   const Share<Layout> share(params.cols, y);
-  const Share<Layout> seen = visibility.part_of(share);
-  const Row<T, Layout> x(static_cast<const T*>(params.input) + row * params.input_stride, seen);
+  const Share<Layout> seen = horizon.part_of(share);
+  SharedMemory shared;
+  const Row<T, Layout> x(static_cast<const T*>(params.input) + row * params.input_stride, seen, shared);
+  const Optional<Masked, Row<Flag, Layout>> mask(static_cast<const Flag*>(params.mask) + mask_start, seen,
+                                                 shared);
 
   // The product is rounded by itself: fused with the subtraction, a huge peak would not cancel exactly.
   const auto scores = [&](auto piece) {
-    return visibility.apply(piece, x[piece].map([&](float it, int) { return __fmul_rn(it, params.scale); }),
-                            minus_infinity());
+    const auto hidden = mask[piece];
+    const auto scaled = x[piece].map([&](float it, int i) {
+      return hidden.values[i] != 0 ? minus_infinity() : __fmul_rn(it, params.scale);
+    });
+    return horizon.apply(piece, scaled, minus_infinity());
   };
 
   using Reduction = LogSumExp<>;
@@ -92,8 +95,8 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const S
   total = team_reduce<Layout, Reduction>(total, params.cols);
 
   const float peak = Reduction::peak(total);
-  const float reciprocal = Reduction::sum(total) == 0 ? 0.0F : __fdividef(1.0F, Reduction::sum(total));
-  visibility.store(share, seen, y, [&](auto piece) {
+  const float reciprocal = Reduction::sum(total) == 0 ? 0.0F : ptx::reciprocal(Reduction::sum(total));
+  horizon.store(share, y, [&](auto piece) {
     return scores(piece).map([&](float score, int) { return fast_exp(score - peak) * reciprocal; });
   });
 }
@@ -101,25 +104,26 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const S
 /// A mask is not needed, since y is zero under it.
 template <class T, bool Causal, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) softmax_backward(const SoftmaxParams params) {
+  ptx::await_previous_kernel();
   const i64 row = Layout::team(params.cols);
   if (row >= params.rows) {
     return;
   }
 
   T* const dx = static_cast<T*>(params.output) + row * params.output_stride;
-  const Visibility<false, Causal> visibility(params, row);
+  const Horizon<Causal> horizon(params, row);
   const Share<Layout> share(params.cols, dx);
-  const Share<Layout> seen = visibility.part_of(share);
-  const Row<T, Layout> y(static_cast<const T*>(params.input) + row * params.input_stride, seen);
-  const Row<T, Layout> dy(static_cast<const T*>(params.dy) + row * params.dy_stride, seen);
+  const Share<Layout> seen = horizon.part_of(share);
+  SharedMemory shared;
+  const Row<T, Layout> y(static_cast<const T*>(params.input) + row * params.input_stride, seen, shared);
+  const Row<T, Layout> dy(static_cast<const T*>(params.dy) + row * params.dy_stride, seen, shared);
 
   Floats<1> dot{};
-  seen.for_each(
-      [&](auto piece) { dot.values[0] += visibility.apply(piece, y[piece] * dy[piece], 0.0F).sum(); });
+  seen.for_each([&](auto piece) { dot.values[0] += horizon.apply(piece, y[piece] * dy[piece], 0.0F).sum(); });
   dot = team_sum<Layout>(dot, params.cols);
 
-  visibility.store(share, seen, dx, [&](auto piece) {
-    return visibility.apply(piece, y[piece] * (dy[piece] - dot.values[0]) * params.scale, 0.0F);
+  horizon.store(share, dx, [&](auto piece) {
+    return horizon.apply(piece, y[piece] * (dy[piece] - dot.values[0]) * params.scale, 0.0F);
   });
 }
 

@@ -148,8 +148,8 @@ class Examination {
 
     int* address = out.data();
     void* argument = static_cast<void*>(&address);
-    detail::launch_function(scope, trial.load(scope.driver(), trial.binary().kernels.front()), {}, &argument,
-                            "the trial");
+    detail::launch_function(scope, {trial.load(scope.driver(), trial.binary().kernels.front())}, {},
+                            &argument, "the trial");
     if (const int answer = out.to_vector(stream).front(); answer != trial_answer) {
       fail(ErrorCode::system_failed, "a kernel wrote {} in place of {}. Check the GPU with nvidia-smi",
            answer, trial_answer);

@@ -1,6 +1,7 @@
 #include "runtime/kernel_state.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -36,15 +37,31 @@ LaunchLimits raise_limits(const cuda::Driver& driver, CUfunction function, const
   return limits;
 }
 
+/// Code for an older GPU has no way to wait, and an older driver cannot capture an early start in a graph.
+bool can_start_early(const cuda::Driver& driver, CUfunction function) {
+  constexpr int first_architecture = 90;
+  int architecture = 0;
+  driver.check(driver.function_get_attribute(&architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, function),
+               "prepare a kernel");
+  return architecture >= first_architecture && driver.version() >= cuda::Version{12, 3};
+}
+
 }  // namespace
 
-void launch_function(const ContextScope& scope, CUfunction function, const LaunchConfig& config,
+void launch_function(const ContextScope& scope, const LoadedFunction& function, const LaunchConfig& config,
                      void** arguments, std::string_view name) {
-  CUlaunchAttribute cluster;
-  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-  cluster.value.clusterDim = {static_cast<unsigned>(config.cluster.x),
-                              static_cast<unsigned>(config.cluster.y),
-                              static_cast<unsigned>(config.cluster.z)};
+  std::array<CUlaunchAttribute, 2> attributes;
+  unsigned count = 0;
+  if (uses_clusters(config)) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[count++].value.clusterDim = {static_cast<unsigned>(config.cluster.x),
+                                            static_cast<unsigned>(config.cluster.y),
+                                            static_cast<unsigned>(config.cluster.z)};
+  }
+  if (config.early_start && function.can_start_early) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+  }
 
   const CUlaunchConfig launch{
       .gridDimX = static_cast<unsigned>(config.grid.x),
@@ -55,10 +72,10 @@ void launch_function(const ContextScope& scope, CUfunction function, const Launc
       .blockDimZ = static_cast<unsigned>(config.block.z),
       .sharedMemBytes = static_cast<unsigned>(config.shared_bytes),
       .hStream = scope.stream(),
-      .attrs = &cluster,
-      .numAttrs = has_clusters(config) ? 1U : 0U,
+      .attrs = attributes.data(),
+      .numAttrs = count,
   };
-  if (const CUresult result = scope.driver().launch(&launch, function, arguments, nullptr);
+  if (const CUresult result = scope.driver().launch(&launch, function.handle, arguments, nullptr);
       result != CUDA_SUCCESS) {
     scope.driver().raise(result, "launch " + std::string(name));
   }
@@ -106,7 +123,10 @@ const KernelState::Resident& KernelState::make_resident(const ContextScope& scop
 
   const cuda::RelaxedCapture relaxed(driver);
   CUfunction function = binary.load(driver, *info);
-  return residents_.add({scope.id(), function, raise_limits(driver, function, device), info});
+  return residents_.add({scope.id(),
+                         {function, can_start_early(driver, function)},
+                         raise_limits(driver, function, device),
+                         info});
 }
 
 void KernelState::check_pointers(const ContextScope& scope, void** arguments) const {

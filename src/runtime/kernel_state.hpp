@@ -14,8 +14,13 @@ namespace kiln::detail {
 class ProgramState;
 class RuntimeState;
 
+struct LoadedFunction {
+  CUfunction handle;
+  bool can_start_early = false;
+};
+
 /// Queues a loaded function in the scope's stream, with no check. `name` is for the driver's error.
-void launch_function(const ContextScope& scope, CUfunction function, const LaunchConfig& config,
+void launch_function(const ContextScope& scope, const LoadedFunction& function, const LaunchConfig& config,
                      void** arguments, std::string_view name);
 
 /// One kernel of a program with its declared parameters, and where it is loaded. Thread-safe.
@@ -38,7 +43,7 @@ class KernelState {
   /// The kernel as loaded into one context.
   struct Resident {
     ContextId context;
-    CUfunction function;
+    LoadedFunction function;
     LaunchLimits limits;
     const KernelInfo* info;  ///< within a binary that the program holds
   };

@@ -34,8 +34,8 @@ void check_launch(std::string_view kernel, const LaunchConfig& config, const Lau
   }
 
   const Dim3& cluster = config.cluster;
-  if (has_clusters(config) && (!is_within(cluster, config.grid) || config.grid.x % cluster.x != 0 ||
-                               config.grid.y % cluster.y != 0 || config.grid.z % cluster.z != 0)) {
+  if (uses_clusters(config) && (!is_within(cluster, config.grid) || config.grid.x % cluster.x != 0 ||
+                                config.grid.y % cluster.y != 0 || config.grid.z % cluster.z != 0)) {
     fail(ErrorCode::invalid_launch,
          "{}: the cluster is {} x {} x {}, which does not divide the grid of {} x {} x {}", kernel, cluster.x,
          cluster.y, cluster.z, config.grid.x, config.grid.y, config.grid.z);

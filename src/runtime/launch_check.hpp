@@ -18,7 +18,7 @@ struct LaunchLimits {
   int max_shared_bytes;  ///< static and dynamic together
 };
 
-inline bool has_clusters(const LaunchConfig& config) {
+inline bool uses_clusters(const LaunchConfig& config) {
   return config.cluster.x != 1 || config.cluster.y != 1 || config.cluster.z != 1;
 }
 

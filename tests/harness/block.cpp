@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <utility>
 #include <vector>
@@ -18,11 +19,20 @@ constexpr std::size_t warp_size = 32;
 
 enum class State : std::uint8_t { ready, at_barrier, at_shuffle, finished };
 
+struct Copy {
+  void* to;
+  const void* from;
+  unsigned bytes;
+  int group;
+};
+
 struct Thread {
   Index index{};
   State state = State::ready;
   fiber own;
   fiber scheduler;
+  std::vector<Copy> copies;
+  int closed_groups = 0;
 
   // Of the shuffle that it waits at.
   unsigned mask = 0;
@@ -51,6 +61,25 @@ unsigned shuffle(unsigned mask, unsigned value, unsigned source_lane) {
   self.source_lane = source_lane;
   wait_at(State::at_shuffle);
   return self.received;
+}
+
+void start_copy(void* to, const void* from, unsigned bytes) {
+  std::memset(to, 0xff, bytes);
+  running->copies.push_back({to, from, bytes, running->closed_groups});
+}
+
+void close_copy_group() {
+  ++running->closed_groups;
+}
+
+void await_copies(int pending_groups) {
+  std::erase_if(running->copies, [&](const Copy& copy) {
+    const bool is_due = copy.group < running->closed_groups - pending_groups;
+    if (is_due) {
+      std::memcpy(copy.to, copy.from, copy.bytes);
+    }
+    return is_due;
+  });
 }
 
 /// Completes the shuffle that `lane` waits at, if every lane of its mask waits there too. On a GPU, reading a
@@ -92,11 +121,14 @@ void run_warp(std::span<Thread> warp, Services& services) {
 
 }  // namespace
 
-bool run_block(const Entry& kernel, void** arguments, Index block, Index block_size, Index grid_size) {
+bool run_block(const Entry& kernel, void** arguments, Index block, Index block_size, Index grid_size,
+               std::span<char> dynamic_shared) {
   constexpr std::size_t stack_bytes = 64 * std::size_t{1024};
   static boost::context::pooled_fixedsize_stack stacks(stack_bytes);
 
-  Services services{{}, block, block_size, grid_size, barrier, shuffle};
+  Services services{{},      block,      block_size,       grid_size,    barrier,
+                    shuffle, start_copy, close_copy_group, await_copies, dynamic_shared.data()};
+  std::ranges::fill(dynamic_shared, '\xff');
   std::fill(kernel.shared_begin, kernel.shared_end, '\xff');
 
   std::vector<Thread> threads(std::size_t{block_size.x} * block_size.y * block_size.z);

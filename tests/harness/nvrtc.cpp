@@ -164,9 +164,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int option_count, const ch
   }
 
   harness::write_sources(directory, *program, {options, options + option_count});
-  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed
-  const int status =
-      std::system(("cd '" + directory + "' && " + std::string(harness::compile_command)).c_str());
+  const std::string command = "cd '" + directory + "' && " + std::string(harness::compile_command);
+  const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor): it is fixed
   program->log = harness::read_file(directory + "/log");
   program->library = harness::read_file(directory + "/kernel.so");
   std::filesystem::remove_all(directory);

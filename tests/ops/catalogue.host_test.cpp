@@ -1,5 +1,6 @@
 #include "ops/catalogue.hpp"
 
+#include "core/text.hpp"
 #include "deploy/warm_list.hpp"
 #include "runtime/access.hpp"
 #include "support/fixture.hpp"
@@ -19,7 +20,7 @@ TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone)
     // Of each common set, the problem with the last value of each field: the 16-bit, widest one.
     for (ops::FieldLists problems : operation.common) {
       for (auto& [field, values] : problems) {
-        values = {values.back()};
+        values = {field == "max_cols" ? "64" : values.back()};  // further lengths are more of the same
       }
       list.add_operation(runtime, operation, problems);
 
@@ -36,6 +37,23 @@ TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone)
     ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
     EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
   }
+}
+
+TEST_F(CatalogueTest, LongRowsCompileWithAndWithoutBackgroundCopiesAndClusters) {
+  const std::map<std::string_view, ops::FieldLists> problems = {
+      {"cross_entropy", {{"dtype", {"bf16"}}, {"cols", {"40001"}}, {"gradient", {"false", "true"}}}},
+      {"rms_norm_backward", {{"dtype", {"f16"}}, {"cols", {"20001"}}}},
+  };
+  deploy::WarmList list(*detail::Access::state(runtime), {.arch = "7.5;8.6;9.0"});
+  for (const ops::Operation& operation : ops::catalogue()) {
+    if (problems.contains(operation.name)) {
+      list.add_operation(runtime, operation, problems.at(operation.name));
+    }
+  }
+
+  const WarmReport report = list.run();
+  EXPECT_EQ(report.count(WarmOutcome::failed), 0);
+  EXPECT_GT(report.count(WarmOutcome::compiled), 12);
 }
 
 TEST_F(CatalogueTest, KernelsAreTheSameWhateverToolkitTheEnvironmentNames) {
@@ -60,6 +78,19 @@ TEST_F(CatalogueTest, KernelsAreTheSameWhateverToolkitTheEnvironmentNames) {
     }
   }
   EXPECT_EQ(images[0], images[1]);
+}
+
+TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeAnythingElse) {
+  int kernels = 0;
+  for (const auto& [path, text] : ops::shipped_files()) {
+    for (std::size_t at = text.find("__global__"); at != std::string_view::npos;
+         at = text.find("__global__", at + 1)) {
+      EXPECT_TRUE(text.substr(text.find('{', at)).starts_with("{\n  ptx::await_previous_kernel();")) << path;
+      ++kernels;
+    }
+    EXPECT_FALSE(contains(text, "__ldg(") || contains(text, " __restrict__")) << path;
+  }
+  EXPECT_GT(kernels, 0);
 }
 
 TEST(Problem, ExpandsListsAndFillsDefaults) {

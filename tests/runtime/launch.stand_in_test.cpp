@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <new>
 #include <thread>
@@ -132,6 +133,8 @@ TEST_F(LaunchTest, RefusesAnImpossibleShape) {
   EXPECT_TRUE(refused({.grid = (1LL << 32) + 1}, {"4294967297", "2147483647"}));
   EXPECT_TRUE(refused({.grid = {1, 65536}}, {"1 x 65536 x 1", "65535"}));
   EXPECT_TRUE(refused({.block = {1, 1, 65}}, {"the block is 1 x 1 x 65"}));
+  EXPECT_TRUE(refused({.grid = 6, .cluster = 4}, {"the cluster is 4 x 1 x 1", "grid of 6 x 1 x 1"}));
+  EXPECT_TRUE(refused({.cluster = 0}, {"the cluster is 0 x 1 x 1"}));
   EXPECT_TRUE(refused({.block = {13, 5}}, {"65 threads", "launch bounds", "at most 64"}));
   EXPECT_TRUE(
       refused({.shared_bytes = stand_in::max_shared_bytes - 1023}, {"231425 bytes", "at most 231424"}));
@@ -140,6 +143,25 @@ TEST_F(LaunchTest, RefusesAnImpossibleShape) {
   tiled.load();
   EXPECT_TRUE(refused({.block = {33, 32}}, {"1056 threads"}));
   EXPECT_EQ(machine.launches, 0);
+}
+
+TEST_F(LaunchTest, PassesAClusterAndStartsEarlyOnlyWhereTheKernelCanWait) {
+  machine.gpus = {90, 80};
+  std::vector<CUlaunchAttributeID> attributes;
+  machine.on_launch = [&](const stand_in::Launch& launch) {
+    attributes.resize(launch.config.numAttrs);
+    std::ranges::transform(std::span(launch.config.attrs, attributes.size()), attributes.begin(),
+                           &CUlaunchAttribute::id);
+  };
+  const Fill fill = fill_of(runtime);
+
+  fill.launch({.grid = 4, .cluster = 2, .early_start = true}, nullptr, 0);
+  EXPECT_EQ(attributes, (std::vector{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                     CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION}));
+  fill.launch({}, nullptr, 0);
+  EXPECT_TRUE(attributes.empty());
+  fill.launch({.stream = StreamRef::legacy(1), .early_start = true}, nullptr, 0);
+  EXPECT_TRUE(attributes.empty());
 }
 
 TEST_F(LaunchTest, SetsTheSharedMemoryLimitOnceAndNeverLowersIt) {

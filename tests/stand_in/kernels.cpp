@@ -68,7 +68,11 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*function*/) {
+  const Entry world;
   *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
+  if (attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION) {
+    *value = world->machine.gpus.at(stand_in::live_context()->device);
+  }
   return CUDA_SUCCESS;
 }
 

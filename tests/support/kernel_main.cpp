@@ -41,6 +41,8 @@ int main(int argc, char** argv) try {
     return 1;
   }
 
+  // With neither a GPU nor the harness they fail, so that a broken kernel cannot pass as skipped.
+  const ScopedEnvironment required(Environment{{"KILN_REQUIRE_GPU", "1"}});
   testing::InitGoogleTest(&argc, argv);
   if (!testing::GTEST_FLAG(list_tests)) {
     std::printf("Kernels run on %s.\n", on_harness() ? "the CPU harness" : "the GPU");

@@ -1,7 +1,6 @@
 #include "support/matrix.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 namespace kiln::test {
@@ -9,18 +8,6 @@ namespace {
 
 constexpr std::size_t guard_size = 256;
 constexpr unsigned char guard_byte = 0xff;
-
-/// Calls `visit` with a value of the C++ type for `dtype`.
-template <class Visit>
-void with_type(DType dtype, Visit visit) {
-  if (dtype == DType::f32) {
-    visit(float{});
-  } else if (dtype == DType::f16) {
-    visit(Half{});
-  } else {
-    visit(BFloat16{});
-  }
-}
 
 }  // namespace
 
@@ -32,35 +19,50 @@ Matrix::Matrix(Runtime& runtime, DType dtype, std::int64_t rows, std::int64_t co
       bytes_(runtime, std::vector(byte_of(rows * cols) + guard_size, guard_byte)) {}
 
 Tensor Matrix::tensor() {
-  return {bytes_.data() + byte_of(0), dtype_, {rows_, cols_}, {cols_ + placement_.padding, 1}};
+  return tensor({rows_, cols_});
+}
+
+Tensor Matrix::tensor(const Dims& shape) {
+  std::vector<std::int64_t> strides(shape.rank(), 1);
+  for (int axis = shape.rank() - 2; axis >= 0; --axis) {
+    strides[axis] =
+        axis == shape.rank() - 2 ? cols_ + placement_.padding : strides[axis + 1] * shape[axis + 1];
+  }
+  return {bytes_.data() + byte_of(0), dtype_, shape, Dims(strides)};
 }
 
 Tensor Matrix::vector() {
   return {bytes_.data() + byte_of(0), dtype_, {cols_}};
 }
 
-std::vector<double> Matrix::write(std::span<const double> values) {
+Values Matrix::write(const Values& values) {
   std::vector<unsigned char> bytes(bytes_.size(), guard_byte);
-  with_type(dtype_, [&]<class T>(T) {
-    for (std::int64_t i = 0; i < rows_ * cols_; ++i) {
-      const T element(static_cast<float>(values[i]));
-      std::memcpy(&bytes[byte_of(i)], &element, sizeof element);
-    }
-  });
+  for (std::int64_t row = 0; row < rows_; ++row) {
+    encode(dtype_, std::span(values).subspan(row * cols_, cols_), &bytes[byte_of(row * cols_)]);
+  }
   bytes_.write(bytes);
+  written_ = std::move(bytes);
   return read();
 }
 
-std::vector<double> Matrix::read(StreamRef stream) const {
+Values Matrix::read(StreamRef stream) const {
   const std::vector<unsigned char> bytes = bytes_.to_vector(stream);
-  std::vector<double> values(rows_ * cols_);
-  with_type(dtype_, [&](auto element) {
-    for (std::int64_t i = 0; i < rows_ * cols_; ++i) {
-      std::memcpy(&element, &bytes[byte_of(i)], sizeof element);
-      values[i] = static_cast<float>(element);
-    }
-  });
+  Values values(rows_ * cols_);
+  for (std::int64_t row = 0; row < rows_; ++row) {
+    decode(dtype_, &bytes[byte_of(row * cols_)], std::span(values).subspan(row * cols_, cols_));
+  }
   return values;
+}
+
+testing::AssertionResult Matrix::holds(const Results& expected) const {
+  if (const std::string mismatch = first_mismatch(read(), expected, dtype_, cols_); !mismatch.empty()) {
+    return testing::AssertionFailure() << mismatch;
+  }
+  return guards_intact();
+}
+
+bool Matrix::unchanged() const {
+  return bytes_.to_vector() == written_;
 }
 
 testing::AssertionResult Matrix::guards_intact() const {
@@ -79,13 +81,6 @@ testing::AssertionResult Matrix::guards_intact() const {
 
 std::size_t Matrix::byte_of(std::int64_t index) const {
   return guard_size + (placement_.offset + index + index / cols_ * placement_.padding) * size_of(dtype_);
-}
-
-double rounding_error(DType dtype, double value) {
-  if (dtype == DType::f16) {
-    return std::max(0x1p-11 * std::fabs(value), 0x1p-25);  // the second for subnormals
-  }
-  return (dtype == DType::f32 ? 0x1p-24 : 0x1p-8) * std::fabs(value);
 }
 
 }  // namespace kiln::test

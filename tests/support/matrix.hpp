@@ -2,12 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include <gtest/gtest.h>
 
 #include <kiln/kiln.hpp>
+
+#include "support/values.hpp"
 
 namespace kiln::test {
 
@@ -25,13 +26,22 @@ class Matrix {
 
   [[nodiscard]] Tensor tensor();
 
+  /// With its rows spread over the leading axes of `shape`.
+  [[nodiscard]] Tensor tensor(const Dims& shape);
+
   /// The first row, as a tensor with one axis.
   [[nodiscard]] Tensor vector();
 
   /// Rounds `values` to the matrix's type, stores them, and returns what was stored.
-  std::vector<double> write(std::span<const double> values);
+  Values write(const Values& values);
 
-  [[nodiscard]] std::vector<double> read(StreamRef stream = {}) const;
+  [[nodiscard]] Values read(StreamRef stream = {}) const;
+
+  /// Whether each element is within its bound, and nothing else was written.
+  [[nodiscard]] testing::AssertionResult holds(const Results& expected) const;
+
+  /// Whether every byte is as `write` left it.
+  [[nodiscard]] bool unchanged() const;
   [[nodiscard]] testing::AssertionResult guards_intact() const;
 
  private:
@@ -42,9 +52,7 @@ class Matrix {
   std::int64_t cols_;
   Placement placement_;
   DeviceBuffer<unsigned char> bytes_;
+  std::vector<unsigned char> written_;
 };
-
-/// The most that rounding to nearest changes `value` by.
-double rounding_error(DType dtype, double value);
 
 }  // namespace kiln::test

@@ -66,7 +66,7 @@ struct LayerNormBackwardArgs {
       {};  ///< optional; the gradient of the forward pass's `sum`, of dx's type, which is added to dx
   float eps = 1e-5F;
   int axes = 0;
-  Workspace workspace = {};  ///< needed for dweight and dbias
+  Workspace workspace = {};  ///< optional scratch memory for dweight and dbias
 };
 
 KILN_API void layer_norm_backward(Runtime& runtime, const LayerNormBackwardArgs& args, StreamRef stream = {});

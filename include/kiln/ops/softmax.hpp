@@ -1,7 +1,7 @@
 // Scaled softmax along the last axis, which must be dense and may have any length.
 //
 // All tensors but the mask have one shape and type: f32, f16 or bf16. A hidden element is exactly zero in y
-// and dx, and so is a row with nothing visible.
+// and dx, and so is a row with nothing visible, unless the row's result is NaN.
 #pragma once
 
 #include <kiln/export.hpp>

@@ -41,7 +41,7 @@ class Call {
 
   /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
   template <class Variant, class Params>
-  void launch(const Variant& variant, const LaunchConfig& config, Params params) const {
+  void launch(const Variant& variant, LaunchConfig config, Params params) const {
     detail::KernelState& kernel =
         detail::Access::variants(runtime_).kernel(variant, [&]() -> detail::KernelState& {
           const Recipe recipe = variant.recipe();
@@ -49,6 +49,7 @@ class Call {
               .kernel(recipe.kernel, {detail::parameter_of<Params>()});
         });
 
+    config.early_start = true;  // every shipped kernel waits for itself
     void* argument = &params;
     kernel.launch(scope_, config, &argument);
   }

@@ -58,6 +58,12 @@ bool interleave(const Rows& first, const Rows& second) {
 
 }  // namespace
 
+std::array<std::int64_t, Dims::max_rank> long_axes(const Dims& shape, int axes) {
+  std::array<std::int64_t, Dims::max_rank> extents{};
+  std::copy_if(shape.begin(), shape.begin() + axes, extents.begin(), [](std::int64_t it) { return it > 1; });
+  return extents;
+}
+
 void Check::required(const Argument& tensor) const {
   if (!tensor.given) {
     refuse("{} is required, but was left out", tensor.name);
@@ -143,6 +149,15 @@ Rows Check::per_row(const Argument& tensor, const Rows& model, DType dtype) cons
   return dense(tensor, dtype);
 }
 
+void Check::same_leading_axes(const Argument& tensor, const Argument& model) const {
+  const auto own = long_axes(tensor.layout.shape(), tensor.layout.rank());
+  const auto wanted = long_axes(model.layout.shape(), model.layout.rank() - 1);
+  if (own[1] != 0 && wanted[1] != 0 && own != wanted) {
+    refuse("{} has the shape {}, but {} has {}", tensor.name, to_string(tensor.layout.shape()), model.name,
+           to_string(model.layout.shape()));
+  }
+}
+
 Rows Check::scalar(const Argument& tensor) const {
   if (tensor.given && tensor.layout.size() != 1) {
     refuse("{} has {} elements, but must have one", tensor.name, tensor.layout.size());
@@ -191,6 +206,13 @@ Rows Check::output_span(const Argument& tensor, const Argument& model) const {
     }
   }
   return span(tensor);
+}
+
+Rows Check::workspace(const Workspace& workspace) const {
+  if (workspace.data == nullptr && workspace.bytes > 0) {
+    refuse("the workspace has {} bytes, but its pointer is null", workspace.bytes);
+  }
+  return Rows::of_bytes("the workspace", workspace.data, workspace.bytes);
 }
 
 Rows Check::status_word(const std::int32_t* status) const {

@@ -2,6 +2,7 @@
 // sides of a mismatch. A check that passes allocates nothing.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <optional>
@@ -13,6 +14,9 @@
 #include "core/fail.hpp"
 
 namespace kiln::ops {
+
+/// The extents above 1 among the first `axes` of a shape, followed by zeros.
+std::array<std::int64_t, Dims::max_rank> long_axes(const Dims& shape, int axes);
 
 /// A tensor argument with its name. It refers to the tensor's layout, and so must not outlive it.
 struct Argument {
@@ -41,10 +45,6 @@ struct Rows {
   std::int64_t stride = 0;   ///< elements from one row to the next; 0 if there is only one
   std::uintptr_t begin = 0;  ///< the lowest byte of any row
   std::uintptr_t end = 0;    ///< past the highest; 0 if there are no elements
-
-  static Rows of(const Workspace& workspace) {
-    return of_bytes("the workspace", workspace.data, workspace.bytes);
-  }
 
   static Rows of_bytes(std::string_view name, const void* data, std::size_t bytes) {
     const auto begin = reinterpret_cast<std::uintptr_t>(data);
@@ -86,6 +86,10 @@ class Check {
   /// An optional dense tensor with one element for each row of `model`, in any shape, as one row.
   [[nodiscard]] Rows per_row(const Argument& tensor, const Rows& model, DType dtype = DType::f32) const;
 
+  /// Where both a tensor with one element for each row and the rows of `model` have several axes, these must
+  /// agree. It would otherwise be taken though it is transposed.
+  void same_leading_axes(const Argument& tensor, const Argument& model) const;
+
   /// An optional tensor of one f32.
   [[nodiscard]] Rows scalar(const Argument& tensor) const;
 
@@ -98,6 +102,8 @@ class Check {
 
   /// The same for an output shaped like `model`, whose elements must not overlap each other.
   [[nodiscard]] Rows output_span(const Argument& tensor, const Argument& model) const;
+
+  [[nodiscard]] Rows workspace(const Workspace& workspace) const;
 
   /// An optional status word.
   [[nodiscard]] Rows status_word(const std::int32_t* status) const;

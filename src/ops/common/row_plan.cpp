@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 
 #include "core/format.hpp"
 
@@ -31,9 +32,6 @@ constexpr std::int64_t full_block = 1024;
 /// Half of a multiprocessor's registers.
 constexpr std::int64_t most_resident_packs = 8192;
 
-constexpr cuda::Capability first_with_clusters{9, 0};
-constexpr std::int64_t max_cluster_blocks = 8;  // that every such GPU allows
-
 struct Bucket {
   std::int64_t threads;
   std::int64_t slots;
@@ -42,16 +40,32 @@ struct Bucket {
 };
 
 /// For run-time widths. Each holds a power of two of packs, which `problems_up_to` relies on.
-constexpr std::array<Bucket, 7> buckets = {{{8, 2}, {16, 4}, {32, 4}, {64, 4}, {128, 4}, {256, 4}, {256, 8}}};
-constexpr Bucket largest_bucket{half_block, 8};
+constexpr std::array<Bucket, 8> buckets = {
+    {{8, 2}, {16, 4}, {32, 4}, {64, 4}, {128, 4}, {256, 4}, {256, 8}, {half_block, 8}}};
 
-/// A row of more packs than this is a long one.
-constexpr std::int64_t most_packs_of_short_row = largest_usual_team * usual_slots;
+/// With fewer blocks of long rows on a multiprocessor, too often none is loading. With more, the blocks are
+/// small, and spend too much of their time on the cluster's barrier.
+constexpr int blocks_of_long_rows = 3;
+
+/// About as many blocks as a GPU has multiprocessors.
+constexpr std::int64_t blocks_for_all = 128;
 
 RowPlan bucket_plan(const RowProblem& problem) {
   const Bucket bucket =
       *std::ranges::find_if(buckets, [&](Bucket it) { return problem.packs() <= it.packs(); });
   return problem.plan(bucket.threads, bucket.slots);
+}
+
+/// The cluster that lets a few long rows use the whole GPU.
+std::int64_t cluster_to_fill_gpu(const RowProblem& problem) {
+  return std::clamp<std::int64_t>(blocks_for_all / std::max<std::int64_t>(problem.rows, 1), 1,
+                                  max_cluster_blocks);
+}
+
+std::int64_t segment_bytes(std::int64_t cols, int pack_size, std::int64_t segments,
+                           std::size_t column_bytes) {
+  return segment_packs(cols / pack_size, static_cast<unsigned>(segments)) * pack_size *
+         static_cast<std::int64_t>(column_bytes);
 }
 
 }  // namespace
@@ -73,21 +87,45 @@ int RowPlan::rows_per_block() const {
 }
 
 std::string RowPlan::layout() const {
-  return formatted("kiln::RowLayout<{}, {}, {}, {}, {}, {}>", pack_size, threads, rows_per_block(), slots,
-                   alignment == Alignment::packs, split != Split::never);
+  constexpr std::array<std::string_view, 3> splits = {"never", "cluster", "independent"};
+  constexpr std::array<std::string_view, 3> keeps = {"registers", "shared_memory", "nowhere"};
+  return formatted("kiln::RowLayout<{}, {}, {}, {}, {}, kiln::Split::{}, kiln::Keep::{}>", pack_size, threads,
+                   rows_per_block(), slots, alignment == Alignment::packs,
+                   splits.at(static_cast<std::size_t>(split)), keeps.at(static_cast<std::size_t>(keep)));
 }
 
-LaunchConfig RowPlan::launch_config(std::int64_t teams, std::int64_t cols) const {
-  if (split == Split::never) {
-    return {.grid = divide_up(teams, rows_per_block()), .block = threads * rows_per_block()};
+LaunchConfig RowPlan::launch_config(std::int64_t teams, std::int64_t cols, std::size_t column_bytes) const {
+  const std::int64_t segments =
+      split == Split::independent ? divide_up(cols / pack_size, std::int64_t{slots} * threads) : cluster;
+  const std::int64_t shared_bytes =
+      keep == Keep::shared_memory ? segment_bytes(cols, pack_size, segments, column_bytes) : 0;
+  return {.grid = divide_up(teams, rows_per_block()) * segments,
+          .block = block_threads(),
+          .shared_bytes = static_cast<std::size_t>(shared_bytes),
+          .cluster = cluster};
+}
+
+RowPlan RowProblem::plan(std::int64_t threads, std::int64_t slots) const {
+  return {.threads = static_cast<std::int16_t>(threads),
+          .slots = static_cast<std::uint8_t>(slots),
+          .pack_size = static_cast<std::uint8_t>(pack_size),
+          .alignment = cols % pack_size == 0 ? alignment : Alignment::elements,
+          .keep = slots > 0 ? Keep::registers : Keep::nowhere};
+}
+
+bool has_clusters(cuda::Capability gpu) {
+  return gpu >= cuda::Capability{9, 0};
+}
+
+std::int64_t shared_bytes_for(int blocks, cuda::Capability gpu) {
+  constexpr std::int64_t taken_per_block = 1024 + 768;  // by the driver, and by the reductions
+  std::int64_t kibibytes = gpu.major < 8 ? 64 : 100;
+  if (gpu == cuda::Capability{8, 0} || gpu == cuda::Capability{8, 7}) {
+    kibibytes = 164;
+  } else if (gpu.major >= 9 && gpu.major <= 11) {
+    kibibytes = 228;
   }
-  const std::int64_t segments = divide_up(cols / pack_size, std::int64_t{slots} * threads);
-  return {.grid = teams * segments, .block = threads, .cluster = split == Split::cluster ? segments : 1};
-}
-
-RowPlan RowProblem::plan(std::int64_t threads, std::int64_t slots, Split split) const {
-  return {static_cast<std::int16_t>(pack_size), static_cast<std::int16_t>(threads),
-          static_cast<std::int16_t>(slots), cols % pack_size == 0 ? alignment : Alignment::elements, split};
+  return kibibytes * 1024 / blocks - taken_per_block;
 }
 
 std::int64_t team_of_at_least(std::int64_t threads) {
@@ -113,43 +151,72 @@ RowPlan plan_fixed_width(const RowProblem& problem, int inputs) {
   return problem.plan(threads, std::max<std::int64_t>(divide_up(problem.packs(), threads), 1));
 }
 
-RowPlan plan_any_width(const RowProblem& problem, cuda::Capability gpu) {
+RowPlan plan_any_width(const RowProblem& problem, std::size_t column_bytes, cuda::Capability gpu) {
   if (problem.packs() <= buckets.back().packs()) {
     return bucket_plan(problem);
   }
 
-  if (gpu >= first_with_clusters) {
-    for (const Bucket bucket : {buckets.back(), largest_bucket}) {
-      if (problem.packs() <= max_cluster_blocks * bucket.packs()) {
-        return problem.plan(bucket.threads, bucket.slots, Split::cluster);
-      }
-    }
-  } else if (problem.packs() <= largest_bucket.packs()) {
-    return problem.plan(largest_bucket.threads, largest_bucket.slots);
+  RowPlan plan = problem.plan(has_clusters(gpu) ? largest_usual_team : half_block, 0);
+  plan.keep = Keep::shared_memory;
+  if (has_clusters(gpu)) {
+    const std::int64_t needed = divide_up(problem.cols * static_cast<std::int64_t>(column_bytes),
+                                          shared_bytes_for(blocks_of_long_rows, gpu));
+    plan.split = Split::cluster;
+    plan.cluster = static_cast<std::uint8_t>(
+        std::clamp<std::int64_t>(needed, cluster_to_fill_gpu(problem), max_cluster_blocks));
   }
-  return problem.plan(full_block, 0);
+
+  const bool fits =
+      segment_bytes(problem.cols, problem.pack_size, plan.cluster, column_bytes) <= shared_bytes_for(1, gpu);
+  return fits ? plan : problem.plan(full_block, 0);
 }
 
 RowPlan plan_element_wise(const RowProblem& problem) {
-  if (problem.packs() <= most_packs_of_short_row) {
+  if (problem.packs() <= largest_usual_team * usual_slots) {
     return bucket_plan(problem);
   }
-  return problem.plan(largest_usual_team, usual_slots, Split::independent);
+  RowPlan plan = problem.plan(largest_usual_team, usual_slots);
+  plan.split = Split::independent;
+  return plan;
 }
 
-RowPlan plan_one_pass(const RowProblem& problem) {
-  if (problem.packs() <= most_packs_of_short_row) {
+RowPlan plan_one_pass(const RowProblem& problem, cuda::Capability gpu) {
+  // With no stores to share the bus, it takes twice the loads in flight to fill it.
+  constexpr std::int64_t slots = 2 * usual_slots;
+  if (problem.packs() <= warp_size * usual_slots) {
     return bucket_plan(problem);
   }
-  return problem.plan(problem.packs() <= largest_bucket.packs() ? largest_usual_team : full_block, 0);
+  if (problem.packs() <= largest_usual_team * slots) {
+    return problem.plan(team_of_at_least(divide_up(problem.packs(), slots)), slots);
+  }
+
+  const bool spreads = has_clusters(gpu) && cluster_to_fill_gpu(problem) > 1;
+  RowPlan plan =
+      problem.plan(spreads || problem.packs() > half_block * slots ? half_block : largest_usual_team, 0);
+  if (spreads) {
+    plan.split = Split::cluster;
+    plan.cluster = static_cast<std::uint8_t>(cluster_to_fill_gpu(problem));
+  }
+  return plan;
+}
+
+std::vector<RowProblem> problems_of_width(std::int64_t cols, int pack_size) {
+  constexpr std::int64_t many_rows = 1 << 20;
+  std::vector<RowProblem> problems;
+  for (const std::int64_t rows : {std::int64_t{1}, many_rows}) {
+    for (const Alignment alignment : all_alignments) {
+      problems.push_back({rows, cols, pack_size, alignment});
+    }
+  }
+  return problems;
 }
 
 std::vector<RowProblem> problems_up_to(std::int64_t max_cols, int pack_size) {
-  std::vector<RowProblem> problems;
-  for (std::int64_t cols = pack_size; cols / 2 < max_cols; cols *= 2) {
-    for (const Alignment alignment : all_alignments) {
-      problems.push_back({cols, pack_size, alignment});
-    }
+  // The plan changes just past a power of two of packs, and once more where shared memory ends.
+  const std::int64_t most_packs = std::max<std::int64_t>(max_cols / pack_size, 1);
+  std::vector<RowProblem> problems = problems_of_width(most_packs * pack_size, pack_size);
+  for (std::int64_t packs = 1; packs < most_packs; packs *= 2) {
+    std::ranges::copy(problems_of_width((packs + 1) * pack_size, pack_size), std::back_inserter(problems));
   }
   return problems;
 }

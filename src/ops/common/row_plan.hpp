@@ -8,12 +8,11 @@
 
 #include <kiln/kernel.hpp>
 
+#include "common/row_params.hpp"
 #include "cuda/versions.hpp"
 #include "ops/common/check.hpp"
 
 namespace kiln::ops {
-
-inline constexpr int warp_size = 32;
 
 constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
   return (value + divisor - 1) / divisor;
@@ -30,60 +29,65 @@ inline constexpr std::array all_alignments = {Alignment::packs, Alignment::eleme
 
 Alignment alignment_of(std::initializer_list<const Rows*> tensors, int pack_size);
 
-/// What becomes of a row that is more than one block holds.
-enum class Split : std::uint8_t {
-  never,
-  cluster,      ///< its blocks reduce together
-  independent,  ///< its blocks have nothing to tell each other
-};
-
-/// How a kernel deals rows to threads: the host's side of `RowLayout` in kernels_src/common/row.cuh.
+/// How a kernel deals rows to threads: the host's side of `RowLayout` in kernels_src/common/share.cuh.
 struct RowPlan {
-  std::int16_t pack_size;  ///< elements that a thread moves at once
   std::int16_t threads;    ///< of one block, that share a row
-  std::int16_t slots;      ///< packs that each holds in registers; 0 if it loops over the row instead
+  std::uint8_t slots;      ///< packs for each; 0 if it loops over as many as there are
+  std::uint8_t pack_size;  ///< elements that a thread moves at once
   Alignment alignment;
+  Keep keep;
   Split split = Split::never;
+  std::uint8_t cluster = 1;  ///< its blocks, which the kernel learns only when it runs
 
   /// Teams that fit in a warp share a block.
   [[nodiscard]] int rows_per_block() const;
+  [[nodiscard]] int block_threads() const { return threads * rows_per_block(); }
 
   /// The template argument.
   [[nodiscard]] std::string layout() const;
 
-  [[nodiscard]] LaunchConfig launch_config(std::int64_t teams, std::int64_t cols) const;
+  /// `column_bytes` is the size of one element of each row that the kernel keeps.
+  [[nodiscard]] LaunchConfig launch_config(std::int64_t teams, std::int64_t cols,
+                                           std::size_t column_bytes = 0) const;
 };
 
 struct RowProblem {
+  std::int64_t rows;  ///< a plan may tell few from many, but no more
   std::int64_t cols;
   int pack_size;
   Alignment alignment;  ///< of the rows' starts. A width that is no whole number of packs is unaligned anyway
 
   [[nodiscard]] std::int64_t packs() const { return cols / pack_size; }
 
-  /// A plan with this problem's pack size and alignment.
-  [[nodiscard]] RowPlan plan(std::int64_t threads, std::int64_t slots, Split split = Split::never) const;
+  /// A plan with this problem's pack size and alignment, which keeps its slots in registers.
+  [[nodiscard]] RowPlan plan(std::int64_t threads, std::int64_t slots) const;
 };
 
-// No plan depends on the number of rows, so no batch size needs a compile.
+bool has_clusters(cuda::Capability gpu);
+
+/// The most dynamic shared memory that each of a multiprocessor's `blocks` can have.
+std::int64_t shared_bytes_for(int blocks, cuda::Capability gpu);
 
 /// The smallest team that the kernels support with at least this many threads.
 std::int64_t team_of_at_least(std::int64_t threads);
 
-/// For a kernel that is compiled for its width, and holds `inputs` rows.
+/// For a kernel that is compiled for its width, and keeps `inputs` rows.
 RowPlan plan_fixed_width(const RowProblem& problem, int inputs);
 
-/// For a kernel that holds its row, whose width is a run-time value. All widths come to ten plans an
-/// alignment.
-RowPlan plan_any_width(const RowProblem& problem, cuda::Capability gpu);
+/// For a kernel that keeps `column_bytes` of each column, and whose width is a run-time value. All widths
+/// come to ten kernels an alignment.
+RowPlan plan_any_width(const RowProblem& problem, std::size_t column_bytes, cuda::Capability gpu);
 
-/// The same for a kernel without a reduction.
+/// For a kernel without a reduction.
 RowPlan plan_element_wise(const RowProblem& problem);
 
-/// The same for a kernel that makes one pass, and so need not hold its row.
-RowPlan plan_one_pass(const RowProblem& problem);
+/// For a kernel that makes one pass, and so need not keep its row.
+RowPlan plan_one_pass(const RowProblem& problem, cuda::Capability gpu);
 
-/// Problems that between them get every plan that a run-time width of up to `max_cols` can.
+/// Problems that between them get every kernel that any batch of this width can.
+std::vector<RowProblem> problems_of_width(std::int64_t cols, int pack_size);
+
+/// The same for `plan_any_width` and every width up to `max_cols`.
 std::vector<RowProblem> problems_up_to(std::int64_t max_cols, int pack_size);
 
 }  // namespace kiln::ops

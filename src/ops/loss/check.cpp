@@ -1,5 +1,6 @@
 #include "ops/loss/check.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -29,6 +30,7 @@ LossRows check_loss(const Check& check, const Args& args) {
   LossRows rows;
   rows.logits = check.rows(model, 1);
   rows.labels = check.per_row({"labels", args.labels}, rows.logits, DType::i64);
+  check.same_leading_axes({"labels", args.labels}, model);
   rows.status = check.status_word(args.status);
   if (rows.logits.rows > 0 && rows.logits.cols == 0) {
     check.refuse("logits has {} rows, but no classes", rows.logits.rows);
@@ -51,6 +53,7 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
   const Rows loss = check.per_row({"loss", loss_tensor}, logits);
   const Rows logsumexp = check.per_row({"logsumexp", args.logsumexp}, logits);
   const Rows dloss = check.per_row({"dloss", args.dloss}, logits);
+  check.same_leading_axes({"dloss", args.dloss}, {"logits", args.logits});
   if (!std::isfinite(args.scale)) {
     check.refuse("scale is {}, but must be finite", args.scale);
   }
@@ -72,12 +75,15 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
       .logits_stride = logits.stride,
       .dlogits_stride = dlogits.stride,
       .ignore_label = args.ignore_label,
+      .inverse_cols = 1 / static_cast<float>(std::max<std::int64_t>(logits.cols, 1)),
       .smoothing = args.smoothing,
       .scale = args.scale,
   };
   const int pack_size = pack_size_for({logits.dtype});
-  return {
-      outputs, logits.dtype, {logits.cols, pack_size, alignment_of({&logits, &dlogits}, pack_size)}, params};
+  return {outputs,
+          logits.dtype,
+          {logits.rows, logits.cols, pack_size, alignment_of({&logits, &dlogits}, pack_size)},
+          params};
 }
 
 bool is_flat(const Rows& rows) {
@@ -110,7 +116,8 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
   const Rows dloss = check.scalar({"dloss", args.dloss});
   check.disjoint(loss, logits, labels, dlogits, status, count, dloss);
   check.disjoint(dlogits, count, dloss);
-  check.disjoint(Rows::of(args.workspace), logits, labels, dlogits, status, count, loss, dloss);
+  check.disjoint(status, count, dloss);
+  check.disjoint(check.workspace(args.workspace), logits, labels, dlogits, status, count, loss, dloss);
 
   if (!args.loss.has_value() && !args.dlogits.has_value()) {
     check.refuse("needs loss, dlogits or both, but both were left out");
@@ -132,20 +139,23 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
       .labels = static_cast<const long long*>(labels.data),
       .count = static_cast<const float*>(count.data),
       .dloss = static_cast<const float*>(dloss.data),
+      .loss = static_cast<float*>(args.loss.data()),
       .partials = nullptr,
       .dlogits = args.dlogits.data(),
       .status = args.status,
       .rows = logits.rows,
       .cols = logits.cols,
       .classes = args.classes > 0 ? args.classes : logits.cols,
+      .blocks = 0,
       .logits_stride = logits.stride,
       .dlogits_stride = dlogits.stride,
       .alpha = args.alpha,
       .gamma = args.gamma,
-      .smoothing = args.smoothing,
+      .half_smoothing = args.smoothing / 2,
   };
   return {{args.dlogits.has_value() ? with_gradient : LossOutputs::loss, logits.dtype, args.gamma == 2},
-          is_flat(logits) && is_flat(dlogits) ? Alignment::packs : Alignment::elements,
+          {logits.rows, logits.cols, pack_size_for({logits.dtype}),
+           is_flat(logits) && is_flat(dlogits) ? Alignment::packs : Alignment::elements},
           params};
 }
 

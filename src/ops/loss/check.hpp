@@ -20,8 +20,8 @@ CheckedCrossEntropy check_cross_entropy_backward(const CrossEntropyBackwardArgs&
 
 struct CheckedFocal {
   FocalOptions options;
-  Alignment alignment;
-  FocalParams params;  ///< without the partial sums
+  RowProblem rows;
+  FocalParams params;  ///< without the blocks and their partial sums
 };
 
 CheckedFocal check_focal(const FocalLossArgs& args);

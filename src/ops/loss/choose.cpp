@@ -1,5 +1,8 @@
 #include "ops/loss/choose.hpp"
 
+#include <algorithm>
+#include <bit>
+
 #include "core/format.hpp"
 #include "loss/params.hpp"
 
@@ -16,25 +19,36 @@ Recipe CrossEntropyVariant::recipe() const {
 CrossEntropyVariant choose_cross_entropy(LossOutputs outputs, DType dtype, const RowProblem& rows,
                                          cuda::Capability gpu) {
   if (outputs == LossOutputs::both) {
-    return {outputs, dtype, plan_any_width(rows, gpu)};
+    return {outputs, dtype, plan_any_width(rows, size_of(dtype), gpu)};
   }
-  return {outputs, dtype, outputs == LossOutputs::loss ? plan_one_pass(rows) : plan_element_wise(rows)};
+  return {outputs, dtype, outputs == LossOutputs::loss ? plan_one_pass(rows, gpu) : plan_element_wise(rows)};
 }
 
 Recipe FocalVariant::recipe() const {
-  return {"loss/focal.cu", formatted("kiln::focal_loss<{}, {}, {}, {}, {}, {}>", device_type(options.dtype),
-                                     options.outputs != LossOutputs::gradient,
-                                     options.outputs != LossOutputs::loss, options.squared, pack_size, cols)};
+  return {"loss/focal.cu",
+          formatted("kiln::focal_loss<{}, {}, {}, {}, {}, {}, {}>", device_type(options.dtype),
+                    options.outputs != LossOutputs::gradient, options.outputs != LossOutputs::loss,
+                    options.squared, cols, pack_size, slots)};
 }
 
 std::int64_t FocalVariant::blocks(std::int64_t rows) const {
-  return divide_up(rows * cols, std::int64_t{focal_threads} * focal_packs_per_thread * pack_size);
+  return divide_up(rows * cols, std::int64_t{focal_threads} * slots * pack_size);
 }
 
-FocalVariant choose_focal(const FocalOptions& options, std::int64_t cols, Alignment alignment) {
-  const int pack_size = pack_size_for({options.dtype});
-  const bool packs = alignment == Alignment::packs && cols >= pack_size;
-  return {options, static_cast<std::uint8_t>(packs ? pack_size : 1), static_cast<std::int32_t>(cols)};
+FocalVariant choose_focal(const FocalOptions& options, const RowProblem& rows) {
+  constexpr int single_element_slots = 8;
+  const bool is_small = rows.rows * rows.cols < least_large_focal_elements;
+  if (rows.alignment != Alignment::packs || rows.cols < rows.pack_size) {
+    return {rows.cols, options, 1, is_small ? 1 : single_element_slots};
+  }
+
+  // Longer packs spread the cost of their labels, but coalesce worse, above all in stores.
+  const int longest =
+      rows.pack_size * (options.outputs == LossOutputs::loss && size_of(options.dtype) == 2 ? 4 : 2);
+  const int pack_size = is_small
+                            ? rows.pack_size
+                            : static_cast<int>(std::bit_floor(std::min<std::uint64_t>(longest, rows.cols)));
+  return {rows.cols, options, static_cast<std::uint8_t>(pack_size), is_small ? 1 : 2 * longest / pack_size};
 }
 
 Recipe FocalTotalVariant::recipe() const {

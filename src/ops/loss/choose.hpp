@@ -28,16 +28,20 @@ struct FocalOptions {
 };
 
 struct FocalVariant {
+  std::int64_t cols;
   FocalOptions options;
   std::uint8_t pack_size;
-  std::int32_t cols;
+  std::int32_t slots;
 
   [[nodiscard]] Recipe recipe() const;
   [[nodiscard]] std::int64_t blocks(std::int64_t rows) const;
 };
 
-/// `alignment` is that of the logits and their gradient as flat arrays, which rows with gaps are not.
-FocalVariant choose_focal(const FocalOptions& options, std::int64_t cols, Alignment alignment);
+/// Enough to fill a GPU. Fewer are cut into smaller tiles.
+inline constexpr std::int64_t least_large_focal_elements = 1 << 20;
+
+/// The alignment is that of the logits and their gradient as flat arrays, which rows with gaps are not.
+FocalVariant choose_focal(const FocalOptions& options, const RowProblem& rows);
 
 /// The kernel that adds up the blocks' parts of the focal loss.
 struct FocalTotalVariant {

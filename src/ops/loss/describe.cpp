@@ -10,19 +10,18 @@ constexpr Field logits_width{"cols", FieldType::count, "", "columns of the logit
 
 std::vector<Recipe> cross_entropy_recipes(LossOutputs outputs, const Problem& problem, cuda::Capability gpu) {
   const DType dtype = problem.dtype("dtype");
-  return distinct_recipes(all_alignments, [&](Alignment alignment) {
-    return choose_cross_entropy(outputs, dtype, {problem.count("cols"), pack_size_for({dtype}), alignment},
-                                gpu);
-  });
+  return distinct_recipes(
+      problems_of_width(problem.count("cols"), pack_size_for({dtype})),
+      [&](const RowProblem& rows) { return choose_cross_entropy(outputs, dtype, rows, gpu); });
 }
 
 std::vector<Recipe> focal_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
   const LossOutputs with_gradient = problem.flag("loss") ? LossOutputs::both : LossOutputs::gradient;
   const FocalOptions options{problem.flag("gradient") ? with_gradient : LossOutputs::loss,
                              problem.dtype("dtype"), problem.flag("gamma_is_2")};
-  std::vector<Recipe> recipes = distinct_recipes(all_alignments, [&](Alignment alignment) {
-    return choose_focal(options, problem.count("cols"), alignment);
-  });
+  std::vector<Recipe> recipes =
+      distinct_recipes(problems_of_width(problem.count("cols"), pack_size_for({options.dtype})),
+                       [&](const RowProblem& rows) { return choose_focal(options, rows); });
   if (options.outputs != LossOutputs::gradient) {
     recipes.push_back(FocalTotalVariant().recipe());
   }
@@ -54,7 +53,7 @@ Operation describe_cross_entropy_backward() {
       .name = "cross_entropy_backward",
       .summary = "the gradient of cross_entropy, from its log-sum-exp",
       .fields = {logits_type, logits_width},
-      .common = {{{"dtype", {"f32", "bf16"}}, {"cols", {"32000"}}}},
+      .common = {{{"dtype", {"f32", "bf16"}}, {"cols", {"32000", "50257", "128256"}}}},
       .kernels =
           [](const Problem& problem, cuda::Capability gpu) {
             return cross_entropy_recipes(LossOutputs::gradient, problem, gpu);

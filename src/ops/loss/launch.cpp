@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <kiln/ops/loss.hpp>
 
 #include "ops/common/call.hpp"
@@ -24,11 +26,11 @@ void launch_cross_entropy(Runtime& runtime, std::string_view name, const Checked
                    {"status", params.status}});
   const CrossEntropyVariant variant =
       choose_cross_entropy(checked.outputs, checked.dtype, checked.rows, call.device().capability);
-  call.launch(variant, variant.plan.launch_config(params.rows, params.cols), params);
+  call.launch(variant, variant.plan.launch_config(params.rows, params.cols, size_of(checked.dtype)), params);
 }
 
 std::size_t focal_partials_bytes(const FocalVariant& variant, std::int64_t rows) {
-  return variant.options.outputs == LossOutputs::gradient
+  return variant.options.outputs == LossOutputs::gradient || variant.blocks(rows) == 1
              ? 0
              : static_cast<std::size_t>(variant.blocks(rows)) * sizeof(float);
 }
@@ -44,7 +46,7 @@ void cross_entropy_backward(Runtime& runtime, const CrossEntropyBackwardArgs& ar
 }
 
 void focal_loss(Runtime& runtime, const FocalLossArgs& args, StreamRef stream) {
-  auto [options, alignment, params] = check_focal(args);
+  auto [options, rows, params] = check_focal(args);
   if (params.rows == 0 && !args.loss.has_value()) {
     return;
   }
@@ -53,33 +55,35 @@ void focal_loss(Runtime& runtime, const FocalLossArgs& args, StreamRef stream) {
                   {{"logits", params.logits},
                    {"labels", params.labels},
                    {"count", params.count},
-                   {"loss", args.loss.data()},
+                   {"loss", params.loss},
                    {"dlogits", params.dlogits},
                    {"dloss", params.dloss},
                    {"status", params.status},
                    {"workspace", args.workspace.data}});
-  const FocalVariant variant = choose_focal(options, params.cols, alignment);
-  const std::int64_t blocks = variant.blocks(params.rows);
+  const FocalVariant variant = choose_focal(options, rows);
   const Scratch partials(call, args.workspace, focal_partials_bytes(variant, params.rows));
   params.partials = partials.floats();
+  params.blocks = variant.blocks(params.rows);
 
-  if (blocks > 0) {
-    call.launch(variant, {.grid = blocks, .block = focal_threads}, params);
+  if (params.blocks > 0) {
+    call.launch(variant, {.grid = params.blocks, .block = focal_threads}, params);
   }
-  // Over no rows, the sum is zero.
-  if (args.loss.has_value()) {
+  // A single block has written the loss itself. Over none, it is zero.
+  if (args.loss.has_value() && params.blocks != 1) {
     const FocalTotalVariant total;
-    call.launch(
-        total, {.block = total.threads},
-        FocalTotalParams{params.partials, params.count, static_cast<float*>(args.loss.data()), blocks});
+    call.launch(total, {.block = total.threads}, params);
   }
 }
 
 std::size_t workspace_bytes(Runtime& /*runtime*/, const FocalLossArgs& args, StreamRef /*stream*/) {
   // Unaligned logits need the most, so the answer holds wherever they lie.
-  const CheckedFocal checked = check_focal(args);
-  return focal_partials_bytes(choose_focal(checked.options, checked.params.cols, Alignment::elements),
-                              checked.params.rows);
+  auto [options, rows, params] = check_focal(args);
+  rows.alignment = Alignment::elements;
+  const std::size_t bytes = focal_partials_bytes(choose_focal(options, rows), rows.rows);
+
+  // A smaller batch may have smaller tiles, and so more of them.
+  rows.rows = std::min(rows.rows, (least_large_focal_elements - 1) / std::max<std::int64_t>(rows.cols, 1));
+  return std::max(bytes, focal_partials_bytes(choose_focal(options, rows), rows.rows));
 }
 
 }  // namespace kiln::ops

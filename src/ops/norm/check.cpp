@@ -84,7 +84,8 @@ int checked_axes(const Check& check, float eps, int axes, std::initializer_list<
   if (axes < 0) {
     check.refuse("axes is {}, but counts trailing axes and so cannot be negative", axes);
   }
-  return axes > 0 ? axes : std::max(1, std::max(parameter_ranks));
+  const int rank = std::max(parameter_ranks);
+  return axes > 0 ? axes : std::max(rank, 1);
 }
 
 CheckedNorm check_layer_norm(const LayerNormArgs& args) {

@@ -6,7 +6,7 @@
 
 #include <kiln/ops/norm.hpp>
 
-#include "ops/norm/choose.hpp"
+#include "ops/norm/choose_backward.hpp"
 
 namespace kiln::ops {
 
@@ -16,11 +16,6 @@ constexpr std::string_view name_of(Norm kind) {
 
 constexpr std::string_view backward_name_of(Norm kind) {
   return kind == Norm::layer ? "layer_norm_backward" : "rms_norm_backward";
-}
-
-/// The sums for dbias come after those for dweight, which are then made too.
-constexpr std::uint8_t gradient_count(bool dweight, bool dbias) {
-  return dbias ? 2 : static_cast<std::uint8_t>(dweight);
 }
 
 /// Checks the scalars, and returns how many trailing axes are normalised.
@@ -39,9 +34,8 @@ CheckedNorm check_rms_norm(const RmsNormArgs& args);
 
 struct CheckedNormBackward {
   NormBackwardOptions options;
-  std::int64_t cols;
-  Alignment alignment;
-  NormBackwardParams params;  ///< without the teams and their partial sums, which depend on the device
+  RowProblem rows;
+  NormBackwardParams params;  ///< without what depends on the kernel
 };
 
 CheckedNormBackward check_norm_backward(Norm kind, const LayerNormBackwardArgs& args);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ops/norm/check.hpp"
 
 namespace kiln::ops {
@@ -45,10 +47,12 @@ CheckedNormBackward check_norm_backward(Norm kind, const LayerNormBackwardArgs& 
   check.disjoint(dx, weight, bias, mean, rstd);
   check.disjoint(dweight, dy, saved, dsum, weight, bias, mean, rstd, dx, dbias);
   check.disjoint(dbias, dy, saved, dsum, weight, bias, mean, rstd, dx);
-  check.disjoint(Rows::of(args.workspace), dy, saved, dsum, weight, bias, mean, rstd, dx, dweight, dbias);
+  check.disjoint(check.workspace(args.workspace), dy, saved, dsum, weight, bias, mean, rstd, dx, dweight,
+                 dbias);
 
   const bool undoes_bias = args.y.has_value() && args.bias.has_value();
   const ConstTensor& parameter = args.weight.has_value() || !undoes_bias ? args.weight : args.bias;
+  const Tensor& gradient = args.dweight.has_value() ? args.dweight : args.dbias;
   const NormBackwardOptions options{
       .kind = kind,
       .from = args.x.has_value() ? Saved::input : Saved::output,
@@ -56,10 +60,12 @@ CheckedNormBackward check_norm_backward(Norm kind, const LayerNormBackwardArgs& 
       .parameters = parameter.has_value() ? parameter.dtype() : dx.dtype,
       .dy = dy.dtype,
       .dx = dx.dtype,
+      .gradients = gradient.has_value() ? gradient.dtype() : dx.dtype,
       .has_weight = args.weight.has_value(),
       .has_bias = undoes_bias,
       .has_dsum = args.dsum.has_value(),
-      .gradients = gradient_count(args.dweight.has_value(), args.dbias.has_value()),
+      .wants_dweight = args.dweight.has_value(),
+      .wants_dbias = args.dbias.has_value(),
   };
   const NormBackwardParams params{
       .dy = dy.data,
@@ -70,17 +76,18 @@ CheckedNormBackward check_norm_backward(Norm kind, const LayerNormBackwardArgs& 
       .mean = static_cast<const float*>(mean.data),
       .rstd = static_cast<const float*>(rstd.data),
       .dx = args.dx.data(),
-      .partials = nullptr,
+      .dweight = args.dweight.data(),
+      .dbias = args.dbias.data(),
       .rows = dy.rows,
-      .teams = 0,
+      .cols = dy.cols,
       .dy_stride = dy.stride,
       .saved_stride = saved.stride,
       .dsum_stride = dsum.stride,
       .dx_stride = dx.stride,
-      .eps = args.eps,
+      .eps = std::max(args.eps, 1e-12F),  // the least weight that y is divided by
   };
-  return {options, dy.cols, alignment_of({&dy, &saved, &dsum, &weight, &bias, &dx}, options.pack_size()),
-          params};
+  const Alignment alignment = alignment_of({&dy, &saved, &dsum, &weight, &bias, &dx}, options.pack_size());
+  return {options, {dy.rows, dy.cols, options.pack_size(), alignment}, params};
 }
 
 }  // namespace kiln::ops

@@ -10,9 +10,11 @@
 
 namespace kiln::ops {
 
-// An absent tensor's type is that of x, so that it makes no variant of its own.
+/// How kernels_src/ spells it.
+std::string_view device_name(Norm kind);
 
-/// What a model fixes about a norm, apart from its width.
+/// What a model fixes about a norm, apart from its width. An absent tensor's type is that of x, so that it
+/// makes no kernel of its own.
 struct NormOptions {
   Norm kind;
   DType x;
@@ -35,35 +37,5 @@ struct NormVariant {
 };
 
 NormVariant choose_norm(const NormOptions& options, std::int64_t cols, Alignment alignment);
-
-struct NormBackwardOptions {
-  Norm kind;
-  Saved from;
-  DType saved;
-  DType parameters;
-  DType dy;
-  DType dx;
-  bool has_weight;
-  bool has_bias;  ///< and needs it, to undo it
-  bool has_dsum;
-  std::uint8_t gradients;                   ///< of the parameters: none, dweight, or dbias too
-  std::array<std::uint8_t, 6> unused = {};  ///< in place of padding, as variants are compared by their bytes
-
-  [[nodiscard]] int pack_size() const { return pack_size_for({saved, dy, dx}); }
-};
-
-struct NormBackwardVariant {
-  NormBackwardOptions options;
-  std::int64_t cols;
-  RowPlan plan;
-
-  [[nodiscard]] Recipe recipe() const;
-
-  /// As many as are resident at once, in a multiple that keeps each team's rows aligned alike.
-  [[nodiscard]] std::int64_t teams(std::int64_t rows, int multiprocessors) const;
-};
-
-NormBackwardVariant choose_norm_backward(const NormBackwardOptions& options, std::int64_t cols,
-                                         Alignment alignment);
 
 }  // namespace kiln::ops

@@ -1,8 +1,6 @@
 #include "ops/norm/describe.hpp"
 
-#include "ops/common/column_sum.hpp"
 #include "ops/norm/check.hpp"
-#include "ops/norm/choose.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -27,28 +25,31 @@ std::vector<Recipe> norm_kernels(const Problem& problem, cuda::Capability /*gpu*
 }
 
 template <Norm Kind>
-std::vector<Recipe> norm_backward_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
+std::vector<Recipe> norm_backward_kernels(const Problem& problem, cuda::Capability gpu) {
   const bool from_output = problem.flag("from_output");
   const bool has_weight = problem.flag("weight");
   const bool undoes_bias = Kind == Norm::layer && from_output && problem.flag("bias");
+  const bool wants_dbias = Kind == Norm::layer && problem.flag("dbias");
   const NormBackwardOptions options{
       .kind = Kind,
       .from = from_output ? Saved::output : Saved::input,
-      .saved = problem.dtype("saved_dtype"),
+      .saved = problem.dtype(from_output ? "y_dtype" : "x_dtype"),
       .parameters = problem.dtype(has_weight || undoes_bias ? "weight_dtype" : "dtype"),
       .dy = problem.dtype("out_dtype"),
       .dx = problem.dtype("dtype"),
+      .gradients = problem.dtype(problem.flag("dweight") || wants_dbias ? "dweight_dtype" : "dtype"),
       .has_weight = has_weight,
       .has_bias = undoes_bias,
       .has_dsum = problem.flag("dsum"),
-      .gradients = gradient_count(problem.flag("dweight"), Kind == Norm::layer && problem.flag("dbias")),
+      .wants_dweight = problem.flag("dweight"),
+      .wants_dbias = wants_dbias,
   };
 
-  std::vector<Recipe> recipes = distinct_recipes(all_alignments, [&](Alignment alignment) {
-    return choose_norm_backward(options, problem.count("cols"), alignment);
-  });
-  if (options.gradients > 0) {
-    recipes.push_back(ColumnSumVariant{problem.dtype("dweight_dtype")}.recipe());
+  std::vector<Recipe> recipes =
+      distinct_recipes(problems_of_width(problem.count("cols"), options.pack_size()),
+                       [&](const RowProblem& rows) { return choose_norm_backward(options, rows, gpu); });
+  if (options.wants_sums()) {
+    recipes.push_back(NormTotalVariant{options.gradients, options.wants_dbias}.recipe());
   }
   return recipes;
 }
@@ -89,7 +90,8 @@ Operation describe_norm_backward(std::string_view summary) {
       .summary = summary,
       .fields = norm_fields(
           Kind, {{"from_output", FieldType::flag, "false", "whether y was kept in place of x"},
-                 {"saved_dtype", FieldType::dtype, "dtype", "type of whichever was kept"},
+                 {"x_dtype", FieldType::dtype, "dtype", "type of the x that was kept, if not that of dx"},
+                 {"y_dtype", FieldType::dtype, "out_dtype", "type of the y that was kept, if not that of dy"},
                  {"dsum", FieldType::flag, "false", "whether the residual sum has a gradient"},
                  {"dweight", FieldType::flag, "weight", "whether dweight is wanted"},
                  {"dweight_dtype", FieldType::dtype, "weight_dtype", "type of the parameters' gradients"}}),

@@ -1,7 +1,6 @@
 #include "ops/rope/check.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/tensor.hpp"
 
@@ -13,6 +12,10 @@ RopeStrides strides_of(const Layout& layout) {
   const auto stride = [&](int axis) { return layout.shape()[axis] > 1 ? layout.strides()[axis] : 0; };
   const int rank = layout.rank();
   return {stride(0), rank == 4 ? stride(1) : 0, stride(rank - 2), stride(rank - 1)};
+}
+
+bool step_alike(const RopeStrides& a, const RopeStrides& b) {
+  return a.position == b.position && a.batch == b.batch && a.head == b.head && a.feature == b.feature;
 }
 
 bool is_in_packs(const void* data, const RopeStrides& strides, int pack_size) {
@@ -30,6 +33,10 @@ std::array<Rows, 2> check_tables(const Check& check, const RopeArgs& args) {
   const bool cached = !args.angles.has_value();
   const Argument first = cached ? Argument("cos", args.cos) : Argument("angles", args.angles);
   const Rows table = check.rows(first, 1);
+  if (long_axes(first.layout.shape(), first.layout.rank() - 1)[1] != 0) {
+    check.refuse("{} has the shape {}, but must be [positions, features], apart from axes of one element",
+                 first.name, to_string(first.layout.shape()));
+  }
   const Rows sines = cached ? check.rows_like({"sin", args.sin}, first, 1) : Rows();
   check.same_type({"cos", args.cos}, {"sin", args.sin});
   if (table.dtype != DType::f32 && (!cached || table.dtype != args.x.dtype())) {
@@ -61,18 +68,18 @@ CheckedRope check_rope(Pass pass, const RopeArgs& args) {
   }
   const std::int64_t heads = shape[shape.rank() - 2];
   const std::int64_t width = shape[shape.rank() - 1];
-  if (std::max(heads, width) > std::numeric_limits<std::int32_t>::max() / 2) {
+  if (std::max(heads, width) > most_rope_features) {
     check.refuse("x has the shape {}, but can have at most 2^30 heads and features", to_string(shape));
   }
 
   const Rows y = check.output_span({"y", args.y}, {"x", args.x});
   const auto [table, sines] = check_tables(check, args);
   const Rows offsets = packed ? check.dense({"offsets", args.offsets}, DType::i32) : Rows();
-  if (packed && offsets.cols == 0) {
-    check.refuse("offsets is empty, but needs one element more than there are sequences");
+  if (packed && (offsets.cols == 0 || args.offsets.rank() != 1)) {
+    check.refuse("offsets has the shape {}, but must be [sequences + 1]", to_string(args.offsets.shape()));
   }
   check.same_type({"x", args.x}, {"y", args.y});
-  if (y.data != x.data || args.y.strides() != args.x.strides()) {
+  if (y.data != x.data || !step_alike(strides_of(args.x), strides_of(args.y))) {
     check.disjoint(y, x);
   }
   check.disjoint(y, table, sines, offsets);

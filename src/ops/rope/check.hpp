@@ -6,6 +6,9 @@
 
 namespace kiln::ops {
 
+/// Of a head, and heads of a token, which the kernel counts in 32 bits.
+inline constexpr std::int64_t most_rope_features = 1 << 30;
+
 constexpr std::string_view rope_name(Pass pass) {
   return pass == Pass::forward ? "rope" : "rope_backward";
 }

@@ -36,7 +36,7 @@ struct RopeVariant {
   }
 
   [[nodiscard]] LaunchConfig launch_config(const RopeParams& params) const {
-    const std::int64_t threads = params.tokens * params.head_groups * (options.rotated / 2 / pack_size);
+    const std::int64_t threads = params.tokens * params.head_groups * divide_up(options.width / pack_size, 2);
     return {.grid = divide_up(threads, rope_threads), .block = rope_threads};
   }
 };

@@ -7,9 +7,18 @@ namespace {
 
 template <Pass Which>
 std::vector<Recipe> rope_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
+  const std::int64_t features = problem.count("features");
+  const std::int64_t rotated = problem.count("rotated");
+  if (rotated % 2 != 0 || rotated > features || features > most_rope_features) {
+    fail(ErrorCode::invalid_argument,
+         "rotated is {} and features is {}, but the first must be even and at most the second, which is at "
+         "most 2^30",
+         rotated, features);
+  }
+
   const RopeOptions options{
-      .width = static_cast<std::int32_t>(problem.count("features")),
-      .rotated = static_cast<std::int32_t>(problem.count("rotated")),
+      .width = static_cast<std::int32_t>(features),
+      .rotated = static_cast<std::int32_t>(rotated),
       .pass = Which,
       .dtype = problem.dtype("dtype"),
       .table = problem.flag("cached") ? problem.dtype("table_dtype") : DType::f32,

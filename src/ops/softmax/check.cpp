@@ -36,7 +36,7 @@ CheckedSoftmax check_either(const Check& check, const SoftmaxOptions& options, f
   params.scale = scale;
 
   const int pack_size = pack_size_for({input.dtype});
-  return {options, {input.cols, pack_size, alignment_of({&input, &output}, pack_size)}, params};
+  return {options, {input.rows, input.cols, pack_size, alignment_of({&input, &output}, pack_size)}, params};
 }
 
 void add_mask(const Check& check, const SoftmaxArgs& args, const Rows& y, CheckedSoftmax& checked) {
@@ -62,7 +62,7 @@ void add_mask(const Check& check, const SoftmaxArgs& args, const Rows& y, Checke
   }
 
   SoftmaxParams& params = checked.params;
-  params.mask = static_cast<const unsigned char*>(mask.data());
+  params.mask = mask.data();
   params.mask_query_stride = strides[1];
   params.mask_head_stride = strides[2];
   params.mask_batch_stride = strides[3];

@@ -11,6 +11,11 @@ struct SoftmaxOptions {
   DType dtype;
   bool masked;
   bool causal;
+
+  /// Of the rows that the kernel keeps.
+  [[nodiscard]] std::size_t column_bytes() const {
+    return size_of(dtype) * (pass == Pass::backward ? 2 : 1) + (masked ? 1 : 0);
+  }
 };
 
 struct SoftmaxVariant {
@@ -29,7 +34,7 @@ struct SoftmaxVariant {
 
 inline SoftmaxVariant choose_softmax(const SoftmaxOptions& options, const RowProblem& rows,
                                      cuda::Capability gpu) {
-  return {options, plan_any_width(rows, gpu)};
+  return {options, plan_any_width(rows, options.column_bytes(), gpu)};
 }
 
 }  // namespace kiln::ops

@@ -8,7 +8,10 @@ namespace {
 
 void launch_softmax(const Call& call, const CheckedSoftmax& checked) {
   const SoftmaxVariant variant = choose_softmax(checked.options, checked.rows, call.device().capability);
-  call.launch(variant, variant.plan.launch_config(checked.params.rows, checked.params.cols), checked.params);
+  call.launch(
+      variant,
+      variant.plan.launch_config(checked.params.rows, checked.params.cols, checked.options.column_bytes()),
+      checked.params);
 }
 
 }  // namespace

@@ -50,14 +50,6 @@ struct EntryOf<Kernel> {
 
 using size_t = decltype(sizeof 0);
 
-struct __align__(8) uint2 {
-  unsigned x, y;
-};
-
-struct __align__(16) uint4 {
-  unsigned x, y, z, w;
-};
-
 inline unsigned __float_as_uint(float value) {
   return __builtin_bit_cast(unsigned, value);
 }
@@ -70,6 +62,12 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) >> (shift % 32));
 }
 
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
+  return shift >= 32
+             ? low
+             : static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) << shift >> 32);
+}
+
 #define __builtin_assume(condition) ((condition) ? void() : __builtin_trap())
 
 extern "C" {
@@ -77,7 +75,6 @@ float fabsf(float);
 float fmaf(float, float, float);
 float fmaxf(float, float);
 float fminf(float, float);
-float log1pf(float);
 float logf(float);
 float rintf(float);
 }
@@ -96,10 +93,6 @@ inline float __fmul_rn(float a, float b) {
   return a * b;
 }
 
-inline float __fdividef(float a, float b) {
-  return a / b;
-}
-
 // The hardware's are accurate only within one turn, so these are of no use outside it either.
 #define __sinf(angle) (fabsf(angle) < 4 ? __builtin_sinf(angle) : __builtin_nanf(""))
 #define __cosf(angle) (fabsf(angle) < 4 ? __builtin_cosf(angle) : __builtin_nanf(""))
@@ -108,10 +101,7 @@ inline float rsqrtf(float value) {
   return 1 / __builtin_sqrtf(value);
 }
 
-template <class T>
-T __ldg(const T* address) {
-  return *address;
-}
+inline void __nanosleep(unsigned /*nanoseconds*/) {}
 
 inline void __syncthreads() {
   harness::services->barrier();

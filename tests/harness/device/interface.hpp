@@ -17,6 +17,13 @@ struct Services {
   Index grid_size;
   void (*barrier)();
   unsigned (*shuffle)(unsigned mask, unsigned value, unsigned source_lane);
+
+  // The running thread's background copies to shared memory.
+  void (*start_copy)(void* to, const void* from, unsigned bytes);
+  void (*close_copy_group)();
+  void (*await_copies)(int pending_groups);
+
+  char* dynamic_shared;
 };
 
 /// The kernel's side, which its library exports under the kernel's symbol.

@@ -26,20 +26,35 @@ inline float exp2(float x) {
   return x < -126 ? 0.0F : __builtin_exp2f(x);
 }
 
-inline float log2(float x) {
-  return __builtin_log2f(x);
-}
-
 inline float reciprocal(float x) {
   return 1 / x;
 }
 
-/// A read, so that an address outside every allocation is caught.
-inline void prefetch_to_l2(const void* address) {
-  static_cast<void>(*static_cast<const volatile char*>(address));
+inline char* dynamic_shared_memory() {
+  return harness::services->dynamic_shared;
 }
 
+template <int Bytes>
+void copy_to_shared(void* shared, const void* global, unsigned wanted = Bytes) {
+  if ((reinterpret_cast<size_t>(shared) | reinterpret_cast<size_t>(global)) % Bytes != 0) {
+    __builtin_trap();
+  }
+  harness::services->start_copy(shared, global, wanted);
+}
+
+inline void close_copy_group() {
+  harness::services->close_copy_group();
+}
+
+template <int Pending>
+void await_copies() {
+  harness::services->await_copies(Pending);
+}
+
+inline void await_previous_kernel() {}
+
 // Declared only: the harness has no clusters, so a kernel that uses them fails to load.
+unsigned cluster_size();
 void announce_cluster_start();
 void await_cluster_start();
 void sync_cluster();

@@ -2,25 +2,22 @@
 
 #include <kiln/ops/norm.hpp>
 
-#include "support/fixture.hpp"
+#include "support/check_test.hpp"
 
 namespace kiln::test {
 namespace {
 
-/// Arguments are checked before the driver is needed, and no pointer is followed.
-class NormCheckTest : public RuntimeTest {
+class NormCheckTest : public CheckTest {
  protected:
   testing::AssertionResult refuses(const ops::LayerNormArgs& args, std::string_view message) {
-    return fails([&] { ops::layer_norm(runtime, args); }, ErrorCode::invalid_argument,
-                 {"layer_norm: ", message});
+    return refused("layer_norm", [&] { ops::layer_norm(runtime, args); }, message);
   }
 
-  Tensor at(int offset, const Dims& shape) { return {&memory.at(offset), shape}; }
-  Tensor at(int offset, const Dims& shape, const Dims& strides) {
-    return {&memory.at(offset), shape, strides};
+  testing::AssertionResult refuses_backward(const ops::LayerNormBackwardArgs& args,
+                                            std::string_view message) {
+    return refused("layer_norm_backward", [&] { ops::layer_norm_backward(runtime, args); }, message);
   }
 
-  std::vector<float> memory = std::vector<float>(1000);
   Tensor x = at(0, {4, 8});
   Tensor y = at(100, {4, 8});
   Tensor weight = at(200, {8});
@@ -74,6 +71,41 @@ TEST_F(NormCheckTest, RefusesOverlappingOutputs) {
 TEST_F(NormCheckTest, RefusesAnEpsilonOutOfRange) {
   EXPECT_TRUE(refuses({.x = x, .y = y, .eps = -1}, "eps is -1"));
   EXPECT_TRUE(refuses({.x = x, .y = y, .eps = NAN}, "eps is nan"));
+}
+
+TEST_F(NormCheckTest, RefusesAResidualOrSumThatDoesNotFit) {
+  const Tensor residual = at(400, {4, 8});
+  EXPECT_TRUE(refuses({.x = x, .y = y, .residual = at(400, {4, 7})}, "residual has the shape [4, 7]"));
+  EXPECT_TRUE(refuses({.x = x, .y = y, .sum = residual}, "residual is required"));
+  EXPECT_TRUE(refuses({.x = x, .y = y, .residual = residual, .sum = at(500, DType::f16, {4, 8})},
+                      "sum is f16, but residual is f32"));
+  EXPECT_TRUE(refuses({.x = x, .y = y, .residual = residual, .sum = y}, "sum overlaps y"));
+  EXPECT_TRUE(
+      refuses({.x = x, .y = y, .residual = residual, .sum = at(401, {4, 8})}, "sum overlaps residual"));
+}
+
+TEST_F(NormCheckTest, RefusesABackwardPassWithArgumentsMissingMismatchedOrOverlapping) {
+  const ops::LayerNormBackwardArgs good{.dy = y,
+                                        .x = x,
+                                        .weight = weight,
+                                        .mean = at(300, {4}),
+                                        .rstd = at(310, {4}),
+                                        .dx = at(400, {4, 8}),
+                                        .dweight = at(500, {8}),
+                                        .dbias = at(510, {8})};
+  using Args = ops::LayerNormBackwardArgs;
+  EXPECT_TRUE(
+      refuses_backward(with(good, &Args::x, {}), "either x or y of the forward pass, but has neither"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::y, x), "but has both"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::mean, {}), "mean is required"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::rstd, at(310, {5})), "rstd has 5 elements"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::dx, {}), "dx is required"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::dx, at(101, {4, 8})), "dx overlaps dy"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::dweight, weight), "dweight overlaps weight"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::dbias, at(510, DType::f16, {8})), "dbias is f16"));
+  EXPECT_TRUE(refuses_backward(with(good, &Args::dsum, at(600, DType::bf16, {4, 8})), "dsum is bf16"));
+  EXPECT_TRUE(
+      refuses_backward(with(good, &Args::workspace, {&memory[420], 64}), "the workspace overlaps dx"));
 }
 
 TEST_F(NormCheckTest, RmsNormSpeaksInItsOwnName) {

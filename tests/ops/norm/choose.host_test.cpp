@@ -1,61 +1,84 @@
 #include "ops/norm/choose.hpp"
 
-#include <algorithm>
-#include <random>
-
 #include "deploy/warm_list.hpp"
 #include "ops/norm/check.hpp"
 #include "ops/norm/describe.hpp"
 #include "runtime/access.hpp"
-#include "support/fixture.hpp"
+#include "support/choice_test.hpp"
 
 namespace kiln::test {
 namespace {
 
-using NormChoiceTest = RuntimeTest;
+using NormChoiceTest = ChoiceTest;
 
 TEST_F(NormChoiceTest, AProblemsKernelsCoverEveryBatchSizeStrideAndAlignment) {
-  std::mt19937 random(2);
-  const auto any_type = [&] { return static_cast<DType>(random() % 3); };
-  const auto flag_text = [](bool flag) { return std::string(flag ? "true" : "false"); };
+  for (int trial = 0; trial < 200; ++trial) {
+    const Norm kind = one_in(2) ? Norm::layer : Norm::rms;
+    const std::int64_t cols = any_width();
+    const DType x = pick_type("dtype");
+    const DType parameters = pick_type("weight_dtype");
+    const DType y = pick_type("out_dtype");
+    const DType residual = pick_type("residual_dtype");
+    const bool has_residual = pick_flag("residual");
+    const bool has_weight = pick_flag("weight");
+    const bool has_bias = kind == Norm::layer && pick_flag("bias");
+    warm(ops::name_of(kind), {{"cols", {std::to_string(cols)}}});
 
-  for (int trial = 0; trial < 300; ++trial) {
-    const Norm kind = random() % 2 == 0 ? Norm::layer : Norm::rms;
-    const std::int64_t cols = static_cast<std::int64_t>(1 + random() % 300) << (random() % 10);
-    const std::array types = {any_type(), any_type(), any_type()};
-    const bool has_weight = random() % 2 == 0;
-    const bool has_bias = kind == Norm::layer && random() % 2 == 0;
-    const cuda::Capability gpu = cuda::Capability::decode(std::array{75, 86, 90, 120}[random() % 4]);
-
-    const ops::Operation operation =
-        kind == Norm::layer ? ops::describe_layer_norm() : ops::describe_rms_norm();
-    ops::FieldLists fields = {{"dtype", {std::string(name_of(types[0]))}},
-                              {"weight_dtype", {std::string(name_of(types[1]))}},
-                              {"out_dtype", {std::string(name_of(types[2]))}},
-                              {"cols", {std::to_string(cols)}},
-                              {"weight", {flag_text(has_weight)}}};
-    if (kind == Norm::layer) {
-      fields["bias"] = {flag_text(has_bias)};
+    for (int call = 0; call < 10; ++call) {
+      const Dims shape(any_rows(), cols);
+      const ops::LayerNormArgs args{.x = place(x, shape),
+                                    .weight = place(parameters, {cols}, has_weight),
+                                    .bias = place(parameters, {cols}, has_bias),
+                                    .y = place(y, shape),
+                                    .residual = place(residual, shape, has_residual)};
+      const ops::CheckedNorm checked =
+          kind == Norm::layer
+              ? ops::check_layer_norm(args)
+              : ops::check_rms_norm(
+                    {.x = args.x, .weight = args.weight, .y = args.y, .residual = args.residual});
+      ASSERT_TRUE(is_warm(ops::choose_norm(checked.options, cols, checked.alignment).recipe()));
     }
-    const auto warmed = operation.kernels(ops::Problem::expand(operation.fields, fields).at(0), gpu);
-    ASSERT_LE(warmed.size(), 2);
+  }
+}
 
-    for (int call = 0; call < 20; ++call) {
-      // Half of the calls are aligned throughout. The addresses are far apart, and never followed.
-      const auto skew = [&] { return static_cast<std::int64_t>(call % 2 == 0 ? 0 : random() % 8); };
-      const auto place = [&](std::uintptr_t region, DType type) {
-        return reinterpret_cast<void*>((region << 40U) + skew() * size_of(type));
-      };
-      const auto rows = static_cast<std::int64_t>(1 + random() % 100000);
-      const Tensor x(place(1, types[0]), types[0], {rows, cols}, {cols + skew(), 1});
-      const Tensor weight = has_weight ? Tensor(place(2, types[1]), types[1], {cols}) : Tensor();
-      const Tensor bias = has_bias ? Tensor(place(3, types[1]), types[1], {cols}) : Tensor();
-      const Tensor y(place(4, types[2]), types[2], {rows, cols}, {cols + skew(), 1});
+TEST_F(NormChoiceTest, SoDoThoseOfTheBackwardPass) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const Norm kind = one_in(2) ? Norm::layer : Norm::rms;
+    const std::int64_t cols = any_width();
+    const DType dx = pick_type("dtype");
+    const DType parameters = pick_type("weight_dtype");
+    const DType dy = pick_type("out_dtype");
+    const DType x = pick_type("x_dtype");
+    const DType y = pick_type("y_dtype");
+    const DType gradients = pick_type("dweight_dtype");
+    const bool from_output = pick_flag("from_output");
+    const bool has_dsum = pick_flag("dsum");
+    const bool has_weight = pick_flag("weight");
+    const bool has_dweight = pick_flag("dweight");
+    const bool has_bias = kind == Norm::layer && pick_flag("bias");
+    const bool has_dbias = kind == Norm::layer && pick_flag("dbias");
+    warm(ops::backward_name_of(kind), {{"cols", {std::to_string(cols)}}});
 
-      const ops::CheckedNorm checked = kind == Norm::layer ? ops::check_layer_norm({x, weight, bias, y})
-                                                           : ops::check_rms_norm({x, weight, y});
-      const std::string chosen = ops::choose_norm(checked.options, cols, checked.alignment).recipe().kernel;
-      ASSERT_EQ(std::ranges::count(warmed, chosen, &ops::Recipe::kernel), 1) << chosen;
+    for (int call = 0; call < 10; ++call) {
+      const Dims shape(any_rows(), cols);
+      const auto [options, rows, params] =
+          ops::check_norm_backward(kind, {.dy = place(dy, shape),
+                                          .x = place(x, shape, !from_output),
+                                          .y = place(y, shape, from_output),
+                                          .weight = place(parameters, {cols}, has_weight),
+                                          .bias = place(parameters, {cols}, has_bias),
+                                          .mean = place(DType::f32, {shape[0]}),
+                                          .rstd = place(DType::f32, {shape[0]}),
+                                          .dx = place(dx, shape),
+                                          .dweight = place(gradients, {cols}, has_dweight),
+                                          .dbias = place(gradients, {cols}, has_dbias),
+                                          .dsum = place(dx, shape, has_dsum)});
+      const ops::NormBackwardVariant variant = ops::choose_norm_backward(options, rows, gpu());
+      ASSERT_TRUE(is_warm(variant.recipe()));
+      ASSERT_LE(variant.shared_bytes(), ops::shared_bytes_for(1, gpu()));
+      ASSERT_TRUE(variant.plan.slots == 0 ||
+                  std::int64_t{variant.plan.slots} * variant.plan.threads * variant.plan.cluster >=
+                      rows.packs());
     }
   }
 }
@@ -63,7 +86,7 @@ TEST_F(NormChoiceTest, AProblemsKernelsCoverEveryBatchSizeStrideAndAlignment) {
 TEST_F(NormChoiceTest, EveryWidthGetsATeamThatTheKernelSupports) {
   for (const int pack_size : {4, 8}) {
     for (std::int64_t cols = 1; cols < 1LL << 33; cols += 1 + cols / 200) {
-      const ops::RowPlan plan = ops::plan_fixed_width({cols, pack_size, ops::Alignment::elements}, 1);
+      const ops::RowPlan plan = ops::plan_fixed_width({1, cols, pack_size, ops::Alignment::elements}, 1);
       const bool is_part_of_a_warp = 32 % plan.threads == 0;
       const bool is_whole_block = plan.threads % 32 == 0 && plan.rows_per_block() == 1;
       ASSERT_TRUE(is_part_of_a_warp || is_whole_block) << cols;

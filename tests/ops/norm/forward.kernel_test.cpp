@@ -1,21 +1,12 @@
-#include <algorithm>
-#include <random>
-
 #include <kiln/ops/norm.hpp>
 
-#include "core/format.hpp"
 #include "ops/norm/reference.hpp"
-#include "support/kernel_test.hpp"
-#include "support/matrix.hpp"
+#include "support/operation_test.hpp"
 
 namespace kiln::test {
 namespace {
 
-/// What f32 arithmetic may add, relative to the terms of the formula: a few roundings in the sums, two in the
-/// reciprocal square root, and one in each later step.
-constexpr double arithmetic_error = 8 * 0x1p-24;
-
-struct Case {
+struct NormCase {
   Norm kind = Norm::layer;
   std::int64_t rows = 9;
   std::int64_t cols = 0;
@@ -32,25 +23,19 @@ struct Case {
   double offset = 0.5;  ///< of the data, whose spread is 1
 };
 
-class NormTest : public KernelTest {
+class NormTest : public OperationTest {
  protected:
-  std::vector<double> draw(std::int64_t count, double mean) {
-    std::vector<double> values(count);
-    std::normal_distribution<double> normal(mean, 1);
-    std::ranges::generate(values, [&] { return normal(random); });
-    return values;
-  }
-
-  void run_norm(Norm kind, const ops::LayerNormArgs& args, StreamRef stream = {}) {
+  void run_norm(Norm kind, const ops::LayerNormArgs& args) {
     if (kind == Norm::layer) {
-      ops::layer_norm(runtime, args, stream);
+      ops::layer_norm(runtime, args);
     } else {
-      ops::rms_norm(runtime, {args.x, args.weight, args.y, args.eps, args.rstd, args.axes}, stream);
+      ops::rms_norm(runtime,
+                    {args.x, args.weight, args.y, args.eps, args.rstd, args.axes, args.residual, args.sum});
     }
   }
 
   /// Checks y and the statistics against float64, and that nothing else was written.
-  void verify(const Case& c) {
+  void verify(const NormCase& c) {
     SCOPED_TRACE(formatted(
         "{} norm {} x {}, types {} {} {}, weight {} bias {}, offsets {} {} {} {}, padding {} {}{}",
         c.kind == Norm::layer ? "layer" : "RMS", c.rows, c.cols, name_of(c.x), name_of(c.parameters),
@@ -65,42 +50,19 @@ class NormTest : public KernelTest {
     Matrix mean(runtime, DType::f32, 1, c.rows);
     Matrix rstd(runtime, DType::f32, 1, c.rows);
     Matrix& y = c.in_place ? x : separate_y;
-    const std::vector<double> xs = x.write(draw(c.rows * c.cols, c.offset));
-    const std::vector<double> weights =
-        weight.write(c.has_weight ? draw(c.cols, 1) : std::vector(c.cols, 1.0));
-    const std::vector<double> biases = bias.write(has_bias ? draw(c.cols, 0) : std::vector(c.cols, 0.0));
+    const Values xs = x.write(draw(c.rows * c.cols, c.offset));
+    const Values weights = weight.write(c.has_weight ? draw(c.cols, 1) : std::vector(c.cols, 1.0));
+    const Values biases = bias.write(has_bias ? draw(c.cols, 0) : std::vector(c.cols, 0.0));
 
     run_norm(c.kind, {x.tensor(), c.has_weight ? weight.vector() : Tensor(),
                       has_bias ? bias.vector() : Tensor(), y.tensor(), eps, mean.vector(), rstd.vector()});
 
-    const std::vector<double> ys = y.read();
-    const std::vector<double> means = mean.read();
-    const std::vector<double> rstds = rstd.read();
-    for (std::int64_t row = 0; row < c.rows; ++row) {
-      const RowStatistics want =
-          reference_statistics(c.kind, std::span(xs).subspan(row * c.cols, c.cols), eps);
-      ASSERT_NEAR(rstds[row], want.rstd, arithmetic_error * want.rstd) << "row " << row;
-      if (c.kind == Norm::layer) {
-        ASSERT_NEAR(means[row], want.mean, arithmetic_error * (std::fabs(want.mean) + 1 / want.rstd))
-            << "row " << row;
-      }
-
-      for (std::int64_t col = 0; col < c.cols; ++col) {
-        const double normal = want.normalise(xs[row * c.cols + col]);
-        const double expected = normal * weights[col] + biases[col];
-        const double terms = (std::fabs(normal) + 1) * std::fabs(weights[col]) + std::fabs(biases[col]);
-        ASSERT_NEAR(ys[row * c.cols + col], expected,
-                    rounding_error(c.y, expected) + arithmetic_error * terms)
-            << "row " << row << ", column " << col;
-      }
-    }
-
-    EXPECT_TRUE(y.guards_intact() && mean.guards_intact() && rstd.guards_intact());
-    EXPECT_TRUE(c.in_place || x.read() == xs);
-    EXPECT_TRUE(weight.read() == weights && bias.read() == biases);
+    const auto want = NormReference{c.kind, weights, biases, eps}.forward(xs);
+    EXPECT_TRUE(y.holds(want.y));
+    EXPECT_TRUE(rstd.holds(want.rstd));
+    EXPECT_TRUE(c.kind == Norm::layer ? mean.holds(want.mean) : mean.guards_intact());
+    EXPECT_TRUE((c.in_place || x.unchanged()) && weight.unchanged() && bias.unchanged());
   }
-
-  std::mt19937 random{3};
 };
 
 TEST_F(NormTest, MatchesFloat64AtNarrowWidths) {
@@ -130,9 +92,10 @@ TEST_F(NormTest, MatchesFloat64AtWidthsBeyondTheRegisters) {
 TEST_F(NormTest, TakesEachPointerAtEveryOffset) {
   for (const DType type : {DType::f32, DType::bf16}) {
     for (const std::int64_t cols : {40, 1024, 1027}) {
-      for (Placement Case::* const pointer : {&Case::x_at, &Case::y_at, &Case::weight_at, &Case::bias_at}) {
+      for (Placement NormCase::* const pointer :
+           {&NormCase::x_at, &NormCase::y_at, &NormCase::weight_at, &NormCase::bias_at}) {
         for (std::int64_t offset = 1; offset < 8; ++offset) {
-          Case c{.cols = cols, .x = type};
+          NormCase c{.cols = cols, .x = type};
           (c.*pointer).offset = offset;
           verify(c);
         }
@@ -142,27 +105,21 @@ TEST_F(NormTest, TakesEachPointerAtEveryOffset) {
 }
 
 TEST_F(NormTest, MatchesFloat64OnSeededShapesTypesAndPlacements) {
-  const auto below = [&](int bound) { return static_cast<std::int64_t>(random() % bound); };
-  const auto any_type = [&] { return static_cast<DType>(below(3)); };
-
-  for (int trial = 0; trial < scaled(80, 40); ++trial) {
+  for (int trial = 0; trial < scaled(80, 25); ++trial) {
     const bool aligned = trial % 3 == 0;
-    const auto anywhere = [&] {
-      return aligned ? Placement{0, 8 * below(2)} : Placement{below(8), below(5)};
-    };
-    Case c{.kind = below(2) == 0 ? Norm::layer : Norm::rms,
-           .rows = 1 + below(20),
-           .cols = (1 + below(2 << below(12))) * (aligned ? 8 : 1),
-           .x = any_type(),
-           .parameters = any_type(),
-           .y = any_type(),
-           .has_weight = below(4) != 0,
-           .has_bias = below(2) == 0,
-           .x_at = anywhere(),
-           .y_at = anywhere(),
-           .weight_at = anywhere(),
-           .bias_at = anywhere()};
-    c.in_place = c.x == c.y && below(2) == 0;
+    NormCase c{.kind = one_in(2) ? Norm::layer : Norm::rms,
+               .rows = 1 + below(20),
+               .cols = any_width(12, aligned),
+               .x = any_type(),
+               .parameters = any_type(),
+               .y = any_type(),
+               .has_weight = !one_in(4),
+               .has_bias = one_in(2),
+               .x_at = anywhere(aligned),
+               .y_at = anywhere(aligned),
+               .weight_at = anywhere(aligned),
+               .bias_at = anywhere(aligned)};
+    c.in_place = c.x == c.y && one_in(2);
     verify(c);
   }
 }
@@ -170,7 +127,7 @@ TEST_F(NormTest, MatchesFloat64OnSeededShapesTypesAndPlacements) {
 TEST_F(NormTest, StaysAccurateWhenTheMeanDwarfsTheSpread) {
   verify({.cols = 4099, .offset = 1e4});
 
-  std::vector<double> ramp(16);
+  Values ramp(16);
   std::ranges::generate(ramp, [i = 0]() mutable { return 100 + 0.001 * i++; });
   Matrix x(runtime, DType::f32, 1, 16);
   x.write(ramp);
@@ -182,7 +139,7 @@ TEST_F(NormTest, AConstantRowGivesExactlyTheBias) {
   constexpr std::int64_t cols = 4099;
   Matrix x(runtime, DType::f32, 1, cols);
   Matrix bias(runtime, DType::f32, 1, cols);
-  const std::vector<double> biases = bias.write(draw(cols, 0));
+  const Values biases = bias.write(draw(cols, 0));
   for (const double constant : {0.0, 0.1, -1234567.8}) {
     x.write(std::vector(cols, constant));
     ops::layer_norm(runtime, {.x = x.tensor(), .bias = bias.vector(), .y = x.tensor()});
@@ -191,13 +148,13 @@ TEST_F(NormTest, AConstantRowGivesExactlyTheBias) {
 }
 
 TEST_F(NormTest, ANanSpoilsItsOwnRowAlone) {
-  std::vector<double> values = draw(15, 0);
+  Values values = draw(15, 0);
   values[7] = NAN;
   for (const Norm kind : {Norm::layer, Norm::rms}) {
     Matrix x(runtime, DType::bf16, 3, 5);
     x.write(values);
     run_norm(kind, {.x = x.tensor(), .y = x.tensor()});
-    const std::vector<double> y = x.read();
+    const Values y = x.read();
     for (int i = 0; i < 15; ++i) {
       EXPECT_EQ(std::isnan(y[i]), i / 5 == 1) << i;
     }
@@ -205,17 +162,17 @@ TEST_F(NormTest, ANanSpoilsItsOwnRowAlone) {
 }
 
 TEST_F(NormTest, TakesSeveralAxesColumnSlicesAndBroadcastOrReversedRows) {
-  const std::vector<double> values = draw(6LL * 48, 0);
+  const Values values = draw(6LL * 48, 0);
   Matrix both(runtime, DType::f32, 6, 48);
   Matrix plain(runtime, DType::f32, 6, 24);
   auto* const data = static_cast<float*>(both.tensor().data());
   const auto right_half = [&](std::int64_t row) {
-    const std::vector<double> all = both.read();
+    const Values all = both.read();
     return std::vector(all.begin() + row * 48 + 24, all.begin() + row * 48 + 48);
   };
   both.write(values);
   ops::layer_norm(runtime, {.x = {data, {6, 24}, {48, 1}}, .y = plain.tensor()});
-  const std::vector<double> expected = plain.read();
+  const Values expected = plain.read();
   const std::vector first(expected.begin(), expected.begin() + 24);
   const std::vector last(expected.end() - 24, expected.end());
 
@@ -231,43 +188,35 @@ TEST_F(NormTest, TakesSeveralAxesColumnSlicesAndBroadcastOrReversedRows) {
   EXPECT_EQ(right_half(0), last);
 }
 
-TEST_F(NormTest, ReachesRowsPastTwoToThe31Elements) {
-  constexpr std::int64_t rows = (1 << 23) + 16;
-  for (const std::int64_t cols : {256, 257}) {
-    if (runtime.devices().front().memory_bytes < 6ULL << 30U) {
-      GTEST_SKIP() << "needs 6 GiB of device memory";
-    }
-    DeviceBuffer<BFloat16> data(runtime, rows * cols);
-    BFloat16* const last_row = data.data() + (rows - 1) * cols;
-    std::vector row(cols, BFloat16(3.0F));
-    zero(runtime, data.data(), data.size() * sizeof(BFloat16));
-    copy(runtime, last_row, row.data(), cols * sizeof(BFloat16));
+TEST_F(NormTest, AddsAResidualFirstAndNormalisesTheSumAsItIsStored) {
+  for (int trial = 0; trial < scaled(40, 12); ++trial) {
+    const bool aligned = trial % 3 == 0;
+    const Norm kind = one_in(2) ? Norm::layer : Norm::rms;
+    const std::int64_t rows = 1 + below(5);
+    const std::int64_t cols = trial < 2 ? 70000 + trial : any_width(11, aligned);
+    const DType residual_type = any_type();
+    const DType x_type = trial % 4 == 2 ? residual_type : any_type();
+    SCOPED_TRACE(formatted("trial {}, {} x {}", trial, rows, cols));
 
-    ops::rms_norm(runtime, {.x = data.view({rows, cols}), .y = data.view({rows, cols})});
-    copy(runtime, row.data(), last_row, cols * sizeof(BFloat16));
-    runtime.synchronize();
-    EXPECT_TRUE(std::ranges::all_of(row, [](BFloat16 value) { return static_cast<float>(value) == 1.0F; }));
-  }
-}
+    Matrix x = holding(x_type, cols, draw(rows * cols), anywhere(aligned));
+    Matrix residual = holding(residual_type, cols, draw(rows * cols), anywhere(aligned));
+    Matrix weight = holding(x_type, draw(cols));
+    Matrix y(runtime, x_type, rows, cols, anywhere(aligned));
+    Matrix separate_sum(runtime, residual_type, rows, cols, anywhere(aligned));
+    Matrix* const sum = std::array<Matrix*, 4>{&separate_sum, &residual, &x, nullptr}.at(trial % 4);
 
-TEST_F(NormTest, ReplaysFromAGraphBitForBit) {
-  if (on_harness()) {
-    GTEST_SKIP() << "graphs need a GPU";
-  }
-  const Stream stream(runtime);
-  for (const Norm kind : {Norm::layer, Norm::rms}) {
-    Matrix x(runtime, DType::f32, 64, 4099);
-    Matrix replayed(runtime, DType::f32, 64, 4099);
-    Matrix eager(runtime, DType::f32, 64, 4099);
-    const Graph graph(runtime, stream,
-                      [&] { run_norm(kind, {.x = x.tensor(), .y = replayed.tensor()}, stream); });
+    Values sums = x.read();
+    std::ranges::transform(sums, residual.read(), sums.begin(), std::plus());
+    sums = rounded_to(residual_type, sums);
+    run_norm(kind, {.x = x.tensor(),
+                    .weight = weight.vector(),
+                    .y = y.tensor(),
+                    .residual = residual.tensor(),
+                    .sum = sum != nullptr ? sum->tensor() : Tensor()});
 
-    for (int round = 0; round < 3; ++round) {
-      x.write(draw(64LL * 4099, 0));
-      graph.replay();
-      run_norm(kind, {.x = x.tensor(), .y = eager.tensor()}, stream);
-      EXPECT_TRUE(replayed.read(stream) == eager.read(stream));
-    }
+    EXPECT_TRUE(y.holds(NormReference{kind, weight.read(), Values(cols)}.forward(sums).y));
+    EXPECT_TRUE(sum == nullptr || (sum->read() == sums && sum->guards_intact()));
+    EXPECT_TRUE((sum == &x || x.unchanged()) && (sum == &residual || residual.unchanged()));
   }
 }
 

@@ -4,7 +4,10 @@
 #include <vector>
 
 #include <kiln/kiln.hpp>
+#include <kiln/ops/loss.hpp>
 #include <kiln/ops/norm.hpp>
+#include <kiln/ops/rope.hpp>
+#include <kiln/ops/softmax.hpp>
 
 #if defined(CUDA_VERSION) || defined(FMT_VERSION)
 #error "kiln's public headers must include neither CUDA's nor a dependency's"
@@ -26,6 +29,12 @@ int main() try {
   program.kernel<void(float*)>("one").launch({.stream = stream}, x.data());
   kiln::ops::rms_norm(runtime, {.x = x.view({8}), .y = y.view({8})}, stream);
   kiln::ops::layer_norm(runtime, {.x = x.view({8}), .y = y.view({8})}, stream);
+  kiln::ops::softmax(runtime, {.x = x.view({8}), .y = x.view({8})}, stream);
+  kiln::ops::rope(runtime, {.x = y.view({1, 1, 1, 8}), .y = y.view({1, 1, 1, 8}), .angles = x.view({1, 8})},
+                  stream);
+  const kiln::ConstTensor no_labels(nullptr, kiln::DType::i64, {0});
+  kiln::ops::cross_entropy(runtime, {.logits = y.view({0, 8}), .labels = no_labels, .loss = x.view({0})},
+                           stream);
   done.record(stream);
   done.synchronize();
   std::puts("launched");

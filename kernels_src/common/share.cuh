@@ -1,0 +1,228 @@
+// One row of a matrix, spread over a team of threads.
+//
+// A row is a body of packs, dealt to the threads in turn so that a warp's accesses coalesce. Where rows may
+// start anywhere, each also has an edge of single elements: a head that brings the body of the *output* row
+// to an aligned address, and a tail. Both are about a pack longer than alignment needs, so that inputs with
+// another alignment can be loaded skewed without leaving the row.
+//
+//     | head | pack 0 | pack 1 | ... | pack n-1 | tail |
+//
+// Where the width is a compile-time constant, so is every count here, and the checks against them vanish.
+#pragma once
+
+#include "common/pack.cuh"
+#include "common/piece.cuh"
+#include "common/ptx.cuh"
+#include "common/row_params.hpp"
+
+namespace kiln {
+
+/// The compile-time shape of a row kernel. The host's `RowPlan` chooses it.
+///
+/// A team is `Threads` of one block, each with up to `Slots` packs; with no slots, each loops over as many as
+/// it takes. A row that is split has several such blocks, which take consecutive segments.
+template <int PackSize, int Threads, int RowsPerBlock, int Slots, bool Aligned, Split HowSplit,
+          Keep WhereKept>
+struct RowLayout {
+  static constexpr int pack_size = PackSize;
+  static constexpr int threads = Threads;
+  static constexpr int block_threads = Threads * RowsPerBlock;
+  static constexpr int slots = Slots;
+  static constexpr int capacity = Slots * Threads;  ///< in packs
+  static constexpr bool aligned = Aligned;
+  static constexpr Split split = HowSplit;
+  static constexpr Keep keep = WhereKept;
+
+  static constexpr int least_edge = Aligned ? 0 : shortest_edge(PackSize);
+  static constexpr int edge_slots = Aligned ? 0 : (longest_edge(PackSize) + Threads - 1) / Threads;
+
+  static __device__ unsigned segments(i64 cols) {
+    if constexpr (split == Split::cluster) {
+      return ptx::cluster_size();
+    } else if constexpr (split == Split::independent) {
+      return static_cast<unsigned>((cols / PackSize + capacity - 1) / capacity);
+    } else {
+      return 1;
+    }
+  }
+
+  /// The number of this thread's team in the grid, which is usually its row.
+  static __device__ i64 team(i64 cols) {
+    return static_cast<i64>(blockIdx.x / segments(cols)) * RowsPerBlock +
+           (RowsPerBlock == 1 ? 0 : threadIdx.x / Threads);
+  }
+
+  /// This thread's place among its team's threads in this block.
+  static __device__ int rank() {
+    return static_cast<int>(RowsPerBlock == 1 ? threadIdx.x : threadIdx.x % Threads);
+  }
+
+  /// True for one thread of each team.
+  static __device__ bool leads(i64 cols) { return rank() == 0 && blockIdx.x % segments(cols) == 0; }
+};
+
+/// The columns of a row that this thread owns.
+template <class Layout>
+class Share {
+ public:
+  using BodyPiece = Piece<Layout::pack_size, Layout::aligned>;
+
+  /// `output` is the row that pieces will be stored to, or else any row that they are loaded from.
+  template <class T>
+  __device__ Share(i64 cols, const T* output) : head_(head_for(output)) {
+    const i64 packs = cols > Layout::least_edge ? (cols - Layout::least_edge) / pack_size : 0;
+    body_cols_ = packs * pack_size;
+    edge_ = static_cast<int>(cols - body_cols_);
+    start_ = head_;
+    packs_ = packs;
+    block_packs_ =
+        Layout::split == Split::independent ? Layout::capacity : segment_packs(packs, Layout::segments(cols));
+    if constexpr (Layout::split != Split::never) {
+      const unsigned segment = blockIdx.x % Layout::segments(cols);
+      edge_ = segment == 0 ? edge_ : 0;
+      start_ += segment * block_packs_ * pack_size;
+      packs_ = max(0LL, min(packs - segment * block_packs_, block_packs_));
+    }
+  }
+
+  /// Without the packs that lie wholly at or past `column`.
+  __device__ Share before(i64 column) const {
+    Share front = *this;
+    const i64 packs = column > start_ ? (column - start_ + pack_size - 1) / pack_size : 0;
+    front.packs_ = packs < packs_ ? packs : packs_;
+    return front;
+  }
+
+  __device__ bool has(const BodyPiece& piece) const {
+    return piece.offset + Layout::rank() * pack_size < packs_ * pack_size;
+  }
+
+  __device__ static bool has(const EdgePiece& /*edge*/) { return true; }
+
+  /// Room for the packs of all the block's threads.
+  __device__ int block_columns() const { return static_cast<int>(block_packs_) * pack_size; }
+
+  /// The bytes by which its packs of a row lie past aligned addresses. They all do alike.
+  template <class T>
+  __device__ unsigned skew_of(const T* row) const {
+    return Layout::aligned ? 0 : Pack<T, pack_size>::misalignment(row + first_column());
+  }
+
+  /// Calls `visit(piece)` for each of its packs and edge elements.
+  template <class Visit>
+  __device__ void for_each(Visit visit) const {
+    for_each_pack(visit);
+    for_each_edge(visit);
+  }
+
+  template <class Visit>
+  __device__ void for_each_pack(Visit visit) const {
+    for_each_batch([&](auto batch) { batch(visit); });
+  }
+
+  template <class Visit>
+  __device__ void for_each_edge(Visit visit) const {
+#pragma unroll
+    for (int slot = 0; slot < Layout::edge_slots; ++slot) {
+      const int index = slot * Layout::threads + Layout::rank();
+      if (slot * Layout::threads < edge_ && index < edge_) {
+        visit(EdgePiece{slot, index < head_ ? index : index + body_cols_, 0});
+      }
+    }
+  }
+
+  /// Stores `compute(piece)` for each piece of the output row. No load can move ahead of a store, so it
+  /// computes a whole batch before it stores any.
+  template <class T, class Compute>
+  __device__ void store(T* output, Compute compute) const {
+    for_each_batch([&](auto batch) {
+      Pack<T, pack_size> results[batch_slots];
+      batch([&](BodyPiece piece) {
+        results[piece.slot % batch_slots] = Pack<T, pack_size>::round(compute(piece));
+      });
+      batch([&](BodyPiece piece) { results[piece.slot % batch_slots].store(piece.within(output)); });
+    });
+    for_each_edge([&](auto piece) { piece.store(output, compute(piece)); });
+  }
+
+  /// Starts to copy its packs of a row to shared memory, each to its `offset` from `staged`.
+  template <class T>
+  __device__ void stage(T* staged, const T* row) const {
+    const auto place_of = [&](const BodyPiece& piece) { return staged + static_cast<int>(piece.offset); };
+    if (skew_of(row) == 0) {
+      for_each_pack(
+          [&](BodyPiece piece) { Pack<T, pack_size>::copy_to_shared(place_of(piece), piece.within(row)); });
+    } else {
+      for_each_pack([&](BodyPiece piece) { piece.load_pack(row).store(place_of(piece)); });
+    }
+  }
+
+ private:
+  static constexpr int pack_size = Layout::pack_size;
+
+  /// Packs whose loads are in flight together. The largest blocks lack the registers for four skewed ones.
+  static constexpr int batch_slots = Layout::aligned || Layout::block_threads < 1024 ? 4 : 2;
+
+  __device__ i64 first_column() const { return start_ + Layout::rank() * pack_size; }
+
+  /// Calls `visit(batch)` for each batch of its packs, where `batch(use)` calls `use(piece)` for each pack.
+  template <class Visit>
+  __device__ void for_each_batch(Visit visit) const {
+    // `packs` counts those of the whole team from the batch's first on.
+    const auto visit_batch = [&](int first_slot, i64 first_round, int packs) {
+      visit([&](auto use) {
+#pragma unroll
+        for (int i = 0; i < batch_slots; ++i) {
+          __builtin_assume(Layout::rank() >= 0 && Layout::rank() < Layout::threads);
+          if ((Layout::slots == 0 || first_slot + i < Layout::slots) &&
+              Layout::rank() < packs - i * Layout::threads) {
+            use(BodyPiece{first_slot + i, first_column(), (first_round + i) * Layout::threads * pack_size});
+          }
+        }
+      });
+    };
+
+    if constexpr (Layout::slots > 0) {
+      const int packs = static_cast<int>(min(packs_, i64{Layout::capacity}));
+#pragma unroll
+      for (int slot = 0; slot < Layout::slots; slot += batch_slots) {
+        visit_batch(slot, slot, packs - slot * Layout::threads);
+      }
+    } else {
+      constexpr int batch_packs = batch_slots * Layout::threads;
+      const i64 whole_batches = packs_ / batch_packs;
+#pragma unroll 1
+      for (i64 batch = 0; batch < whole_batches; ++batch) {
+        visit_batch(0, batch * batch_slots, batch_packs);
+      }
+      visit_batch(0, whole_batches * batch_slots, static_cast<int>(packs_ % batch_packs));
+    }
+  }
+
+  template <class T>
+  static __device__ int head_for(const T* output) {
+    if constexpr (Layout::aligned) {
+      return 0;
+    } else {
+      const unsigned past = Pack<T, pack_size>::misalignment(output) / sizeof(T);
+      return 2 * pack_size - (past == 0 ? pack_size : past);
+    }
+  }
+
+  int head_;
+  int edge_;
+  i64 body_cols_;
+  i64 start_;        // the column of this block's first pack
+  i64 packs_;        // from there on, that this block has
+  i64 block_packs_;  // that any block may have
+};
+
+/// Something for each piece of a share, in registers.
+template <class Layout, class ForPack, class ForEdge>
+struct PerPiece {
+  // C++ has no empty arrays; an unused element costs no register.
+  ForPack packs[Layout::slots > 0 ? Layout::slots : 1];
+  ForEdge edge[Layout::edge_slots > 0 ? Layout::edge_slots : 1];
+};
+
+}  // namespace kiln

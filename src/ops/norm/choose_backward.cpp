@@ -1,0 +1,119 @@
+#include "ops/norm/choose_backward.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/format.hpp"
+
+namespace kiln::ops {
+namespace {
+
+/// Up to here, reading the rows a second time from L2 costs less than writing and reading partial sums.
+constexpr std::int64_t most_direct_rows = 256;
+
+/// A persistent thread keeps two sums for each of its columns, in up to half of its registers.
+constexpr std::int64_t usual_thread_columns = 16;
+constexpr std::int64_t most_block_columns = std::int64_t{32} * norm_resident_threads;
+
+/// One row to work on, and one on its way.
+constexpr std::int16_t most_stages = 2;
+
+int resident_blocks(const RowPlan& plan) {
+  return norm_resident_threads / plan.block_threads();
+}
+
+RowPlan plan_persistent(const RowProblem& rows, cuda::Capability gpu) {
+  // Larger clusters do not fit on every multiprocessor, so it would be unknown how many are resident.
+  const std::int64_t blocks = divide_up(rows.cols, most_block_columns);
+  if (blocks > (has_clusters(gpu) ? 2 : 1)) {
+    return rows.plan(norm_resident_threads, 0);
+  }
+
+  // At least 8 threads, so that the edge's sums fit in registers too.
+  const std::int64_t packs =
+      blocks > 1 ? segment_packs(rows.packs(), 2) : std::max<std::int64_t>(rows.packs(), 1);
+  const std::int64_t most_slots =
+      std::max(usual_thread_columns / rows.pack_size, divide_up(packs, norm_resident_threads));
+  const std::int64_t threads = team_of_at_least(std::max<std::int64_t>(divide_up(packs, most_slots), 8));
+
+  RowPlan plan = rows.plan(threads, divide_up(packs, threads));
+  if (blocks > 1) {
+    plan.split = Split::cluster;
+    plan.cluster = 2;
+  }
+  return plan;
+}
+
+std::string formula_of(const NormBackwardOptions& options) {
+  return formatted("kiln::NormGradients<{}, kiln::Saved::{}, {}, {}, {}, {}, {}, {}, {}>",
+                   device_name(options.kind), options.from == Saved::input ? "input" : "output",
+                   device_type(options.saved), device_type(options.parameters), device_type(options.dy),
+                   device_type(options.dx), options.has_weight, options.has_bias, options.has_dsum);
+}
+
+}  // namespace
+
+Recipe NormBackwardVariant::recipe() const {
+  if (is_persistent == 0) {
+    return {"norm/backward_direct.cu",
+            formatted("kiln::norm_backward_direct<{}, {}, {}, {}>", formula_of(options),
+                      device_type(options.gradients), cols, plan.layout())};
+  }
+  return {"norm/backward_persistent.cu",
+          formatted("kiln::norm_backward_persistent<{}, {}, {}, {}, {}>", formula_of(options),
+                    options.wants_dbias, cols, plan.layout(), stages)};
+}
+
+// What `Inputs` in kernels_src/norm/backward_persistent.cu takes.
+std::int64_t NormBackwardVariant::shared_bytes() const {
+  const std::int64_t edge_words =
+      plan.alignment == Alignment::packs ? 0 : divide_up(longest_edge(plan.pack_size), plan.threads);
+  const auto row_bytes = [&](DType type) {
+    return std::int64_t{plan.slots} * plan.pack_size * static_cast<std::int64_t>(size_of(type)) +
+           4 * edge_words;
+  };
+
+  const bool has_mean = options.kind == Norm::layer && options.from == Saved::input;
+  const std::int64_t per_stage = row_bytes(options.dy) + row_bytes(options.saved) +
+                                 (options.has_dsum ? row_bytes(options.dx) : 0) + (has_mean ? 8 : 4);
+  const std::int64_t parameters =
+      (int{options.has_weight} + int{options.has_bias}) * row_bytes(options.parameters);
+  return stages == 0 ? 0 : plan.block_threads() * (stages * per_stage + parameters);
+}
+
+std::int64_t NormBackwardVariant::teams(std::int64_t rows, int multiprocessors) const {
+  const std::int64_t resident =
+      std::int64_t{multiprocessors} * resident_blocks(plan) * plan.rows_per_block() / plan.cluster;
+  const std::int64_t multiple = plan.alignment == Alignment::packs ? 1 : plan.pack_size;
+  return std::min(rows, std::max(resident / multiple, std::int64_t{1}) * multiple);
+}
+
+NormBackwardVariant choose_norm_backward(const NormBackwardOptions& options, const RowProblem& rows,
+                                         cuda::Capability gpu) {
+  if (!options.wants_sums() || rows.rows <= most_direct_rows) {
+    return {rows.cols, plan_fixed_width(rows, options.has_dsum ? 3 : 2), options, 0, 0};
+  }
+
+  const RowPlan plan = plan_persistent(rows, gpu);
+  NormBackwardVariant variant{rows.cols, plan, options, plan.slots > 0 ? most_stages : std::int16_t{0}, 1};
+  while (variant.shared_bytes() > shared_bytes_for(resident_blocks(plan), gpu)) {
+    --variant.stages;
+  }
+  return variant;
+}
+
+Recipe NormTotalVariant::recipe() const {
+  return {"norm/backward_persistent.cu",
+          formatted("kiln::norm_backward_total<{}, {}>", device_type(gradients), with_dbias)};
+}
+
+unsigned column_depth(std::int64_t rows, int threads) {
+  constexpr std::int64_t loads_in_flight = 8;
+  constexpr unsigned least_width = 8;  // columns of a block, for whole 32-byte sectors of floats
+  const auto all = static_cast<unsigned>(threads);
+  const unsigned deepest = std::min(std::bit_floor(all / least_width), 1U << std::countr_zero(all));
+  return std::bit_ceil(
+      static_cast<unsigned>(std::min<std::int64_t>(divide_up(rows, loads_in_flight), deepest)));
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,207 @@
+#include <kiln/ops/loss.hpp>
+
+#include "ops/loss/reference.hpp"
+#include "support/operation_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+struct EntropyCase {
+  std::int64_t rows = 5;
+  std::int64_t cols = 0;
+  DType dtype = DType::f32;
+  float smoothing = 0.1F;
+  bool in_place = false;
+  Placement logits_at = {};
+  Placement dlogits_at = {};
+  double centre = 1;
+};
+
+class CrossEntropyTest : public OperationTest {
+ protected:
+  /// Checks the loss alone, the backward pass and both at once against float64, and that nothing else was
+  /// written.
+  void verify(const EntropyCase& c) {
+    SCOPED_TRACE(formatted("{} x {} {}, smoothing {}, in place {}, offsets {} {}", c.rows, c.cols,
+                           name_of(c.dtype), c.smoothing, c.in_place, c.logits_at.offset,
+                           c.dlogits_at.offset));
+    constexpr float scale = 0.5F;
+    Values classes(c.rows);
+    std::ranges::generate(classes, [&, row = 0]() mutable {
+      return std::array<std::int64_t, 5>{below(c.cols), c.cols - 1, -100, 0, below(c.cols)}.at(row++ % 5);
+    });
+    const Values xs = rounded_to(c.dtype, draw(c.rows * c.cols, c.centre, 3));
+    Matrix labels = holding(DType::i64, classes);
+    Matrix dloss = holding(DType::f32, draw(c.rows));
+    Matrix logsumexp(runtime, DType::f32, 1, c.rows);
+    const auto want = CrossEntropyReference{classes, c.smoothing}.run(xs, dloss.read(), scale);
+
+    for (const bool at_once : {false, true}) {
+      Matrix logits = holding(c.dtype, c.cols, xs, c.logits_at);
+      Matrix separate(runtime, c.dtype, c.rows, c.cols, c.dlogits_at);
+      Matrix& dlogits = c.in_place ? logits : separate;
+      Matrix loss(runtime, DType::f32, 1, c.rows);
+      ops::cross_entropy(runtime, {logits.tensor(), labels.vector(), loss.vector(), logsumexp.vector(),
+                                   at_once ? dlogits.tensor() : Tensor(), dloss.vector(), scale, c.smoothing,
+                                   -100, status.data()});
+      if (!at_once) {
+        ops::cross_entropy_backward(
+            runtime, {logits.tensor(), labels.vector(), logsumexp.vector(), dlogits.tensor(), dloss.vector(),
+                      scale, c.smoothing, -100, status.data()});
+      }
+
+      EXPECT_TRUE(loss.holds(want.loss)) << at_once;
+      EXPECT_TRUE(logsumexp.holds(want.logsumexp)) << at_once;
+      EXPECT_TRUE(dlogits.holds(at_once ? want.dlogits_at_once : want.dlogits)) << at_once;
+      EXPECT_TRUE((c.in_place || logits.unchanged()) && labels.unchanged() && dloss.unchanged());
+    }
+    EXPECT_EQ(status.to_vector().front(), 0);
+  }
+
+  void SetUp() override {
+    OperationTest::SetUp();
+    if (!IsSkipped() && !HasFailure()) {
+      status = {runtime, std::vector{0}};
+    }
+  }
+
+  DeviceBuffer<std::int32_t> status;
+};
+
+TEST_F(CrossEntropyTest, MatchesFloat64WithFewClasses) {
+  for (const std::int64_t cols : {1, 2, 10, 23, 24, 100, 1000}) {
+    verify({.rows = 41, .cols = cols, .dtype = DType::bf16});
+  }
+}
+
+TEST_F(CrossEntropyTest, MatchesFloat64WithVocabularies) {
+  for (const std::int64_t cols : {9001, 32000, 50257, 128256}) {
+    verify({.cols = cols, .dtype = DType::bf16, .in_place = true});
+  }
+  verify({.cols = 20000, .smoothing = 0});
+  verify({.rows = 2, .cols = scaled(1000003, 50257), .in_place = true});
+}
+
+TEST_F(CrossEntropyTest, MatchesFloat64WithManyLongRows) {
+  verify({.rows = scaled(130, 3), .cols = 16400});
+  verify({.rows = scaled(130, 3), .cols = 20001, .dtype = DType::f16});
+}
+
+TEST_F(CrossEntropyTest, TakesEachPointerAtEveryOffset) {
+  for (std::int64_t offset = 1; offset < 8; ++offset) {
+    verify({.cols = 100, .dtype = DType::bf16, .logits_at = {offset}});
+    verify({.cols = 100, .dtype = DType::bf16, .dlogits_at = {offset}});
+  }
+}
+
+TEST_F(CrossEntropyTest, MatchesFloat64OnSeededShapesTypesPlacementsAndOptions) {
+  for (int trial = 0; trial < scaled(30, 8); ++trial) {
+    const bool aligned = trial % 3 == 0;
+    verify({1 + below(12), any_width(13, aligned), any_type(), static_cast<float>(below(3)) / 2, one_in(2),
+            anywhere(aligned), anywhere(aligned)});
+  }
+}
+
+TEST_F(CrossEntropyTest, TheIgnoredLabelMayLieBeyondTheClassesOrAmongThem) {
+  for (const std::int64_t ignored : {10, 0}) {
+    Matrix logits = holding(DType::f32, 5, draw(15));
+    Matrix labels = holding(DType::i64, {1, 2, static_cast<double>(ignored)});
+    Matrix loss(runtime, DType::f32, 1, 3);
+    const auto want =
+        CrossEntropyReference{labels.read(), 0, static_cast<double>(ignored)}.run(logits.read(), {1, 1, 1});
+    ops::cross_entropy(runtime, {.logits = logits.tensor(),
+                                 .labels = labels.vector(),
+                                 .loss = loss.vector(),
+                                 .dlogits = logits.tensor(),
+                                 .ignore_label = ignored,
+                                 .status = status.data()});
+
+    EXPECT_TRUE(loss.holds(want.loss) && logits.holds(want.dlogits));
+    EXPECT_EQ(loss.read()[2], 0);
+    EXPECT_EQ(status.to_vector().front(), 0);
+  }
+}
+
+TEST_F(CrossEntropyTest, ABadLabelSkipsItsRowAndRaisesTheStatus) {
+  for (const double bad : {5.0, -1.0, 0x1p32 + 1, -0x1p62}) {
+    Matrix logits = holding(DType::f32, 5, draw(10));
+    Matrix labels = holding(DType::i64, {bad, 2});
+    Matrix loss(runtime, DType::f32, 1, 2);
+    Matrix logsumexp(runtime, DType::f32, 1, 2);
+    Matrix dlogits(runtime, DType::f32, 2, 5);
+    const auto want = CrossEntropyReference{{-100, 2}}.run(logits.read(), {1, 1});
+    const auto raises = [&](const std::function<void()>& call) {
+      status.write(std::vector{64});
+      call();
+      return status.to_vector().front() == (64 | ops::status_bad_label);
+    };
+
+    EXPECT_TRUE(raises([&] {
+      ops::cross_entropy(runtime, {.logits = logits.tensor(),
+                                   .labels = labels.vector(),
+                                   .loss = loss.vector(),
+                                   .logsumexp = logsumexp.vector(),
+                                   .status = status.data()});
+    }));
+    EXPECT_TRUE(raises([&] {
+      ops::cross_entropy_backward(runtime, {.logits = logits.tensor(),
+                                            .labels = labels.vector(),
+                                            .logsumexp = logsumexp.vector(),
+                                            .dlogits = dlogits.tensor(),
+                                            .status = status.data()});
+    }));
+    EXPECT_TRUE(loss.holds(want.loss) && dlogits.holds(want.dlogits));
+
+    ops::cross_entropy(runtime, {.logits = logits.tensor(),
+                                 .labels = labels.vector(),
+                                 .loss = loss.vector(),
+                                 .dlogits = logits.tensor()});
+    EXPECT_TRUE(loss.holds(want.loss) && logits.holds(want.dlogits));
+  }
+}
+
+TEST_F(CrossEntropyTest, TakesHugeAndMinusInfiniteLogits) {
+  Matrix logits = holding(DType::f32, 3, {1e8, 1e8, 0, 4, -HUGE_VAL, 4});
+  Matrix labels = holding(DType::i64, {0, 2});
+  Matrix loss(runtime, DType::f32, 1, 2);
+  ops::cross_entropy(runtime, {.logits = logits.tensor(),
+                               .labels = labels.vector(),
+                               .loss = loss.vector(),
+                               .dlogits = logits.tensor()});
+  EXPECT_TRUE(loss.holds(Results(2, rounded(std::log(2)))));
+  EXPECT_EQ(logits.read(), (Values{-0.5, 0.5, 0, 0.5, 0, -0.5}));
+}
+
+TEST_F(CrossEntropyTest, SmoothingDoesNotCancelOnHugeLogits) {
+  for (const std::int64_t cols : {7, 1000}) {
+    Matrix logits = holding(DType::f32, cols, Values(cols, 1e8));
+    Matrix labels = holding(DType::i64, {3});
+    Matrix loss(runtime, DType::f32, 1, 1);
+    ops::cross_entropy(
+        runtime,
+        {.logits = logits.tensor(), .labels = labels.vector(), .loss = loss.vector(), .smoothing = 0.1F});
+    EXPECT_TRUE(loss.holds({rounded(std::log(cols), 0, 2)}));
+    verify({.cols = cols, .centre = 1e6});
+  }
+}
+
+TEST_F(CrossEntropyTest, MatchesFiniteDifferences) {
+  const CrossEntropyReference reference{{3, -100, 0}, 0.25};
+  Matrix logits = holding(DType::f32, 5, draw(15));
+  Matrix labels = holding(DType::i64, reference.labels);
+  Matrix dloss = holding(DType::f32, draw(3));
+  Matrix loss(runtime, DType::f32, 1, 3);
+  const Results want = finite_differences([&](const Values& it) { return reference.run(it, Values(3)).loss; },
+                                          logits.read(), dloss.read());
+
+  ops::cross_entropy(runtime, {.logits = logits.tensor(),
+                               .labels = labels.vector(),
+                               .loss = loss.vector(),
+                               .dlogits = logits.tensor(),
+                               .dloss = dloss.vector(),
+                               .smoothing = 0.25F});
+  EXPECT_TRUE(logits.holds(want));
+}
+
+}  // namespace
+}  // namespace kiln::test

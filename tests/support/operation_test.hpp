@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <numeric>
+#include <random>
+
+#include "support/kernel_test.hpp"
+#include "support/matrix.hpp"
+
+namespace kiln::test {
+
+inline constexpr std::array float_types = {DType::f32, DType::f16, DType::bf16};
+
+/// For tests of operations, with a seeded source of data, shapes and placements.
+class OperationTest : public KernelTest {
+ protected:
+  Values draw(std::int64_t count, double mean = 0, double spread = 1) {
+    return normal_values(random_, count, mean, spread);
+  }
+  std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(random_() % bound); }
+  bool one_in(int chances) { return below(chances) == 0; }
+  DType any_type() { return float_types.at(below(3)); }
+
+  /// Up to 2^`bits`, with every order of magnitude as likely, and times 8 if `aligned`.
+  std::int64_t any_width(int bits, bool aligned) { return (1 + below(2 << below(bits))) * (aligned ? 8 : 1); }
+
+  Placement anywhere(bool aligned) {
+    return aligned ? Placement{0, 8 * below(2)} : Placement{below(8), below(5)};
+  }
+
+  /// A matrix of `values`, with as many rows as they fill.
+  Matrix holding(DType dtype, std::int64_t cols, const Values& values, Placement placement = {}) {
+    Matrix matrix(runtime, dtype, std::ssize(values) / cols, cols, placement);
+    matrix.write(values);
+    return matrix;
+  }
+
+  /// One row of `values`.
+  Matrix holding(DType dtype, const Values& values) { return holding(dtype, std::ssize(values), values); }
+
+ private:
+  std::mt19937 random_{3};
+};
+
+/// The gradient of `sum(seed * function(x))` by central differences, with a bound for them and for an f32
+/// kernel on values near 1.
+inline Results finite_differences(const std::function<Results(const Values&)>& function, Values x,
+                                  const Values& seed) {
+  constexpr double step = 1e-5;
+  constexpr double bound = 1e-5;
+  return tabulate(x.size(), [&](std::size_t i) {
+    const auto at = [&](double value) {
+      std::swap(x[i], value);
+      const Values y = values_of(function(x));
+      x[i] = value;
+      return std::inner_product(y.begin(), y.end(), seed.begin(), 0.0);
+    };
+    return Bounded((at(x[i] + step) - at(x[i] - step)) / (2 * step), bound);
+  });
+}
+
+}  // namespace kiln::test
