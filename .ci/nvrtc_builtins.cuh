@@ -23,6 +23,7 @@ __device__ float fmaf(float a, float b, float c);
 __device__ float fmaxf(float a, float b);
 __device__ float fminf(float a, float b);
 __device__ float logf(float value);
+__device__ float expf(float value);
 __device__ float rintf(float value);
 __device__ float __cosf(float angle);
 __device__ float __sinf(float angle);

@@ -3,7 +3,8 @@ find_package(nlohmann_json REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_executable(kiln_bench ${sources})
 kiln_set_warnings(kiln_bench)
-kiln_embed_folder(kiln_bench FOLDER "${CMAKE_CURRENT_SOURCE_DIR}/kernels" NAMESPACE kiln::bench FUNCTION bench_files)
+kiln_embed_folder(kiln_bench FOLDER kernels NAMESPACE kiln::bench FUNCTION bench_files)
+add_dependencies(kiln_bench kiln_tool)
 # The tests' references check every result.
 target_include_directories(kiln_bench PRIVATE ../tests)
 # The internals are for the baselines, which call the driver and NVRTC bare.

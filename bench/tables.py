@@ -37,12 +37,12 @@ def table_of(results: Results, family: str) -> str:
     cases = [case for case in results["cases"] if case["family"] == family]
     peers = list(dict.fromkeys(peer for case in cases for peer in case["peers"]))
     against_bare = family == "runtime"
-    floor_headings = ["bare", "kiln / bare"] if against_bare else ["floor", "share of floor rate"]
+    floor_headings = ["baseline", "kiln / baseline"] if against_bare else ["floor", "share of floor rate"]
 
     rows = [["Case (times in µs)", "kiln", *floor_headings, *peers]]
     for case in cases:
         us, floor = case["us"], case["floor_us"]
-        ratio = f"{us / floor:.2f}" if against_bare else f"{floor / us:.1%}"
+        ratio = f"{us / floor:#.3g}" if against_bare else f"{floor / us:.1%}"
         peer_times = [time_text(case["peers"].get(peer)) for peer in peers]
         has_floor = against_bare or floor * results["copy_gb_per_s"] * 1e3 >= LEAST_BYTES_WITH_FLOOR
         floor_cells = [time_text(floor), ratio] if has_floor else ["-", "-"]

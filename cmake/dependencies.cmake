@@ -28,6 +28,7 @@ kiln_require_header(KILN_NVRTC_INCLUDE_DIR nvrtc.h
                     "Install a CUDA toolkit or the wheel nvidia-cuda-nvrtc" ${cuda_search})
 kiln_require_header(KILN_XXHASH_INCLUDE_DIR xxhash.h "Install libxxhash-dev")
 kiln_require_header(KILN_FMT_INCLUDE_DIR fmt/format.h "Install libfmt-dev")
+kiln_require_header(KILN_JSON_INCLUDE_DIR nlohmann/json.hpp "Install nlohmann-json3-dev")
 
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)

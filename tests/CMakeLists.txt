@@ -1,8 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-if(NOT KILN_BUILD_TOOL)
-  message(FATAL_ERROR "kiln's tests run the kiln command. Turn KILN_BUILD_TOOL on, or KILN_BUILD_TESTS off.")
+if(NOT KILN_BUILD_TOOL OR NOT KILN_BUILD_EXAMPLES)
+  message(FATAL_ERROR "kiln's tests run the kiln command and the examples. Turn KILN_BUILD_TOOL and "
+                      "KILN_BUILD_EXAMPLES on, or KILN_BUILD_TESTS off.")
 endif()
 find_package(nlohmann_json REQUIRED)
 
@@ -30,12 +31,22 @@ foreach(major 12 13)
                                                              LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/decoy")
 endforeach()
 
+add_library(kiln_faults MODULE stand_in/faults.cpp)
+kiln_set_warnings(kiln_faults)
+target_compile_features(kiln_faults PRIVATE cxx_std_20)
+target_link_libraries(kiln_faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(kiln_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stand_in")
+
+# Hosts, for what only a whole process can show.
 add_executable(kiln_scenario support/scenarios.cpp)
-kiln_set_warnings(kiln_scenario)
-target_link_libraries(kiln_scenario PRIVATE kiln::kiln Threads::Threads)
+add_executable(kiln_launcher support/launcher.cpp)
+foreach(host kiln_scenario kiln_launcher)
+  kiln_set_warnings(${host})
+  target_link_libraries(${host} PRIVATE kiln::kiln Threads::Threads)
+endforeach()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-list(FILTER support_sources EXCLUDE REGEX "(scenarios|kernel_main)\\.cpp$")
+list(FILTER support_sources EXCLUDE REGEX "(scenarios|launcher|kernel_main)\\.cpp$")
 add_library(kiln_test_support OBJECT ${support_sources})
 kiln_set_warnings(kiln_test_support)
 target_include_directories(kiln_test_support PUBLIC .)
@@ -49,7 +60,8 @@ foreach(tier host stand_in kernel gpu)
   kiln_set_warnings(${target})
   target_link_libraries(${target} PRIVATE kiln_test_support kiln_internal)
   target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
-  add_dependencies(${target} kiln_tool kiln_scenario kiln_stand_in_driver kiln_decoy_nvrtc_12 kiln_decoy_nvrtc_13)
+  add_dependencies(${target} kiln_tool kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
+                   kiln_decoy_nvrtc_12 kiln_decoy_nvrtc_13)
   set_target_properties(${target} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
   gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)
 endforeach()
@@ -60,6 +72,11 @@ target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
 target_link_options(kiln_stand_in_tests PRIVATE LINKER:--disable-new-dtags)
 
 configure_file(ops/fixtures/pytorch.json "${PROJECT_BINARY_DIR}/fixtures/pytorch.json" COPYONLY)
+foreach(manifest gpt2.json llama.json)
+  configure_file(../cache/${manifest} "${PROJECT_BINARY_DIR}/fixtures/${manifest}" COPYONLY)
+endforeach()
+
+add_subdirectory(fuzz)
 
 target_sources(kiln_kernel_tests PRIVATE support/kernel_main.cpp)
 find_package(Boost CONFIG QUIET COMPONENTS context)

@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <functional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,13 +11,12 @@
 
 #include <kiln/kiln.hpp>
 
+#include "bench_files.hpp"
+
 namespace kiln::bench {
 
 using Json = nlohmann::ordered_json;
 using Clock = std::chrono::steady_clock;
-
-/// The files of bench/kernels/. The build generates this function.
-std::span<const EmbeddedFile> bench_files();
 
 double median(std::vector<double> values);
 double microseconds_since(Clock::time_point start);
@@ -70,8 +68,10 @@ void bench_losses(Bench& bench);
 void bench_ropes(Bench& bench);
 void bench_launches(Bench& bench);
 void bench_first_launches(Bench& bench);
+void bench_deployment(Bench& bench);
 
-/// The part of `bench_first_launches` that runs in a fresh process. It prints its times.
+// The parts that run in a fresh process. Each prints its times.
 void run_first_launch_trial(std::string_view side, const std::filesystem::path& directory, int kernel_count);
+void run_preload_trial(std::string_view side, const std::filesystem::path& directory);
 
 }  // namespace kiln::bench

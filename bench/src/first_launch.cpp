@@ -2,7 +2,6 @@
 #include <array>
 #include <cstdio>
 #include <fstream>
-#include <memory>
 #include <stdexcept>
 
 #include "bare.hpp"
@@ -11,7 +10,7 @@
 #include "core/format.hpp"
 #include "cuda/nvrtc.hpp"
 #include "platform/environment.hpp"
-#include "platform/files.hpp"
+#include "trials.hpp"
 
 namespace kiln::bench {
 namespace {
@@ -110,20 +109,6 @@ std::vector<double> time_launches(const Trial& trial, int kernel_count) {
   return times;
 }
 
-/// Each kernel's time in a fresh process.
-std::vector<double> spawn_trial(std::string_view side, const fs::path& directory, int kernel_count) {
-  const std::string command =
-      formatted("'{}' --first-launch {} '{}' {}", fs::read_symlink("/proc/self/exe").string(), side,
-                directory.string(), kernel_count);
-  // NOLINTNEXTLINE(bugprone-command-processor): the paths are this program's own
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(popen(command.c_str(), "r"), pclose);
-  const Json times = output ? Json::parse(output.get(), nullptr, false) : Json();
-  if (!times.is_array()) {
-    throw std::runtime_error("a trial failed: " + command);
-  }
-  return times;
-}
-
 struct Medians {
   double first;
   double further;
@@ -143,7 +128,8 @@ std::array<Medians, 2> run_trials(const fs::path& directory, int kernel_count, b
         fs::remove_all(directory / sides[side]);
       }
       fs::create_directories(directory / "bare");
-      const std::vector<double> times = spawn_trial(sides[side], directory, kernel_count);
+      const std::vector<double> times = output_of_self(
+          {"--first-launch", std::string(sides[side]), directory, std::to_string(kernel_count)});
       if (trial > 0) {
         first[side].push_back(times.front());
         further[side].insert(further[side].end(), times.begin() + 1, times.end());
@@ -190,8 +176,8 @@ void bench_first_launches(Bench& bench) {
   constexpr int kernel_count = 21;
 
   // Sources of different names have different keys, and so binaries of their own.
-  const fs::path directory = fs::temp_directory_path() / platform::temporary_name("kiln-bench");
-  fs::create_directory(directory);
+  const TrialDirectory trials;
+  const fs::path& directory = trials.path();
   const std::string_view text = std::ranges::find(bench_files(), "saxpy.cu", &EmbeddedFile::path)->text;
   for (int index = 0; index < kernel_count; ++index) {
     std::ofstream(directory / formatted("saxpy{}.cu", index)) << text;
@@ -206,7 +192,6 @@ void bench_first_launches(Bench& bench) {
     bench.report("runtime", warm, ours.first, bare.first, {{"op", "first_launch"}, {"cache", "warm"}});
     bench.report("runtime", further, ours.further, bare.further, {{"op", "further_kernel"}});
   }
-  fs::remove_all(directory);
 }
 
 }  // namespace kiln::bench

@@ -11,10 +11,15 @@ int main(int argc, char** argv) try {
     run_first_launch_trial(arguments[1], arguments[2], std::stoi(arguments[3]));
     return 0;
   }
+  if (arguments.size() == 3 && arguments[0] == "--preload") {
+    run_preload_trial(arguments[1], arguments[2]);
+    return 0;
+  }
 
   Bench bench(arguments.empty() ? "" : arguments[0]);
   bench_first_launches(bench);
   bench_launches(bench);
+  bench_deployment(bench);
   bench_norms(bench);
   bench_softmaxes(bench);
   bench_losses(bench);

@@ -23,6 +23,9 @@ enum class ErrorCode {
   driver_failed,             ///< thrown as a DriverError
   shut_down,                 ///< the runtime was shut down, or the process is exiting or was forked
   system_failed,             ///< the operating system refused a file, a thread or memory
+  invalid_manifest,          ///< a manifest that cannot be read, or makes no sense
+  cache_miss,                ///< a kernel is in no cache, and `OnMiss::error` forbids compiling it
+  compile_aborted,           ///< a worker process crashed, or was stopped at its time limit
 };
 
 /// The base of kiln's exceptions. The message says what failed, with which values, and what to do.

@@ -7,7 +7,9 @@
 #include <kiln/event.hpp>
 #include <kiln/kernel.hpp>
 #include <kiln/log.hpp>
+#include <kiln/manifest.hpp>
 #include <kiln/memory.hpp>
+#include <kiln/preload.hpp>
 #include <kiln/program.hpp>
 #include <kiln/runtime.hpp>
 #include <kiln/source.hpp>

@@ -25,10 +25,42 @@ struct ScratchAllocator {
   std::function<void(void* data, CUstream_st* stream)> release = {};  ///< must not throw
 };
 
+/// What a launch does when its kernel is in no cache.
+enum class OnMiss {
+  compile,
+  warn,   ///< compile, and say what was missing
+  error,  ///< throw. PTX is refused too, since the driver would compile it
+};
+
+/// Compiling in worker processes, where NVRTC scales with the cores and cannot take its host down.
+struct Isolation {
+  /// The `kiln` command, of this library's version. A bare name is looked for beside the program, then on
+  /// PATH.
+  std::filesystem::path worker = "kiln";
+
+  /// For each compile.
+  std::chrono::duration<double> time_limit = std::chrono::minutes(5);
+
+  /// The address space of each worker. 0 means no limit.
+  std::uint64_t memory_limit = std::uint64_t{8} << 30U;
+};
+
 /// An option that is left out takes the value of the environment variable named beside it.
 struct RuntimeOptions {
   /// KILN_CACHE_DIR. By default `kiln` in the user's cache directory.
   std::optional<std::filesystem::path> cache_dir = {};
+
+  /// KILN_CACHE_MAX_SIZE, in bytes. 4 GiB by default; 0 turns that cache off.
+  std::optional<std::uint64_t> cache_max_size = {};
+
+  /// KILN_PREBUILT: caches that are looked in first, and never written.
+  std::optional<std::vector<std::filesystem::path>> prebuilt = {};
+
+  /// KILN_ON_MISS. `compile` by default.
+  std::optional<OnMiss> on_miss = {};
+
+  /// KILN_RECORD: a manifest to add each kernel to, at its first use. An empty path means none.
+  std::optional<std::filesystem::path> record = {};
 
   /// KILN_NVRTC: the NVRTC library or its directory, or "none". By default it is searched for.
   std::optional<std::filesystem::path> nvrtc = {};
@@ -45,19 +77,28 @@ struct RuntimeOptions {
   /// The GPU for a default stream on a thread that has no current context.
   int device = 0;
 
-  /// The most compiles that run at once. 0 means one per core.
+  /// The most compiles that run at once. Preloading has as many again. 0 means one per core.
   int compile_jobs = 0;
+
+  /// By default, NVRTC runs in this process.
+  std::optional<Isolation> isolation = {};
+
+  /// How long to wait for another process that is compiling the same binary, before compiling it too.
+  std::chrono::duration<double> lock_wait = std::chrono::seconds(20);
 
   /// By default, a memory pool per GPU that keeps what it was given until the runtime is gone.
   ScratchAllocator scratch_allocator = {};
 };
 
-/// How requests for binaries were served so far.
+/// How requests for binaries were served so far. Times are summed over threads.
 struct RuntimeCounters {
   std::uint64_t memory_hits = 0;
   std::uint64_t disk_hits = 0;
   std::uint64_t compiles = 0;  ///< failed ones included
   std::chrono::duration<double> compile_time = {};
+  std::chrono::duration<double> disk_time = {};  ///< reading and writing cache directories
+  std::chrono::duration<double> wait_time = {};  ///< for other processes' compiles
+  std::chrono::duration<double> load_time = {};  ///< in the driver
 };
 
 struct DeviceInfo {
@@ -81,8 +122,9 @@ class KILN_API Runtime {
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
 
-  /// Cancels queued compiles and waits for running ones. Programs, kernels and buffers stay usable; binaries
-  /// are unloaded when the last of them is gone, so a captured graph must not outlive them all.
+  /// Cancels preloads and queued compiles, and waits for running ones. Programs, kernels and buffers stay
+  /// usable; binaries are unloaded when the last of them is gone, so a captured graph must not outlive them
+  /// all.
   ~Runtime();
 
   /// Checks the options. The source is not read yet.
@@ -96,10 +138,12 @@ class KILN_API Runtime {
 
   [[nodiscard]] RuntimeCounters counters() const;
 
-  /// Cancels queued compiles, waits for running ones and refuses new ones. Cached kernels still run.
+  /// Cancels preloads and queued compiles, ends or waits for running ones and refuses new ones. Cached
+  /// kernels still run.
   ///
   /// NVRTC crashes if the process exits under it. kiln prevents that when the main thread has made a
-  /// Runtime and is the one that exits. Otherwise, call this first if another thread may be compiling.
+  /// Runtime, or started or dropped a Preload, and is the one that exits. Otherwise, call this first if
+  /// another thread may be compiling.
   void shutdown();
 
  private:

@@ -10,6 +10,7 @@
 
 #include <kiln/binary.hpp>
 #include <kiln/export.hpp>
+#include <kiln/manifest.hpp>
 #include <kiln/program.hpp>
 #include <kiln/runtime.hpp>
 
@@ -18,7 +19,7 @@ namespace kiln {
 enum class WarmOutcome {
   compiled,  ///< it is in the cache now
   cached,    ///< it was there already
-  missing,   ///< it is not there, and `WarmOptions::check` forbade compiling
+  missing,   ///< it is not there, and `WarmOptions::check` or a shutdown forbade compiling
   failed,
 };
 
@@ -38,7 +39,12 @@ struct WarmOptions {
   /// "compute_90", "8.6+PTX", "native" or "all". Without a suffix, one means what such a GPU will ask for.
   std::string arch = "native";
 
-  /// Compile nothing, and only report what is missing.
+  /// The driver that will load the binaries: the CUDA version that it supports ("12.4") or its own
+  /// ("550.54.15"). What it could not load is refused. By default that is not checked.
+  std::string driver = {};
+
+  /// Compile nothing, and only report what a launch would miss. That needs no NVRTC, and it counts the
+  /// prebuilt directories, which warming otherwise ignores.
   bool check = false;
 
   /// Make PTX for each architecture instead of a cubin.
@@ -60,6 +66,9 @@ struct KILN_API WarmReport {
 /// Warms common shapes of every operation. A binary that fails is reported, and the rest go on. An unknown
 /// architecture or a missing compiler throws before any work starts.
 KILN_API WarmReport warm(Runtime& runtime, const WarmOptions& options = {});
+
+/// The same for all that a manifest lists.
+KILN_API WarmReport warm(Runtime& runtime, const Manifest& manifest, const WarmOptions& options = {});
 
 /// Warms the named kernels of a program or, if none is named, all that are not templates.
 KILN_API WarmReport warm(const Program& program, const std::vector<std::string>& kernels,

@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(Layout::block_threads, norm_resident_threads /
   // The counter takes only so many ticks a microsecond, so small teams tick less often.
   constexpr unsigned teams_per_multiprocessor = norm_resident_threads / Layout::threads;
   const Pacer<(teams_per_multiprocessor + 1) / 2> pacer(Layout::leads(Cols) ? params.pace : nullptr,
-                                                  params.inverse_teams);
+                                                        params.inverse_teams);
 
   const auto fetch = [&](unsigned round) {
     if (round < rounds) {

@@ -2,6 +2,7 @@
 
 #include "core/bytes.hpp"
 #include "core/text.hpp"
+#include "platform/files.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -33,6 +34,11 @@ std::optional<std::string> decode_entry(const Key& key, std::string_view file) {
     return std::nullopt;
   }
   return std::string(payload);
+}
+
+std::optional<std::string> read_entry(const std::filesystem::path& root, const Key& key) {
+  std::error_code error;
+  return decode_entry(key, platform::read_file(root / key.path(), error));
 }
 
 }  // namespace kiln::cache

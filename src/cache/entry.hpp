@@ -6,6 +6,7 @@
 // entry that is whole but lies in another's place.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,5 +19,8 @@ std::string encode_entry(const Key& key, std::string_view payload);
 
 /// The payload, unless `file` is anything but an intact entry for `key`.
 std::optional<std::string> decode_entry(const Key& key, std::string_view file);
+
+/// The payload in the cache at `root`. An entry that is absent, unreadable or damaged is a miss.
+std::optional<std::string> read_entry(const std::filesystem::path& root, const Key& key);
 
 }  // namespace kiln::cache

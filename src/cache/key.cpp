@@ -13,9 +13,13 @@ std::string digest(std::string_view bytes) {
   return {std::begin(canonical.digest), std::end(canonical.digest)};
 }
 
+std::string Shelf::path() const {
+  return std::string(format_folder) + '/' + target + '/' + compiler;
+}
+
 std::string Key::path() const {
   // The two-digit level keeps directories small.
-  return "v1/" + target + '/' + compiler + '/' + hash.substr(0, 2) + '/' + hash;
+  return shelf.path() + '/' + hash.substr(0, 2) + '/' + hash;
 }
 
 }  // namespace kiln::cache

@@ -5,17 +5,31 @@
 
 namespace kiln::cache {
 
+/// The folder of a cache's root that holds all files of this format.
+inline constexpr std::string_view format_folder = "v1";
+
 /// XXH3-128 of `bytes`, as 16 bytes in canonical order.
 std::string digest(std::string_view bytes);
 
-/// Names one entry.
-struct Key {
+/// The entries that one compiler made for one target.
+struct Shelf {
   std::string target;    ///< such as "sm_90a"
   std::string compiler;  ///< such as "cuda-13.0-1f2e3d4c5b6a7988"
-  std::string hash;      ///< the hexadecimal digest of all else that decides the entry's contents
 
-  /// Where the entry lies below a cache's root, with forward slashes.
+  /// Where it lies below a cache's root, with forward slashes.
   [[nodiscard]] std::string path() const;
+
+  bool operator==(const Shelf&) const = default;
+};
+
+/// Names one entry.
+struct Key {
+  Shelf shelf;
+  std::string hash;  ///< the hexadecimal digest of all else that decides the entry's contents
+
+  [[nodiscard]] std::string path() const;
+
+  bool operator==(const Key&) const = default;
 };
 
 }  // namespace kiln::cache

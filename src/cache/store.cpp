@@ -1,7 +1,10 @@
 #include "cache/store.hpp"
 
 #include "cache/entry.hpp"
+#include "cache/eviction.hpp"
+#include "core/bytes.hpp"
 #include "core/fail.hpp"
+#include "core/size.hpp"
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
 
@@ -23,19 +26,37 @@ fs::path default_root() {
 
 }  // namespace
 
-Store::Store(const std::optional<fs::path>& named)
-    : root_(named ? *named : default_root()), is_default_(!named) {}
+Store::Store(const std::optional<fs::path>& named, std::uint64_t max_bytes)
+    : root_(named ? *named : default_root()), is_default_(!named), max_bytes_(max_bytes) {}
 
-std::optional<std::string> Store::read(const Key& key) const {
-  if (why_untrusted()) {
-    return std::nullopt;
+std::optional<std::string> Store::why_untrusted() const {
+  if (root_.empty()) {
+    return "this user has no home directory";
   }
-  std::error_code error;
-  return decode_entry(key, platform::read_file(root_ / key.path(), error));
+  return is_default_ ? platform::why_not_private(root_) : std::nullopt;
+}
+
+void Store::note_use(const Key& key) const {
+  platform::touch(root_ / key.path());
+}
+
+std::unique_ptr<platform::Claim> Store::claim_for(const Key& key) const {
+  if (!is_on() || prepare_root()) {
+    return nullptr;
+  }
+  const auto number = static_cast<std::uint32_t>(ByteReader(digest(key.path())).number());
+  return std::make_unique<platform::Claim>(root_, number);
 }
 
 void Store::write(const Key& key, std::string_view payload) const {
-  write_file(key.path(), encode_entry(key, payload));
+  const std::string entry = encode_entry(key, payload);
+  if (blocks_for(entry.size()) > max_bytes_ / block_bytes) {
+    fail(ErrorCode::system_failed,
+         "the cache has no room for an entry of {}. Raise KILN_CACHE_MAX_SIZE from {}",
+         size_text(entry.size()), size_text(max_bytes_));
+  }
+  write_file(key.path(), entry);
+  make_room(root_, key, entry.size(), max_bytes_);
 }
 
 void Store::require_writable() const {
@@ -45,28 +66,29 @@ void Store::require_writable() const {
   fs::remove(root_ / probe, ignored);
 }
 
-std::optional<std::string> Store::why_untrusted() const {
-  if (root_.empty()) {
-    return "this user has no home directory";
+/// Returns why it cannot be used.
+std::optional<std::string> Store::prepare_root() const {
+  std::error_code error;
+  if (!is_default_) {
+    fs::create_directories(root_, error);
+  } else if (!root_.empty()) {
+    error = platform::create_private_directories(root_);
   }
-  return is_default_ ? platform::why_not_private(root_) : std::nullopt;
+  return error ? error.message() : why_untrusted();
 }
 
 void Store::write_file(const fs::path& relative, std::string_view bytes) const {
-  std::error_code error;
-  if (is_default_ && !root_.empty()) {
-    error = platform::create_private_directories(root_);
-  }
-  if (const auto reason = why_untrusted()) {
+  if (const auto reason = prepare_root()) {
     refuse(root_, *reason);
   }
 
+  // Someone who prunes may take an empty folder, or a draft, from under it.
+  constexpr int attempts = 4;
   const fs::path file = root_ / relative;
-  if (!error) {
+  std::error_code error = std::make_error_code(std::errc::no_such_file_or_directory);
+  for (int attempt = 0; attempt < attempts && error == std::errc::no_such_file_or_directory; ++attempt) {
     fs::create_directories(file.parent_path(), error);
-  }
-  if (!error) {
-    error = platform::replace_file(file, bytes);
+    error = error ? error : platform::Draft(file).commit(bytes);
   }
   if (error) {
     refuse(root_, error.message());

@@ -1,27 +1,42 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "cache/key.hpp"
+#include "platform/claim.hpp"
 
 namespace kiln::cache {
 
-/// A cache directory. It holds no lock and no state, so threads and processes share it freely, and nothing
-/// is created until an entry is written.
+inline constexpr std::uint64_t default_max_bytes = std::uint64_t{4} << 30U;
+
+/// The writable cache. It holds no state, so threads and processes share it freely, and nothing is created
+/// until something is compiled.
 class Store {
  public:
   /// A `named` directory is trusted. Without one, the user's default directory is used, but only while it
-  /// is private, because entries are executable code.
-  explicit Store(const std::optional<std::filesystem::path>& named);
+  /// is private, because entries are executable code. A size of 0 turns it off.
+  explicit Store(const std::optional<std::filesystem::path>& named,
+                 std::uint64_t max_bytes = default_max_bytes);
 
   /// Empty if there is neither a named directory nor a home.
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }
+  [[nodiscard]] std::uint64_t max_bytes() const { return max_bytes_; }
+  [[nodiscard]] bool is_on() const { return max_bytes_ > 0; }
 
-  /// The payload. An entry that is absent, unreadable or damaged is a miss.
-  [[nodiscard]] std::optional<std::string> read(const Key& key) const;
+  /// Why its directory must not be used, whether it is on or off.
+  [[nodiscard]] std::optional<std::string> why_untrusted() const;
+  [[nodiscard]] bool may_read() const { return is_on() && !why_untrusted(); }
+
+  /// Keeps an entry from eviction for longer.
+  void note_use(const Key& key) const;
+
+  /// For whoever is about to make an entry, so that others can wait for it. Null if it could not be written.
+  [[nodiscard]] std::unique_ptr<platform::Claim> claim_for(const Key& key) const;
 
   /// Adds or replaces an entry, or throws an error that says why not and which setting would help.
   void write(const Key& key, std::string_view payload) const;
@@ -30,11 +45,12 @@ class Store {
   void require_writable() const;
 
  private:
-  [[nodiscard]] std::optional<std::string> why_untrusted() const;
+  [[nodiscard]] std::optional<std::string> prepare_root() const;
   void write_file(const std::filesystem::path& relative, std::string_view bytes) const;
 
   std::filesystem::path root_;
   bool is_default_;
+  std::uint64_t max_bytes_;
 };
 
 }  // namespace kiln::cache

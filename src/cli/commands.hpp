@@ -1,6 +1,7 @@
 // The commands, each with its parsed arguments. Each returns the exit status, or throws a kiln::Error.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,11 +17,13 @@ struct CommonArguments {
   std::string cache_dir;
   bool json = false;
   std::string arch = "native";
+  std::string driver;
   int jobs = 0;
+  double timeout = Isolation().time_limit.count();
+  std::string memory_limit = "8GiB";
 
-  [[nodiscard]] RuntimeOptions runtime_options() const {
-    return {.cache_dir = cache_dir, .compile_jobs = jobs};
-  }
+  /// The command compiles in workers, and records nothing.
+  [[nodiscard]] RuntimeOptions runtime_options() const;
 };
 
 struct CompileArguments {
@@ -34,11 +37,22 @@ struct CompileArguments {
 };
 
 struct WarmArguments {
+  std::vector<std::string> manifests;
   bool check = false;
+};
+
+struct PruneArguments {
+  std::string max_size;
+  std::optional<double> unused_days;
 };
 
 int run_compile(const CommonArguments& common, const CompileArguments& arguments);
 int run_warm(const CommonArguments& common, const WarmArguments& arguments);
+int run_cache_stats(const CommonArguments& common);
+int run_cache_list(const CommonArguments& common);
+int run_cache_verify(const CommonArguments& common, bool remove);
+int run_cache_prune(const CommonArguments& common, const PruneArguments& arguments);
+int run_cache_clear(const CommonArguments& common);
 int run_ops(const CommonArguments& common);
 int run_doctor(const CommonArguments& common);
 

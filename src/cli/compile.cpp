@@ -103,7 +103,7 @@ void write_output(const std::string& path, const Binary& binary) {
 int run_compile(const CommonArguments& common, const CompileArguments& arguments) {
   Runtime runtime(common.runtime_options());
   const Program program = runtime.program(Source::file(arguments.file), program_options(arguments));
-  const WarmOptions options{.arch = common.arch, .ptx = arguments.ptx};
+  const WarmOptions options{.arch = common.arch, .driver = common.driver, .ptx = arguments.ptx};
   if (!arguments.output.empty()) {
     check_output(program, arguments, options);
   }

@@ -1,4 +1,6 @@
 #include <exception>
+#include <functional>
+#include <map>
 #include <string>
 
 #include <CLI/CLI.hpp>
@@ -8,18 +10,27 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "core/size.hpp"
+#include "platform/environment.hpp"
+#include "runtime/worker_protocol.hpp"
+#include "runtime/workers.hpp"
 
 namespace kiln::cli {
 namespace {
 
+/// An unset variable in a script must not send `clear` to the user's own cache, or turn a check off.
+std::string not_empty(const std::string& text) {
+  return text.empty() ? "it is empty" : "";
+}
+
 void add_common_options(CLI::App& command, CommonArguments& common) {
   command.add_option("--cache-dir", common.cache_dir, "The cache (default: KILN_CACHE_DIR, else the user's)")
+      ->check(not_empty)
       ->type_name("DIR");
   command.add_flag("--json", common.json, "Print the result as one JSON object");
 }
 
 void add_build_options(CLI::App& command, CommonArguments& common) {
-  add_common_options(command, common);
   command
       .add_option("--arch", common.arch,
                   "Such as 9.0, sm_100f, \"8.0;8.6+PTX\" or all (default: native, the GPUs present)")
@@ -28,6 +39,15 @@ void add_build_options(CLI::App& command, CommonArguments& common) {
   command.add_option("-j,--jobs", common.jobs, "Compiles at once (default: one per core)")
       ->check(CLI::Range(1, 1024).description(""))
       ->type_name("N");
+  command
+      .add_option("--driver", common.driver,
+                  "Refuse what this driver could not load, as in 12.4 or 550.54.15")
+      ->check(not_empty)
+      ->type_name("VERSION");
+  command.add_option("--timeout", common.timeout, "Stop a compile that takes longer (default: 300)")
+      ->type_name("SECONDS");
+  command.add_option("--memory-limit", common.memory_limit, "Of each compile; 0 for none (default: 8GiB)")
+      ->type_name("SIZE");
 }
 
 void add_compile_options(CLI::App& command, CompileArguments& arguments) {
@@ -51,62 +71,120 @@ bool is_wrong_usage(ErrorCode code) {
   return code == ErrorCode::invalid_argument || code == ErrorCode::unsupported_architecture;
 }
 
-int run(int argc, char** argv) {
-  CommonArguments common;
-  CompileArguments compile_arguments;
-  WarmArguments warm_arguments;
-
-  CLI::App app("Compiles, caches and checks CUDA kernels that ship as text.", "kiln");
-  app.set_version_flag("--version", "kiln " + std::string(version()));
-  app.require_subcommand(0, 1);
-
-  CLI::App& doctor = *app.add_subcommand("doctor", "Check the GPUs, the driver, NVRTC and the cache");
-  add_common_options(doctor, common);
-
-  CLI::App& compile = *app.add_subcommand("compile", "Compile a source into the cache and show its kernels");
-  add_compile_options(compile, compile_arguments);
-  add_build_options(compile, common);
-
-  CLI::App& warm = *app.add_subcommand("warm", "Fill the cache with common shapes of every operation");
-  warm.add_flag("--check", warm_arguments.check, "Compile nothing, and fail if anything is missing");
-  add_build_options(warm, common);
-
-  CLI::App& ops = *app.add_subcommand("ops", "List the operations and their fields");
-  add_common_options(ops, common);
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? exit_done : exit_usage;
+/// Everything that the command line can say, and what each command does with it.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "kiln " + std::string(version()));
+    app_.require_subcommand(0, 1);
+    add(app_, "doctor", "Check the GPUs, the driver, NVRTC and the cache",
+        [this] { return run_doctor(common_); });
+    add_building_commands();
+    add(app_, "ops", "List the operations and their manifest fields", [this] { return run_ops(common_); });
+    add_cache_commands();
   }
 
-  if (doctor) {
-    return run_doctor(common);
-  }
-  if (compile || warm) {
+  int run(int argc, char** argv) {
     try {
-      return compile ? run_compile(common, compile_arguments) : run_warm(common, warm_arguments);
-    } catch (const Error& error) {
-      if (common.json) {
-        print_refusal_as_json(error.what());
-      }
-      throw;
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? exit_done : exit_usage;
     }
+
+    for (const auto& [command, action] : actions_) {
+      if (command->parsed()) {
+        return action();
+      }
+    }
+    print_message(app_.help());
+    return exit_usage;
   }
-  if (ops) {
-    return run_ops(common);
+
+ private:
+  CLI::App& add(CLI::App& parent, const char* name, const char* help, std::function<int()> action) {
+    CLI::App& command = *parent.add_subcommand(name, help);
+    add_common_options(command, common_);
+    actions_[&command] = std::move(action);
+    return command;
   }
-  print_message(app.help());
-  return exit_usage;
-}
+
+  /// With --json, these print their object even when they are refused.
+  CLI::App& add_building(const char* name, const char* help, std::function<int()> action) {
+    CLI::App& command = add(app_, name, help, [this, action = std::move(action)] {
+      try {
+        return action();
+      } catch (const Error& error) {
+        if (common_.json) {
+          print_refusal_as_json(error.what());
+        }
+        throw;
+      }
+    });
+    add_build_options(command, common_);
+    return command;
+  }
+
+  void add_building_commands() {
+    add_compile_options(add_building("compile", "Compile a source into the cache and show its kernels",
+                                     [this] { return run_compile(common_, compile_); }),
+                        compile_);
+
+    CLI::App& warm =
+        add_building("warm", "Fill the cache from manifests", [this] { return run_warm(common_, warm_); });
+    warm.add_option("MANIFEST", warm_.manifests,
+                    "- reads standard input (default: common shapes of every operation)")
+        ->type_name("");
+    warm.add_flag("--check", warm_.check, "Compile nothing, and fail if anything is missing");
+  }
+
+  void add_cache_commands() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Inspect and maintain a cache")->require_subcommand(1);
+    add_common_options(cache, common_);
+    add(cache, "stats", "Count the entries and their bytes", [this] { return run_cache_stats(common_); });
+    add(cache, "list", "List the entries, the last used first", [this] { return run_cache_list(common_); });
+    add(cache, "verify", "Check every entry, and fail if one is damaged", [this] {
+      return run_cache_verify(common_, remove_);
+    }).add_flag("--remove", remove_, "Remove the damaged entries");
+
+    CLI::App& prune = add(cache, "prune", "Remove the entries that were used least recently",
+                          [this] { return run_cache_prune(common_, prune_); });
+    prune
+        .add_option("--max-size", prune_.max_size, "Keep this much (default: KILN_CACHE_MAX_SIZE, else 4GiB)")
+        ->type_name("SIZE");
+    prune.add_option("--unused-for", prune_.unused_days, "Also remove all that were not used for so long")
+        ->type_name("DAYS");
+    add(cache, "clear", "Remove every entry", [this] { return run_cache_clear(common_); });
+  }
+
+  CommonArguments common_;
+  CompileArguments compile_;
+  WarmArguments warm_;
+  PruneArguments prune_;
+  bool remove_ = false;
+  CLI::App app_{"Compiles, caches and checks CUDA kernels that ship as text.", "kiln"};
+  std::map<const CLI::App*, std::function<int()>> actions_;
+};
 
 }  // namespace
+
+RuntimeOptions CommonArguments::runtime_options() const {
+  return {.cache_dir = cache_dir,
+          .record = "",
+          .compile_jobs = jobs,
+          .isolation =
+              Isolation{platform::program_file().value_or("kiln"), std::chrono::duration<double>(timeout),
+                        parse_size(memory_limit, "--memory-limit")}};
+}
+
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {
   using namespace kiln::cli;
   try {
-    const int status = run(argc, argv);
+    if (argc == 2 && argv[1] == kiln::detail::worker_argument) {
+      kiln::detail::serve_compiles();
+    }
+    const int status = CommandLine().run(argc, argv);
     flush_results();
     return status;
   } catch (const kiln::Error& error) {

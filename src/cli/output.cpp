@@ -75,6 +75,14 @@ Json json_of(const WarmReport& report) {
   for (const WarmOutcome outcome : outcomes) {
     object[std::string(name_of(outcome))] = report.count(outcome);
   }
+
+  Json& lacking = object["lacking"] = Json::array();
+  for (const WarmResult& result : report.results) {
+    if (!result.binary) {
+      lacking.push_back(
+          {{"name", result.name}, {"target", result.target}, {"outcome", name_of(result.outcome)}});
+    }
+  }
   object["errors"] = distinct_errors(report);
   return object;
 }

@@ -25,7 +25,7 @@ std::string_view name_of(WarmOutcome outcome);
 /// Such as "3 compiled, 57 cached, 0 missing, 0 failed".
 std::string summary_of(const WarmReport& report);
 
-/// The four counts, and the distinct `errors`.
+/// The four counts, the binaries that are `lacking`, and the distinct `errors`.
 Json json_of(const WarmReport& report);
 
 /// The same object for a command that was refused before any work.

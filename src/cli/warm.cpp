@@ -1,4 +1,7 @@
+#include <atomic>
 #include <chrono>
+#include <fstream>
+#include <iostream>
 
 #include <nlohmann/json.hpp>
 
@@ -6,28 +9,72 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "core/format.hpp"
+#include "cli/progress.hpp"
+#include "core/text.hpp"
+#include "manifest/document.hpp"
+#include "platform/terminal.hpp"
 
 namespace kiln::cli {
 namespace {
 
-void print_progress(const WarmResult& result, std::size_t done, std::size_t total) {
-  if (result.outcome != WarmOutcome::cached) {
-    print_message(
-        formatted("[{}/{}] {} {} {}", done, total, name_of(result.outcome), result.target, result.name));
+/// Its paths are relative to the working directory.
+Manifest read_stream(std::istream& stream, const std::string& name) {
+  std::string text(manifest::max_file_bytes + 1, '\0');
+  text.resize(static_cast<std::size_t>(stream.read(text.data(), std::ssize(text)).gcount()));
+  return Manifest::text(text, name);
+}
+
+Manifest read_manifest(const std::string& path) {
+  std::error_code absent;
+  if (path == "-") {
+    return read_stream(std::cin, "standard input");
   }
+  if (std::filesystem::is_fifo(path, absent)) {
+    std::ifstream pipe(path, std::ios::binary);
+    return read_stream(pipe, "a pipe");
+  }
+  if (absent && (parse_real(path) || path.starts_with("sm_"))) {
+    fail(ErrorCode::invalid_argument,
+         "there is no manifest {}. For several architectures, write --arch 8.0,9.0", path);
+  }
+  return Manifest::file(path);
 }
 
 }  // namespace
 
 int run_warm(const CommonArguments& common, const WarmArguments& arguments) {
   const auto start = std::chrono::steady_clock::now();
+  Manifest manifest;
+  for (const std::string& path : arguments.manifests) {
+    manifest.merge(read_manifest(path));
+  }
   Runtime runtime(common.runtime_options());
+
+  std::atomic<bool> is_interrupted = false;
+  const platform::InterruptWatch watch([&] {
+    is_interrupted = true;
+    runtime.shutdown();
+  });
+
+  Progress progress;
+  const WarmOptions options{
+      .arch = common.arch,
+      .driver = common.driver,
+      .check = arguments.check,
+      .on_progress = [&](const WarmResult& result, std::size_t done, std::size_t total) {
+        if (!is_interrupted) {
+          progress.show(result, done, total);
+        }
+      }};
   const WarmReport report =
-      warm(runtime, {.arch = common.arch, .check = arguments.check, .on_progress = print_progress});
+      arguments.manifests.empty() ? warm(runtime, options) : warm(runtime, manifest, options);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  progress.erase_bar();
 
   print_errors(report);
+  if (is_interrupted) {
+    print_error("interrupted. The cache is valid, and the same command will do the rest");
+  }
   if (common.json) {
     Json object = json_of(report);
     object["seconds"] = elapsed.count();

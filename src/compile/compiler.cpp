@@ -10,6 +10,7 @@
 #include "compile/ptx_kernels.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "platform/process.hpp"
 
 namespace kiln::compile {
 namespace {
@@ -70,6 +71,11 @@ std::string Compiler::identity() const {
   return formatted("cuda-{}-{}", files_.version.text(), files_.build_id);
 }
 
+std::optional<Version> Compiler::version_in(std::string_view identity) {
+  const std::vector<std::string_view> parts = split(identity, "-");
+  return parts.size() == 3 ? Version::parse(parts[1]) : std::nullopt;
+}
+
 CompilerSupport Compiler::support(std::optional<Capability> wanted) {
   CompilerSupport known = known_support(files_.version);
   if (!is_newer_than_known(files_.version) || (wanted && known.has({*wanted}))) {
@@ -84,6 +90,15 @@ std::string Compiler::toolkit_version_for(const SourceTree& tree) {
 }
 
 Binary Compiler::compile(const Job& job) {
+  // NVRTC recurses on its caller's stack: 1 MiB is too little for a template 190 deep. Pages that it does
+  // not touch cost nothing.
+  constexpr std::size_t stack_bytes = std::size_t{32} << 20U;
+  Binary binary;
+  platform::run_on_own_stack(stack_bytes, [&] { binary = compile_here(job); });
+  return binary;
+}
+
+Binary Compiler::compile_here(const Job& job) {
   cuda::NvrtcRequest request;
   for (const SourceFile& file : job.tree.files) {
     request.headers.push_back({file.name.c_str(), file.text.c_str()});

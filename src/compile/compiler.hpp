@@ -35,6 +35,9 @@ class Compiler {
   /// Tells this build from any other, such as "cuda-13.0-1f2e3d4c5b6a7988".
   [[nodiscard]] std::string identity() const;
 
+  /// The version in an `identity`.
+  static std::optional<Version> version_in(std::string_view identity);
+
   /// What it can compile for. It is loaded and asked only if both it and the `wanted` GPU are newer than
   /// kiln. Without `wanted`, the list is to be complete.
   CompilerSupport support(std::optional<Capability> wanted);
@@ -42,14 +45,11 @@ class Compiler {
   /// The version of the toolkit's headers that compiling `tree` would see, or "" if none.
   std::string toolkit_version_for(const SourceTree& tree);
 
-  /// Compiles on the calling thread, which needs a stack of `stack_bytes`.
+  /// Compiles on a thread of its own, and waits for it.
   Binary compile(const Job& job);
 
-  /// NVRTC recurses on its caller's stack: 1 MiB is too little for a template 190 deep. Pages that it does
-  /// not touch cost nothing.
-  static constexpr std::size_t stack_bytes = std::size_t{32} << 20U;
-
  private:
+  Binary compile_here(const Job& job);
   const cuda::NvrtcFunctions& library();
   const cuda::ToolkitHeaders* toolkit_for(const SourceTree& tree);
 

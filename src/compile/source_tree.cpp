@@ -71,6 +71,13 @@ bool is_toolkit_header(std::string_view name) {
          std::ranges::any_of(starts, [&](std::string_view start) { return name.starts_with(start); });
 }
 
+/// Past any links among its directories, so that a file has one key however it was reached.
+std::string real_origin(const fs::path& origin) {
+  std::error_code error;
+  const fs::path directory = origin.is_absolute() ? fs::canonical(origin.parent_path(), error) : fs::path();
+  return (directory.empty() ? origin : directory / origin.filename()).string();
+}
+
 class TreeReader {
  public:
   TreeReader(const Source& source, const std::vector<fs::path>& include_dirs)
@@ -87,12 +94,12 @@ class TreeReader {
   }
 
  private:
-  [[nodiscard]] const EmbeddedFile* find_embedded(const fs::path& path) const {
+  const EmbeddedFile* find_embedded(const fs::path& path) {
     const auto found = std::ranges::find(source_.folder(), path.generic_string(), &EmbeddedFile::path);
-    return found == source_.folder().end() ? nullptr : &*found;
+    return found == source_.folder().end() ? nullptr : *tree_.embedded.insert(&*found).first;
   }
 
-  [[nodiscard]] std::string load(const Location& location) const {
+  std::string load(const Location& location) {
     if (location.kind == Source::Kind::text) {
       return source_.contents();
     }
@@ -114,7 +121,7 @@ class TreeReader {
 
   /// Looks beside the including file for a quoted name, then in the embedded folder's root, then in the
   /// include directories. Never in the working directory.
-  [[nodiscard]] std::optional<Location> resolve(const IncludeSite& site, const Location& includer) const {
+  std::optional<Location> resolve(const IncludeSite& site, const Location& includer) {
     std::vector<Location> candidates;
     if (fs::path(site.name).is_absolute()) {
       candidates.push_back({Source::Kind::file, site.name});
@@ -219,7 +226,8 @@ std::string SourceTree::with_origins(std::string log) const {
 
 void SourceTree::show_origins() {
   for (SourceFile& file : files) {
-    const std::string escaped = replace_all(replace_all(file.origin, "\\", "\\\\"), "\"", "\\\"");
+    const std::string escaped =
+        replace_all(replace_all(real_origin(file.origin), "\\", "\\\\"), "\"", "\\\"");
     file.text.insert(0, formatted("#line 1 \"{}\"\n", escaped));
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,9 @@ struct SourceFile {
 struct SourceTree {
   std::vector<SourceFile> files;
   bool needs_toolkit = false;  ///< some include is not in the tree, and is left to the toolkit's headers
+
+  /// The files of an embedded folder that it was read from, or that `__has_include` found.
+  std::set<const EmbeddedFile*> embedded;
 
   /// Writes each file's origin into its text, and so into the key and the binary's line information.
   void show_origins();

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "core/text.hpp"
 
 namespace kiln::compile {
 namespace {
@@ -57,10 +58,8 @@ std::optional<Capability> newest_below(Capability gpu, const CompilerSupport& co
 }
 
 std::optional<Target> choose_cubin(Capability gpu, const CompilerSupport& compiler) {
-  for (const Reach reach : {Reach::specific, Reach::plain}) {
-    if (compiler.has({gpu, reach})) {
-      return Target{gpu, reach};
-    }
+  if (compiler.has(own_target(gpu))) {
+    return own_target(gpu);
   }
 
   const Architecture architecture = architecture_of(gpu);
@@ -68,10 +67,8 @@ std::optional<Target> choose_cubin(Capability gpu, const CompilerSupport& compil
     return Target{*architecture.family, Reach::family};
   }
 
-  const auto lower_minor = newest_below(gpu, compiler, [&](Capability candidate) {
-    return candidate.major == gpu.major && !architecture.stands_alone &&
-           !architecture_of(candidate).stands_alone;
-  });
+  const auto lower_minor =
+      newest_below(gpu, compiler, [&](Capability candidate) { return runs_on({candidate}, gpu); });
   return lower_minor ? std::optional(Target{*lower_minor}) : std::nullopt;
 }
 
@@ -81,6 +78,18 @@ std::string Target::name() const {
   constexpr std::array<std::string_view, 3> suffixes = {"", "f", "a"};
   return formatted("{}_{}{}", output == Output::ptx ? "compute" : "sm", capability.number(),
                    suffixes.at(static_cast<std::size_t>(reach)));
+}
+
+std::optional<Target> Target::named(std::string_view name) {
+  const Output output = name.starts_with("sm_") ? Output::cubin : Output::ptx;
+  const std::string_view rest = name.substr(name.find('_') + 1, 3);
+  const auto number = static_cast<int>(parse_integer(rest.substr(0, rest.find_first_of("af"))).value_or(0));
+  for (const Reach reach : {Reach::plain, Reach::family, Reach::specific}) {
+    if (const Target target{Capability::decode(number), reach, output}; target.name() == name) {
+      return target;
+    }
+  }
+  return std::nullopt;
 }
 
 bool CompilerSupport::has(const Target& target) const {
@@ -113,6 +122,26 @@ std::vector<Capability> known_capabilities() {
   return capabilities;
 }
 
+Target own_target(Capability gpu) {
+  return {gpu, gpu >= first_with_specific_target ? Reach::specific : Reach::plain};
+}
+
+bool runs_on(const Target& target, Capability gpu) {
+  if (target.capability >= gpu || target.reach == Reach::specific) {
+    return target.capability == gpu;
+  }
+  if (target.reach == Reach::family) {
+    return architecture_of(gpu).family == target.capability;
+  }
+  return target.output == Output::ptx ||
+         (target.capability.major == gpu.major && !architecture_of(gpu).stands_alone &&
+          !architecture_of(target.capability).stands_alone);
+}
+
+Version first_release_with(Capability gpu) {
+  return architecture_of(gpu).since;
+}
+
 Target choose_target(Capability gpu, const CompilerSupport& compiler, std::optional<Version> driver) {
   if (gpu < oldest_capability) {
     fail(ErrorCode::unsupported_architecture, "the GPU has compute capability {}, but kiln needs {} or later",
@@ -131,8 +160,7 @@ Target choose_target(Capability gpu, const CompilerSupport& compiler, std::optio
          unknown, until->text());
   }
 
-  // A driver runs cubins from any NVRTC of its major version, but no PTX newer than itself.
-  if (driver && *driver < compiler.version) {
+  if (driver && !can_load(*driver, Output::ptx, compiler.version)) {
     fail(ErrorCode::unsupported_architecture,
          "{}, and the driver supports CUDA {}, too old to compile its PTX. Install a newer NVRTC or driver",
          unknown, driver->text());

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cuda/versions.hpp"
@@ -29,6 +30,9 @@ struct Target {
   /// NVRTC's name for it, such as "sm_90a" or "compute_86".
   [[nodiscard]] std::string name() const;
 
+  /// The reverse of `name`.
+  static std::optional<Target> named(std::string_view name);
+
   bool operator==(const Target&) const = default;
 };
 
@@ -50,6 +54,20 @@ bool is_newer_than_known(Version nvrtc);
 
 /// Every capability that kiln knows a GPU to have.
 std::vector<Capability> known_capabilities();
+
+/// What a GPU gets from an NVRTC that knows it.
+Target own_target(Capability gpu);
+
+/// Whether a GPU runs what was compiled for `target`.
+bool runs_on(const Target& target, Capability gpu);
+
+/// A driver loads cubins from any NVRTC of its major version, but no PTX newer than itself.
+constexpr bool can_load(Version driver, Output output, Version nvrtc) {
+  return output == Output::cubin ? nvrtc.major <= driver.major : nvrtc <= driver;
+}
+
+/// The CUDA release that a driver must support to know this GPU.
+Version first_release_with(Capability gpu);
 
 /// The best target for a GPU: its own cubin, else a compatible one, else PTX. Throws if there is none.
 /// Without a `driver`, any PTX is taken to be loadable.

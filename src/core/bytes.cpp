@@ -3,6 +3,11 @@
 namespace kiln {
 namespace {
 
+constexpr std::string_view hex_digits = "0123456789abcdef";
+
+}  // namespace
+namespace {
+
 constexpr int number_size = 8;
 
 }  // namespace
@@ -16,6 +21,13 @@ void ByteWriter::number(std::uint64_t value) {
 void ByteWriter::string(std::string_view value) {
   number(value.size());
   bytes_ += value;
+}
+
+void ByteWriter::strings(const std::vector<std::string>& values) {
+  number(values.size());
+  for (const std::string& value : values) {
+    string(value);
+  }
 }
 
 std::uint64_t ByteReader::number() {
@@ -32,6 +44,14 @@ std::string_view ByteReader::string() {
   return take(number());
 }
 
+std::vector<std::string> ByteReader::strings() {
+  std::vector<std::string> values;
+  for (std::uint64_t left = number(); left > 0 && !failed_; --left) {
+    values.emplace_back(string());
+  }
+  return values;
+}
+
 std::string_view ByteReader::take(std::uint64_t size) {
   if (failed_ || size > rest_.size()) {
     failed_ = true;
@@ -43,13 +63,25 @@ std::string_view ByteReader::take(std::uint64_t size) {
 }
 
 std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string hex;
   for (const char byte : bytes) {
-    hex += digits[static_cast<unsigned char>(byte) / 16];
-    hex += digits[static_cast<unsigned char>(byte) % 16];
+    hex += hex_digits[static_cast<unsigned char>(byte) / 16];
+    hex += hex_digits[static_cast<unsigned char>(byte) % 16];
   }
   return hex;
+}
+
+std::optional<std::string> from_hex(std::string_view digits) {
+  std::string bytes;
+  for (; digits.size() >= 2; digits.remove_prefix(2)) {
+    const std::size_t high = hex_digits.find(digits[0]);
+    const std::size_t low = hex_digits.find(digits[1]);
+    if (high == std::string_view::npos || low == std::string_view::npos) {
+      return std::nullopt;
+    }
+    bytes += static_cast<char>(16 * high + low);
+  }
+  return digits.empty() ? std::optional(bytes) : std::nullopt;
 }
 
 }  // namespace kiln

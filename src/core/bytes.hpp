@@ -1,10 +1,12 @@
-// The encoding of everything that kiln stores or hashes: a number is 8 little-endian bytes, and a string is
-// its length followed by its bytes.
+// The encoding of everything that kiln stores or hashes: a number is 8 little-endian bytes, and a string or
+// a list is its length followed by its elements.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln {
 
@@ -12,6 +14,7 @@ class ByteWriter {
  public:
   void number(std::uint64_t value);
   void string(std::string_view value);
+  void strings(const std::vector<std::string>& values);
 
   [[nodiscard]] const std::string& bytes() const { return bytes_; }
 
@@ -26,6 +29,7 @@ class ByteReader {
 
   std::uint64_t number();
   std::string_view string();
+  std::vector<std::string> strings();
 
   [[nodiscard]] bool failed() const { return failed_; }
 
@@ -41,5 +45,8 @@ class ByteReader {
 
 /// Two lower-case digits per byte.
 std::string to_hex(std::string_view bytes);
+
+/// The reverse, if `digits` are such.
+std::optional<std::string> from_hex(std::string_view digits);
 
 }  // namespace kiln

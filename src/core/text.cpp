@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <numeric>
+#include <utility>
 
 namespace kiln {
 
@@ -85,6 +88,26 @@ std::optional<long long> parse_integer(std::string_view text) {
   return value;
 }
 
+std::optional<double> parse_real(std::string_view text) {
+  double value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || stop != text.data() + text.size() || !std::isfinite(value)) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+std::optional<bool> parse_flag(std::string_view text) {
+  const std::string word = to_lower(text);
+  if (word == "1" || word == "true" || word == "on" || word == "yes") {
+    return true;
+  }
+  if (word == "0" || word == "false" || word == "off" || word == "no") {
+    return false;
+  }
+  return std::nullopt;
+}
+
 std::size_t find_word(std::string_view text, std::string_view word, std::size_t from) {
   for (std::size_t at = text.find(word, from); at != npos; at = text.find(word, at + 1)) {
     const std::size_t end = at + word.size();
@@ -95,6 +118,37 @@ std::size_t find_word(std::string_view text, std::string_view word, std::size_t 
     }
   }
   return npos;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t changed = diagonal + (c == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({changed, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string_view nearest_word(std::string_view typed, const std::vector<std::string_view>& words) {
+  const std::string lower = to_lower(excerpt(typed));
+  return std::ranges::min(words, {}, [&](std::string_view word) { return edit_distance(lower, word); });
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char c) { return is_word_character(c) || contains("-+=./:,", {&c, 1}); };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) {
+    return std::string(text);
+  }
+  return '\'' + replace_all(std::string(text), "'", R"('\'')") + '\'';
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 80;
+  return std::string(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
 }
 
 }  // namespace kiln

@@ -37,7 +37,25 @@ bool consume(std::string_view& text, std::string_view prefix);
 /// The number that is the whole of `text`.
 std::optional<long long> parse_integer(std::string_view text);
 
+/// The same for one that may have a fraction and an exponent. It is finite.
+std::optional<double> parse_real(std::string_view text);
+
+/// 1, true, on or yes, and their opposites, in any letter case.
+std::optional<bool> parse_flag(std::string_view text);
+
 /// Where `word` next stands as a whole identifier, or npos.
 std::size_t find_word(std::string_view text, std::string_view word, std::size_t from = 0);
+
+/// The number of characters to add, remove or change to turn one text into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to);
+
+/// Of `words`, which must not be empty, the one that was most likely meant.
+std::string_view nearest_word(std::string_view typed, const std::vector<std::string_view>& words);
+
+/// `text` as one word of a POSIX shell.
+std::string shell_word(std::string_view text);
+
+/// The start of a text that may be too long for a message.
+std::string excerpt(std::string_view text);
 
 }  // namespace kiln

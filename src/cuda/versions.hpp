@@ -1,7 +1,9 @@
 #pragma once
 
 #include <compare>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace kiln::cuda {
 
@@ -13,10 +15,16 @@ struct Version {
   /// From the number in CUDA_VERSION and cuDriverGetVersion, such as 12080.
   static constexpr Version decode(int number) { return {number / 1000, number % 1000 / 10}; }
 
+  /// Such as "12.8", "12.8.1" or "13".
+  static std::optional<Version> parse(std::string_view text);
+
   [[nodiscard]] std::string text() const { return std::to_string(major) + '.' + std::to_string(minor); }
 
   auto operator<=>(const Version&) const = default;
 };
+
+/// The CUDA release that a driver supports, from that ("12.4") or the driver's own number ("550.54.15").
+Version parse_driver_version(std::string_view text);
 
 /// A GPU's compute capability.
 struct Capability {

@@ -12,7 +12,9 @@ namespace kiln::deploy {
 namespace {
 
 using compile::Capability;
+using compile::Output;
 using compile::Target;
+using compile::Version;
 
 std::string list_names(const std::set<Capability>& capabilities) {
   std::vector<std::string> names;
@@ -20,39 +22,6 @@ std::string list_names(const std::set<Capability>& capabilities) {
     names.push_back(Target{capability}.name());
   }
   return join(names, ", ");
-}
-
-std::set<Capability> supported_by(compile::Compiler& compiler) {
-  std::set<Capability> capabilities;
-  for (const Capability capability : compiler.support(std::nullopt).capabilities) {
-    if (capability >= compile::oldest_capability) {
-      capabilities.insert(capability);
-    }
-  }
-  return capabilities;
-}
-
-/// A GPU that is present may be one that no one knows, but a typed one is then more likely a typing error.
-void require_known(Capability gpu, compile::Compiler& compiler) {
-  const std::vector<Capability> known = compile::known_capabilities();
-  if (std::ranges::find(known, gpu) != known.end() || supported_by(compiler).contains(gpu)) {
-    return;
-  }
-
-  std::set<Capability> choices = supported_by(compiler);
-  choices.insert(known.begin(), known.end());
-  fail(ErrorCode::unsupported_architecture, "{} is not an architecture that kiln supports. It supports {}",
-       Target{gpu}.name(), list_names(choices));
-}
-
-void require_supported(const Target& target, compile::Compiler& compiler) {
-  require_known(target.capability, compiler);
-  if (!compiler.support(target.capability).has(target)) {
-    fail(ErrorCode::unsupported_architecture,
-         "NVRTC {} has no target {}. It has {}, with the suffix a from sm_90 on and, since NVRTC 12.9, f "
-         "from sm_100 on",
-         compiler.files().version.text(), target.name(), list_names(supported_by(compiler)));
-  }
 }
 
 const detail::Gpus& present_gpus(detail::RuntimeState& runtime) {
@@ -63,43 +32,129 @@ const detail::Gpus& present_gpus(detail::RuntimeState& runtime) {
   }
 }
 
+class Resolver {
+ public:
+  Resolver(detail::RuntimeState& runtime, const WarmOptions& options, std::optional<Version> driver)
+      : runtime_(runtime), options_(options), driver_(driver) {
+    try {
+      compiler_ = &runtime.compiler(driver);
+    } catch (const Error& error) {
+      if (!options.check && options.driver.empty()) {
+        throw;
+      }
+      if (!options.check) {
+        fail(error.code(), "there is no compiler whose output the driver {} could load. {}", options.driver,
+             error.what());
+      }
+    }
+  }
+
+  /// Those that the compiler and the driver know.
+  [[nodiscard]] std::set<Capability> all_gpus() const {
+    std::set<Capability> gpus;
+    for (const Capability gpu : compiler_ != nullptr ? compiler_->support(std::nullopt).capabilities
+                                                     : compile::known_capabilities()) {
+      if (gpu >= compile::oldest_capability && (!driver_ || *driver_ >= compile::first_release_with(gpu))) {
+        gpus.insert(gpu);
+      }
+    }
+    return gpus;
+  }
+
+  /// A GPU that is present may be one that no one knows, but a typed one is then more likely a typing error.
+  void require_known(Capability gpu) const {
+    if (const Version needed = compile::first_release_with(gpu); driver_ && *driver_ < needed) {
+      fail(ErrorCode::unsupported_architecture,
+           "a driver that supports CUDA {} could not load code for {}, which needs CUDA {}", driver_->text(),
+           Target{gpu}.name(), needed.text());
+    }
+
+    const std::vector<Capability> known = compile::known_capabilities();
+    if (std::ranges::count(known, gpu) == 0 && !all_gpus().contains(gpu)) {
+      std::set<Capability> choices = all_gpus();
+      choices.insert(known.begin(), known.end());
+      fail(ErrorCode::unsupported_architecture,
+           "{} is not an architecture that kiln supports. It supports {}", Target{gpu}.name(),
+           list_names(choices));
+    }
+  }
+
+  void add_gpu(Capability gpu) {
+    const detail::Destination destination = runtime_.destination(gpu, driver_);
+    if (destination.compiler == nullptr && !options_.check) {
+      std::rethrow_exception(destination.obstacle);
+    }
+    add(destination);
+  }
+
+  void add_target(const Target& target) {
+    if (compiler_ != nullptr && !compiler_->support(target.capability).has(target)) {
+      fail(ErrorCode::unsupported_architecture,
+           "NVRTC {} has no target {}. It has {}, with the suffix a from sm_90 on and, since NVRTC 12.9, f "
+           "from sm_100 on",
+           compiler_->files().version.text(), target.name(), list_names(all_gpus()));
+    }
+    add({target.capability, driver_, target, true, compiler_});
+  }
+
+  std::vector<detail::Destination> take() && { return std::move(destinations_); }
+
+ private:
+  void add(detail::Destination destination) {
+    if (options_.ptx) {
+      destination.target.output = Output::ptx;
+      destination.is_exact = true;
+    }
+    // A check does not take PTX for the cubin that warming would have made.
+    destination.takes_ptx =
+        destination.is_exact || (destination.takes_ptx && destination.target.output == Output::ptx);
+    if (driver_ && compiler_ != nullptr &&
+        !can_load(*driver_, destination.target.output, compiler_->files().version)) {
+      fail(ErrorCode::unsupported_architecture,
+           "a driver that supports CUDA {} could not load {} from NVRTC {}. Leave PTX out, or use an older "
+           "NVRTC",
+           driver_->text(), destination.target.name(), compiler_->files().version.text());
+    }
+    destinations_.push_back(std::move(destination));
+  }
+
+  detail::RuntimeState& runtime_;
+  const WarmOptions& options_;
+  std::optional<Version> driver_;
+  compile::Compiler* compiler_ = nullptr;
+  std::vector<detail::Destination> destinations_;
+};
+
 }  // namespace
 
-Destinations resolve_destinations(detail::RuntimeState& runtime, const WarmOptions& options) {
+std::vector<detail::Destination> resolve_destinations(detail::RuntimeState& runtime,
+                                                      const WarmOptions& options) {
   const compile::ArchList named = compile::parse_arch_list(options.arch);
-  const detail::Gpus* const present = named.native ? &present_gpus(runtime) : nullptr;
-  const auto driver = present != nullptr ? std::optional(present->driver().version()) : std::nullopt;
-
-  Destinations destinations{runtime.compiler(driver), {}};
-  compile::Compiler& compiler = destinations.compiler;
-  const auto add = [&](Capability gpu, Target target) {
-    target.output = options.ptx ? compile::Output::ptx : target.output;
-    if (std::ranges::find(destinations.list, Destination{gpu, target}) == destinations.list.end()) {
-      destinations.list.push_back({gpu, target});
-    }
-  };
-
-  if (present != nullptr) {
-    for (const detail::Device& device : present->devices()) {
-      add(device.capability,
-          compile::choose_target(device.capability, compiler.support(device.capability), driver));
-    }
+  auto driver =
+      options.driver.empty() ? std::nullopt : std::optional(cuda::parse_driver_version(options.driver));
+  std::set<Capability> gpus;
+  if (named.native) {
+    const detail::Gpus& present = present_gpus(runtime);
+    driver = driver.value_or(present.driver().version());
+    std::ranges::transform(present.devices(), std::inserter(gpus, gpus.end()), &detail::Device::capability);
   }
 
-  std::vector<Capability> gpus = named.gpus;
-  if (named.all) {
-    std::ranges::copy(supported_by(compiler), std::back_inserter(gpus));
-  }
+  Resolver resolver(runtime, options, driver);
   for (const Capability gpu : gpus) {
-    require_known(gpu, compiler);
-    add(gpu, compile::choose_target(gpu, compiler.support(gpu), std::nullopt));
+    resolver.add_gpu(gpu);
   }
-
+  for (const Capability gpu : named.gpus) {
+    resolver.require_known(gpu);
+    resolver.add_gpu(gpu);
+  }
+  for (const Capability gpu : named.all ? resolver.all_gpus() : std::set<Capability>()) {
+    resolver.add_gpu(gpu);
+  }
   for (const Target& target : named.targets) {
-    require_supported(target, compiler);
-    add(target.capability, target);
+    resolver.require_known(target.capability);
+    resolver.add_target(target);
   }
-  return destinations;
+  return std::move(resolver).take();
 }
 
 }  // namespace kiln::deploy

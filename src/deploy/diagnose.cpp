@@ -6,10 +6,11 @@
 #include <kiln/memory.hpp>
 #include <kiln/version.hpp>
 
+#include "cache/inventory.hpp"
 #include "core/fail.hpp"
+#include "core/size.hpp"
 #include "core/text.hpp"
 #include "ops/catalogue.hpp"
-#include "platform/process.hpp"
 #include "runtime/access.hpp"
 #include "runtime/kernel_state.hpp"
 #include "runtime/shared_binary.hpp"
@@ -22,6 +23,19 @@ constexpr int trial_answer = 42;
 
 /// What the trial is compiled for on a machine without a GPU. Every NVRTC has it.
 constexpr cuda::Capability stand_in_gpu{9, 0};
+
+std::string describe_prebuilt(const std::filesystem::path& root) {
+  std::vector<std::string> shelves;
+  for (const cache::Shelf& shelf : cache::shelves_in(root)) {
+    shelves.push_back(shelf.target + " by " + shelf.compiler);
+  }
+  if (shelves.empty()) {
+    fail(ErrorCode::system_failed,
+         "{} is no cache, or cannot be read. KILN_PREBUILT takes what `kiln warm` had as --cache-dir",
+         root.string());
+  }
+  return root.string() + " has " + join(shelves, ", ");
+}
 
 class Examination {
  public:
@@ -56,7 +70,9 @@ class Examination {
       return true;
     } catch (const Error& error) {
       const bool lacks_gpu = error.code() == ErrorCode::no_driver || error.code() == ErrorCode::no_device;
-      findings_.push_back({std::move(topic), lacks_gpu ? Health::limited : Health::problem, error.what()});
+      const bool does_without = error.code() == ErrorCode::no_compiler && !state_.settings().prebuilt.empty();
+      findings_.push_back(
+          {std::move(topic), lacks_gpu || does_without ? Health::limited : Health::problem, error.what()});
       return false;
     }
   }
@@ -83,10 +99,19 @@ class Examination {
   }
 
   void examine_cache() {
+    for (const std::filesystem::path& root : state_.settings().prebuilt) {
+      attempt("prebuilt", [&] { return describe_prebuilt(root); });
+    }
+
+    const cache::Store& store = state_.binaries().stock().store();
+    if (!store.is_on() || state_.settings().on_miss == OnMiss::error) {
+      findings_.push_back(
+          {"cache", Health::ok, store.is_on() ? "is only read, since KILN_ON_MISS=error" : "is off"});
+      return;
+    }
     attempt("cache", [&] {
-      const cache::Store& store = state_.binaries().store();
       store.require_writable();
-      return store.root().string() + " is writable";
+      return formatted("{} is writable, up to {}", store.root().string(), size_text(store.max_bytes()));
     });
   }
 
@@ -115,8 +140,8 @@ class Examination {
     if (launched) {
       findings_.push_back({"operations", Health::ok, "can run: " + join(names, ", ")});
     } else {
-      const std::string_view verdict =
-          compiled_ ? "can be warmed here with --arch, but not run" : "cannot be compiled";
+      const std::string_view verdict = compiled_ ? "can be warmed here with --arch, but not run"
+                                                 : "cannot be compiled, so only cached ones can run";
       findings_.push_back({"operations", Health::limited, formatted("{}: {}", verdict, join(names, ", "))});
     }
   }
@@ -130,9 +155,7 @@ class Examination {
     const compile::SourceTree tree = compile::read_source_tree(Source::text(trial_source), {});
     const std::vector<std::string> options;
     const auto start = std::chrono::steady_clock::now();
-    Binary binary;
-    platform::run_on_own_stack(compile::Compiler::stack_bytes,
-                               [&] { binary = compiler_->compile({tree, options, {}, target}); });
+    Binary binary = compiler_->compile({tree, options, {}, target});
     const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
 
     compiled_ = true;
@@ -144,11 +167,11 @@ class Examination {
     const StreamRef stream = StreamRef::legacy(device.ordinal);
     DeviceBuffer<int> out(runtime_, std::vector{0}, stream);
     const detail::ContextScope scope(*gpus_, stream);
-    detail::SharedBinary trial(std::move(binary));
+    detail::SharedBinary trial(std::make_shared<const Binary>(std::move(binary)));
 
     int* address = out.data();
     void* argument = static_cast<void*>(&address);
-    detail::launch_function(scope, {trial.load(scope.driver(), trial.binary().kernels.front())}, {},
+    detail::launch_function(scope, trial.load(scope, trial.binary().kernels.front(), state_.counters()), {},
                             &argument, "the trial");
     if (const int answer = out.to_vector(stream).front(); answer != trial_answer) {
       fail(ErrorCode::system_failed, "a kernel wrote {} in place of {}. Check the GPU with nvidia-smi",

@@ -26,6 +26,12 @@ WarmReport warm(Runtime& runtime, const WarmOptions& options) {
   return list.run();
 }
 
+WarmReport warm(Runtime& runtime, const Manifest& manifest, const WarmOptions& options) {
+  deploy::WarmList list(*detail::Access::state(runtime), options);
+  list.add_manifest(runtime, manifest);
+  return list.run();
+}
+
 WarmReport warm(const Program& program, const std::vector<std::string>& kernels, const WarmOptions& options) {
   detail::ProgramState& state = detail::Access::state(program);
   deploy::WarmList list(state.runtime(), options);

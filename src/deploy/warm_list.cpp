@@ -1,133 +1,115 @@
 #include "deploy/warm_list.hpp"
 
-#include <algorithm>
-#include <atomic>
-#include <future>
 #include <mutex>
+#include <numeric>
 #include <utility>
 
-#include "compile/options.hpp"
 #include "core/fail.hpp"
-#include "runtime/signature.hpp"
+#include "core/size.hpp"
+#include "deploy/destinations.hpp"
+#include "deploy/parallel.hpp"
+#include "platform/files.hpp"
 
 namespace kiln::deploy {
 namespace {
 
-std::vector<KernelInfo> select_kernels(const Binary& binary, const std::vector<std::string>& names,
-                                       const compile::SourceTree& tree) {
-  if (names.front().empty()) {
-    if (binary.kernels.empty()) {
-      compile::fail_unknown_kernel("", tree, {});
-    }
-    return binary.kernels;
-  }
+using detail::Client;
+using detail::Stock;
 
-  std::vector<KernelInfo> selected;
-  for (const std::string& name : names) {
-    for (const KernelInfo* const kernel : detail::find_kernels(binary, name, tree)) {
-      selected.push_back(*kernel);
-    }
-  }
-  return selected;
+void set_failure(WarmResult& result, const Error& error, std::exception_ptr exception) {
+  result.outcome = error.code() == ErrorCode::shut_down ? WarmOutcome::missing : WarmOutcome::failed;
+  result.binary = nullptr;
+  result.kernels.clear();
+  result.error = error.what();
+  result.exception = std::move(exception);
 }
 
 }  // namespace
 
 WarmList::WarmList(detail::RuntimeState& runtime, WarmOptions options)
-    : runtime_(runtime),
-      options_(std::move(options)),
-      destinations_(resolve_destinations(runtime, options_)) {}
-
-void WarmList::add_program(detail::ProgramState& program, const std::vector<std::string>& kernels) {
-  const std::string& source = program.tree().files.front().origin;
-  for (const Destination& destination : destinations_.list) {
-    if (kernels.empty()) {
-      add(program, destination.target, "", source);
-    }
-    for (const std::string& kernel : kernels) {
-      const std::string normal = compile::normalise_kernel_name(kernel);
-      add(program, destination.target, normal,
-          compile::needs_instantiation(normal) ? formatted("{} {}", source, normal) : source);
-    }
-  }
-}
-
-void WarmList::add_operation(Runtime& runtime, const ops::Operation& operation,
-                             const ops::FieldLists& problems) {
-  for (const Destination& destination : destinations_.list) {
-    for (const ops::Problem& problem : ops::Problem::expand(operation.fields, problems)) {
-      const std::vector<ops::Recipe> recipes = operation.kernels(problem, destination.gpu);
-      for (std::size_t i = 0; i < recipes.size(); ++i) {
-        add(ops::shipped_program(runtime, recipes[i].file), destination.target,
-            compile::normalise_kernel_name(recipes[i].kernel),
-            formatted("{} {} (variant {} of {})", operation.name, problem.text(), i + 1, recipes.size()));
-      }
-    }
+    : NeedList(resolve_destinations(runtime, options)), runtime_(runtime), options_(std::move(options)) {
+  if (!options_.check && !runtime.binaries().stock().store().is_on()) {
+    fail(ErrorCode::invalid_argument, "there is no cache to fill, because KILN_CACHE_MAX_SIZE is 0");
   }
 }
 
 WarmReport WarmList::run() const {
-  WarmReport report{std::vector<WarmResult>(tasks_.size())};
-  std::atomic<std::size_t> next = 0;
+  WarmReport report{std::vector<WarmResult>(needs().size())};
   std::mutex progress_mutex;
   std::size_t done = 0;
 
-  const auto work = [&] {
-    for (std::size_t i = next++; i < tasks_.size(); i = next++) {
-      report.results[i] = perform(tasks_[i]);
+  // What others are compiling comes last, so that processes with one list share its work.
+  std::vector<std::size_t> left(needs().size());
+  std::iota(left.begin(), left.end(), 0);
+  for (const Client client : {Client::hurried_warming, Client::warming}) {
+    left = leftovers_of(left, runtime_.settings().compile_jobs, [&](std::size_t i) {
+      if (!try_to_warm(needs()[i], client, report.results[i])) {
+        return false;
+      }
       const std::scoped_lock lock(progress_mutex);
       if (options_.on_progress) {
-        options_.on_progress(report.results[i], ++done, tasks_.size());
+        options_.on_progress(report.results[i], ++done, needs().size());
       }
-    }
-  };
-
-  std::vector<std::future<void>> workers;
-  while (workers.size() <
-         std::min(tasks_.size(), static_cast<std::size_t>(runtime_.settings().compile_jobs))) {
-    workers.push_back(std::async(std::launch::async, work));
+      return true;
+    });
   }
-  for (std::future<void>& worker : workers) {
-    worker.get();
+
+  if (report.count(WarmOutcome::compiled) > 0) {
+    require_still_cached(report);
   }
   return report;
 }
 
-void WarmList::add(detail::ProgramState& program, const compile::Target& target, const std::string& kernel,
-                   std::string name) {
-  const std::string key = program.request(destinations_.compiler, target, kernel, {}).key.path();
-  const auto [entry, is_new] = task_of_key_.try_emplace(key, tasks_.size());
-  if (is_new) {
-    tasks_.push_back({&program, target, {}, std::move(name)});
+bool WarmList::try_to_warm(const Need& need, Client client, WarmResult& result) const try {
+  result.name = need.name();
+  result.target = need.destination().target.name();
+  const detail::Blueprint blueprint = need.blueprint();
+  const auto accept = [&](const Binary& binary) {
+    for (const KernelInfo* const kernel : need.kernels_in(binary)) {
+      result.kernels.push_back(*kernel);
+    }
+  };
+
+  Stock& stock = runtime_.binaries().stock();
+  if (const auto stocked = options_.check
+                               ? stock.find(blueprint, need.destination(), Stock::Use::only_checks)
+                               : stock.find_own(blueprint, need.destination(), Stock::Use::counts)) {
+    accept(*stocked->binary);
+    result.outcome = WarmOutcome::cached;
+    result.target = stocked->target.name();
+    result.binary = stocked->binary;
+    return true;
+  }
+  if (options_.check) {
+    result.outcome = WarmOutcome::missing;
+    return true;
   }
 
-  std::vector<std::string>& kernels = tasks_[entry->second].kernels;
-  if (std::ranges::find(kernels, kernel) == kernels.end()) {
-    kernels.push_back(kernel);
-  }
+  const auto built = runtime_.binaries().builder().build(blueprint, need.destination(), accept, client);
+  result.outcome = built.was_compiled ? WarmOutcome::compiled : WarmOutcome::cached;
+  result.binary = built.binary;
+  return built.binary != nullptr;
+} catch (const Error& error) {
+  set_failure(result, error, std::current_exception());
+  return true;
 }
 
-WarmResult WarmList::perform(const Task& task) const {
-  WarmResult result;
-  result.name = task.name;
-  result.target = task.target.name();
-
-  try {
-    std::vector<KernelInfo> kernels;
-    const auto accept = [&](const Binary& binary) {
-      kernels = select_kernels(binary, task.kernels, task.program->tree());
-    };
-    auto [outcome, binary] = runtime_.binaries().warm(
-        task.program->request(destinations_.compiler, task.target, task.kernels.front(), accept),
-        !options_.check);
-    result.outcome = outcome;
-    result.binary = std::move(binary);
-    result.kernels = std::move(kernels);
-  } catch (const Error& error) {
-    result.error = error.what();
-    result.exception = std::current_exception();
+/// Making room for the last may have evicted the first.
+void WarmList::require_still_cached(WarmReport& report) const {
+  const cache::Store& store = runtime_.binaries().stock().store();
+  const Error evicted(
+      ErrorCode::system_failed,
+      formatted("binaries were removed from the cache while it was warmed. If no one else did that, "
+                "raise KILN_CACHE_MAX_SIZE from {}",
+                size_text(store.max_bytes())));
+  for (std::size_t i = 0; i < needs().size(); ++i) {
+    const Need& need = needs()[i];
+    if (report.results[i].binary &&
+        !platform::inspect(store.root() /
+                           cache::Key{need.destination().own_shelf(), need.blueprint().hash}.path())) {
+      set_failure(report.results[i], evicted, std::make_exception_ptr(evicted));
+    }
   }
-  return result;
 }
 
 }  // namespace kiln::deploy

@@ -7,8 +7,9 @@
 
 namespace kiln::ops {
 
-std::vector<Operation> catalogue() {
-  return {
+const std::vector<Operation>& catalogue() {
+  // Never destroyed, since a host may call an operation from a destructor of its own.
+  static const auto* const operations = new std::vector<Operation>{
       describe_layer_norm(),
       describe_rms_norm(),
       describe_layer_norm_backward(),
@@ -21,6 +22,12 @@ std::vector<Operation> catalogue() {
       describe_rope(),
       describe_rope_backward(),
   };
+  return *operations;
+}
+
+const Operation* find_operation(std::string_view name) {
+  const auto found = std::ranges::find(catalogue(), name, &Operation::name);
+  return found != catalogue().end() ? &*found : nullptr;
 }
 
 }  // namespace kiln::ops

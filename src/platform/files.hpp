@@ -1,8 +1,10 @@
 // File access that reports through error codes, because a missing file is usually not an error here.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +12,8 @@
 #include <vector>
 
 namespace kiln::platform {
+
+class Descriptor;
 
 inline constexpr std::size_t default_size_limit = std::size_t{1} << 30U;
 
@@ -28,15 +32,63 @@ std::string read_file(const std::filesystem::path& path, std::error_code& error,
 std::string read_file_part(const std::filesystem::path& path, std::uint64_t offset, std::size_t size,
                            std::error_code& error);
 
-/// A file name that no one else uses, not even on another machine that shares the directory.
-std::string temporary_name(std::string_view stem);
+inline constexpr std::string_view draft_ending = ".tmp";
 
-/// Writes a temporary file beside `path` and renames it, so that readers see the old file or the whole new
-/// one. A failure leaves nothing behind.
-std::error_code replace_file(const std::filesystem::path& path, std::string_view bytes);
+/// A file name that no one else uses, not even on another machine that shares the directory.
+std::string temporary_name(std::string_view stem, std::string_view ending = draft_ending);
+
+bool is_temporary_name(std::string_view name, std::string_view stem, std::string_view ending = draft_ending);
+
+/// A temporary file beside its destination, which it replaces by a rename: readers see the old file or the
+/// whole new one. Unless that succeeds, it leaves nothing behind.
+class Draft {
+ public:
+  explicit Draft(const std::filesystem::path& destination);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  /// Fails if the draft could not be created, or was removed meanwhile.
+  [[nodiscard]] std::error_code commit(std::string_view bytes);
+
+ private:
+  std::filesystem::path destination_;
+  std::filesystem::path path_;
+  std::unique_ptr<Descriptor> file_;
+  bool is_committed_ = false;
+};
+
+using FileTime = std::chrono::system_clock::time_point;
+
+/// Of a link itself, not of what it points to.
+struct FileStatus {
+  bool is_regular;
+  bool is_directory;
+  bool is_link;
+  std::uint64_t bytes;
+  FileTime modified;
+};
+
+std::optional<FileStatus> inspect(const std::filesystem::path& path);
+
+/// Sets a file's time of modification to now, if it may.
+void touch(const std::filesystem::path& path);
+
+/// Appends zeros to a file that exists, and returns its length. Others may do the same at the same time.
+std::optional<std::uint64_t> lengthen(const std::filesystem::path& path, std::size_t bytes);
+
+/// Creates the file if need be.
+std::error_code set_length(const std::filesystem::path& path, std::uint64_t bytes);
 
 /// The sorted names in `directory` that start with `prefix`; none if it cannot be read.
 std::vector<std::string> list_directory(const std::filesystem::path& directory, std::string_view prefix);
+
+enum class Access { list, write };
+
+/// Why this process may not do that to `path`, if it may not.
+std::error_code denial_of(Access access, const std::filesystem::path& path);
 
 /// Creates `directory` and its missing parents for this user alone, whatever the umask.
 std::error_code create_private_directories(const std::filesystem::path& directory);

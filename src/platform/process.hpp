@@ -3,12 +3,19 @@
 
 #include <cstddef>
 #include <functional>
+#include <thread>
 
 namespace kiln::platform {
 
 /// Runs `work` on a new thread with a stack of `stack_bytes`, waits for it and rethrows what it threw.
 /// The thread takes none of the host's signals.
 void run_on_own_stack(std::size_t stack_bytes, const std::function<void()>& work);
+
+/// Starts a thread that takes none of the host's signals. Nor do the threads that it starts.
+std::thread start_quiet_thread(std::function<void()> work);
+
+/// It differs in a forked child.
+long process_id();
 
 /// Has `hook` called in the child of every later fork.
 void after_fork(void (*hook)());

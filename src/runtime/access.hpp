@@ -6,6 +6,7 @@
 #include <kiln/program.hpp>
 #include <kiln/runtime.hpp>
 
+#include "runtime/background.hpp"
 #include "runtime/runtime_state.hpp"
 #include "runtime/variant_table.hpp"
 
@@ -13,7 +14,8 @@ namespace kiln {
 
 struct Runtime::Parts {
   std::shared_ptr<detail::RuntimeState> state;
-  detail::VariantTable variants;  ///< beside the state, not in it: its programs own the state too
+  detail::VariantTable variants;      ///< beside the state, not in it: its programs own the state too
+  detail::BackgroundThreads threads;  ///< last, so that they end while the rest is still there
 };
 
 namespace detail {
@@ -21,6 +23,7 @@ namespace detail {
 struct Access {
   static const std::shared_ptr<RuntimeState>& state(Runtime& runtime) { return runtime.parts_->state; }
   static VariantTable& variants(Runtime& runtime) { return runtime.parts_->variants; }
+  static BackgroundThreads& threads(Runtime& runtime) { return runtime.parts_->threads; }
   static ProgramState& state(const Program& program) { return *program.state_; }
   static Program wrap(std::shared_ptr<ProgramState> state) { return Program(std::move(state)); }
 };

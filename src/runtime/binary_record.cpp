@@ -3,7 +3,10 @@
 #include <array>
 #include <utility>
 
-#include "core/bytes.hpp"
+#include <kiln/version.hpp>
+
+#include "cache/entry.hpp"
+#include "core/text.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -16,12 +19,8 @@ constexpr std::array kernel_figures = {
     &KernelInfo::stack_bytes, &KernelInfo::spill_store_bytes, &KernelInfo::spill_load_bytes,
 };
 
-void write_strings(ByteWriter& writer, const std::vector<std::string>& strings) {
-  writer.number(strings.size());
-  for (const std::string& string : strings) {
-    writer.string(string);
-  }
-}
+constexpr std::array provenance_lists = {&Provenance::files, &Provenance::digests, &Provenance::options,
+                                         &Provenance::instantiations};
 
 void write_kernel(ByteWriter& writer, const KernelInfo& kernel) {
   writer.string(kernel.name);
@@ -66,41 +65,81 @@ std::string digest_of(const compile::SourceTree& tree) {
   return cache::digest(writer.bytes());
 }
 
-cache::Key key_of(const compile::Job& job, std::string_view tree_digest, std::string compiler_identity) {
+Blueprint::Blueprint(const compile::SourceTree& source_tree, std::string_view tree_digest,
+                     const std::vector<std::string>& user_options, std::vector<std::string> names)
+    : tree(source_tree), options(user_options), instantiations(std::move(names)) {
   ByteWriter writer;
   writer.string(recipe);
   writer.string(tree_digest);
-  write_strings(writer, job.options);
-  write_strings(writer, job.instantiations);
-  return {job.target.name(), std::move(compiler_identity), to_hex(cache::digest(writer.bytes()))};
+  writer.strings(options);
+  writer.strings(instantiations);
+  hash = to_hex(cache::digest(writer.bytes()));
 }
 
-std::string encode_record(const Binary& binary, std::string_view toolkit) {
-  ByteWriter writer;
-  writer.string(toolkit);
+Provenance Provenance::of(const Blueprint& blueprint) {
+  Provenance provenance{std::string(version()), {}, {}, blueprint.options, blueprint.instantiations};
+  for (const compile::SourceFile& file : blueprint.tree.files) {
+    provenance.files.push_back(file.name.substr(compile::tree_root.size()));
+    provenance.digests.push_back(cache::digest(file.text));
+  }
+  return provenance;
+}
+
+std::string Provenance::name() const {
+  return files.front() + (instantiations.empty() ? "" : " (" + join(instantiations, ", ") + ")");
+}
+
+void write_binary(ByteWriter& writer, const Binary& binary) {
   writer.string(binary.warnings);
   writer.number(binary.kernels.size());
   for (const KernelInfo& kernel : binary.kernels) {
     write_kernel(writer, kernel);
   }
   writer.string(binary.image);
+}
+
+Binary read_binary(ByteReader& reader) {
+  Binary binary;
+  binary.warnings = reader.string();
+  for (std::uint64_t left = reader.number(); left > 0 && !reader.failed(); --left) {
+    binary.kernels.push_back(read_kernel(reader));
+  }
+  binary.image = reader.string();
+  return binary;
+}
+
+std::string encode_record(const Provenance& provenance, std::string_view toolkit, const Binary& binary) {
+  ByteWriter writer;
+  writer.string(provenance.kiln_version);
+  for (const auto list : provenance_lists) {
+    writer.strings(provenance.*list);
+  }
+  writer.string(toolkit);
+  write_binary(writer, binary);
   return writer.bytes();
 }
 
 std::optional<BinaryRecord> decode_record(std::string_view payload) {
   ByteReader reader(payload);
   BinaryRecord record;
-  record.toolkit = reader.string();
-  record.binary.warnings = reader.string();
-  for (std::uint64_t left = reader.number(); left > 0 && !reader.failed(); --left) {
-    record.binary.kernels.push_back(read_kernel(reader));
+  Provenance& provenance = record.provenance;
+  provenance.kiln_version = reader.string();
+  for (const auto list : provenance_lists) {
+    provenance.*list = reader.strings();
   }
-  record.binary.image = reader.string();
+  record.toolkit = reader.string();
+  record.binary = read_binary(reader);
 
-  if (!reader.finished()) {
+  if (!reader.finished() || provenance.files.empty() ||
+      provenance.files.size() != provenance.digests.size()) {
     return std::nullopt;
   }
   return record;
+}
+
+std::optional<BinaryRecord> read_record(const std::filesystem::path& root, const cache::Key& key) {
+  const auto payload = cache::read_entry(root, key);
+  return payload ? decode_record(*payload) : std::nullopt;
 }
 
 }  // namespace kiln::detail

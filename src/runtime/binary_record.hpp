@@ -1,33 +1,73 @@
 // How a compile becomes a cache key, and its result a cache entry's payload. Both are stored formats.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <kiln/binary.hpp>
 
 #include "cache/key.hpp"
 #include "compile/compiler.hpp"
+#include "core/bytes.hpp"
 
 namespace kiln::detail {
 
 /// Hashed once per program, and then stands for the tree in each of its keys.
 std::string digest_of(const compile::SourceTree& tree);
 
-cache::Key key_of(const compile::Job& job, std::string_view tree_digest, std::string compiler_identity);
+/// All that decides a binary but its target and compiler.
+struct Blueprint {
+  const compile::SourceTree& tree;
+  const std::vector<std::string>& options;
+  std::vector<std::string> instantiations;
+  std::string hash;  ///< of those three
+
+  Blueprint(const compile::SourceTree& source_tree, std::string_view tree_digest,
+            const std::vector<std::string>& user_options, std::vector<std::string> names);
+
+  [[nodiscard]] compile::Job job(const compile::Target& target) const {
+    return {tree, options, instantiations, target};
+  }
+};
+
+/// What an entry was made from, for telling people how it differs from the one they need.
+struct Provenance {
+  std::string kiln_version;
+  std::vector<std::string> files;    ///< their base names, the source first
+  std::vector<std::string> digests;  ///< of each
+  std::vector<std::string> options;
+  std::vector<std::string> instantiations;
+
+  static Provenance of(const Blueprint& blueprint);
+
+  /// Such as "saxpy.cu (saxpy<float>)".
+  [[nodiscard]] std::string name() const;
+
+  bool operator==(const Provenance&) const = default;
+};
 
 struct BinaryRecord {
-  Binary binary;
+  Provenance provenance;
 
   /// The version of the toolkit's headers that the compile could see, or "". It is not in the key, so that a
   /// machine without a toolkit can still find the entry.
   std::string toolkit;
 
+  Binary binary;
+
   bool operator==(const BinaryRecord&) const = default;
 };
 
-std::string encode_record(const Binary& binary, std::string_view toolkit);
+void write_binary(ByteWriter& writer, const Binary& binary);
+Binary read_binary(ByteReader& reader);
+
+std::string encode_record(const Provenance& provenance, std::string_view toolkit, const Binary& binary);
 std::optional<BinaryRecord> decode_record(std::string_view payload);
+
+/// The record in the cache at `root`, unless it is absent, unreadable or damaged.
+std::optional<BinaryRecord> read_record(const std::filesystem::path& root, const cache::Key& key);
 
 }  // namespace kiln::detail

@@ -10,6 +10,12 @@ namespace kiln::detail {
 namespace {
 
 constinit std::atomic<bool> forked_during_compile{false};
+constinit std::atomic<int> background_threads{0};
+
+[[noreturn]] void cancel() {
+  fail(ErrorCode::shut_down,
+       "a compile was cancelled, because the runtime was shut down or the process is exiting");
+}
 
 }  // namespace
 
@@ -19,16 +25,26 @@ CompileGate& CompileGate::of_process() {
   // Never destroyed: other threads may still come to it while the process exits.
   static auto* const gate = new CompileGate(std::numeric_limits<int>::max());
   static std::once_flag once;
-  std::call_once(once, [] { platform::after_fork([] { forked_during_compile = gate->running_ > 0; }); });
+  std::call_once(once, [] {
+    platform::after_fork([] { forked_during_compile = gate->running_ > 0 || background_threads > 0; });
+  });
   platform::before_main_thread_exits([] { gate->close(); });
   return *gate;
+}
+
+void CompileGate::count_background_threads(int change) {
+  background_threads += change;
+}
+
+bool CompileGate::is_whole_process() {
+  return !forked_during_compile;
 }
 
 void CompileGate::require_whole_process() {
   if (forked_during_compile) {
     fail(ErrorCode::shut_down,
-         "kiln cannot be used in a process that was forked during a compile. Fork before or after it, or "
-         "start the child with exec");
+         "kiln cannot be used in a process that was forked during a compile or a preload. Fork before or "
+         "after it, or start the child with exec");
   }
 }
 
@@ -39,8 +55,7 @@ void CompileGate::run(const std::function<void()>& compile) {
     const auto is_cancelled = [&] { return closed_ || drains_ != drains_before; };
     changed_.wait(lock, [&] { return is_cancelled() || running_ < limit_; });
     if (is_cancelled()) {
-      fail(ErrorCode::shut_down,
-           "a compile was cancelled, because the runtime was shut down or the process is exiting");
+      cancel();
     }
     ++running_;
   }
@@ -68,6 +83,12 @@ void CompileGate::drain() {
 void CompileGate::close() {
   closed_ = true;
   drain();
+}
+
+void CompileGate::require_open() const {
+  if (closed_) {
+    cancel();
+  }
 }
 
 void CompileGate::leave() {

@@ -16,7 +16,13 @@ class CompileGate {
   /// static destructors would pull its state from under a running compile.
   static CompileGate& of_process();
 
-  /// Throws in a child that was forked during a compile. It has that compile's locks, and NVRTC's, but not
+  /// Counts a thread of kiln's own, for all its life, as a compile that is under way.
+  static void count_background_threads(int change);
+
+  /// False in a child that was forked during a compile.
+  static bool is_whole_process();
+
+  /// Throws in such a child. It has that compile's locks, and NVRTC's, but not
   /// the thread that would release them, so ask before taking any.
   static void require_whole_process();
 
@@ -28,6 +34,11 @@ class CompileGate {
 
   /// Drains, and refuses all that come later.
   void close();
+
+  /// For a long wait within `run`: throws if the gate was closed meanwhile.
+  void require_open() const;
+
+  [[nodiscard]] bool is_closed() const { return closed_; }
 
  private:
   void leave();

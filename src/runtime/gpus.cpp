@@ -164,16 +164,42 @@ ContextScope::ContextScope(Gpus& gpus, StreamRef stream) : gpus_(gpus), stream_(
   }
   driver.check(result, "use the stream's context");
 
+  enter(current);
+}
+
+ContextScope::ContextScope(Gpus& gpus, CUcontext context) : gpus_(gpus), stream_(nullptr), context_(context) {
+  driver().check(driver().context_get_id(context_, &id_), "use a context");
+  enter(nullptr);
+}
+
+void ContextScope::enter(CUcontext current) {
   if (context_ != current) {
-    driver.check(driver.context_push(context_), "switch to the stream's context");
+    driver().check(driver().context_push(context_), "switch to the stream's context");
     pushed_ = true;
   }
 }
 
+void ContextScope::reserve_scratch(std::size_t bytes) const {
+  // In a stream of its own, so that it neither waits for the host's work nor disturbs a capture.
+  constexpr std::string_view action = "reserve scratch memory";
+  const cuda::RelaxedCapture relaxed(driver());
+  CUmemoryPool pool = scratch_pool();
+  CUstream stream = nullptr;
+  driver().check(driver().stream_create(&stream, CU_STREAM_NON_BLOCKING), action);
+
+  CUdeviceptr address = 0;
+  const CUresult result = driver().pool_allocate(&address, bytes, pool, stream);
+  if (result == CUDA_SUCCESS) {
+    driver().pool_release(address, stream);
+    driver().stream_synchronize(stream);
+  }
+  driver().stream_destroy(stream);
+  driver().check(result, action);
+}
+
 void* ContextScope::allocate_in_order(std::size_t bytes) const {
   CUdeviceptr address = 0;
-  driver().check(driver().pool_allocate(&address, bytes, gpus_.pool_of(device()), stream_),
-                 "allocate scratch memory");
+  driver().check(driver().pool_allocate(&address, bytes, scratch_pool(), stream_), "allocate scratch memory");
   return reinterpret_cast<void*>(address);
 }
 

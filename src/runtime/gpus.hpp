@@ -65,6 +65,10 @@ class Gpus {
 class ContextScope {
  public:
   ContextScope(Gpus& gpus, StreamRef stream);
+
+  /// For the legacy stream of a context.
+  ContextScope(Gpus& gpus, CUcontext context);
+
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
@@ -81,10 +85,17 @@ class ContextScope {
     driver().pool_release(cuda::device_address(data), stream_);
   }
 
+  [[nodiscard]] CUmemoryPool scratch_pool() const { return gpus_.pool_of(device()); }
+
+  /// Has the pool take this much from the driver now, so that later allocations need not.
+  void reserve_scratch(std::size_t bytes) const;
+
   /// Waits for the work in the stream.
   void synchronize() const { driver().check(driver().stream_synchronize(stream_), "wait for a stream"); }
 
  private:
+  void enter(CUcontext current);
+
   Gpus& gpus_;
   CUstream stream_;
   CUcontext context_ = nullptr;

@@ -19,36 +19,9 @@ LaunchLimits compiled_limits(const KernelInfo& kernel, const Device& device) {
   return {max_threads, kernel.shared_bytes, device.max_shared_bytes};
 }
 
-/// The driver's limits, which also account for registers. The limit on dynamic shared memory belongs to the
-/// function, so it is raised once, as far as it goes: were it set per launch, threads would lower each
-/// other's.
-LaunchLimits raise_limits(const cuda::Driver& driver, CUfunction function, const Device& device) {
-  constexpr std::string_view action = "prepare a kernel";
-  LaunchLimits limits{0, 0, device.max_shared_bytes};
-  driver.check(
-      driver.function_get_attribute(&limits.max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function),
-      action);
-  driver.check(driver.function_get_attribute(&limits.static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                                             function),
-               action);
-  driver.check(driver.function_set_attribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                             limits.max_shared_bytes - limits.static_shared_bytes),
-               action);
-  return limits;
-}
-
-/// Code for an older GPU has no way to wait, and an older driver cannot capture an early start in a graph.
-bool can_start_early(const cuda::Driver& driver, CUfunction function) {
-  constexpr int first_architecture = 90;
-  int architecture = 0;
-  driver.check(driver.function_get_attribute(&architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, function),
-               "prepare a kernel");
-  return architecture >= first_architecture && driver.version() >= cuda::Version{12, 3};
-}
-
 }  // namespace
 
-void launch_function(const ContextScope& scope, const LoadedFunction& function, const LaunchConfig& config,
+void launch_function(const ContextScope& scope, const Resident& kernel, const LaunchConfig& config,
                      void** arguments, std::string_view name) {
   std::array<CUlaunchAttribute, 2> attributes;
   unsigned count = 0;
@@ -58,7 +31,7 @@ void launch_function(const ContextScope& scope, const LoadedFunction& function, 
                                             static_cast<unsigned>(config.cluster.y),
                                             static_cast<unsigned>(config.cluster.z)};
   }
-  if (config.early_start && function.can_start_early) {
+  if (config.early_start && kernel.can_start_early) {
     attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attributes[count++].value.programmaticStreamSerializationAllowed = 1;
   }
@@ -75,7 +48,7 @@ void launch_function(const ContextScope& scope, const LoadedFunction& function, 
       .attrs = attributes.data(),
       .numAttrs = count,
   };
-  if (const CUresult result = scope.driver().launch(&launch, function.handle, arguments, nullptr);
+  if (const CUresult result = scope.driver().launch(&launch, kernel.function, arguments, nullptr);
       result != CUDA_SUCCESS) {
     scope.driver().raise(result, "launch " + std::string(name));
   }
@@ -87,46 +60,58 @@ KernelState::KernelState(ProgramState& program, std::string name, std::vector<Pa
       name_(std::move(name)),
       declared_(std::move(declared)) {}
 
-void KernelState::launch(const ContextScope& scope, const LaunchConfig& config, void** arguments) {
+void KernelState::launch(const ContextScope& scope, const LaunchConfig& config, void** arguments,
+                         const Purpose* operation) {
   if (runtime_.settings().check) {
     check_pointers(scope, arguments);
   }
-  const Resident& resident = resident_in(scope, config);
+  const Resident& resident = resident_in(scope, config, operation);
   check_launch(name_, config, resident.limits);
-  launch_function(scope, resident.function, config, arguments, name_);
+  launch_function(scope, resident, config, arguments, name_);
 }
 
 const KernelInfo& KernelState::load(const ContextScope& scope) {
-  return *resident_in(scope, {}).info;
+  return *resident_in(scope, {}, nullptr).info;
 }
 
-const KernelState::Resident& KernelState::resident_in(const ContextScope& scope, const LaunchConfig& config) {
+const Resident& KernelState::resident_in(const ContextScope& scope, const LaunchConfig& config,
+                                         const Purpose* operation) {
   const Resident* const resident =
       residents_.find([&](const Resident& it) { return it.context == scope.id(); });
-  return resident != nullptr ? *resident : make_resident(scope, config);
+  if (resident != nullptr) {
+    return *resident;
+  }
+  return residents_.add(operation != nullptr ? make_resident(scope, config, *operation)
+                                             : make_resident_and_record(scope, config));
 }
 
-const KernelState::Resident& KernelState::make_resident(const ContextScope& scope,
-                                                        const LaunchConfig& config) {
-  const cuda::Driver& driver = scope.driver();
-  const Device& device = scope.device();
-  compile::Compiler& compiler = runtime_.compiler(driver.version());
-  const compile::Target target =
-      compile::choose_target(device.capability, compiler.support(device.capability), driver.version());
+/// A kernel that is at fault itself is not recorded, since warming it would fail.
+Resident KernelState::make_resident_and_record(const ContextScope& scope, const LaunchConfig& config) {
+  const ProgramUse use(program_, {name_});
+  try {
+    const Resident resident = make_resident(scope, config, use);
+    runtime_.recorder().record(use);
+    return resident;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::cache_miss || error.code() == ErrorCode::no_compiler) {
+      runtime_.recorder().record(use);
+    }
+    throw;
+  }
+}
 
+Resident KernelState::make_resident(const ContextScope& scope, const LaunchConfig& config,
+                                    const Purpose& purpose) {
+  const Destination destination = runtime_.destination(scope.device().capability, scope.driver().version());
   const KernelInfo* info = nullptr;
-  SharedBinary& binary =
-      program_.acquire(program_.request(compiler, target, name_, [&](const Binary& candidate) {
-        info = &match_signature(find_kernels(candidate, name_, program_.tree()), declared_);
-        check_launch(name_, config, compiled_limits(*info, device));
-      }));
+  const auto accept = [&](const Binary& candidate) {
+    info = &match_signature(find_kernels(candidate, name_, program_.tree()), declared_);
+    check_launch(name_, config, compiled_limits(*info, scope.device()));
+  };
 
-  const cuda::RelaxedCapture relaxed(driver);
-  CUfunction function = binary.load(driver, *info);
-  return residents_.add({scope.id(),
-                         {function, can_start_early(driver, function)},
-                         raise_limits(driver, function, device),
-                         info});
+  SharedBinary& binary = program_.hold(
+      runtime_.binaries().get({program_.blueprint(name_), destination, purpose, accept}, Client::launch));
+  return binary.load(scope, *info, runtime_.counters());
 }
 
 void KernelState::check_pointers(const ContextScope& scope, void** arguments) const {

@@ -7,20 +7,16 @@
 
 #include "core/growing_list.hpp"
 #include "runtime/gpus.hpp"
-#include "runtime/launch_check.hpp"
+#include "runtime/purpose.hpp"
+#include "runtime/shared_binary.hpp"
 
 namespace kiln::detail {
 
 class ProgramState;
 class RuntimeState;
 
-struct LoadedFunction {
-  CUfunction handle;
-  bool can_start_early = false;
-};
-
 /// Queues a loaded function in the scope's stream, with no check. `name` is for the driver's error.
-void launch_function(const ContextScope& scope, const LoadedFunction& function, const LaunchConfig& config,
+void launch_function(const ContextScope& scope, const Resident& kernel, const LaunchConfig& config,
                      void** arguments, std::string_view name);
 
 /// One kernel of a program with its declared parameters, and where it is loaded. Thread-safe.
@@ -31,8 +27,10 @@ class KernelState {
   [[nodiscard]] RuntimeState& runtime() const { return runtime_; }
   [[nodiscard]] const std::vector<Parameter>& declared() const { return declared_; }
 
-  /// The hot path. The stream is the scope's.
-  void launch(const ContextScope& scope, const LaunchConfig& config, void** arguments);
+  /// The hot path. The stream is the scope's. An `operation` records itself, and stands for its kernel in a
+  /// miss.
+  void launch(const ContextScope& scope, const LaunchConfig& config, void** arguments,
+              const Purpose* operation = nullptr);
 
   const KernelInfo& load(const ContextScope& scope);
 
@@ -40,16 +38,10 @@ class KernelState {
   void forget() { residents_.clear(); }
 
  private:
-  /// The kernel as loaded into one context.
-  struct Resident {
-    ContextId context;
-    LoadedFunction function;
-    LaunchLimits limits;
-    const KernelInfo* info;  ///< within a binary that the program holds
-  };
-
-  const Resident& resident_in(const ContextScope& scope, const LaunchConfig& config);
-  const Resident& make_resident(const ContextScope& scope, const LaunchConfig& config);
+  const Resident& resident_in(const ContextScope& scope, const LaunchConfig& config,
+                              const Purpose* operation);
+  Resident make_resident_and_record(const ContextScope& scope, const LaunchConfig& config);
+  Resident make_resident(const ContextScope& scope, const LaunchConfig& config, const Purpose& purpose);
   void check_pointers(const ContextScope& scope, void** arguments) const;
 
   RuntimeState& runtime_;

@@ -14,9 +14,9 @@ namespace detail {
 ProgramState::ProgramState(std::shared_ptr<RuntimeState> runtime, Source source, ProgramOptions options)
     : runtime_(std::move(runtime)),
       source_(std::move(source)),
-      include_dirs_(std::move(options.include_dirs)),
-      options_(compile::user_options(options.defines, options.flags)) {
-  for (std::filesystem::path& directory : include_dirs_) {
+      given_(std::move(options)),
+      options_(compile::user_options(given_.defines, given_.flags)) {
+  for (std::filesystem::path& directory : given_.include_dirs) {
     if (directory.empty()) {
       fail(ErrorCode::invalid_argument,
            "an include directory is empty. For the working directory, write \".\"");
@@ -24,7 +24,7 @@ ProgramState::ProgramState(std::shared_ptr<RuntimeState> runtime, Source source,
     directory = platform::pin_path(directory);
   }
 
-  for (const std::string& name : options.together) {
+  for (const std::string& name : given_.together) {
     if (std::string normal = compile::normalise_kernel_name(name); compile::needs_instantiation(normal)) {
       together_.insert(std::move(normal));
     }
@@ -44,24 +44,36 @@ KernelState& ProgramState::kernel(std::string_view name, const std::vector<Param
       ->second;
 }
 
-std::vector<std::string> ProgramState::instantiations_for(const std::string& name) const {
+Blueprint ProgramState::blueprint(const std::string& name) {
+  std::vector<std::string> instantiations;
   if (together_.contains(name)) {
-    return {together_.begin(), together_.end()};
+    instantiations = {together_.begin(), together_.end()};
+  } else if (compile::needs_instantiation(name)) {
+    instantiations = {name};
   }
-  return compile::needs_instantiation(name) ? std::vector{name} : std::vector<std::string>();
+  return {tree(), snapshot().digest, options_, std::move(instantiations)};
 }
 
-BinaryRequest ProgramState::request(compile::Compiler& compiler, const compile::Target& target,
-                                    const std::string& name, std::function<void(const Binary&)> accept) {
-  compile::Job job{tree(), options_, instantiations_for(name), target};
-  cache::Key key = key_of(job, snapshot().digest, compiler.identity());
-  return {compiler, std::move(job), std::move(key), std::move(accept)};
-}
-
-SharedBinary& ProgramState::acquire(const BinaryRequest& request) {
-  std::shared_ptr<SharedBinary> binary = runtime_->binaries().get(request);
+SharedBinary& ProgramState::hold(std::shared_ptr<SharedBinary> binary) {
   const std::scoped_lock lock(mutex_);
   return **binaries_.insert(std::move(binary)).first;
+}
+
+manifest::ProgramEntry ProgramState::entry() {
+  manifest::ProgramEntry entry{.source = source_.path().generic_string(),
+                               .defines = given_.defines,
+                               .flags = given_.flags,
+                               .together = {together_.begin(), together_.end()}};
+  if (source_.kind() == Source::Kind::text) {
+    entry.text = source_.contents();
+  }
+  for (const EmbeddedFile* const file : tree().embedded) {
+    entry.files.emplace(file->path, file->text);
+  }
+  for (const std::filesystem::path& directory : given_.include_dirs) {
+    entry.include_dirs.push_back(directory.generic_string());
+  }
+  return entry;
 }
 
 void ProgramState::unload() {
@@ -78,13 +90,19 @@ void ProgramState::unload() {
 
 const ProgramState::Snapshot& ProgramState::snapshot() {
   return snapshot_.get([&] {
-    compile::SourceTree tree = compile::read_source_tree(source_, include_dirs_);
+    compile::SourceTree tree = compile::read_source_tree(source_, given_.include_dirs);
     if (compile::wants_line_information(options_)) {
       tree.show_origins();
     }
     std::string digest = digest_of(tree);
     return Snapshot{std::move(tree), std::move(digest)};
   });
+}
+
+manifest::Document ProgramUse::describe() const {
+  manifest::Document document{.programs = {program_->entry()}};
+  document.programs.front().kernels = kernels_;
+  return document;
 }
 
 }  // namespace detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -32,15 +31,14 @@ class ProgramState {
   /// The same state for the same name and parameters. It lives as long as the program.
   KernelState& kernel(std::string_view name, const std::vector<Parameter>& declared);
 
-  /// What must be instantiated in the binary that holds the kernel `name`, which is normalised or empty.
-  [[nodiscard]] std::vector<std::string> instantiations_for(const std::string& name) const;
+  /// Of the binary that holds the kernel `name`, which is normalised or empty.
+  Blueprint blueprint(const std::string& name);
 
-  /// The request for the binary that holds the kernel `name`.
-  BinaryRequest request(compile::Compiler& compiler, const compile::Target& target, const std::string& name,
-                        std::function<void(const Binary&)> accept);
+  /// Keeps a binary until `unload`.
+  SharedBinary& hold(std::shared_ptr<SharedBinary> binary);
 
-  /// Gets a binary and holds it until `unload`.
-  SharedBinary& acquire(const BinaryRequest& request);
+  /// How a manifest names it, without kernels. Its paths are absolute.
+  manifest::ProgramEntry entry();
 
   void unload();
 
@@ -54,7 +52,7 @@ class ProgramState {
 
   std::shared_ptr<RuntimeState> runtime_;
   Source source_;
-  std::vector<std::filesystem::path> include_dirs_;
+  ProgramOptions given_;  // with its directories made absolute
   std::vector<std::string> options_;
   std::set<std::string> together_;
   Lazy<Snapshot> snapshot_;
@@ -62,6 +60,19 @@ class ProgramState {
   std::mutex mutex_;  // guards what follows
   std::multimap<std::string, KernelState> kernels_;
   std::set<std::shared_ptr<SharedBinary>> binaries_;
+};
+
+/// Some kernels of a program.
+class ProgramUse final : public Purpose {
+ public:
+  ProgramUse(ProgramState& program, std::vector<std::string> kernels)
+      : program_(&program), kernels_(std::move(kernels)) {}
+
+  [[nodiscard]] manifest::Document describe() const override;
+
+ private:
+  ProgramState* program_;
+  std::vector<std::string> kernels_;
 };
 
 }  // namespace kiln::detail

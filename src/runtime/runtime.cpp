@@ -1,3 +1,4 @@
+#include <tuple>
 #include <utility>
 
 #include <kiln/runtime.hpp>
@@ -14,7 +15,14 @@ Runtime::Runtime(const RuntimeOptions& options) : parts_(std::make_unique<Parts>
 }
 
 Runtime::~Runtime() {
-  parts_->state->binaries().gate().drain();
+  if (!detail::CompileGate::is_whole_process()) {
+    std::ignore = parts_.release();  // a thread that this child lacks may have been changing them
+    return;
+  }
+
+  detail::Builder& builder = parts_->state->binaries().builder();
+  builder.background_gate().close();
+  builder.gate().drain();
 }
 
 Program Runtime::program(Source source, ProgramOptions options) {
@@ -36,11 +44,13 @@ void Runtime::synchronize(StreamRef stream) {
 }
 
 RuntimeCounters Runtime::counters() const {
-  return parts_->state->binaries().counters();
+  return parts_->state->counters().values();
 }
 
 void Runtime::shutdown() {
-  parts_->state->binaries().gate().close();
+  detail::Builder& builder = parts_->state->binaries().builder();
+  builder.background_gate().close();
+  builder.gate().close();
 }
 
 }  // namespace kiln

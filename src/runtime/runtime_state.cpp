@@ -1,5 +1,7 @@
 #include "runtime/runtime_state.hpp"
 
+#include <kiln/error.hpp>
+
 #include "cuda/nvrtc_search.hpp"
 
 namespace kiln::detail {
@@ -7,7 +9,8 @@ namespace kiln::detail {
 RuntimeState::RuntimeState(const RuntimeOptions& options)
     : settings_(resolve_settings(options)),
       logger_(settings_.log_level, options.log_sink),
-      binaries_(settings_, logger_) {}
+      recorder_(settings_.record, logger_),
+      binaries_(settings_, logger_, counters_) {}
 
 compile::Compiler& RuntimeState::compiler(std::optional<cuda::Version> driver) {
   const std::scoped_lock lock(compilers_mutex_);
@@ -15,9 +18,34 @@ compile::Compiler& RuntimeState::compiler(std::optional<cuda::Version> driver) {
     return known->second;
   }
 
-  const cuda::NvrtcFiles files = cuda::require_found(cuda::search_nvrtc(settings_.nvrtc, driver));
-  logger_.write(LogLevel::info, "using NVRTC {} from {}", files.version.text(), files.library.string());
-  return compilers_.try_emplace(driver, files).first->second;
+  // Where there is none, hundreds of hits in a row must not each search again.
+  const auto now = std::chrono::steady_clock::now();
+  FailedSearch& failed = failed_searches_[driver];
+  if (failed.error && now - failed.time < std::chrono::seconds(1)) {
+    std::rethrow_exception(failed.error);
+  }
+
+  try {
+    const cuda::NvrtcFiles files = cuda::require_found(cuda::search_nvrtc(settings_.nvrtc, driver));
+    logger_.write(LogLevel::info, "using NVRTC {} from {}", files.version.text(), files.library.string());
+    return compilers_.try_emplace(driver, files).first->second;
+  } catch (const Error&) {
+    failed = {std::current_exception(), now};
+    throw;
+  }
+}
+
+Destination RuntimeState::destination(cuda::Capability gpu, std::optional<cuda::Version> driver) {
+  Destination destination{gpu, driver, compile::own_target(gpu)};
+  destination.takes_ptx = settings_.on_miss != OnMiss::error;
+  try {
+    compile::Compiler& found = compiler(driver);
+    destination.target = compile::choose_target(gpu, found.support(gpu), driver);
+    destination.compiler = &found;
+  } catch (const Error&) {
+    destination.obstacle = std::current_exception();
+  }
+  return destination;
 }
 
 }  // namespace kiln::detail

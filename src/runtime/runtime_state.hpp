@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <exception>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -11,6 +13,7 @@
 #include "core/logger.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/gpus.hpp"
+#include "runtime/recorder.hpp"
 #include "runtime/settings.hpp"
 
 namespace kiln::detail {
@@ -21,6 +24,9 @@ class RuntimeState {
   explicit RuntimeState(const RuntimeOptions& options);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] Logger& logger() { return logger_; }
+  [[nodiscard]] Counters& counters() { return counters_; }
+  [[nodiscard]] Recorder& recorder() { return recorder_; }
   [[nodiscard]] Binaries& binaries() { return binaries_; }
 
   /// Opens the driver at first use. Every use of the driver starts here.
@@ -38,12 +44,23 @@ class RuntimeState {
   /// Finds, without loading it, the NVRTC whose output this `driver` can run or, without one, the first.
   compile::Compiler& compiler(std::optional<cuda::Version> driver);
 
+  /// It does not throw for want of a compiler, since a cache may do without one.
+  Destination destination(cuda::Capability gpu, std::optional<cuda::Version> driver);
+
  private:
+  struct FailedSearch {
+    std::exception_ptr error;
+    std::chrono::steady_clock::time_point time;
+  };
+
   Settings settings_;
   Logger logger_;
+  Counters counters_;
+  Recorder recorder_;
   Lazy<Gpus> gpus_;
   std::mutex compilers_mutex_;
   std::map<std::optional<cuda::Version>, compile::Compiler> compilers_;
+  std::map<std::optional<cuda::Version>, FailedSearch> failed_searches_;
   Binaries binaries_;  // last, so that binaries are unloaded while the driver is still there
 };
 

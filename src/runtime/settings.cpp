@@ -1,7 +1,12 @@
 #include "runtime/settings.hpp"
 
+#include <algorithm>
+#include <cmath>
+
+#include "cache/store.hpp"
 #include "core/fail.hpp"
 #include "core/logger.hpp"
+#include "core/size.hpp"
 #include "core/text.hpp"
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
@@ -20,14 +25,33 @@ std::optional<fs::path> path_setting(const std::optional<fs::path>& option, cons
 
 bool check_from_environment() {
   const std::string text = platform::variable("KILN_CHECK").value_or("0");
-  const std::string value = to_lower(text);
-  if (value == "1" || value == "on" || value == "true" || value == "yes") {
-    return true;
-  }
-  if (value != "0" && value != "off" && value != "false" && value != "no") {
+  const auto value = parse_flag(text);
+  if (!value) {
     fail(ErrorCode::invalid_argument, "KILN_CHECK is '{}', but must be 1 or 0", text);
   }
-  return false;
+  return *value;
+}
+
+std::uint64_t max_size_from_environment() {
+  constexpr const char* name = "KILN_CACHE_MAX_SIZE";
+  const auto text = platform::variable(name);
+  return text ? parse_size(*text, name) : cache::default_max_bytes;
+}
+
+std::vector<fs::path> prebuilt_from_environment() {
+  const std::string text = platform::variable("KILN_PREBUILT").value_or("");
+  const std::vector<std::string_view> parts = split(text, platform::path_list_separator);
+  return {parts.begin(), parts.end()};
+}
+
+OnMiss on_miss_from_environment() {
+  const std::string text = platform::variable("KILN_ON_MISS").value_or("compile");
+  const std::string word = to_lower(trim(text));
+  if (word != "compile" && word != "warn" && word != "error") {
+    fail(ErrorCode::invalid_argument, "KILN_ON_MISS is '{}', but must be compile, warn or error", text);
+  }
+  const OnMiss unless_error = word == "warn" ? OnMiss::warn : OnMiss::compile;
+  return word == "error" ? OnMiss::error : unless_error;
 }
 
 LogLevel log_level_from_environment() {
@@ -39,9 +63,7 @@ LogLevel log_level_from_environment() {
   return *level;
 }
 
-}  // namespace
-
-Settings resolve_settings(const RuntimeOptions& options) {
+void check_options(const RuntimeOptions& options) {
   if (options.device < 0) {
     fail(ErrorCode::invalid_argument, "RuntimeOptions::device is {}, but must not be negative",
          options.device);
@@ -57,17 +79,41 @@ Settings resolve_settings(const RuntimeOptions& options) {
          "RuntimeOptions::scratch_allocator needs both allocate and release, but has only one");
   }
 
+  if (options.isolation && !std::isgreater(options.isolation->time_limit.count(), 0.0)) {
+    fail(ErrorCode::invalid_argument, "the time limit of a compile is {} s, but must be positive",
+         options.isolation->time_limit.count());
+  }
+}
+
+}  // namespace
+
+Settings resolve_settings(const RuntimeOptions& options) {
+  check_options(options);
   Settings settings{
       .cache_dir = path_setting(options.cache_dir, "KILN_CACHE_DIR"),
+      .cache_max_size = options.cache_max_size ? *options.cache_max_size : max_size_from_environment(),
+      .prebuilt = options.prebuilt ? *options.prebuilt : prebuilt_from_environment(),
+      .on_miss = options.on_miss ? *options.on_miss : on_miss_from_environment(),
+      .record = options.record == fs::path() ? std::nullopt : path_setting(options.record, "KILN_RECORD"),
       .nvrtc = path_setting(options.nvrtc, "KILN_NVRTC"),
       .check = options.check ? *options.check : check_from_environment(),
       .log_level = options.log_level ? *options.log_level : log_level_from_environment(),
       .device = options.device,
       .compile_jobs = options.compile_jobs > 0 ? options.compile_jobs : platform::usable_cores(),
+      .isolation = options.isolation,
+      .lock_wait = options.lock_wait,
       .scratch_allocator = options.scratch_allocator,
   };
   if (settings.cache_dir) {
     settings.cache_dir = platform::pin_path(*settings.cache_dir);
+  }
+  std::erase(settings.prebuilt, fs::path());
+  std::ranges::transform(settings.prebuilt, settings.prebuilt.begin(), platform::pin_path);
+  if (settings.record) {
+    settings.record = platform::pin_path(*settings.record);
+  }
+  if (settings.isolation && settings.isolation->worker.has_parent_path()) {
+    settings.isolation->worker = platform::pin_path(settings.isolation->worker);
   }
   if (settings.nvrtc && *settings.nvrtc != "none") {
     settings.nvrtc = platform::pin_path(*settings.nvrtc);

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 #include <kiln/runtime.hpp>
 
@@ -10,11 +11,17 @@ namespace kiln::detail {
 /// A runtime's options, completed from the environment and checked.
 struct Settings {
   std::optional<std::filesystem::path> cache_dir;  ///< absolute
-  std::optional<std::filesystem::path> nvrtc;      ///< absolute, or "none"
+  std::uint64_t cache_max_size;
+  std::vector<std::filesystem::path> prebuilt;  ///< absolute
+  OnMiss on_miss;
+  std::optional<std::filesystem::path> record;  ///< absolute
+  std::optional<std::filesystem::path> nvrtc;   ///< absolute, or "none"
   bool check;
   LogLevel log_level;
   int device;
   int compile_jobs;
+  std::optional<Isolation> isolation;
+  std::chrono::duration<double> lock_wait;
   ScratchAllocator scratch_allocator;
 };
 

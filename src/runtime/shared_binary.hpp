@@ -1,23 +1,37 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include <kiln/binary.hpp>
 
+#include "core/growing_list.hpp"
 #include "core/lazy.hpp"
-#include "cuda/driver.hpp"
+#include "runtime/counters.hpp"
+#include "runtime/gpus.hpp"
+#include "runtime/launch_check.hpp"
 
 namespace kiln::detail {
 
-/// A binary in memory. It is given to the driver once, as a library that serves every context.
+/// A kernel as loaded into one context.
+struct Resident {
+  ContextId context;
+  const KernelInfo* info;  ///< within its binary
+  CUfunction function;
+  LaunchLimits limits;
+  bool can_start_early;
+};
+
+/// A binary in memory. It is given to the driver once, as a library that serves every context. Thread-safe.
 class SharedBinary {
  public:
-  explicit SharedBinary(Binary binary);
+  explicit SharedBinary(std::shared_ptr<const Binary> binary);
 
-  [[nodiscard]] const Binary& binary() const { return binary_; }
+  [[nodiscard]] const Binary& binary() const { return *binary_; }
 
-  /// Loads one of its kernels into the current context. `driver` must outlive this object.
-  CUfunction load(const cuda::Driver& driver, const KernelInfo& kernel);
+  /// Loads one of its own `kernels` into the scope's context, unless it is there. The driver must outlive
+  /// this object.
+  const Resident& load(const ContextScope& scope, const KernelInfo& kernel, Counters& counters);
 
  private:
   class Library {
@@ -34,8 +48,9 @@ class SharedBinary {
     CUlibrary handle_ = nullptr;
   };
 
-  Binary binary_;
+  std::shared_ptr<const Binary> binary_;
   Lazy<Library> library_;
+  GrowingList<Resident> residents_;
 };
 
 }  // namespace kiln::detail

@@ -41,6 +41,19 @@ class VariantTable {
     return *(known != nullptr ? *known : bucket.add({key, &make()})).kernel;
   }
 
+  /// Calls `action`, unless an earlier one for these options and this width has finished.
+  template <class Options>
+  void once_per_problem(const Options& options, std::int64_t width, const std::function<void()>& action) {
+    static_assert(sizeof(Options) <= sizeof(Key) - 2 * sizeof(Key::value_type));
+    Key key = key_of(options);
+    key.back() = static_cast<std::uint64_t>(width);
+    GrowingList<Entry>& bucket = buckets_[bucket_of(key)];
+    if (bucket.find([&](const Entry& entry) { return entry.key == key; }) == nullptr) {
+      action();
+      bucket.add({key, nullptr});
+    }
+  }
+
  private:
   static constexpr std::size_t bucket_count = 251;  // a prime, because widths are multiples of powers of two
 

@@ -12,7 +12,11 @@ namespace {
 
 class StoreTest : public testing::Test {
  protected:
-  const cache::Key key{"sm_90a", "cuda-13.0-0123", "abcdef"};
+  [[nodiscard]] std::optional<std::string> payload_in(const cache::Store& store) const {
+    return store.may_read() ? read_entry(store.root(), key) : std::nullopt;
+  }
+
+  const cache::Key key{{"sm_90a", "cuda-13.0-0123"}, "abcdef"};
   Scratch scratch;
   ScopedEnvironment home{{{"HOME", scratch.path()}, {"XDG_CACHE_HOME", std::nullopt}}};
 };
@@ -23,13 +27,13 @@ TEST_F(StoreTest, DigestIsXxh3With128Bits) {
 
 TEST_F(StoreTest, KeepsOneFilePerEntryAtTheDocumentedPath) {
   const cache::Store store(scratch / "cache");
-  EXPECT_EQ(store.read(key), std::nullopt);
+  EXPECT_EQ(payload_in(store), std::nullopt);
   EXPECT_FALSE(fs::exists(scratch / "cache"));
 
   store.write(key, "old");
   store.write(key, "payload");
-  EXPECT_EQ(store.read(key), "payload");
-  ASSERT_EQ(files_in(scratch / "cache").size(), 1);
+  EXPECT_EQ(payload_in(store), "payload");
+  ASSERT_EQ(entries_in(scratch / "cache").size(), 1);
   EXPECT_TRUE(fs::exists(scratch / "cache/v1/sm_90a/cuda-13.0-0123/ab/abcdef"));
 }
 
@@ -50,19 +54,19 @@ TEST_F(StoreTest, RejectsEveryTruncationAndEveryFlippedBit) {
 
 TEST_F(StoreTest, RejectsAnEntryOfAnotherTargetCompilerOrHash) {
   const std::string entry = cache::encode_entry(key, "payload");
-  EXPECT_EQ(cache::decode_entry({"sm_90", key.compiler, key.hash}, entry), std::nullopt);
-  EXPECT_EQ(cache::decode_entry({key.target, "cuda-13.0-4567", key.hash}, entry), std::nullopt);
-  EXPECT_EQ(cache::decode_entry({key.target, key.compiler, "abcde0"}, entry), std::nullopt);
+  EXPECT_EQ(cache::decode_entry({{"sm_90", key.shelf.compiler}, key.hash}, entry), std::nullopt);
+  EXPECT_EQ(cache::decode_entry({{key.shelf.target, "cuda-13.0-4567"}, key.hash}, entry), std::nullopt);
+  EXPECT_EQ(cache::decode_entry({key.shelf, "abcde0"}, entry), std::nullopt);
 }
 
 TEST_F(StoreTest, DoesNotWaitForAPipeInAnEntrysPlace) {
   const cache::Store store(scratch.path());
   fs::create_directories((scratch / key.path()).parent_path());
   ASSERT_EQ(mkfifo((scratch / key.path()).c_str(), 0600), 0);
-  EXPECT_EQ(store.read(key), std::nullopt);
+  EXPECT_EQ(payload_in(store), std::nullopt);
 
   store.write(key, "payload");
-  EXPECT_EQ(store.read(key), "payload");
+  EXPECT_EQ(payload_in(store), "payload");
 }
 
 TEST_F(StoreTest, MakesTheDefaultDirectoryPrivateWhateverTheUmask) {
@@ -71,7 +75,17 @@ TEST_F(StoreTest, MakesTheDefaultDirectoryPrivateWhateverTheUmask) {
   umask(before);
 
   EXPECT_EQ(fs::status(scratch / ".cache/kiln").permissions(), fs::perms::owner_all);
-  EXPECT_EQ(cache::Store(std::nullopt).read(key), "payload");
+  EXPECT_EQ(payload_in(cache::Store(std::nullopt)), "payload");
+}
+
+TEST_F(StoreTest, LeavesTheModesOfANamedDirectoryAlone) {
+  fs::permissions(scratch.path(), fs::perms::all | fs::perms::set_gid);
+  const mode_t before = umask(002);
+  cache::Store(scratch.path()).write(key, "payload");
+  umask(before);
+
+  EXPECT_EQ(fs::status(scratch.path()).permissions(), fs::perms::all | fs::perms::set_gid);
+  EXPECT_EQ(fs::status(scratch / key.path()).permissions(), static_cast<fs::perms>(0664));
 }
 
 TEST_F(StoreTest, DistrustsADefaultDirectoryThatOthersMayWriteToUnlessItIsNamed) {
@@ -79,10 +93,10 @@ TEST_F(StoreTest, DistrustsADefaultDirectoryThatOthersMayWriteToUnlessItIsNamed)
   by_default.write(key, "payload");
   fs::permissions(by_default.root(), fs::perms::all);
 
-  EXPECT_EQ(by_default.read(key), std::nullopt);
+  EXPECT_EQ(payload_in(by_default), std::nullopt);
   EXPECT_TRUE(
       fails([&] { by_default.write(key, ""); }, ErrorCode::system_failed, {"other users", "KILN_CACHE_DIR"}));
-  EXPECT_EQ(cache::Store(by_default.root()).read(key), "payload");
+  EXPECT_EQ(payload_in(cache::Store(by_default.root())), "payload");
 }
 
 TEST_F(StoreTest, PrefersTheXdgCacheDirectory) {

@@ -1,33 +1,13 @@
 #include <future>
 
-#include <nlohmann/json.hpp>
-
-#include "support/fixture.hpp"
+#include "support/command_test.hpp"
 #include "support/nvrtc.hpp"
-#include "support/process.hpp"
 
 namespace kiln::test {
 namespace {
 
-using nlohmann::json;
-
-class ToolTest : public testing::Test {
+class ToolTest : public CommandTest {
  protected:
-  Outcome kiln(std::vector<std::string> arguments, Environment environment = {}) {
-    arguments.insert(arguments.begin(), built("bin/kiln"));
-    environment.insert({{"KILN_CACHE_DIR", cache}, {"KILN_LOG", std::nullopt}});
-    return run({arguments, environment, scratch.path()});
-  }
-
-  /// Such as "1 0 0 0": compiled, cached, missing, failed.
-  static std::string counts(const Outcome& outcome) {
-    const json report = json::parse(outcome.out);
-    return report["compiled"].dump() + ' ' + report["cached"].dump() + ' ' + report["missing"].dump() + ' ' +
-           report["failed"].dump();
-  }
-
-  Scratch scratch;
-  fs::path cache = scratch / "cache";
   fs::path saxpy = scratch.write("saxpy.cu", saxpy_source);
 };
 
@@ -130,7 +110,7 @@ TEST_F(ToolTest, WarmFillsTheBuiltInSetOnceAndCheckProvesIt) {
   const Outcome cold = kiln({"warm", "--arch", "9.0", "--json"});
   EXPECT_EQ(counts(cold), total + " 0 0 0");
   EXPECT_TRUE(mentions(cold.err, {"compiled sm_90a rms_norm dtype=bf16 cols=4096"}));
-  EXPECT_EQ(std::to_string(files_in(cache).size()), total);
+  EXPECT_EQ(std::to_string(entries_in(cache).size()), total);
 
   EXPECT_EQ(counts(kiln({"warm", "--json"}, with_stand_in("90"))), "0 " + total + " 0 0");
   EXPECT_EQ(kiln({"warm", "--arch", "sm_90", "--check"}).status, 0);
@@ -149,11 +129,11 @@ TEST_F(ToolTest, ACacheStillHitsAfterEverythingHasMoved) {
   fs::create_directory(scratch / "old/bin");
   fs::copy_file(built("bin/kiln"), scratch / "old/bin/kiln");
   ASSERT_EQ(counts(compile_in("old")), "1 0 0 0");
-  const auto before = files_in(scratch / "old/cache");
+  const auto before = entries_in(scratch / "old/cache");
 
   fs::rename(scratch / "old", scratch / "new");
   EXPECT_EQ(counts(compile_in("new")), "0 1 0 0");
-  EXPECT_EQ(files_in(scratch / "new/cache"), before);
+  EXPECT_EQ(entries_in(scratch / "new/cache"), before);
   EXPECT_FALSE(mentions(before.begin()->second, {scratch.path().string()}));
 }
 
@@ -169,8 +149,8 @@ TEST_F(ToolTest, SixteenProcessesCompileDifferentSourcesUnderOneName) {
   for (int i = 0; i < 16; ++i) {
     EXPECT_TRUE(mentions(outcomes[i].get().out, {"k" + std::to_string(i) + "()", "1 compiled"}));
   }
-  EXPECT_EQ(files_in(cache).size(), 16);
-  EXPECT_EQ(files_in(scratch.path()).size(), 16 + 16 + 1)
+  EXPECT_EQ(entries_in(cache).size(), 16);
+  EXPECT_EQ(files_in(scratch.path()).size(), 16 + 16 + 2)
       << "something else was left in the working directory";
 }
 
@@ -199,6 +179,18 @@ TEST_F(ToolTest, DoctorGivesEachProblemItsFix) {
   EXPECT_EQ(json::parse(outcome.out)["ok"], false);
   EXPECT_TRUE(
       mentions(outcome.out, {"Stand-in 0, compute capability 8.0", "set KILN_NVRTC", "Set KILN_CACHE_DIR"}));
+}
+
+TEST_F(ToolTest, DoctorAcceptsAMachineThatRunsFromPrebuiltDirectories) {
+  ASSERT_EQ(kiln({"compile", "saxpy.cu", "--arch", "9.0"}).status, 0);
+  Environment production =
+      with_stand_in("90", {{"KILN_NVRTC", "none"}, {"KILN_ON_MISS", "error"}, {"KILN_PREBUILT", cache}});
+  const Outcome outcome = kiln({"doctor", "--cache-dir", "saxpy.cu/cache"}, production);
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_TRUE(mentions(outcome.out, {"has sm_90a by cuda-", "only cached ones can run"}));
+
+  production["KILN_PREBUILT"] = "absent";
+  EXPECT_EQ(kiln({"doctor"}, production).status, 1);
 }
 
 TEST_F(ToolTest, DoctorNoticesAKernelThatDidNotRun) {

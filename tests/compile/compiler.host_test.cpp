@@ -4,7 +4,6 @@
 
 #include "compile/options.hpp"
 #include "core/text.hpp"
-#include "platform/process.hpp"
 #include "support/fixture.hpp"
 #include "support/nvrtc.hpp"
 
@@ -19,11 +18,7 @@ Binary build(const Source& source, std::vector<std::string> instantiations = {},
              const Target& target = hopper, const std::vector<std::string>& options = {}) {
   static compile::Compiler compiler(installed_nvrtc());
   const compile::SourceTree tree = compile::read_source_tree(source, {});
-  Binary binary;
-  platform::run_on_own_stack(compile::Compiler::stack_bytes, [&] {
-    binary = compiler.compile({tree, options, std::move(instantiations), target});
-  });
-  return binary;
+  return compiler.compile({tree, options, std::move(instantiations), target});
 }
 
 /// Such as "p8 i4": each parameter's kind and size.

@@ -136,7 +136,7 @@ TEST_F(NvrtcSearchTest, UsesTheChosenLibraryEvenIfAnotherIsOnThePathAndLoaded) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_TRUE(mentions(outcome.err, {"from " + (scratch / "chosen/lib").string()}));
   const std::string build_id = cuda::require_found(cuda::search_nvrtc(scratch / "chosen/lib", {})).build_id;
-  EXPECT_TRUE(mentions(files_in(scratch / "cache").begin()->first, {build_id}));
+  EXPECT_TRUE(mentions(entries_in(scratch / "cache").begin()->first, {build_id}));
 }
 
 TEST_F(NvrtcSearchTest, FindsTheLibraryBesideTheProgramOrOnTheLoadersPath) {
@@ -159,7 +159,7 @@ TEST_F(NvrtcSearchTest, KeepsTwoBuildsOfOneVersionApartInTheCache) {
   EXPECT_TRUE(mentions(compile_with(first).out, {"1 compiled"}));
   EXPECT_TRUE(mentions(compile_with({{"KILN_NVRTC", scratch / "other"}}).out, {"1 compiled"}));
   EXPECT_TRUE(mentions(compile_with(first).out, {"1 cached"}));
-  EXPECT_EQ(files_in(scratch / "cache").size(), 2);
+  EXPECT_EQ(entries_in(scratch / "cache").size(), 2);
 }
 
 }  // namespace

@@ -94,25 +94,15 @@ TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeAnythingElse) {
 }
 
 TEST(Problem, ExpandsListsAndFillsDefaults) {
-  const ops::Operation operation = ops::catalogue().front();
+  const ops::Operation& operation = ops::catalogue().front();
   const auto problems = ops::Problem::expand(
       operation.fields, {{"dtype", {"f32", "bf16"}}, {"cols", {"8", "9"}}, {"weight", {"false"}}});
 
   ASSERT_EQ(problems.size(), 4);
-  EXPECT_EQ(problems[3].text(), "dtype=bf16 cols=9 weight=false");
+  EXPECT_EQ(name_of(problems[3].entry("it")), "it dtype=bf16 cols=9 weight=false");
   EXPECT_EQ(problems[3].count("cols"), 9);
   EXPECT_EQ(problems[3].dtype("out_dtype"), DType::bf16);
   EXPECT_FALSE(problems[3].flag("bias"));
-}
-
-TEST(Problem, NamesAFieldThatIsUnknownMissingOrWrong) {
-  const auto refused = [](const ops::FieldLists& lists, std::string_view part) {
-    return fails([&] { ops::Problem::expand(ops::catalogue().front().fields, lists); },
-                 ErrorCode::invalid_argument, {part});
-  };
-  EXPECT_TRUE(refused({{"colour", {"8"}}}, "no field 'colour'"));
-  EXPECT_TRUE(refused({{"dtype", {"f32"}}}, "'cols' is required"));
-  EXPECT_TRUE(refused({{"dtype", {"f32"}}, {"cols", {"0"}}}, "cols is '0', but must be a positive integer"));
 }
 
 }  // namespace

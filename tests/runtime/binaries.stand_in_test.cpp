@@ -40,7 +40,7 @@ TEST_F(BinariesTest, PlainKernelsShareABinaryAndInstantiationsDoOnRequest) {
   EXPECT_EQ(compiles_after({"a", "b"}), 1);
   EXPECT_EQ(compiles_after({"t<1>", "t<2>"}), 2);
   EXPECT_EQ(compiles_after({"t<3>", "t<4>", "t< 4>"}), 4);
-  EXPECT_EQ(files_in(cache).size(), 4);
+  EXPECT_EQ(entries_in(cache).size(), 4);
 }
 
 TEST_F(BinariesTest, ThirtyTwoThreadsCompileEachKeyOnce) {
@@ -87,10 +87,10 @@ TEST_F(BinariesTest, AHitDoesNotWaitForAnotherKeysCompile) {
 
 TEST_F(BinariesTest, ADamagedEntryNeverReachesTheDriverAndIsRepaired) {
   const std::string good_image = launch_afresh(1);
-  const auto [name, good] = *files_in(cache).begin();
+  const auto [name, good] = *entries_in(cache).begin();
 
   saxpy_of(runtime).load();
-  auto others = files_in(cache);
+  auto others = entries_in(cache);
   others.erase(name);
   std::string flipped = good;
   flipped[good.size() - 100] ^= 1;
@@ -108,7 +108,7 @@ TEST_F(BinariesTest, ADamagedEntryNeverReachesTheDriverAndIsRepaired) {
 TEST_F(BinariesTest, AnEntryIsServedOnlyToItsOwnTarget) {
   const Program program = runtime.program(Source::text(saxpy_source, "saxpy.cu"));
   const WarmReport report = warm(program, {}, {.arch = "8.0 8.6 9.0 compute_90"});
-  ASSERT_EQ(files_in(cache).size(), 4);
+  ASSERT_EQ(entries_in(cache).size(), 4);
 
   for (const auto& [gpu, index] : std::map<int, int>{{80, 0}, {86, 1}, {90, 2}}) {
     machine.gpus = {gpu};
@@ -169,16 +169,16 @@ TEST_F(BinariesTest, ACompileErrorIsRememberedButAMissingFileIsTriedAgain) {
     EXPECT_TRUE(fails([&] { kernel.load(); }, ErrorCode::compile_failed, {"late.cu(1)", "oops"}));
   }
   EXPECT_EQ(runtime.counters().compiles, 1);
-  EXPECT_FALSE(fs::exists(cache));
+  EXPECT_TRUE(files_in(cache).empty());
 }
 
 TEST_F(BinariesTest, ABinaryRefusedForOneCallerIsPublishedForTheNext) {
   const Program program = runtime.program(Source::text(family));
   EXPECT_THROW(program.kernel<void(int)>("a").load(), Error);
-  EXPECT_FALSE(fs::exists(cache));
+  EXPECT_TRUE(files_in(cache).empty());
 
   program.kernel<void()>("a").load();
-  EXPECT_EQ(files_in(cache).size(), 1);
+  EXPECT_EQ(entries_in(cache).size(), 1);
   EXPECT_EQ(runtime.counters().compiles, 1);
 }
 
@@ -188,7 +188,7 @@ TEST_F(BinariesTest, NoNvrtcIsAClearError) {
   Runtime bare(without);
   EXPECT_TRUE(
       fails([&] { fill_of(bare).load(); }, ErrorCode::no_compiler, {"NVRTC was not found", "KILN_NVRTC"}));
-  EXPECT_FALSE(fs::exists(cache));
+  EXPECT_TRUE(files_in(cache).empty());
 }
 
 TEST_F(BinariesTest, ShutdownRefusesCompilesButServesTheCache) {

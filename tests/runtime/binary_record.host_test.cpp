@@ -13,12 +13,17 @@ Binary sample_binary() {
   return {std::string("\177ELF\0image", 10), {kernel, {}}, "a warning\n"};
 }
 
+Provenance sample_provenance() {
+  return {"0.1.0", {"k.cu", "a.h"}, {"one", "two"}, {"-DA=1"}, {"k<1>"}};
+}
+
 TEST(BinaryRecord, ComesBackWhole) {
-  EXPECT_EQ(decode_record(encode_record(sample_binary(), "13.0")), (BinaryRecord{sample_binary(), "13.0"}));
+  EXPECT_EQ(decode_record(encode_record(sample_provenance(), "13.0", sample_binary())),
+            (BinaryRecord{sample_provenance(), "13.0", sample_binary()}));
 }
 
 TEST(BinaryRecord, IsRefusedWhenCutShortOrWhenACountIsAbsurd) {
-  const std::string payload = encode_record(sample_binary(), "");
+  const std::string payload = encode_record(sample_provenance(), "", sample_binary());
   for (std::size_t size = 0; size < payload.size(); ++size) {
     ASSERT_EQ(decode_record(payload.substr(0, size)), std::nullopt) << size;
   }
@@ -30,11 +35,12 @@ TEST(BinaryRecord, KeepsTheStoredFormat) {
   const compile::SourceTree tree =
       compile::read_source_tree(Source::text("__global__ void k() {}", "k.cu"), {});
   const std::vector<std::string> options = {"-DA=1"};
-  const cache::Key key = key_of({tree, options, {"k<1>"}, {{8, 0}}}, digest_of(tree), "cuda-13.0-0123");
+  const cache::Key key{{"sm_80", "cuda-13.0-0123"}, Blueprint(tree, digest_of(tree), options, {"k<1>"}).hash};
 
   EXPECT_EQ(key.path(), "v1/sm_80/cuda-13.0-0123/4d/4d59b7c97df8d4517664591c882b0678");
-  EXPECT_EQ(to_hex(cache::digest(cache::encode_entry(key, encode_record(sample_binary(), "13.0")))),
-            "12dc1e374e8e30096d4846a9a5451bb0");
+  EXPECT_EQ(to_hex(cache::digest(
+                cache::encode_entry(key, encode_record(sample_provenance(), "13.0", sample_binary())))),
+            "dbfac3d84977739814201dc9f11fdf0c");
 }
 
 }  // namespace

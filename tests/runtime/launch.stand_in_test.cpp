@@ -41,7 +41,7 @@ class LaunchTest : public StandInTest {
   /// Bad input reaches neither the driver nor the cache.
   void expect_no_effect() {
     EXPECT_EQ(machine.loads, 0);
-    EXPECT_FALSE(fs::exists(cache));
+    EXPECT_TRUE(files_in(cache).empty());
   }
 
   Program program = runtime.program(Source::text(std::string(saxpy_source) + R"(

@@ -29,7 +29,7 @@ class ProcessTest : public testing::Test {
     fs::permissions(directory, readable);
   }
 
-  void TearDown() override { run({{"chmod", "-R", "u+w", scratch.path()}}); }
+  void TearDown() override { run({{"chmod", "-R", "u+rwx", scratch.path()}}); }
 
   Scratch scratch;
 };
@@ -62,6 +62,15 @@ TEST_F(ProcessTest, LaunchesWithOneWarningWhenTheHomeIsUnsetAbsentOrReadOnly) {
     EXPECT_TRUE(mentions(outcome.err, {"kiln warn", "KILN_CACHE_DIR"}));
     EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 1) << outcome.err;
   }
+}
+
+TEST_F(ProcessTest, ARefusedMissNamesAFolderThatCannotBeRead) {
+  ASSERT_EQ(play("launch", with_stand_in("90")).status, 0);
+  make_read_only(scratch.path());
+  fs::permissions(scratch / "cache/v1/sm_90a", fs::perms::none);
+  const Outcome outcome =
+      play("launch-unprivileged", with_stand_in("90", {{"KILN_ON_MISS", "error"}, {"KILN_NVRTC", "none"}}));
+  EXPECT_TRUE(mentions(outcome.err, {"v1/sm_90a: Permission denied"}));
 }
 
 TEST_F(ProcessTest, HitsInAReadOnlyCache) {
@@ -98,6 +107,23 @@ TEST_F(ProcessTest, ExitsQuietlyDuringACompile) {
       EXPECT_EQ(outcome.status, 0) << scenario;
       EXPECT_EQ(outcome.err, "") << scenario;
     }
+  }
+}
+
+TEST_F(ProcessTest, ExitsQuietlyAtAnyMomentOfAPreload) {
+  for (const char* const scenario :
+       {"return-during-preload", "exit-during-preload", "static-runtime-during-preload"}) {
+    for (const char* const age : {"0", "200", "1000", "5000", "30000", "200000"}) {
+      const Outcome outcome = play(scenario, with_stand_in("90", {{"PRELOAD_AGE", age}}));
+      EXPECT_EQ(outcome.status, 0) << scenario << ' ' << age;
+      EXPECT_EQ(outcome.err, "") << scenario << ' ' << age;
+    }
+  }
+}
+
+TEST_F(ProcessTest, LetsAChildThatWasForkedDuringAPreloadEnd) {
+  for (const char* const age : {"0", "1000", "50000"}) {
+    EXPECT_EQ(play("fork-during-preload", with_stand_in("90", {{"PRELOAD_AGE", age}})).status, 0) << age;
   }
 }
 

@@ -24,8 +24,24 @@ TEST(Settings, ComeFromTheEnvironmentUnlessAnOptionIsGiven) {
   EXPECT_EQ(given.log_level, LogLevel::error);
 }
 
+TEST(Settings, OfDeploymentDoTheSame) {
+  const ScopedEnvironment environment({{"KILN_PREBUILT", ":/a::b"},
+                                       {"KILN_ON_MISS", "Error"},
+                                       {"KILN_RECORD", "app.json"},
+                                       {"KILN_CACHE_MAX_SIZE", "2GiB"}});
+  const detail::Settings inherited = detail::resolve_settings({});
+  EXPECT_EQ(inherited.prebuilt, (std::vector<fs::path>{"/a", fs::current_path() / "b"}));
+  EXPECT_EQ(inherited.record, fs::current_path() / "app.json");
+  EXPECT_TRUE(inherited.on_miss == OnMiss::error && inherited.cache_max_size == 1U << 31U);
+
+  const detail::Settings given = detail::resolve_settings(
+      {.cache_max_size = 0, .prebuilt = std::vector<fs::path>(), .on_miss = OnMiss::compile, .record = ""});
+  EXPECT_TRUE(given.prebuilt.empty() && !given.record && given.on_miss == OnMiss::compile &&
+              given.cache_max_size == 0);
+}
+
 TEST(Settings, NameAValueThatMakesNoSense) {
-  for (const char* const name : {"KILN_LOG", "KILN_CHECK"}) {
+  for (const char* const name : {"KILN_LOG", "KILN_CHECK", "KILN_ON_MISS", "KILN_CACHE_MAX_SIZE"}) {
     const ScopedEnvironment environment(Environment{{name, "loud"}});
     EXPECT_TRUE(fails([] { const Runtime runtime; }, ErrorCode::invalid_argument, {name, "'loud'"}));
   }

@@ -63,6 +63,7 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
   if (context == nullptr) {
     return CUDA_ERROR_INVALID_CONTEXT;
   }
+  ++world->machine.functions;
   *function = &kernel->functions.try_emplace(context->id, CUfunc_st{kernel, context->id}).first->second;
   return CUDA_SUCCESS;
 }

@@ -39,6 +39,7 @@ struct Machine {
   // Calls so far.
   std::atomic<int> inits = 0;
   std::atomic<int> loads = 0;
+  std::atomic<int> functions = 0;  ///< kernels loaded into a context
   std::atomic<int> launches = 0;
   std::atomic<int> attribute_changes = 0;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "deploy/listing.hpp"
+
 namespace kiln::test {
 
 std::int64_t ChoiceTest::any_rows() {
@@ -22,8 +24,7 @@ bool ChoiceTest::pick_flag(const std::string& field) {
 }
 
 void ChoiceTest::warm(std::string_view operation, ops::FieldLists more) {
-  const std::vector<ops::Operation> operations = ops::catalogue();
-  const ops::Operation& described = *std::ranges::find(operations, operation, &ops::Operation::name);
+  const ops::Operation& described = *(operation_ = ops::find_operation(operation));
   more.merge(std::exchange(fields_, {}));
   gpu_ = cuda::Capability::decode(std::array{75, 80, 86, 90, 120}.at(below(5)));
   warmed_ = described.kernels(ops::Problem::expand(described.fields, more).at(0), gpu_);
@@ -33,6 +34,18 @@ testing::AssertionResult ChoiceTest::is_warm(const ops::Recipe& recipe) const {
   if (std::ranges::count(warmed_, recipe.kernel, &ops::Recipe::kernel) != 1) {
     return testing::AssertionFailure()
            << recipe.kernel << " is not among the " << warmed_.size() << " warmed";
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult ChoiceTest::warms_all(const ops::CallProblem& problem) const {
+  const Manifest recorded = Manifest::text(write_document(problem.describe()));
+  const auto kernels = operation_->kernels(deploy::Listing::of(recorded).problems.at(0).problem, gpu_);
+  const auto is_among_kernels = [&](const ops::Recipe& it) {
+    return std::ranges::count(kernels, it.kernel, &ops::Recipe::kernel) > 0;
+  };
+  if (!std::ranges::all_of(warmed_, is_among_kernels)) {
+    return testing::AssertionFailure() << write_document(problem.describe()) << "lacks kernels";
   }
   return testing::AssertionSuccess();
 }

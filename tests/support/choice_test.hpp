@@ -3,6 +3,7 @@
 #include <random>
 
 #include "ops/catalogue.hpp"
+#include "ops/common/call_problem.hpp"
 #include "support/fixture.hpp"
 
 namespace kiln::test {
@@ -27,11 +28,21 @@ class ChoiceTest : public RuntimeTest {
   [[nodiscard]] cuda::Capability gpu() const { return gpu_; }
   [[nodiscard]] testing::AssertionResult is_warm(const ops::Recipe& recipe) const;
 
+  /// Whether what a call with these options is recorded as warms all that was warmed.
+  template <class Options>
+  [[nodiscard]] testing::AssertionResult is_recorded_whole(const Options& options,
+                                                           std::int64_t width = 0) const {
+    return warms_all({operation_->name, options, width});
+  }
+
   /// A dense tensor, if `wanted`, far from all others at an address that is never followed.
   Tensor place(DType dtype, const Dims& shape, bool wanted = true);
 
  private:
+  [[nodiscard]] testing::AssertionResult warms_all(const ops::CallProblem& problem) const;
+
   std::mt19937 random_{2};
+  const ops::Operation* operation_ = nullptr;
   ops::FieldLists fields_;
   cuda::Capability gpu_;
   std::vector<ops::Recipe> warmed_;

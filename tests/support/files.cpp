@@ -46,6 +46,12 @@ std::map<std::string, std::string> files_in(const fs::path& directory) {
   return files;
 }
 
+std::map<std::string, std::string> entries_in(const fs::path& cache) {
+  auto files = files_in(cache);
+  files.erase("v1/kiln.size");
+  return files;
+}
+
 fs::path built(const fs::path& name) {
   return platform::program_directory().value_or(".").parent_path() / name;
 }

@@ -32,6 +32,9 @@ std::string read(const fs::path& file);
 /// The contents of every file below `directory`, by relative path. Empty if it does not exist.
 std::map<std::string, std::string> files_in(const fs::path& directory);
 
+/// The same for a cache, without the file that counts its size.
+std::map<std::string, std::string> entries_in(const fs::path& cache);
+
 /// A path within the build directory, such as "bin/kiln", wherever that directory has been moved.
 fs::path built(const fs::path& name);
 

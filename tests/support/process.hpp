@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -24,8 +26,37 @@ struct Outcome {
   std::string err;
 };
 
-/// Runs a program and waits for it. One that hangs is killed after two minutes.
-Outcome run(const Command& command);
+/// A running program. It is killed along with this object.
+class Process {
+ public:
+  explicit Process(const Command& command);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  [[nodiscard]] int id() const { return id_; }
+  void signal(int number) const;
+
+  /// What it has printed.
+  [[nodiscard]] Outcome so_far() const;
+
+  /// One that hangs is killed.
+  Outcome wait();
+
+ private:
+  Scratch output_;
+  int id_ = 0;
+};
+
+inline Outcome run(const Command& command) {
+  return Process(command).wait();
+}
+
+/// Whether `holds` came true before the time for a hang was up.
+bool eventually(const std::function<bool()>& holds);
+
+/// Makes the file system misbehave below a directory, as tests/stand_in/faults.cpp describes.
+Environment with_faults(const fs::path& below, const std::string& faults, Environment more = {});
 
 /// Makes a process see the stand-in driver, with GPUs such as "90,80".
 Environment with_stand_in(const std::string& gpus, Environment more = {});

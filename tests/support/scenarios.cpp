@@ -58,7 +58,22 @@ void launch_once() {
   std::printf("compiles: %d\n", static_cast<int>(runtime.counters().compiles));
 }
 
-/// Root may write anywhere, so it becomes nobody. First it loads the libraries, which only it may be able to
+/// Root may read and write anywhere, so it becomes nobody.
+void become_unprivileged() {
+  constexpr uid_t nobody = 65534;
+  if (geteuid() == 0 && (setgroups(0, nullptr) != 0 || setgid(nobody) != 0 || setuid(nobody) != 0)) {
+    std::abort();
+  }
+}
+
+void launch_unprivileged() {
+  kiln::Runtime runtime;
+  runtime.synchronize();
+  become_unprivileged();
+  spin_of(runtime).launch({}, 0);
+}
+
+/// First it loads the libraries, which only root may be able to
 /// reach, through a request that is refused before it gets to the cache.
 void launch_two_unprivileged() {
   kiln::Runtime runtime;
@@ -71,11 +86,7 @@ void launch_two_unprivileged() {
     }
   }
 
-  constexpr uid_t nobody = 65534;
-  if (geteuid() == 0 && (setgroups(0, nullptr) != 0 || setgid(nobody) != 0 || setuid(nobody) != 0)) {
-    std::abort();
-  }
-
+  become_unprivileged();
   spin_of(runtime).launch({}, 0);
   runtime.program(kiln::Source::text("__global__ void other() {}")).kernel<void()>("other").launch({});
   runtime.synchronize();
@@ -162,11 +173,27 @@ void compile_on_short_lived_thread() {
   }
 }
 
+/// Leaves a preload of many compiles behind, PRELOAD_AGE microseconds after its start.
+void abandon_preload(kiln::Runtime& runtime) {
+  kiln::preload(runtime, kiln::Manifest::text(R"({"ops": [{"op": "softmax", "dtype": ["f16", "f32"]}]})"));
+  const char* const age = std::getenv("PRELOAD_AGE");
+  std::this_thread::sleep_for(std::chrono::microseconds(std::stoi(age != nullptr ? age : "0")));
+}
+
+void fork_during_preload() {
+  kiln::Runtime runtime;
+  abandon_preload(runtime);
+  if (int status = 0; fork() != 0 && (wait(&status) < 0 || status != 0)) {
+    std::abort();
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::map<std::string, std::function<void()>> scenarios = {
       {"launch", launch_once},
+      {"launch-unprivileged", launch_unprivileged},
       {"launch-two-unprivileged", launch_two_unprivileged},
       {"fork", fork_after_launch},
       {"return-with-work-in-flight", leave_work_in_flight},
@@ -184,6 +211,23 @@ int main(int argc, char** argv) try {
            std::exit(0);
          }).join();
        }},
+      {"return-during-preload",
+       [] {
+         kiln::Runtime runtime;
+         abandon_preload(runtime);
+       }},
+      {"exit-during-preload",
+       [] {
+         kiln::Runtime runtime;
+         abandon_preload(runtime);
+         std::exit(0);
+       }},
+      {"static-runtime-during-preload",
+       [] {
+         static kiln::Runtime runtime;
+         abandon_preload(runtime);
+       }},
+      {"fork-during-preload", fork_during_preload},
       {"compile-on-short-lived-thread", compile_on_short_lived_thread},
   };
   scenarios.at(argc == 2 ? argv[1] : "")();

@@ -2,10 +2,12 @@
 
 #include <initializer_list>
 #include <string_view>
+#include <utility>
 
 #include <kiln/kernel.hpp>
 #include <kiln/runtime.hpp>
 
+#include "ops/common/call_problem.hpp"
 #include "ops/common/shipped_kernels.hpp"
 #include "runtime/access.hpp"
 #include "runtime/launch_check.hpp"
@@ -22,17 +24,18 @@ class Call {
   };
 
   /// With KILN_CHECK, makes sure that the stream's GPU can use the `pointers`.
-  Call(Runtime& runtime, StreamRef stream, std::string_view operation,
-       std::initializer_list<Pointer> pointers)
-      : runtime_(runtime), operation_(operation), scope_(detail::Access::state(runtime)->gpus(), stream) {
+  Call(Runtime& runtime, StreamRef stream, CallProblem problem, std::initializer_list<Pointer> pointers)
+      : runtime_(runtime),
+        problem_(std::move(problem)),
+        scope_(detail::Access::state(runtime)->gpus(), stream) {
     if (settings().check) {
       for (const Pointer& pointer : pointers) {
-        detail::check_pointer(scope_, operation, pointer.name, pointer.address);
+        detail::check_pointer(scope_, operation(), pointer.name, pointer.address);
       }
     }
   }
 
-  [[nodiscard]] std::string_view operation() const { return operation_; }
+  [[nodiscard]] std::string_view operation() const { return problem_.operation(); }
   [[nodiscard]] const detail::Settings& settings() const {
     return detail::Access::state(runtime_)->settings();
   }
@@ -42,6 +45,11 @@ class Call {
   /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
   template <class Variant, class Params>
   void launch(const Variant& variant, LaunchConfig config, Params params) const {
+    if (settings().record) {
+      problem_.once_in(detail::Access::variants(runtime_),
+                       [this] { detail::Access::state(runtime_)->recorder().record(problem_); });
+    }
+
     detail::KernelState& kernel =
         detail::Access::variants(runtime_).kernel(variant, [&]() -> detail::KernelState& {
           const Recipe recipe = variant.recipe();
@@ -51,12 +59,12 @@ class Call {
 
     config.early_start = true;  // every shipped kernel waits for itself
     void* argument = &params;
-    kernel.launch(scope_, config, &argument);
+    kernel.launch(scope_, config, &argument, &problem_);
   }
 
  private:
   Runtime& runtime_;
-  std::string_view operation_;
+  CallProblem problem_;
   detail::ContextScope scope_;
 };
 

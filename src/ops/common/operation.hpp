@@ -8,11 +8,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <kiln/dtype.hpp>
 
 #include "cuda/versions.hpp"
+#include "manifest/document.hpp"
 #include "ops/common/shipped_kernels.hpp"
 
 namespace kiln::ops {
@@ -32,24 +34,42 @@ std::string_view values_of(FieldType type);
 /// Values by field name, as a manifest spells them. A list stands for each of its values.
 using FieldLists = std::map<std::string, std::vector<std::string>, std::less<>>;
 
+/// Values by field name: a `DType`, a count, or 0 or 1.
+using FieldValues = std::vector<std::pair<std::string_view, std::int64_t>>;
+
+constexpr std::int64_t field_value(DType dtype) {
+  return static_cast<std::int64_t>(dtype);
+}
+
+constexpr std::int64_t field_value(bool flag) {
+  return flag ? 1 : 0;
+}
+
+/// Takes the usual other spellings too, such as "BF16", "bfloat16" or "4096.0". Throws for anything else.
+std::int64_t parse_field(const Field& field, std::string_view text);
+
 /// A value for every field of an operation.
 class Problem {
  public:
-  /// Every combination of the `lists`. Throws for an unknown or missing field, or a value of the wrong type.
+  /// The `given` values that have a field, and the defaults of the rest. Throws if a required one is missing.
+  Problem(std::span<const Field> fields, const FieldValues& given);
+
+  /// Every combination of the `lists`.
   static std::vector<Problem> expand(std::span<const Field> fields, const FieldLists& lists);
 
   [[nodiscard]] DType dtype(std::string_view field) const { return static_cast<DType>(value(field)); }
   [[nodiscard]] std::int64_t count(std::string_view field) const { return value(field); }
   [[nodiscard]] bool flag(std::string_view field) const { return value(field) != 0; }
 
-  /// The fields that were given, such as "dtype=bf16 cols=4096".
-  [[nodiscard]] const std::string& text() const { return text_; }
+  /// With the fields that differ from their defaults.
+  [[nodiscard]] manifest::OpEntry entry(std::string_view operation) const;
 
  private:
-  [[nodiscard]] std::int64_t value(std::string_view field) const { return values_.at(field); }
+  [[nodiscard]] std::int64_t value(std::string_view field) const;
+  [[nodiscard]] std::int64_t default_of(const Field& field) const;
 
-  std::map<std::string_view, std::int64_t> values_;
-  std::string text_;
+  std::span<const Field> fields_;
+  std::vector<std::int64_t> values_;
 };
 
 /// The distinct kernels of the variants that `choose` returns for the `cases`.
@@ -75,6 +95,9 @@ struct Operation {
 
   /// Every kernel that a call may choose for this problem, whatever its batch size and alignment.
   std::vector<Recipe> (*kernels)(const Problem& problem, cuda::Capability gpu);
+
+  /// The scratch memory that a call of any usual batch size takes, for an operation that takes any.
+  std::size_t (*scratch_bytes)(const Problem& problem, const detail::Device& device) = nullptr;
 };
 
 }  // namespace kiln::ops

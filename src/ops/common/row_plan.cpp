@@ -71,7 +71,7 @@ std::int64_t segment_bytes(std::int64_t cols, int pack_size, std::int64_t segmen
 }  // namespace
 
 int pack_size_for(std::initializer_list<DType> types) {
-  return static_cast<int>(access_bytes / size_of(std::ranges::max(types, {}, size_of)));
+  return static_cast<int>(access_bytes / size_of(*std::ranges::max_element(types, {}, size_of)));
 }
 
 Alignment alignment_of(std::initializer_list<const Rows*> tensors, int pack_size) {

@@ -80,8 +80,7 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
       .scale = args.scale,
   };
   const int pack_size = pack_size_for({logits.dtype});
-  return {outputs,
-          logits.dtype,
+  return {{outputs, logits.dtype},
           {logits.rows, logits.cols, pack_size, alignment_of({&logits, &dlogits}, pack_size)},
           params};
 }

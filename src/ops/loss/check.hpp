@@ -9,8 +9,7 @@ namespace kiln::ops {
 
 /// A call that passed every check.
 struct CheckedCrossEntropy {
-  LossOutputs outputs;
-  DType dtype;
+  CrossEntropyOptions options;
   RowProblem rows;
   CrossEntropyParams params;
 };

@@ -9,6 +9,7 @@
 namespace kiln::ops {
 
 Recipe CrossEntropyVariant::recipe() const {
+  const auto [outputs, dtype] = options;
   return {"loss/cross_entropy.cu",
           outputs == LossOutputs::gradient
               ? formatted("kiln::cross_entropy_backward<{}, {}>", device_type(dtype), plan.layout())
@@ -16,12 +17,12 @@ Recipe CrossEntropyVariant::recipe() const {
                           plan.layout())};
 }
 
-CrossEntropyVariant choose_cross_entropy(LossOutputs outputs, DType dtype, const RowProblem& rows,
+CrossEntropyVariant choose_cross_entropy(const CrossEntropyOptions& options, const RowProblem& rows,
                                          cuda::Capability gpu) {
-  if (outputs == LossOutputs::both) {
-    return {outputs, dtype, plan_any_width(rows, size_of(dtype), gpu)};
+  if (options.outputs == LossOutputs::both) {
+    return {options, plan_any_width(rows, size_of(options.dtype), gpu)};
   }
-  return {outputs, dtype, outputs == LossOutputs::loss ? plan_one_pass(rows, gpu) : plan_element_wise(rows)};
+  return {options, options.outputs == LossOutputs::loss ? plan_one_pass(rows, gpu) : plan_element_wise(rows)};
 }
 
 Recipe FocalVariant::recipe() const {

@@ -10,15 +10,19 @@ namespace kiln::ops {
 /// What a loss's call is to produce.
 enum class LossOutputs : std::uint8_t { loss, gradient, both };
 
-struct CrossEntropyVariant {
+struct CrossEntropyOptions {
   LossOutputs outputs;
   DType dtype;
+};
+
+struct CrossEntropyVariant {
+  CrossEntropyOptions options;
   RowPlan plan;
 
   [[nodiscard]] Recipe recipe() const;
 };
 
-CrossEntropyVariant choose_cross_entropy(LossOutputs outputs, DType dtype, const RowProblem& rows,
+CrossEntropyVariant choose_cross_entropy(const CrossEntropyOptions& options, const RowProblem& rows,
                                          cuda::Capability gpu);
 
 struct FocalOptions {

@@ -1,7 +1,5 @@
 #include "ops/loss/describe.hpp"
 
-#include "ops/loss/choose.hpp"
-
 namespace kiln::ops {
 namespace {
 
@@ -12,7 +10,7 @@ std::vector<Recipe> cross_entropy_recipes(LossOutputs outputs, const Problem& pr
   const DType dtype = problem.dtype("dtype");
   return distinct_recipes(
       problems_of_width(problem.count("cols"), pack_size_for({dtype})),
-      [&](const RowProblem& rows) { return choose_cross_entropy(outputs, dtype, rows, gpu); });
+      [&](const RowProblem& rows) { return choose_cross_entropy({outputs, dtype}, rows, gpu); });
 }
 
 std::vector<Recipe> focal_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
@@ -26,6 +24,11 @@ std::vector<Recipe> focal_kernels(const Problem& problem, cuda::Capability /*gpu
     recipes.push_back(FocalTotalVariant().recipe());
   }
   return recipes;
+}
+
+std::size_t focal_scratch(const Problem& problem, const detail::Device& /*device*/) {
+  constexpr std::size_t for_a_billion_logits = std::size_t{2} << 20U;
+  return problem.flag("loss") ? for_a_billion_logits : 0;
 }
 
 }  // namespace
@@ -73,6 +76,23 @@ Operation describe_focal_loss() {
                   "whether gamma is 2, which has a kernel of its own"}},
       .common = {{{"dtype", {"f32", "bf16"}}, {"cols", {"80"}}}},
       .kernels = focal_kernels,
+      .scratch_bytes = focal_scratch,
+  };
+}
+
+FieldValues fields_of(const CrossEntropyOptions& options, std::int64_t cols) {
+  return {{"dtype", field_value(options.dtype)},
+          {"cols", cols},
+          {"gradient", field_value(options.outputs == LossOutputs::both)}};
+}
+
+FieldValues fields_of(const FocalOptions& options, std::int64_t cols) {
+  return {
+      {"dtype", field_value(options.dtype)},
+      {"cols", cols},
+      {"loss", field_value(options.outputs != LossOutputs::gradient)},
+      {"gradient", field_value(options.outputs != LossOutputs::loss)},
+      {"gamma_is_2", field_value(options.squared)},
   };
 }
 

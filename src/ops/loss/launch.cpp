@@ -5,6 +5,7 @@
 #include "ops/common/call.hpp"
 #include "ops/common/scratch.hpp"
 #include "ops/loss/check.hpp"
+#include "ops/loss/describe.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -16,7 +17,7 @@ void launch_cross_entropy(Runtime& runtime, std::string_view name, const Checked
     return;
   }
 
-  const Call call(runtime, stream, name,
+  const Call call(runtime, stream, {name, checked.options, params.cols},
                   {{"logits", params.logits},
                    {"labels", params.labels},
                    {"loss", params.loss},
@@ -25,8 +26,9 @@ void launch_cross_entropy(Runtime& runtime, std::string_view name, const Checked
                    {"dloss", params.dloss},
                    {"status", params.status}});
   const CrossEntropyVariant variant =
-      choose_cross_entropy(checked.outputs, checked.dtype, checked.rows, call.device().capability);
-  call.launch(variant, variant.plan.launch_config(params.rows, params.cols, size_of(checked.dtype)), params);
+      choose_cross_entropy(checked.options, checked.rows, call.device().capability);
+  call.launch(variant, variant.plan.launch_config(params.rows, params.cols, size_of(checked.options.dtype)),
+              params);
 }
 
 std::size_t focal_partials_bytes(const FocalVariant& variant, std::int64_t rows) {
@@ -51,7 +53,7 @@ void focal_loss(Runtime& runtime, const FocalLossArgs& args, StreamRef stream) {
     return;
   }
 
-  const Call call(runtime, stream, "focal_loss",
+  const Call call(runtime, stream, {"focal_loss", options, params.cols},
                   {{"logits", params.logits},
                    {"labels", params.labels},
                    {"count", params.count},

@@ -88,6 +88,12 @@ std::int64_t NormBackwardVariant::teams(std::int64_t rows, int multiprocessors) 
   return std::min(rows, std::max(resident / multiple, std::int64_t{1}) * multiple);
 }
 
+std::size_t NormBackwardVariant::scratch_bytes(std::int64_t rows, int multiprocessors) const {
+  return is_persistent == 0
+             ? 0
+             : static_cast<std::size_t>(partial_count(teams(rows, multiprocessors)) + 1) * sizeof(float);
+}
+
 NormBackwardVariant choose_norm_backward(const NormBackwardOptions& options, const RowProblem& rows,
                                          cuda::Capability gpu) {
   if (!options.wants_sums() || rows.rows <= most_direct_rows) {
@@ -100,6 +106,17 @@ NormBackwardVariant choose_norm_backward(const NormBackwardOptions& options, con
     --variant.stages;
   }
   return variant;
+}
+
+std::size_t most_scratch_bytes(const NormBackwardOptions& options, RowProblem rows,
+                               const detail::Device& device) {
+  std::size_t bytes = 0;
+  for (const Alignment alignment : all_alignments) {
+    rows.alignment = alignment;
+    bytes = std::max(bytes, choose_norm_backward(options, rows, device.capability)
+                                .scratch_bytes(rows.rows, device.multiprocessors));
+  }
+  return bytes;
 }
 
 Recipe NormTotalVariant::recipe() const {

@@ -40,10 +40,22 @@ struct NormBackwardVariant {
 
   /// As many as are resident at once, in a multiple that keeps each team's rows aligned alike.
   [[nodiscard]] std::int64_t teams(std::int64_t rows, int multiprocessors) const;
+
+  /// The floats of the teams' sums. The pacer's counter follows them.
+  [[nodiscard]] std::int64_t partial_count(std::int64_t teams) const {
+    return (options.wants_dbias ? 2 : 1) * teams * cols;
+  }
+
+  /// 0 if it is not persistent.
+  [[nodiscard]] std::size_t scratch_bytes(std::int64_t rows, int multiprocessors) const;
 };
 
 NormBackwardVariant choose_norm_backward(const NormBackwardOptions& options, const RowProblem& rows,
                                          cuda::Capability gpu);
+
+/// The most that any alignment needs, so that it holds wherever the tensors lie.
+std::size_t most_scratch_bytes(const NormBackwardOptions& options, RowProblem rows,
+                               const detail::Device& device);
 
 /// The kernel that adds up the persistent teams' sums.
 struct NormTotalVariant {

@@ -25,12 +25,12 @@ std::vector<Recipe> norm_kernels(const Problem& problem, cuda::Capability /*gpu*
 }
 
 template <Norm Kind>
-std::vector<Recipe> norm_backward_kernels(const Problem& problem, cuda::Capability gpu) {
+NormBackwardOptions backward_options(const Problem& problem) {
   const bool from_output = problem.flag("from_output");
   const bool has_weight = problem.flag("weight");
   const bool undoes_bias = Kind == Norm::layer && from_output && problem.flag("bias");
   const bool wants_dbias = Kind == Norm::layer && problem.flag("dbias");
-  const NormBackwardOptions options{
+  return {
       .kind = Kind,
       .from = from_output ? Saved::output : Saved::input,
       .saved = problem.dtype(from_output ? "y_dtype" : "x_dtype"),
@@ -44,7 +44,18 @@ std::vector<Recipe> norm_backward_kernels(const Problem& problem, cuda::Capabili
       .wants_dweight = problem.flag("dweight"),
       .wants_dbias = wants_dbias,
   };
+}
 
+template <Norm Kind>
+std::size_t norm_backward_scratch(const Problem& problem, const detail::Device& device) {
+  constexpr std::int64_t many_rows = 1 << 30;
+  const NormBackwardOptions options = backward_options<Kind>(problem);
+  return most_scratch_bytes(options, {many_rows, problem.count("cols"), options.pack_size(), {}}, device);
+}
+
+template <Norm Kind>
+std::vector<Recipe> norm_backward_kernels(const Problem& problem, cuda::Capability gpu) {
+  const NormBackwardOptions options = backward_options<Kind>(problem);
   std::vector<Recipe> recipes =
       distinct_recipes(problems_of_width(problem.count("cols"), options.pack_size()),
                        [&](const RowProblem& rows) { return choose_norm_backward(options, rows, gpu); });
@@ -97,6 +108,7 @@ Operation describe_norm_backward(std::string_view summary) {
                  {"dweight_dtype", FieldType::dtype, "weight_dtype", "type of the parameters' gradients"}}),
       .common = {{{"dtype", {"bf16"}}, {"cols", {"768", "1024", "2048", "4096", "8192"}}}},
       .kernels = norm_backward_kernels<Kind>,
+      .scratch_bytes = norm_backward_scratch<Kind>,
   };
 }
 
@@ -118,6 +130,37 @@ Operation describe_layer_norm_backward() {
 
 Operation describe_rms_norm_backward() {
   return describe_norm_backward<Norm::rms>("the gradients of rms_norm");
+}
+
+FieldValues fields_of(const NormOptions& options, std::int64_t cols) {
+  return {
+      {"dtype", field_value(options.x)},
+      {"cols", cols},
+      {"weight_dtype", field_value(options.parameters)},
+      {"out_dtype", field_value(options.y)},
+      {"weight", field_value(options.has_weight)},
+      {"bias", field_value(options.has_bias)},
+      {"residual", field_value(options.has_residual)},
+      {"residual_dtype", field_value(options.residual)},
+  };
+}
+
+FieldValues fields_of(const NormBackwardOptions& options, std::int64_t cols) {
+  const bool from_output = options.from == Saved::output;
+  return {
+      {"dtype", field_value(options.dx)},
+      {"cols", cols},
+      {"weight_dtype", field_value(options.parameters)},
+      {"out_dtype", field_value(options.dy)},
+      {"weight", field_value(options.has_weight)},
+      {"bias", field_value(from_output ? options.has_bias : options.wants_dbias)},  // matters only from y
+      {"from_output", field_value(from_output)},
+      {from_output ? "y_dtype" : "x_dtype", field_value(options.saved)},
+      {"dsum", field_value(options.has_dsum)},
+      {"dweight", field_value(options.wants_dweight)},
+      {"dweight_dtype", field_value(options.wants_sums() ? options.gradients : options.parameters)},
+      {"dbias", field_value(options.wants_dbias)},
+  };
 }
 
 }  // namespace kiln::ops

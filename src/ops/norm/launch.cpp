@@ -2,7 +2,7 @@
 
 #include "ops/common/call.hpp"
 #include "ops/norm/check.hpp"
-#include "ops/norm/choose.hpp"
+#include "ops/norm/describe.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -13,7 +13,7 @@ void launch_norm(Runtime& runtime, const CheckedNorm& checked, StreamRef stream)
     return;
   }
 
-  const Call call(runtime, stream, name_of(options.kind),
+  const Call call(runtime, stream, {name_of(options.kind), options, cols},
                   {{"x", params.x},
                    {"residual", params.residual},
                    {"weight", params.weight},

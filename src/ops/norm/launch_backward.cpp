@@ -5,6 +5,7 @@
 #include "ops/common/call.hpp"
 #include "ops/common/scratch.hpp"
 #include "ops/norm/check.hpp"
+#include "ops/norm/describe.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -43,19 +44,6 @@ void launch_direct(const Call& call, const NormBackwardVariant& variant, NormBac
   call.launch(variant, config, params);
 }
 
-/// The teams' sums, and after them the pacer's counter.
-std::int64_t partial_count(const NormBackwardVariant& variant, std::int64_t teams) {
-  return (variant.options.wants_dbias ? 2 : 1) * teams * variant.cols;
-}
-
-std::size_t scratch_bytes(const NormBackwardVariant& variant, std::int64_t rows, const Call& call) {
-  if (variant.is_persistent == 0) {
-    return 0;
-  }
-  const std::int64_t teams = variant.teams(rows, call.device().multiprocessors);
-  return static_cast<std::size_t>(partial_count(variant, teams) + 1) * sizeof(float);
-}
-
 void launch_persistent(const Call& call, const NormBackwardVariant& variant, NormBackwardParams params,
                        float* scratch) {
   params.teams = variant.teams(params.rows, call.device().multiprocessors);
@@ -64,7 +52,7 @@ void launch_persistent(const Call& call, const NormBackwardVariant& variant, Nor
   params.inverse_teams = 1 / static_cast<float>(params.teams);
   params.partials = scratch;
   params.pace = params.whole_rounds > 1
-                    ? reinterpret_cast<unsigned*>(scratch + partial_count(variant, params.teams))
+                    ? reinterpret_cast<unsigned*>(scratch + variant.partial_count(params.teams))
                     : nullptr;
   params.depth = column_depth(params.teams, norm_total_threads);
 
@@ -84,7 +72,7 @@ void launch_norm_backward(Runtime& runtime, Norm kind, const LayerNormBackwardAr
     return;
   }
 
-  const Call call(runtime, stream, backward_name_of(kind),
+  const Call call(runtime, stream, {backward_name_of(kind), options, rows.cols},
                   {{"dy", params.dy},
                    {options.from == Saved::input ? "x" : "y", params.saved},
                    {"weight", params.weight},
@@ -98,25 +86,19 @@ void launch_norm_backward(Runtime& runtime, Norm kind, const LayerNormBackwardAr
                    {"workspace", args.workspace.data}});
   const NormBackwardVariant variant = choose_norm_backward(options, rows, call.device().capability);
   if (variant.is_persistent != 0) {
-    const Scratch scratch(call, args.workspace, scratch_bytes(variant, rows.rows, call));
+    const Scratch scratch(call, args.workspace,
+                          variant.scratch_bytes(rows.rows, call.device().multiprocessors));
     launch_persistent(call, variant, params, scratch.floats());
   } else {
     launch_direct(call, variant, params);
   }
 }
 
-/// The most that any alignment needs, so that the answer holds wherever the tensors lie.
 std::size_t norm_workspace_bytes(Runtime& runtime, Norm kind, const LayerNormBackwardArgs& args,
                                  StreamRef stream) {
-  auto [options, rows, params] = check_norm_backward(kind, args);
-  const Call call(runtime, stream, backward_name_of(kind), {});
-  std::size_t bytes = 0;
-  for (const Alignment alignment : all_alignments) {
-    rows.alignment = alignment;
-    bytes = std::max(
-        bytes, scratch_bytes(choose_norm_backward(options, rows, call.device().capability), rows.rows, call));
-  }
-  return bytes;
+  const auto [options, rows, params] = check_norm_backward(kind, args);
+  return most_scratch_bytes(options, rows,
+                            Call(runtime, stream, {backward_name_of(kind), options}, {}).device());
 }
 
 }  // namespace

@@ -57,4 +57,16 @@ Operation describe_rope_backward() {
   return describe_either_rope<Pass::backward>("the gradient of rope");
 }
 
+FieldValues fields_of(const RopeOptions& options, std::int64_t /*unused*/) {
+  return {
+      {"dtype", field_value(options.dtype)},
+      {"features", options.width},
+      {"rotated", options.rotated},
+      {"cached", field_value(options.cached)},
+      {"table_dtype", field_value(options.table)},
+      {"packed", field_value(options.packed)},
+      {"interleaved", field_value(options.pairing == Pairing::interleaved)},
+  };
+}
+
 }  // namespace kiln::ops

@@ -2,6 +2,7 @@
 
 #include "ops/common/call.hpp"
 #include "ops/rope/check.hpp"
+#include "ops/rope/describe.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -12,7 +13,7 @@ void launch_rope(Runtime& runtime, Pass pass, const RopeArgs& args, StreamRef st
     return;
   }
 
-  const Call call(runtime, stream, rope_name(pass),
+  const Call call(runtime, stream, {rope_name(pass), options},
                   {{"x", params.x},
                    {"y", params.y},
                    {"angles", args.angles.data()},

@@ -1,7 +1,5 @@
 #include "ops/softmax/describe.hpp"
 
-#include "ops/softmax/choose.hpp"
-
 namespace kiln::ops {
 namespace {
 
@@ -38,6 +36,13 @@ Operation describe_softmax() {
 
 Operation describe_softmax_backward() {
   return describe_either_softmax<Pass::backward>("softmax_backward", "the gradient of softmax");
+}
+
+/// The length varies from call to call, so every length is warmed.
+FieldValues fields_of(const SoftmaxOptions& options, std::int64_t /*unused*/) {
+  return {{"dtype", field_value(options.dtype)},
+          {"causal", field_value(options.causal)},
+          {"mask", field_value(options.masked)}};
 }
 
 }  // namespace kiln::ops

@@ -2,6 +2,7 @@
 
 #include "ops/common/call.hpp"
 #include "ops/softmax/check.hpp"
+#include "ops/softmax/describe.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -19,7 +20,7 @@ void launch_softmax(const Call& call, const CheckedSoftmax& checked) {
 void softmax(Runtime& runtime, const SoftmaxArgs& args, StreamRef stream) {
   const CheckedSoftmax checked = check_softmax(args);
   if (args.x.size() > 0) {
-    launch_softmax(Call(runtime, stream, "softmax",
+    launch_softmax(Call(runtime, stream, {"softmax", checked.options},
                         {{"x", args.x.data()}, {"y", args.y.data()}, {"mask", args.mask.data()}}),
                    checked);
   }
@@ -28,7 +29,7 @@ void softmax(Runtime& runtime, const SoftmaxArgs& args, StreamRef stream) {
 void softmax_backward(Runtime& runtime, const SoftmaxBackwardArgs& args, StreamRef stream) {
   const CheckedSoftmax checked = check_softmax_backward(args);
   if (args.y.size() > 0) {
-    launch_softmax(Call(runtime, stream, "softmax_backward",
+    launch_softmax(Call(runtime, stream, {"softmax_backward", checked.options},
                         {{"dy", args.dy.data()}, {"y", args.y.data()}, {"dx", args.dx.data()}}),
                    checked);
   }

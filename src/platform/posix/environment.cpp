@@ -1,10 +1,12 @@
 #include "platform/environment.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <thread>
 
 #include <sched.h>
+#include <sys/auxv.h>
 
 namespace kiln::platform {
 
@@ -27,13 +29,21 @@ std::optional<std::filesystem::path> user_cache_directory() {
   return std::nullopt;
 }
 
-std::optional<std::filesystem::path> program_directory() {
+std::optional<std::filesystem::path> program_file() {
   std::error_code error;
   const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error) {
     return std::nullopt;
   }
-  return program.parent_path();
+
+  // Started as `ld.so PROGRAM`, the process is the loader's.
+  const bool is_loader = getauxval(AT_BASE) == 0 && program.filename().string().starts_with("ld-");
+  return is_loader ? std::filesystem::absolute(program_invocation_name, error) : program;
+}
+
+std::optional<std::filesystem::path> program_directory() {
+  const auto program = program_file();
+  return program ? std::optional(program->parent_path()) : std::nullopt;
 }
 
 int usable_cores() {

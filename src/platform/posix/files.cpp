@@ -4,89 +4,19 @@
 #include <cerrno>
 #include <memory>
 #include <random>
-#include <tuple>
-#include <utility>
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/bytes.hpp"
 #include "core/format.hpp"
+#include "core/text.hpp"
+#include "platform/posix/descriptor.hpp"
 
 namespace kiln::platform {
 namespace {
-
-std::error_code last_error() {
-  return {errno, std::generic_category()};
-}
-
-class Descriptor {
- public:
-  Descriptor(const std::filesystem::path& path, int flags)
-      : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)),
-        open_error_(number_ < 0 ? last_error() : std::error_code()) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { std::ignore = close(); }
-
-  [[nodiscard]] std::error_code open_error() const { return open_error_; }
-
-  /// The size, or an error unless this is an open regular file.
-  std::uint64_t regular_size(std::error_code& error) const {
-    struct stat status{};
-    if (open_error_) {
-      error = open_error_;
-    } else if (::fstat(number_, &status) != 0) {
-      error = last_error();
-    } else if (!S_ISREG(status.st_mode)) {
-      error = std::make_error_code(S_ISDIR(status.st_mode) ? std::errc::is_a_directory
-                                                           : std::errc::not_supported);
-    } else {
-      error.clear();
-    }
-    return static_cast<std::uint64_t>(status.st_size);
-  }
-
-  std::string read(std::uint64_t offset, std::size_t size, std::error_code& error) const {
-    std::string bytes(size, '\0');
-    std::size_t done = 0;
-    while (done < size) {
-      const ssize_t count = ::pread(number_, &bytes[done], size - done, static_cast<off_t>(offset + done));
-      if (count > 0) {
-        done += static_cast<std::size_t>(count);
-      } else if (count == 0) {
-        break;
-      } else if (errno != EINTR) {
-        error = last_error();
-        return {};
-      }
-    }
-    bytes.resize(done);
-    return bytes;
-  }
-
-  [[nodiscard]] std::error_code write(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t count = ::write(number_, bytes.data(), bytes.size());
-      if (count >= 0) {
-        bytes.remove_prefix(static_cast<std::size_t>(count));
-      } else if (errno != EINTR) {
-        return last_error();
-      }
-    }
-    return {};
-  }
-
-  /// Network file systems report a full disk only here.
-  std::error_code close() {
-    return number_ >= 0 && ::close(std::exchange(number_, -1)) != 0 ? last_error() : std::error_code();
-  }
-
- private:
-  int number_;
-  std::error_code open_error_;
-};
 
 // Opening a named pipe would otherwise wait for a writer.
 constexpr int for_reading = O_RDONLY | O_NONBLOCK;
@@ -109,29 +39,71 @@ std::string read_file_part(const std::filesystem::path& path, std::uint64_t offs
   return error ? std::string() : file.read(offset, size, error);
 }
 
-std::string temporary_name(std::string_view stem) {
+std::string temporary_name(std::string_view stem, std::string_view ending) {
   std::random_device random;  // process ids repeat across containers and machines
-  return formatted("{}.{:08x}{:08x}.tmp", stem, random(), random());
+  return formatted("{}.{:08x}{:08x}{}", stem, random(), random(), ending);
 }
 
-std::error_code replace_file(const std::filesystem::path& path, std::string_view bytes) {
-  const std::string temporary = temporary_name(path.native());
-  Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+bool is_temporary_name(std::string_view name, std::string_view stem, std::string_view ending) {
+  return consume(name, stem) && consume(name, ".") && name.size() > 16 && from_hex(name.substr(0, 16)) &&
+         name.substr(16) == ending;
+}
+
+Draft::Draft(const std::filesystem::path& destination)
+    : destination_(destination),
+      path_(temporary_name(destination.native())),
+      file_(std::make_unique<Descriptor>(path_, O_WRONLY | O_CREAT | O_EXCL)) {}
+
+Draft::~Draft() {
+  if (!is_committed_ && !file_->open_error()) {
+    ::unlink(path_.c_str());
+  }
+}
+
+std::error_code Draft::commit(std::string_view bytes) {
+  std::error_code error = file_->open_error() ? file_->open_error() : file_->write(bytes);
+  if (!error) {
+    error = file_->close();
+  }
+  if (!error && ::rename(path_.c_str(), destination_.c_str()) != 0) {
+    error = last_error();
+  }
+  is_committed_ = !error;
+  return error;
+}
+
+std::optional<FileStatus> inspect(const std::filesystem::path& path) {
+  struct stat status{};
+  if (::lstat(path.c_str(), &status) != 0) {
+    return std::nullopt;
+  }
+  const auto modified =
+      std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  return FileStatus{S_ISREG(status.st_mode), S_ISDIR(status.st_mode), S_ISLNK(status.st_mode),
+                    static_cast<std::uint64_t>(status.st_size),
+                    FileTime(std::chrono::duration_cast<FileTime::duration>(modified))};
+}
+
+void touch(const std::filesystem::path& path) {
+  ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+}
+
+std::optional<std::uint64_t> lengthen(const std::filesystem::path& path, std::size_t bytes) {
+  const Descriptor file(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOFOLLOW);
+  std::error_code error = file.write(std::string(bytes, '\0'));
+  if (error) {
+    return std::nullopt;
+  }
+  const std::uint64_t size = file.regular_size(error);
+  return error ? std::nullopt : std::optional(size);
+}
+
+std::error_code set_length(const std::filesystem::path& path, std::uint64_t bytes) {
+  const Descriptor file(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOFOLLOW);
   if (file.open_error()) {
     return file.open_error();
   }
-
-  std::error_code error = file.write(bytes);
-  if (!error) {
-    error = file.close();
-  }
-  if (!error && ::rename(temporary.c_str(), path.c_str()) != 0) {
-    error = last_error();
-  }
-  if (error) {
-    ::unlink(temporary.c_str());
-  }
-  return error;
+  return ::ftruncate(file.number(), static_cast<off_t>(bytes)) == 0 ? std::error_code() : last_error();
 }
 
 std::vector<std::string> list_directory(const std::filesystem::path& directory, std::string_view prefix) {
@@ -146,6 +118,11 @@ std::vector<std::string> list_directory(const std::filesystem::path& directory, 
   }
   std::ranges::sort(names);
   return names;
+}
+
+std::error_code denial_of(Access access, const std::filesystem::path& path) {
+  return ::access(path.c_str(), access == Access::list ? R_OK | X_OK : W_OK) == 0 ? std::error_code()
+                                                                                  : last_error();
 }
 
 std::error_code create_private_directories(const std::filesystem::path& directory) {

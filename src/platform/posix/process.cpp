@@ -3,6 +3,7 @@
 #include <csignal>
 #include <exception>
 #include <system_error>
+#include <utility>
 
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -28,19 +29,29 @@ void* run_task(void* argument) {
   return nullptr;
 }
 
-/// Starts a thread with all signals blocked but those of its own faults. It inherits its creator's mask.
-int start_quiet_thread(pthread_t& thread, const pthread_attr_t& attributes, Task& task) {
-  sigset_t blocked;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
-    sigdelset(&blocked, fault);
+/// Blocks all signals but those of a thread's own faults, for a new thread to inherit.
+class Quiet {
+ public:
+  Quiet() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
+      sigdelset(&blocked, fault);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
   }
 
-  sigset_t before;
-  pthread_sigmask(SIG_BLOCK, &blocked, &before);
-  const int error = pthread_create(&thread, &attributes, run_task, &task);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return error;
+  Quiet(const Quiet&) = delete;
+  Quiet& operator=(const Quiet&) = delete;
+  ~Quiet() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+int start_task(pthread_t& thread, const pthread_attr_t& attributes, Task& task) {
+  const Quiet quiet;
+  return pthread_create(&thread, &attributes, run_task, &task);
 }
 
 /// exit() destroys the calling thread's thread-local objects before it does anything else.
@@ -63,7 +74,7 @@ void run_on_own_stack(std::size_t stack_bytes, const std::function<void()>& work
 
   Task task{&work, nullptr};
   pthread_t thread{};
-  const int error = start_quiet_thread(thread, attributes, task);
+  const int error = start_task(thread, attributes, task);
   pthread_attr_destroy(&attributes);
   if (error != 0) {
     fail(ErrorCode::system_failed, "cannot start a thread with a stack of {} MiB: {}", stack_bytes >> 20U,
@@ -74,6 +85,19 @@ void run_on_own_stack(std::size_t stack_bytes, const std::function<void()>& work
   if (task.error) {
     std::rethrow_exception(task.error);
   }
+}
+
+std::thread start_quiet_thread(std::function<void()> work) {
+  const Quiet quiet;
+  try {
+    return std::thread(std::move(work));
+  } catch (const std::system_error& error) {
+    fail(ErrorCode::system_failed, "cannot start a thread: {}", error.code().message());
+  }
+}
+
+long process_id() {
+  return getpid();
 }
 
 void after_fork(void (*hook)()) {

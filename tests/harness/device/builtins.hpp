@@ -76,6 +76,7 @@ float fmaf(float, float, float);
 float fmaxf(float, float);
 float fminf(float, float);
 float logf(float);
+float expf(float);
 float rintf(float);
 }
 

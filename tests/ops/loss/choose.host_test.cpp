@@ -1,4 +1,5 @@
 #include "ops/loss/check.hpp"
+#include "ops/loss/describe.hpp"
 #include "support/choice_test.hpp"
 
 namespace kiln::test {
@@ -23,7 +24,8 @@ TEST_F(LossChoiceTest, CrossEntropysKernelsCoverEveryBatchSizeAndAlignment) {
       const ops::CheckedCrossEntropy checked =
           forward ? ops::check_cross_entropy({logits, labels, per_row, {}, dlogits})
                   : ops::check_cross_entropy_backward({logits, labels, per_row, dlogits});
-      ASSERT_TRUE(is_warm(ops::choose_cross_entropy(checked.outputs, dtype, checked.rows, gpu()).recipe()));
+      ASSERT_TRUE(is_warm(ops::choose_cross_entropy(checked.options, checked.rows, gpu()).recipe()));
+      ASSERT_TRUE(is_recorded_whole(checked.options, cols));
     }
   }
 }
@@ -48,6 +50,7 @@ TEST_F(LossChoiceTest, SoDoThoseOfFocalLossAndItsWorkspaceFitsThemAll) {
       const ops::CheckedFocal checked = ops::check_focal(args);
       const ops::FocalVariant variant = ops::choose_focal(checked.options, checked.rows);
       ASSERT_TRUE(is_warm(variant.recipe()));
+      ASSERT_TRUE(is_recorded_whole(checked.options, cols));
       if (has_loss && variant.blocks(rows) > 1) {
         ASSERT_GE(ops::workspace_bytes(runtime, args), variant.blocks(rows) * sizeof(float));
       }

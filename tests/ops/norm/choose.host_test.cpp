@@ -37,6 +37,7 @@ TEST_F(NormChoiceTest, AProblemsKernelsCoverEveryBatchSizeStrideAndAlignment) {
               : ops::check_rms_norm(
                     {.x = args.x, .weight = args.weight, .y = args.y, .residual = args.residual});
       ASSERT_TRUE(is_warm(ops::choose_norm(checked.options, cols, checked.alignment).recipe()));
+      ASSERT_TRUE(is_recorded_whole(checked.options, cols));
     }
   }
 }
@@ -75,6 +76,7 @@ TEST_F(NormChoiceTest, SoDoThoseOfTheBackwardPass) {
                                           .dsum = place(dx, shape, has_dsum)});
       const ops::NormBackwardVariant variant = ops::choose_norm_backward(options, rows, gpu());
       ASSERT_TRUE(is_warm(variant.recipe()));
+      ASSERT_TRUE(is_recorded_whole(options, cols));
       ASSERT_LE(variant.shared_bytes(), ops::shared_bytes_for(1, gpu()));
       ASSERT_TRUE(variant.plan.slots == 0 ||
                   std::int64_t{variant.plan.slots} * variant.plan.threads * variant.plan.cluster >=

@@ -1,4 +1,5 @@
 #include "ops/rope/check.hpp"
+#include "ops/rope/describe.hpp"
 #include "support/choice_test.hpp"
 
 namespace kiln::test {
@@ -29,6 +30,7 @@ TEST_F(RopeChoiceTest, AProblemsKernelsCoverEveryLengthBatchSizeAndAlignment) {
                  place(table, {positions, rotated}, cached), place(table, {positions, rotated}, cached),
                  place(DType::i32, {5}, packed), pairing});
       ASSERT_TRUE(is_warm(ops::choose_rope(checked.options, checked.alignment).recipe()));
+      ASSERT_TRUE(is_recorded_whole(checked.options));
     }
   }
 }

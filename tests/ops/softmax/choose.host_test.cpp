@@ -1,6 +1,7 @@
 #include <set>
 
 #include "ops/softmax/check.hpp"
+#include "ops/softmax/describe.hpp"
 #include "support/choice_test.hpp"
 
 namespace kiln::test {
@@ -28,6 +29,7 @@ TEST_F(SoftmaxChoiceTest, AProblemsKernelsCoverEveryBatchSizeLengthAndAlignment)
                   : ops::check_softmax_backward(
                         {place(dtype, shape), place(dtype, shape), place(dtype, shape), 1, causal});
       ASSERT_TRUE(is_warm(ops::choose_softmax(checked.options, checked.rows, gpu()).recipe()));
+      ASSERT_TRUE(is_recorded_whole(checked.options));
     }
   }
 }

@@ -14,3 +14,6 @@ endif()
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE kiln::kiln)
+kiln_embed_folder(consumer FOLDER kernels NAMESPACE my::app FUNCTION kernels)
+kiln_warm_cache(warm_kernels MANIFESTS kernels/manifest.json ARCH 80-real 90 CACHE_DIR "warm cache"
+                INSTALL_DESTINATION share/kernels COMPONENT kernels)

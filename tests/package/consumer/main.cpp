@@ -13,8 +13,18 @@
 #error "kiln's public headers must include neither CUDA's nor a dependency's"
 #endif
 
+// Defined by kiln_embed_folder. The example service tests the header that comes with it.
+namespace my::app {
+std::span<const kiln::EmbeddedFile> kernels();
+}
+
 int main() try {
   kiln::Runtime runtime;
+  kiln::Manifest manifest;
+  manifest.merge(kiln::Manifest::embedded(my::app::kernels(), "manifest.json"));
+  kiln::preload(runtime, manifest).wait();
+  std::printf("preloaded with %d compiles\n", static_cast<int>(runtime.counters().compiles));
+
   const kiln::Program program =
       runtime.program(kiln::Source::text("__global__ void one(float* x) { *x = 1; }"));
   const kiln::WarmReport report = kiln::warm(program, {"one"}, {.arch = "9.0"});

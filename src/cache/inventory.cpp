@@ -1,0 +1,138 @@
+#include "cache/inventory.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/bytes.hpp"
+#include "core/text.hpp"
+
+namespace kiln::cache {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t hash_digits = 32;
+
+bool is_target_name(std::string_view name) {
+  return (consume(name, "sm_") || consume(name, "compute_")) && !name.empty() && is_digit(name.front());
+}
+
+bool is_hash(std::string_view name) {
+  return name.size() == hash_digits && from_hex(name);
+}
+
+/// Whether it is a real directory that can be listed. The inventory notes any that had to be left out.
+bool may_enter(const fs::path& path, Inventory& inventory) {
+  const auto status = platform::inspect(path);
+  if (status && status->is_link) {
+    inventory.links.push_back(path.string() + " is a link, which is not followed");
+  }
+  if (!status || !status->is_directory) {
+    return false;
+  }
+
+  const std::error_code denial = platform::denial_of(platform::Access::list, path);
+  if (denial && denial != std::errc::no_such_file_or_directory) {
+    inventory.errors.push_back("cannot read " + path.string() + ": " + denial.message());
+  }
+  return !denial;
+}
+
+std::vector<std::string> targets_in(const fs::path& root) {
+  std::vector<std::string> targets = platform::list_directory(root / format_folder, "");
+  std::erase_if(targets, std::not_fn(is_target_name));
+  return targets;
+}
+
+std::vector<Shelf> shelves_of(const fs::path& root, const std::string& target) {
+  std::vector<Shelf> shelves;
+  for (std::string& compiler : platform::list_directory(root / format_folder / target, "cuda-")) {
+    shelves.push_back({target, std::move(compiler)});
+  }
+  return shelves;
+}
+
+void add_files(Inventory& inventory, const fs::path& root, const Shelf& shelf, const std::string& folder) {
+  const std::string directory = shelf.path() + '/' + folder + '/';
+  for (const std::string& name : platform::list_directory(root / directory, folder)) {
+    const std::string hash = name.substr(0, hash_digits);
+    const bool is_entry = name == hash;
+    if (!is_hash(hash) || (!is_entry && !platform::is_temporary_name(name, hash))) {
+      continue;
+    }
+    if (const auto status = platform::inspect(root / directory / name); status && status->is_regular) {
+      (is_entry ? inventory.entries : inventory.drafts)
+          .push_back({{shelf, hash}, directory + name, status->bytes, status->modified});
+    }
+  }
+}
+
+void add_shelf(Inventory& inventory, const fs::path& root, const Shelf& shelf) {
+  if (may_enter(root / shelf.path(), inventory)) {
+    for (const std::string& folder : folders_of(root, shelf)) {
+      if (may_enter(root / shelf.path() / folder, inventory)) {
+        add_files(inventory, root, shelf, folder);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Shelf> shelves_in(const fs::path& root) {
+  std::vector<Shelf> shelves;
+  for (const std::string& target : targets_in(root)) {
+    std::ranges::move(shelves_of(root, target), std::back_inserter(shelves));
+  }
+  return shelves;
+}
+
+std::vector<std::string> why_shelves_are_hidden(const fs::path& root) {
+  Inventory inventory;
+  if (const std::error_code denial = platform::denial_of(platform::Access::list, root / format_folder)) {
+    return {"cannot read " + (root / format_folder).string() + ": " + denial.message()};
+  }
+  for (const std::string& target : targets_in(root)) {
+    may_enter(root / format_folder / target, inventory);
+  }
+  return inventory.errors;
+}
+
+std::vector<std::string> folders_of(const fs::path& root, const Shelf& shelf) {
+  std::vector<std::string> folders = platform::list_directory(root / shelf.path(), "");
+  std::erase_if(folders, [](const std::string& name) { return name.size() != 2 || !from_hex(name); });
+  return folders;
+}
+
+std::vector<Key> keys_in(const fs::path& root, const Shelf& shelf, const std::string& folder) {
+  std::vector<Key> keys;
+  for (std::string& name : platform::list_directory(root / shelf.path() / folder, folder)) {
+    if (is_hash(name)) {
+      keys.push_back({shelf, std::move(name)});
+    }
+  }
+  return keys;
+}
+
+Inventory take_inventory(const fs::path& root) {
+  Inventory inventory;
+  for (const std::string& target :
+       may_enter(root / format_folder, inventory) ? targets_in(root) : std::vector<std::string>()) {
+    if (may_enter(root / format_folder / target, inventory)) {
+      for (const Shelf& shelf : shelves_of(root, target)) {
+        add_shelf(inventory, root, shelf);
+      }
+    }
+  }
+  return inventory;
+}
+
+std::uint64_t total_bytes(const std::vector<StoredFile>& files) {
+  std::uint64_t total = 0;
+  for (const StoredFile& file : files) {
+    total += file.bytes;
+  }
+  return total;
+}
+
+}  // namespace kiln::cache

@@ -1,0 +1,198 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include <nlohmann/json.hpp>
+
+#include "cache/eviction.hpp"
+#include "cache/store.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "core/fail.hpp"
+#include "core/size.hpp"
+#include "deploy/verify.hpp"
+#include "runtime/binary_record.hpp"
+#include "runtime/settings.hpp"
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+using cache::StoredFile;
+using Days = std::chrono::duration<double, std::chrono::days::period>;
+
+/// A directory that does not exist is an empty cache. One that cannot be read is an error.
+cache::Store open_store(const CommonArguments& common) {
+  const detail::Settings settings = detail::resolve_settings(common.runtime_options());
+  cache::Store store(settings.cache_dir, settings.cache_max_size);
+
+  std::error_code error;
+  const fs::directory_iterator listing(store.root(), error);
+  const bool is_unreadable = error && error != std::errc::no_such_file_or_directory;
+  if (const auto reason = is_unreadable ? error.message() : store.why_untrusted()) {
+    fail(ErrorCode::system_failed, "cannot use the cache directory {}: {}", store.root().string(), *reason);
+  }
+  return store;
+}
+
+cache::Inventory take_inventory(const cache::Store& store) {
+  cache::Inventory inventory = cache::take_inventory(store.root());
+  std::ranges::for_each(inventory.errors, print_error);
+  std::ranges::for_each(inventory.links, print_error);
+  if (!platform::inspect(store.root())) {
+    print_error(store.root().string() + " does not exist");
+  }
+  return inventory;
+}
+
+Days idle_time(const StoredFile& file) {
+  return std::max(Days(platform::FileTime::clock::now() - file.used), Days(0));
+}
+
+std::string count_text(const std::vector<StoredFile>& files) {
+  return formatted("{} {}, {}", files.size(), files.size() == 1 ? "entry" : "entries",
+                   size_text(total_bytes(files)));
+}
+
+int prune_and_report(const CommonArguments& common, const cache::Store& store,
+                     const cache::PruneRules& rules) {
+  const cache::Pruned pruned = cache::prune(store.root(), rules);
+  for (const std::string& error : pruned.errors) {
+    print_error(error);
+  }
+
+  if (common.json) {
+    print_json({{"removed", pruned.removed.size()},
+                {"removed_bytes", total_bytes(pruned.removed)},
+                {"removed_drafts", pruned.removed_drafts},
+                {"entries", pruned.kept.size()},
+                {"bytes", total_bytes(pruned.kept)},
+                {"errors", pruned.errors}});
+  } else {
+    print_result(formatted("Removed {}. {} now has {}.", count_text(pruned.removed), store.root().string(),
+                           count_text(pruned.kept)));
+  }
+  return pruned.errors.empty() ? exit_done : exit_failed;
+}
+
+}  // namespace
+
+int run_cache_stats(const CommonArguments& common) {
+  const cache::Store store = open_store(common);
+  const std::vector<StoredFile> entries = take_inventory(store).entries;
+  std::map<std::pair<std::string, std::string>, std::vector<StoredFile>> shelves;
+  for (const StoredFile& entry : entries) {
+    shelves[{entry.key.shelf.target, entry.key.shelf.compiler}].push_back(entry);
+  }
+
+  Json groups = Json::array();
+  std::string text = formatted("{}: {}, of at most {}", store.root().string(), count_text(entries),
+                               size_text(store.max_bytes()));
+  for (const auto& [shelf, files] : shelves) {
+    groups.push_back({{"target", shelf.first},
+                      {"compiler", shelf.second},
+                      {"entries", files.size()},
+                      {"bytes", total_bytes(files)}});
+    text += formatted("\n  {:<12} {}  {}", shelf.first, shelf.second, count_text(files));
+  }
+
+  if (common.json) {
+    print_json({{"directory", store.root().string()},
+                {"entries", entries.size()},
+                {"bytes", total_bytes(entries)},
+                {"max_bytes", store.max_bytes()},
+                {"groups", groups}});
+  } else {
+    print_result(text);
+  }
+  return exit_done;
+}
+
+int run_cache_list(const CommonArguments& common) {
+  const cache::Store store = open_store(common);
+  std::vector<StoredFile> entries = take_inventory(store).entries;
+  std::ranges::sort(entries, std::greater(), [](const StoredFile& it) { return std::tie(it.used, it.path); });
+
+  Json list = Json::array();
+  for (const StoredFile& entry : entries) {
+    const auto record = detail::read_record(store.root(), entry.key);
+    const std::string name = record ? record->provenance.name() : "(damaged)";
+    if (common.json) {
+      list.push_back({{"path", entry.path},
+                      {"name", name},
+                      {"target", entry.key.shelf.target},
+                      {"compiler", entry.key.shelf.compiler},
+                      {"options", record ? record->provenance.options : std::vector<std::string>()},
+                      {"bytes", entry.bytes},
+                      {"last_used", platform::FileTime::clock::to_time_t(entry.used)}});
+    } else {
+      print_result(formatted("{:.8}  {:<10} {}  {:>10}  {:>5.1f} days ago  {}", entry.key.hash,
+                             entry.key.shelf.target, entry.key.shelf.compiler, size_text(entry.bytes),
+                             idle_time(entry).count(), name));
+    }
+  }
+
+  if (common.json) {
+    print_json({{"entries", list}});
+  }
+  return exit_done;
+}
+
+int run_cache_verify(const CommonArguments& common, bool remove) {
+  const cache::Store store = open_store(common);
+  const cache::Inventory inventory = take_inventory(store);
+  const std::vector<StoredFile>& entries = inventory.entries;
+  std::map<std::string, std::string> faults;
+  for (const StoredFile& entry : entries) {
+    if (const auto fault = deploy::fault_of_entry(store.root(), entry.key)) {
+      faults[entry.path] = *fault;
+      print_error(formatted("{}: {}", (store.root() / entry.path).string(), *fault));
+    }
+  }
+
+  cache::Pruned pruned;
+  if (remove && !faults.empty()) {
+    pruned = cache::prune(store.root(),
+                          {.condemns = [&](const StoredFile& it) { return faults.contains(it.path); }});
+    std::ranges::for_each(pruned.errors, print_error);
+  }
+
+  if (common.json) {
+    print_json({{"entries", entries.size()},
+                {"damaged", faults.size()},
+                {"removed", pruned.removed.size()},
+                {"faults", faults}});
+  } else {
+    print_result(
+        formatted("{}: {} damaged, {} removed.{}", count_text(entries), faults.size(), pruned.removed.size(),
+                  faults.empty() || remove ? "" : " Warming repairs them, and --remove removes them."));
+  }
+  const bool saw_all = inventory.errors.empty() && inventory.links.empty();
+  return saw_all && faults.size() <= pruned.removed.size() ? exit_done : exit_failed;
+}
+
+int run_cache_prune(const CommonArguments& common, const PruneArguments& arguments) {
+  const cache::Store store = open_store(common);
+  if (!store.is_on() && arguments.max_size.empty()) {
+    fail(ErrorCode::invalid_argument,
+         "KILN_CACHE_MAX_SIZE is 0, which turns the cache off. Say what to keep with --max-size");
+  }
+  const double days = arguments.unused_days.value_or(HUGE_VAL);
+  if (std::isnan(days) || days < 0) {
+    fail(ErrorCode::invalid_argument, "--unused-for is {}, but must be a number of days", days);
+  }
+
+  return prune_and_report(
+      common, store,
+      {.max_bytes =
+           arguments.max_size.empty() ? store.max_bytes() : parse_size(arguments.max_size, "--max-size"),
+       .condemns = [&](const StoredFile& it) { return idle_time(it).count() >= days; }});
+}
+
+int run_cache_clear(const CommonArguments& common) {
+  return prune_and_report(common, open_store(common),
+                          {.condemns = [](const StoredFile&) { return true; }, .draft_age = {}});
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,17 @@
+// Numbers of bytes, as people write them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// Such as "4096", "500M", "1.5 GB" or "2GiB". A unit with an i counts in 1024s, and any other in 1000s.
+/// The error calls the text `name`.
+std::uint64_t parse_size(std::string_view text, std::string_view name);
+
+/// Such as "1.5 MiB".
+std::string size_text(std::uint64_t bytes);
+
+}  // namespace kiln

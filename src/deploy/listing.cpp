@@ -1,0 +1,170 @@
+#include "deploy/listing.hpp"
+
+#include <algorithm>
+
+#include "compile/options.hpp"
+#include "core/text.hpp"
+#include "ops/catalogue.hpp"
+
+namespace kiln::deploy {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// It has clusters, and so as many variants as any.
+constexpr cuda::Capability counted_gpu{9, 0};
+
+void count_kernels(std::size_t& count, std::size_t more) {
+  count += more;
+  if (count > max_manifest_kernels) {
+    fail(ErrorCode::invalid_manifest,
+         "with this entry, the manifest expands to more than the limit of {} kernels", max_manifest_kernels);
+  }
+}
+
+template <class Named>
+[[noreturn]] void fail_unknown(std::string_view kind, std::string_view typed,
+                               const std::vector<Named>& known) {
+  std::vector<std::string_view> names;
+  std::ranges::transform(known, std::back_inserter(names), &Named::name);
+  fail(ErrorCode::invalid_manifest, "{}", manifest::unknown_word(kind, typed, names));
+}
+
+/// `line` follows what is being checked.
+void add_problems(Listing& listing, const manifest::OpEntry& entry, int& line) {
+  const ops::Operation* const operation = ops::find_operation(entry.op);
+  if (operation == nullptr) {
+    fail_unknown("operation", entry.op, ops::catalogue());
+  }
+
+  ops::FieldLists lists;
+  std::size_t combinations = 1;
+  for (const manifest::OpField& given : entry.fields) {
+    line = given.line;
+    const auto field = std::ranges::find(operation->fields, given.name, &ops::Field::name);
+    if (field == operation->fields.end()) {
+      fail_unknown(entry.op + " field", given.name, operation->fields);
+    }
+    for (const std::string& value : given.values) {
+      ops::parse_field(*field, value);
+    }
+    lists[given.name] = given.values;
+    combinations = std::min(combinations * given.values.size(), max_manifest_kernels + 1);
+  }
+
+  // Each has a kernel at least, so this refuses the worst before expanding it.
+  line = entry.line;
+  count_kernels(listing.kernel_count, combinations);
+  for (ops::Problem& problem : ops::Problem::expand(operation->fields, lists)) {
+    count_kernels(listing.kernel_count, operation->kernels(problem, counted_gpu).size() - 1);
+    listing.problems.push_back({operation, std::move(problem)});
+  }
+}
+
+struct Folder {
+  std::map<std::string, std::string> texts;
+  std::vector<EmbeddedFile> files;
+};
+
+ListedProgram locate_program(const manifest::ProgramEntry& entry, const Origin& origin) {
+  if (entry.text) {
+    return {entry.source.empty() ? Source::text(*entry.text) : Source::text(*entry.text, entry.source),
+            {},
+            {},
+            {},
+            {}};
+  }
+
+  if (!entry.files.empty()) {
+    const auto folder = std::make_shared<Folder>(Folder{entry.files, {}});
+    for (const auto& [path, text] : folder->texts) {
+      folder->files.push_back({path, text});
+    }
+    return {Source::embedded(folder->files, entry.source), {}, {}, {}, folder};
+  }
+
+  const fs::path path = (origin.file.parent_path() / entry.source).lexically_normal();
+  return {origin.folder ? Source::embedded(*origin.folder, path.generic_string()) : Source::file(path),
+          {},
+          {},
+          {},
+          {}};
+}
+
+std::vector<fs::path> locate_include_dirs(const manifest::ProgramEntry& entry, const Origin& origin) {
+  std::vector<fs::path> directories;
+  for (const std::string& given : entry.include_dirs) {
+    const fs::path directory = (origin.file.parent_path() / given).lexically_normal();
+    if (!origin.folder || directory.is_absolute()) {
+      directories.push_back(directory);
+    } else if (directory != ".") {
+      fail(ErrorCode::invalid_manifest, "an embedded folder is searched from its root alone, not from '{}'",
+           excerpt(given));
+    }
+  }
+  return directories;
+}
+
+/// A mistyped architecture would silently warm nothing. One that is newer than kiln is taken on trust.
+compile::ArchList parse_limit(const std::string& text) {
+  compile::ArchList limit = compile::parse_arch_list(text);
+  if (limit.native) {
+    fail(ErrorCode::invalid_manifest,
+         R"('native' means nothing in a manifest. Name architectures, or leave "arch" out)");
+  }
+
+  const std::vector<cuda::Capability> known = compile::known_capabilities();
+  std::ranges::transform(limit.targets, std::back_inserter(limit.gpus), &compile::Target::capability);
+  for (const cuda::Capability gpu : limit.gpus) {
+    if (gpu < known.back() && std::ranges::count(known, gpu) == 0) {
+      fail(ErrorCode::invalid_manifest, "{} is not an architecture that kiln supports", gpu.text());
+    }
+  }
+  return limit;
+}
+
+void add_program(Listing& listing, const manifest::ProgramEntry& entry, const Origin& origin) {
+  count_kernels(listing.kernel_count, std::max<std::size_t>(entry.kernels.size(), 1) + entry.together.size());
+  compile::user_options(entry.defines, entry.flags);
+
+  ListedProgram program = locate_program(entry, origin);
+  program.options = {entry.defines, locate_include_dirs(entry, origin), entry.flags, {}};
+  std::ranges::transform(entry.together, std::back_inserter(program.options.together),
+                         compile::normalise_kernel_name);
+  std::ranges::transform(entry.kernels, std::back_inserter(program.kernels), compile::normalise_kernel_name);
+
+  if (!entry.together.empty() && entry.kernels.empty()) {
+    fail(ErrorCode::invalid_manifest, R"(with "together", list the "kernels" too)");
+  }
+  if (!entry.arch.empty()) {
+    program.limit = parse_limit(join(entry.arch, " "));
+  }
+  listing.programs.push_back(std::move(program));
+}
+
+}  // namespace
+
+bool ListedProgram::is_for(cuda::Capability gpu) const {
+  return !limit || limit->all || std::ranges::count(limit->gpus, gpu) > 0;
+}
+
+void Listing::add(const manifest::Document& document, const Origin& origin) {
+  std::string place;
+  int line = 0;
+  try {
+    for (std::size_t i = 0; i < document.ops.size(); ++i) {
+      place = formatted("ops[{}]", i);
+      line = document.ops[i].line;
+      add_problems(*this, document.ops[i], line);
+    }
+    for (std::size_t i = 0; i < document.programs.size(); ++i) {
+      place = formatted("programs[{}]", i);
+      line = document.programs[i].line;
+      add_program(*this, document.programs[i], origin);
+    }
+  } catch (const Error& error) {
+    manifest::refuse(origin.file.string(), line, "{}: {}", place, error.what());
+  }
+}
+
+}  // namespace kiln::deploy

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <exception>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "deploy/listing.hpp"
+#include "runtime/program_state.hpp"
+
+namespace kiln::deploy {
+
+/// One binary for one destination, with the kernels that are wanted of it.
+class Need final : public detail::Purpose {
+ public:
+  Need(detail::ProgramState& program, const detail::Destination& destination,
+       std::optional<ListedProblem> problem, std::string name)
+      : program_(&program),
+        destination_(&destination),
+        problem_(std::move(problem)),
+        name_(std::move(name)) {}
+
+  /// `kernel` is normalised, or empty for all that are not templates.
+  void add_kernel(const std::string& kernel);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const detail::Destination& destination() const { return *destination_; }
+
+  /// Throws if the source cannot be read.
+  [[nodiscard]] detail::Blueprint blueprint() const { return program_->blueprint(kernels_.front()); }
+
+  /// Throws if one is not in the binary.
+  [[nodiscard]] std::vector<const KernelInfo*> kernels_in(const Binary& binary) const;
+
+  [[nodiscard]] manifest::Document describe() const override;
+
+ private:
+  detail::ProgramState* program_;
+  const detail::Destination* destination_;
+  std::optional<ListedProblem> problem_;  // the first that it was needed for
+  std::string name_;
+  std::vector<std::string> kernels_;
+};
+
+/// Collects kernels into the binaries that hold them.
+class NeedList {
+ public:
+  explicit NeedList(std::vector<detail::Destination> destinations) : destinations_(std::move(destinations)) {}
+
+  /// The `kernels` of a program or, if there are none, all that are not templates. Throws if its source
+  /// cannot be read.
+  void add_program(detail::ProgramState& program, const std::vector<std::string>& kernels);
+
+  /// Every kernel that an operation may choose for these problems.
+  void add_operation(Runtime& runtime, const ops::Operation& operation, const ops::FieldLists& problems);
+
+  /// A source that cannot be read becomes a need that fails by itself.
+  void add_manifest(Runtime& runtime, const Manifest& manifest);
+
+  [[nodiscard]] const std::vector<Need>& needs() const { return needs_; }
+
+ private:
+  void add_kernels(detail::ProgramState& program, const detail::Destination& destination,
+                   const std::vector<std::string>& kernels);
+  void add_problem(Runtime& runtime, const ListedProblem& listed);
+  void add(Need need, const std::string& kernel, const std::string& hash);
+
+  std::vector<detail::Destination> destinations_;
+  std::vector<Manifest> manifests_;  // which hold the texts of some programs
+  std::deque<detail::ProgramState> programs_;
+  std::vector<Need> needs_;
+  std::map<std::pair<std::string, std::string>, std::size_t> index_;  // by target and hash
+};
+
+}  // namespace kiln::deploy

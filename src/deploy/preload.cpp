@@ -1,0 +1,188 @@
+// All that a preload does, it does in steps that pass the runtime's background gate and the process's. Ending
+// either closes its gate and waits for the steps within, so none touches a runtime, a driver or a host that
+// is going away.
+#include <algorithm>
+#include <list>
+#include <map>
+#include <utility>
+
+#include <kiln/preload.hpp>
+
+#include "deploy/needs.hpp"
+#include "deploy/parallel.hpp"
+#include "deploy/preload_status.hpp"
+#include "runtime/access.hpp"
+
+namespace kiln {
+namespace deploy {
+namespace {
+
+/// The driver loads one binary at a time, so more threads than this only get in each other's way.
+constexpr int most_loading_threads = 2;
+
+class Preloader {
+ public:
+  Preloader(Runtime& runtime, const Manifest& manifest, PreloadOptions options,
+            std::shared_ptr<PreloadStatus> status)
+      : runtime_(runtime),
+        state_(*detail::Access::state(runtime)),
+        manifest_(manifest),
+        options_(std::move(options)),
+        status_(std::move(status)) {
+    if (options_.devices.empty() && options_.contexts.empty()) {
+      options_.devices = {state_.settings().device};
+    }
+  }
+
+  void run() noexcept {
+    PreloadResult obstacle{"the rest"};
+    try {
+      const std::vector<Task> tasks = plan();
+      const int jobs = state_.settings().compile_jobs;
+      const std::vector<Task> missing = leftovers_of(tasks, std::min(jobs, most_loading_threads),
+                                                     [&](const Task& it) { return load(it, false); });
+      leftovers_of(missing, jobs, [&](const Task& it) { return load(it, true); });
+    } catch (const std::exception& error) {
+      obstacle.error = error.what();
+      obstacle.exception = std::current_exception();
+    }
+    status_->finish(std::move(obstacle));
+  }
+
+ private:
+  /// The contexts on one kind of GPU.
+  struct Site {
+    std::vector<CUcontext> contexts;
+    std::optional<NeedList> list;
+  };
+
+  struct Task {
+    const Need* need;
+    const Site* site;
+  };
+
+  void step(const std::function<void()>& work) {
+    if (status_->is_cancelled()) {
+      fail(ErrorCode::shut_down, "the preload was cancelled");
+    }
+    state_.binaries().builder().background_gate().run([&] { detail::CompileGate::of_process().run(work); });
+  }
+
+  /// What became of `work`. Only a shutdown ends the whole preload.
+  static PreloadResult attempt(std::string name, const std::function<void()>& work) {
+    try {
+      work();
+      return {std::move(name)};
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::shut_down) {
+        throw;
+      }
+      return {std::move(name), error.what(), std::current_exception()};
+    }
+  }
+
+  std::vector<Task> plan() {
+    for (const int device : options_.devices) {
+      add_context(formatted("GPU {}", device),
+                  [&] { return detail::ContextScope(state_.gpus(), StreamRef::legacy(device)); });
+    }
+    for (CUcontext context : options_.contexts) {
+      add_context(formatted("the context {}", static_cast<void*>(context)), [&] {
+        if (context == nullptr) {
+          fail(ErrorCode::invalid_argument, "PreloadOptions::contexts has a null context");
+        }
+        return detail::ContextScope(state_.gpus(), context);
+      });
+    }
+
+    std::vector<Task> tasks;
+    step([&] {
+      for (auto& [gpu, site] : sites_) {
+        NeedList& list =
+            site.list.emplace(std::vector{state_.destination(gpu, state_.gpus().driver().version())});
+        list.add_manifest(runtime_, manifest_);
+        for (const Need& need : list.needs()) {
+          tasks.push_back({&need, &site});
+        }
+      }
+    });
+    status_->add_to_total(tasks.size());
+    return tasks;
+  }
+
+  template <class Enter>
+  void add_context(std::string name, Enter enter) {
+    step([&] {
+      const PreloadResult result = attempt(std::move(name), [&] {
+        const detail::ContextScope scope = enter();
+        reserve_scratch(scope);
+        sites_[scope.device().capability].contexts.push_back(scope.context());
+      });
+      if (result.exception) {
+        status_->add_to_total(1);
+        status_->report(result, state_.logger());
+      }
+    });
+  }
+
+  void reserve_scratch(const detail::ContextScope& scope) const {
+    std::size_t bytes = 0;
+    for (const auto& [operation, problem] : Listing::of(manifest_).problems) {
+      bytes = std::max(
+          bytes, operation->scratch_bytes != nullptr ? operation->scratch_bytes(problem, scope.device()) : 0);
+    }
+    if (bytes > 0 && !state_.settings().scratch_allocator.allocate) {
+      scope.reserve_scratch(bytes);
+    }
+  }
+
+  /// False if it is not cached, and may not be compiled yet.
+  bool load(const Task& task, bool may_compile) {
+    bool is_settled = true;
+    step([&] {
+      const Need& need = *task.need;
+      const PreloadResult result = attempt(need.name(), [&] {
+        std::vector<const KernelInfo*> kernels;
+        const detail::Blueprint blueprint = need.blueprint();
+        const detail::BinaryRequest request{blueprint, need.destination(), need,
+                                            [&](const Binary& it) { kernels = need.kernels_in(it); }};
+        const auto binary = may_compile ? state_.binaries().get(request, detail::Client::preload)
+                                        : state_.binaries().find(request);
+        is_settled = binary != nullptr;
+
+        for (CUcontext context : is_settled ? task.site->contexts : std::vector<CUcontext>()) {
+          const detail::ContextScope scope(state_.gpus(), context);
+          for (const KernelInfo* const kernel : kernels) {
+            binary->load(scope, *kernel, state_.counters());
+          }
+        }
+      });
+      if (is_settled) {
+        status_->report(result, state_.logger());
+      }
+    });
+    return is_settled;
+  }
+
+  Runtime& runtime_;
+  detail::RuntimeState& state_;
+  Manifest manifest_;
+  PreloadOptions options_;
+  std::shared_ptr<PreloadStatus> status_;
+  std::map<cuda::Capability, Site> sites_;
+};
+
+}  // namespace
+}  // namespace deploy
+
+Preload preload(Runtime& runtime, const Manifest& manifest, PreloadOptions options) {
+  detail::CompileGate::require_whole_process();
+  detail::CompileGate::of_process();  // on the main thread, this has its exit wait
+
+  auto status = std::make_shared<deploy::PreloadStatus>(std::exchange(options.on_progress, {}));
+  const auto preloader = std::make_shared<deploy::Preloader>(runtime, manifest, std::move(options), status);
+  detail::Access::threads(runtime).start([preloader] { preloader->run(); });
+  return Preload(std::move(status));
+}
+
+}  // namespace kiln

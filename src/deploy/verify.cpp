@@ -1,0 +1,46 @@
+#include "deploy/verify.hpp"
+
+#include <algorithm>
+
+#include "cache/entry.hpp"
+#include "compile/cubin.hpp"
+#include "compile/ptx_kernels.hpp"
+#include "platform/files.hpp"
+#include "runtime/binary_record.hpp"
+
+namespace kiln::deploy {
+
+std::optional<std::string> fault_of_entry(const std::filesystem::path& root, const cache::Key& key) {
+  std::error_code error;
+  const auto payload = cache::decode_entry(key, platform::read_file(root / key.path(), error));
+  if (error) {
+    // One that was evicted a moment ago is no fault.
+    return error == std::errc::no_such_file_or_directory
+               ? std::nullopt
+               : std::optional("it cannot be read: " + error.message());
+  }
+  const auto record = payload ? detail::decode_record(*payload) : std::nullopt;
+  if (!record) {
+    return "it is damaged, or lies in another's place";
+  }
+
+  const Binary& binary = record->binary;
+  std::vector<std::string> symbols;
+  if (key.shelf.target.starts_with("compute_")) {
+    std::ranges::transform(compile::read_ptx_kernels(binary.image), std::back_inserter(symbols),
+                           &KernelInfo::symbol);
+  } else if (const auto kernels = compile::read_cubin_kernels(binary.image)) {
+    symbols = {kernels->begin(), kernels->end()};
+  } else {
+    return "its cubin is malformed";
+  }
+
+  for (const KernelInfo& kernel : binary.kernels) {
+    if (std::ranges::count(symbols, kernel.symbol) == 0) {
+      return "its binary lacks the kernel " + kernel.name;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace kiln::deploy

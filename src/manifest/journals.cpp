@@ -1,0 +1,143 @@
+#include "manifest/journals.hpp"
+
+#include <algorithm>
+#include <random>
+#include <thread>
+
+#include "core/text.hpp"
+#include "platform/files.hpp"
+
+namespace kiln::manifest {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view journal_ending = ".journal";
+
+/// The files beside `file` that `platform::temporary_name` named for it, with this ending.
+std::vector<fs::path> companions(const fs::path& file, std::string_view ending) {
+  const std::string stem = file.filename().string();
+  std::vector<fs::path> found;
+  for (const std::string& name : platform::list_directory(file.parent_path(), stem)) {
+    if (platform::is_temporary_name(name, stem, ending)) {
+      found.push_back(file.parent_path() / name);
+    }
+  }
+  return found;
+}
+
+[[noreturn]] void fail_to_write(const fs::path& file, std::error_code error) {
+  fail(ErrorCode::system_failed, "cannot write {}: {}", file.string(), error.message());
+}
+
+void add_part(std::vector<Part>& parts, const fs::path& path, IfAbsent if_absent) {
+  std::error_code error;
+  const std::string bytes = platform::read_file(path, error, max_file_bytes);
+  if (if_absent == IfAbsent::nothing &&
+      (error ? error == std::errc::no_such_file_or_directory : trim(bytes).empty())) {
+    return;
+  }
+  if (error) {
+    fail(ErrorCode::invalid_manifest, "cannot read {}: {}", path.string(),
+         error == std::errc::file_too_large ? std::string(too_large) : error.message());
+  }
+  parts.push_back({path, read_document(bytes, path.string())});
+}
+
+/// With the permissions of `file`, which may keep source text private.
+std::error_code commit_like(const fs::path& file, platform::Draft& draft, const std::string& text) {
+  std::error_code absent;
+  if (const fs::file_status status = fs::status(file, absent); !absent) {
+    fs::permissions(draft.path(), status.permissions(), absent);
+  }
+  return text.size() > max_file_bytes ? std::make_error_code(std::errc::file_too_large) : draft.commit(text);
+}
+
+/// False if another writer got in the way.
+bool try_to_fold(const fs::path& file) {
+  std::error_code error;
+  platform::Draft draft(file);
+  for (const fs::path& other : companions(file, platform::draft_ending)) {
+    if (other != draft.path() && !fs::remove(other, error) && error) {
+      fail_to_write(other, error);
+    }
+  }
+
+  const std::vector<Part> parts = read_parts(file, IfAbsent::nothing);
+  error = commit_like(file, draft, write_document(merged(parts)));
+  if (error == std::errc::no_such_file_or_directory) {
+    return false;
+  }
+  if (error) {
+    fail_to_write(file, error);
+  }
+
+  for (const Part& part : parts) {
+    if (part.file != file) {
+      fs::remove(part.file, error);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+fs::path real_file(const fs::path& path) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(platform::pin_path(path), error);
+  return error ? platform::pin_path(path) : real;
+}
+
+std::vector<Part> read_journals(const fs::path& file) {
+  std::vector<Part> parts;
+  for (const fs::path& journal : companions(file, journal_ending)) {
+    add_part(parts, journal, IfAbsent::nothing);
+  }
+  return parts;
+}
+
+std::vector<Part> read_parts(const fs::path& file, IfAbsent if_absent) {
+  // In this order, a journal that has just gone is in the manifest.
+  std::vector<Part> parts = read_journals(file);
+  add_part(parts, file, parts.empty() ? if_absent : IfAbsent::nothing);
+  return parts;
+}
+
+Document merged(std::vector<Part> parts) {
+  Document all;
+  for (Part& part : parts) {
+    std::ranges::move(part.document.ops, std::back_inserter(all.ops));
+    std::ranges::move(part.document.programs, std::back_inserter(all.programs));
+    std::ranges::move(part.document.comments, std::back_inserter(all.comments));
+  }
+  return all;
+}
+
+void add_to_file(const fs::path& file, const Document& addition) {
+  std::error_code error;
+  if (const auto status = platform::inspect(file)) {
+    error = status->is_regular ? platform::denial_of(platform::Access::write, file)
+                               : std::make_error_code(std::errc::not_supported);
+  } else {
+    fs::create_directories(file.parent_path(), error);
+  }
+
+  const fs::path journal = platform::temporary_name(file.string(), journal_ending);
+  if (!error) {
+    platform::Draft draft(journal);
+    error = commit_like(file, draft, write_document(addition));
+  }
+  if (error) {
+    fail_to_write(file, error);
+  }
+
+  // If it never gets its turn, the journal stays for the next writer or any reader.
+  constexpr unsigned attempts = 16;
+  std::random_device random;
+  for (unsigned attempt = 0; attempt < attempts && platform::inspect(journal) && !try_to_fold(file);
+       ++attempt) {
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % (1000U << std::min(attempt, 7U))));
+  }
+}
+
+}  // namespace kiln::manifest

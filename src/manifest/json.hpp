@@ -1,0 +1,30 @@
+// JSON values that know their lines.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::manifest {
+
+struct JsonValue {
+  enum class Kind { null, scalar, list, object };
+
+  Kind kind = Kind::null;
+  std::string key = {};   ///< within an object
+  std::string text = {};  ///< a string's contents, or how a number or a truth value is spelled
+  std::vector<JsonValue> members = {};
+  int line = 0;
+};
+
+inline constexpr std::size_t max_nesting = 16;
+inline constexpr std::size_t max_values = 1'000'000;
+
+/// Also refuses a key that stands twice in one object.
+JsonValue parse_json(std::string_view strict, std::string_view origin);
+
+/// A JSON string, unless `text` is not UTF-8.
+std::optional<std::string> json_string(std::string_view text);
+
+}  // namespace kiln::manifest

@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "core/bytes.hpp"
+#include "core/text.hpp"
+#include "manifest/document.hpp"
+#include "manifest/json.hpp"
+#include "manifest/saved_text.hpp"
+
+namespace kiln::manifest {
+namespace {
+
+using Kind = JsonValue::Kind;
+
+/// A backslash that was not doubled, as in "kernels\norm.cu", has made a control character.
+std::string with_forward_slashes(std::string path) {
+  constexpr std::string_view controls = "\b\f\n\r\t";
+  constexpr std::string_view letters = "bfnrt";
+  for (std::size_t i = 0; i < controls.size(); ++i) {
+    path = replace_all(std::move(path), controls.substr(i, 1), std::string{'/', letters[i]});
+  }
+  return replace_all(std::move(path), "\\", "/");
+}
+
+/// A value with the way to it, such as "ops[2].cols".
+class Place {
+ public:
+  Place(const JsonValue& value, std::string_view origin, std::string way)
+      : value_(value), origin_(origin), way_(std::move(way)) {}
+
+  [[nodiscard]] const std::string& key() const { return value_.key; }
+  [[nodiscard]] int line() const { return value_.line; }
+
+  [[noreturn]] void refuse(std::string_view problem) const {
+    manifest::refuse(origin_, line(), "{}{}{}", way_, way_.empty() ? "" : ": ", problem);
+  }
+
+  void for_each_member(const std::function<void(const Place&)>& visit) const {
+    require(Kind::object, "an object, in { }");
+    for (const JsonValue& member : value_.members) {
+      visit({member, origin_, way_ + (way_.empty() ? "" : ".") + excerpt(member.key)});
+    }
+  }
+
+  /// Gives each member to the reader of its name.
+  void read_members(const std::map<std::string_view, std::function<void(const Place&)>>& readers) const {
+    for_each_member([&](const Place& member) {
+      if (!readers.contains(member.key())) {
+        std::vector<std::string_view> names;
+        std::ranges::transform(readers, std::back_inserter(names), [](const auto& it) { return it.first; });
+        member.refuse(unknown_word("field", member.key(), names));
+      }
+      readers.at(member.key())(member);
+    });
+  }
+
+  /// One value stands for a list of it.
+  template <class Read>
+  [[nodiscard]] auto list_of(Read read) const {
+    std::vector<std::invoke_result_t<Read, Place>> items;
+    if (value_.kind != Kind::list) {
+      items.push_back(std::invoke(read, *this));
+      return items;
+    }
+    for (const JsonValue& item : value_.members) {
+      items.push_back(std::invoke(read, Place(item, origin_, formatted("{}[{}]", way_, items.size()))));
+    }
+    return items;
+  }
+
+  template <class Read>
+  [[nodiscard]] std::map<std::string, std::string> map_of(Read read) const {
+    std::map<std::string, std::string> items;
+    for_each_member([&](const Place& member) { items[member.key()] = std::invoke(read, member); });
+    return items;
+  }
+
+  [[nodiscard]] std::string word() const {
+    require(Kind::scalar, "a string, a number, true or false");
+    return value_.text;
+  }
+
+  [[nodiscard]] std::string path() const { return with_forward_slashes(path_as_typed()); }
+
+  [[nodiscard]] std::string path_as_typed() const {
+    if (word().empty() || contains(word(), std::string_view("\0", 1))) {
+      refuse("this is not a path");
+    }
+    return word();
+  }
+
+  /// Text that is not UTF-8 is stored as {"hex": "..."}.
+  [[nodiscard]] std::string text() const {
+    if (value_.kind != Kind::object) {
+      return word();
+    }
+    std::optional<std::string> bytes;
+    read_members({{"hex", [&](const Place& digits) { bytes = from_hex(digits.word()); }}});
+    if (!bytes) {
+      refuse("this needs \"hex\", with two lower-case digits for each byte");
+    }
+    return *bytes;
+  }
+
+ private:
+  void require(Kind kind, std::string_view description) const {
+    if (value_.kind != kind) {
+      refuse(formatted("this must be {}", description));
+    }
+  }
+
+  const JsonValue& value_;
+  std::string_view origin_;
+  std::string way_;
+};
+
+OpEntry read_op(const Place& place) {
+  OpEntry entry{.op = {}, .line = place.line()};
+  place.for_each_member([&](const Place& member) {
+    if (member.key() == "op") {
+      entry.op = member.word();
+      return;
+    }
+    entry.fields.push_back({member.key(), member.list_of(&Place::word), member.line()});
+    if (entry.fields.back().values.empty()) {
+      member.refuse("this list is empty");
+    }
+  });
+
+  if (entry.op.empty()) {
+    place.refuse("this needs \"op\", the name of an operation. `kiln ops` lists them");
+  }
+  return entry;
+}
+
+ProgramEntry read_program(const Place& place) {
+  ProgramEntry entry{.source = {}, .line = place.line()};
+  place.read_members({
+      {"source", [&](const Place& it) { entry.source = it.path_as_typed(); }},
+      {"text", [&](const Place& it) { entry.text = it.text(); }},
+      {"files", [&](const Place& it) { entry.files = it.map_of(&Place::text); }},
+      {"kernels", [&](const Place& it) { entry.kernels = it.list_of(&Place::word); }},
+      {"defines", [&](const Place& it) { entry.defines = it.map_of(&Place::text); }},
+      {"include_dirs", [&](const Place& it) { entry.include_dirs = it.list_of(&Place::path); }},
+      {"flags", [&](const Place& it) { entry.flags = it.list_of(&Place::word); }},
+      {"together", [&](const Place& it) { entry.together = it.list_of(&Place::word); }},
+      {"arch", [&](const Place& it) { entry.arch = it.list_of(&Place::word); }},
+  });
+
+  if (entry.source.empty() && !entry.text) {
+    place.refuse(R"(this needs "source", the path of a file, or "text")");
+  }
+  if (!entry.files.empty() && (entry.text || !entry.files.contains(entry.source))) {
+    place.refuse(R"(with "files", "source" must name one of them, and there can be no "text")");
+  }
+  if (!entry.text && entry.files.empty()) {
+    entry.source = with_forward_slashes(std::move(entry.source));
+  }
+  return entry;
+}
+
+/// A path that ends in a backslash hides its closing quote. That reading is tried only if the usual one
+/// fails.
+JsonValue parse_as_saved(std::string_view bytes, const StrictText& strict, std::string_view origin) {
+  try {
+    return parse_json(strict.json, origin);
+  } catch (const Error&) {
+    const std::exception_ptr first = std::current_exception();
+    try {
+      return parse_json(make_strict(bytes, origin, QuoteAfterBackslash::may_close).json, origin);
+    } catch (const Error&) {
+      std::rethrow_exception(first);
+    }
+  }
+}
+
+/// Before all else, since another version may have other fields.
+void check_version(const Place& root) {
+  root.for_each_member([](const Place& member) {
+    if (member.key() == "version" && parse_real(trim(member.word())) != format_version) {
+      member.refuse(
+          formatted("this is {}, but this kiln reads only version {}. A later one needs a later kiln",
+                    excerpt(member.word()), format_version));
+    }
+  });
+}
+
+}  // namespace
+
+std::string unknown_word(std::string_view kind, std::string_view typed,
+                         const std::vector<std::string_view>& known) {
+  return formatted("there is no {} '{}'. Did you mean '{}'? There are: {}", kind, excerpt(typed),
+                   nearest_word(typed, known), join({known.begin(), known.end()}, ", "));
+}
+
+Document read_document(std::string_view bytes, std::string_view origin) {
+  if (bytes.size() > max_file_bytes) {
+    fail(ErrorCode::invalid_manifest, "{}: {}", origin, too_large);
+  }
+  StrictText strict = make_strict(bytes, origin);
+  if (trim(strict.json).empty()) {
+    refuse(origin, 1, R"(it is empty. The least that a manifest has is {{"version": 1}})");
+  }
+
+  const JsonValue json = parse_as_saved(bytes, strict, origin);
+  const Place root(json, origin, "");
+  check_version(root);
+
+  Document document{.comments = std::move(strict.comments)};
+  root.read_members({
+      {"version", [](const Place&) {}},
+      {"ops", [&](const Place& it) { document.ops = it.list_of(read_op); }},
+      {"programs", [&](const Place& it) { document.programs = it.list_of(read_program); }},
+  });
+  return document;
+}
+
+}  // namespace kiln::manifest

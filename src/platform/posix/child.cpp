@@ -1,0 +1,142 @@
+#include "platform/child.hpp"
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "core/bytes.hpp"
+#include "core/fail.hpp"
+#include "platform/posix/descriptor.hpp"
+
+namespace kiln::platform {
+namespace {
+
+constexpr std::uint64_t longest_message = std::uint64_t{1} << 31U;
+
+/// Returns an error number. The socket becomes the child's standard input.
+int spawn(pid_t& id, std::string program, std::string argument, int socket) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) {
+    posix_spawn_file_actions_addopen(&actions, output, "/dev/null", O_WRONLY, 0);
+  }
+
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+
+  const std::array<char*, 3> arguments = {program.data(), argument.data(), nullptr};
+  const int error = posix_spawnp(&id, program.c_str(), &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+}  // namespace
+
+Channel::Channel(std::unique_ptr<Descriptor> socket) : socket_(std::move(socket)) {}
+
+Channel::~Channel() = default;
+
+Channel Channel::to_parent() {
+  return Channel(std::make_unique<Descriptor>(STDIN_FILENO));
+}
+
+void Channel::send(std::string_view message) const {
+  ByteWriter framed;
+  framed.string(message);
+  for (std::string_view rest = framed.bytes(); !rest.empty();) {
+    const ssize_t count = ::send(socket_->number(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count >= 0) {
+      rest.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno != EINTR) {
+      return;
+    }
+  }
+}
+
+bool Channel::has_news(std::chrono::milliseconds patience) const {
+  pollfd wanted{socket_->number(), POLLIN, 0};
+  return ::poll(&wanted, 1, static_cast<int>(patience.count())) > 0;
+}
+
+std::optional<std::string> Channel::receive() const {
+  std::string length(sizeof(std::uint64_t), '\0');
+  if (!receive_exactly(length) || ByteReader(length).number() > longest_message) {
+    return std::nullopt;
+  }
+  std::string message(ByteReader(length).number(), '\0');
+  return receive_exactly(message) ? std::optional(std::move(message)) : std::nullopt;
+}
+
+bool Channel::receive_exactly(std::string& bytes) const {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::recv(socket_->number(), &bytes[done], bytes.size() - done, 0);
+    if (count > 0) {
+      done += static_cast<std::size_t>(count);
+    } else if (count == 0 || errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Child::Child(const std::filesystem::path& program, std::string argument) {
+  std::array<int, 2> ends{};
+  int error = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno;
+  if (error == 0) {
+    const Descriptor theirs(ends[1]);
+    channel_ = std::make_unique<Channel>(std::make_unique<Descriptor>(ends[0]));
+    error = spawn(id_, program, std::move(argument), theirs.number());
+  }
+  if (error != 0) {
+    fail(ErrorCode::system_failed, "cannot start {}: {}", program.string(),
+         std::generic_category().message(error));
+  }
+}
+
+Child::~Child() {
+  end();
+}
+
+std::string Child::end() {
+  const pid_t id = std::exchange(id_, 0);
+  int status = 0;
+  // It is not ours to kill if the host has reaped it, or if this is a forked copy of its parent.
+  pid_t reaped = id > 0 ? ::waitpid(id, &status, WNOHANG) : -1;
+  if (reaped == 0) {
+    ::kill(id, SIGKILL);
+    do {
+      reaped = ::waitpid(id, &status, 0);
+    } while (reaped < 0 && errno == EINTR);
+  }
+
+  if (reaped < 0) {
+    return "an unknown status";
+  }
+  return WIFSIGNALED(status) ? formatted("signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)))
+                             : formatted("status {}", WEXITSTATUS(status));
+}
+
+void limit_own_memory(std::uint64_t bytes) {
+  const rlimit no_core{0, 0};
+  ::setrlimit(RLIMIT_CORE, &no_core);
+
+  rlimit memory{};
+  ::getrlimit(RLIMIT_AS, &memory);
+  memory.rlim_cur = std::min<rlim_t>(memory.rlim_cur, bytes);
+  ::setrlimit(RLIMIT_AS, &memory);
+}
+
+}  // namespace kiln::platform

@@ -1,0 +1,132 @@
+#include "runtime/builder.hpp"
+
+#include <random>
+#include <thread>
+
+#include "core/fail.hpp"
+
+namespace kiln::detail {
+
+Builder::Builder(const Settings& settings, Logger& logger, Counters& counters, Stock& stock)
+    : settings_(settings),
+      logger_(logger),
+      counters_(counters),
+      stock_(stock),
+      gate_(settings.compile_jobs),
+      background_gate_(settings.compile_jobs),
+      process_gate_(CompileGate::of_process()) {
+  if (settings.isolation) {
+    workers_.emplace(*settings.isolation);
+  }
+}
+
+Builder::Built Builder::build(const Blueprint& blueprint, const Destination& destination,
+                              const Acceptance& accept, Client client) {
+  const cache::Key key{destination.own_shelf(), blueprint.hash};
+  const compile::Job job = blueprint.job(destination.target);
+  Slot& slot = slot_for(key);
+  const std::scoped_lock lock(slot.mutex);
+  if (slot.rejection) {
+    std::rethrow_exception(slot.rejection);
+  }
+
+  const auto claim = slot.unpublished ? nullptr : stock_.store().claim_for(key);
+  if (claim && !claim->try_take()) {
+    if (client == Client::hurried_warming) {
+      return {};
+    }
+    wait_for(*claim, job, client);
+  }
+  if (const auto stocked = stock_.find_own(blueprint, destination, Stock::Use::counts)) {
+    accept(*stocked->binary);
+    return {stocked->binary, false};
+  }
+
+  if (!slot.unpublished) {
+    slot.unpublished = std::make_shared<const Binary>(compile(job, *destination.compiler, slot, client));
+  }
+  std::shared_ptr<const Binary> binary = slot.unpublished;
+  accept(*binary);
+  if (publish(blueprint, destination, *binary, client)) {
+    slot.unpublished = nullptr;
+  }
+  return {std::move(binary), true};
+}
+
+Builder::Slot& Builder::slot_for(const cache::Key& key) {
+  CompileGate::require_whole_process();
+  const std::scoped_lock lock(mutex_);
+  return slots_[key.path()];
+}
+
+void Builder::require_open(Client client) const {
+  (client == Client::preload ? background_gate_ : gate_).require_open();
+  process_gate_.require_open();
+}
+
+/// The holder may have been stopped, so the wait is bounded.
+void Builder::wait_for(platform::Claim& claim, const compile::Job& job, Client client) {
+  const Counters::Timer timer(counters_, &RuntimeCounters::wait_time);
+  std::minstd_rand random(std::random_device{}());  // two that came at once must not try again at once
+  while (timer.elapsed() < settings_.lock_wait) {
+    require_open(client);
+    std::this_thread::sleep_for(std::chrono::microseconds(500 + random() % 5000));
+    if (claim.try_take()) {
+      return;
+    }
+  }
+  logger_.write(LogLevel::info, "gave up waiting for another process to compile {}", job.describe());
+}
+
+Binary Builder::compile(const compile::Job& job, compile::Compiler& compiler, Slot& slot, Client client) {
+  Binary binary;
+  Counters::Time elapsed{};
+  const auto compile_or_reject = [&] {
+    counters_.count(&RuntimeCounters::compiles);
+    const Counters::Timer timer(counters_, &RuntimeCounters::compile_time);
+    try {
+      binary = workers_ ? workers_->compile(job, compiler.files(), [&] { require_open(client); })
+                        : compiler.compile(job);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::compile_failed || error.code() == ErrorCode::unknown_kernel) {
+        slot.rejection = std::current_exception();
+      }
+      throw;
+    }
+    elapsed = timer.elapsed();
+  };
+
+  if (client == Client::preload) {
+    require_open(client);
+    compile_or_reject();
+  } else {
+    gate_.run([&] { process_gate_.run(compile_or_reject); });
+  }
+  logger_.write(LogLevel::info, "compiled {} in {:.0f} ms{}{}", job.describe(), elapsed.count() * 1e3,
+                binary.warnings.empty() ? "" : "\n", binary.warnings);
+  return binary;
+}
+
+bool Builder::publish(const Blueprint& blueprint, const Destination& destination, const Binary& binary,
+                      Client client) {
+  const bool is_for_cache = client == Client::warming || client == Client::hurried_warming;
+  if (!is_for_cache && !stock_.store().is_on()) {
+    return false;
+  }
+
+  try {
+    stock_.publish(blueprint, destination, binary);
+    return true;
+  } catch (const Error& error) {
+    if (is_for_cache) {
+      throw;
+    }
+    if (!warned_of_cache_.test_and_set()) {
+      logger_.write(LogLevel::warn, "{}. Until then, kernels are compiled again in every process",
+                    error.what());
+    }
+    return false;
+  }
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "runtime/compile_gate.hpp"
+#include "runtime/stock.hpp"
+#include "runtime/workers.hpp"
+
+namespace kiln::detail {
+
+/// Throws if a binary is not what the caller meant. It is asked before publishing, so that a wrong kernel
+/// name or signature leaves the cache as it was.
+using Acceptance = std::function<void(const Binary&)>;
+
+/// Who wants a binary built.
+enum class Client {
+  launch,          ///< whom a fault of the cache never fails
+  preload,         ///< likewise. It has a turn at the background gate, so no launch queues behind it
+  warming,         ///< for whom a fault of the cache is an error
+  hurried_warming  ///< which also has other things to do than to wait for another process
+};
+
+/// Compiles and publishes. Of all threads and processes that want one entry, one compiles it and the others
+/// wait. Thread-safe.
+class Builder {
+ public:
+  struct Built {
+    std::shared_ptr<const Binary> binary;  ///< null if the client would not wait
+    bool was_compiled = false;             ///< or else, someone else has just published it
+  };
+
+  Builder(const Settings& settings, Logger& logger, Counters& counters, Stock& stock);
+
+  /// The destination must have a compiler.
+  Built build(const Blueprint& blueprint, const Destination& destination, const Acceptance& accept,
+              Client client);
+
+  [[nodiscard]] CompileGate& gate() { return gate_; }
+  [[nodiscard]] CompileGate& background_gate() { return background_gate_; }
+
+ private:
+  struct Slot {
+    std::mutex mutex;  ///< held for the whole of a build
+    std::shared_ptr<const Binary> unpublished;
+    std::exception_ptr rejection;  ///< the compiler's verdict on the source, which would not change
+  };
+
+  Slot& slot_for(const cache::Key& key);
+  void require_open(Client client) const;
+  void wait_for(platform::Claim& claim, const compile::Job& job, Client client);
+  Binary compile(const compile::Job& job, compile::Compiler& compiler, Slot& slot, Client client);
+  bool publish(const Blueprint& blueprint, const Destination& destination, const Binary& binary,
+               Client client);
+
+  const Settings& settings_;
+  Logger& logger_;
+  Counters& counters_;
+  Stock& stock_;
+  CompileGate gate_;
+  CompileGate background_gate_;
+  CompileGate& process_gate_;
+  std::optional<Workers> workers_;
+  std::atomic_flag warned_of_cache_;
+
+  std::mutex mutex_;  // guards what follows, and is never held while waiting
+  std::map<std::string, Slot> slots_;
+};
+
+}  // namespace kiln::detail

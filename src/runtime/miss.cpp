@@ -1,0 +1,238 @@
+#include "runtime/miss.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+
+#include "cache/inventory.hpp"
+#include "compile/options.hpp"
+#include "core/text.hpp"
+#include "platform/files.hpp"
+
+namespace kiln::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Lines = std::vector<std::string>;
+
+/// Those of `these` that are not among `those`.
+Lines without(Lines these, const Lines& those) {
+  std::erase_if(these, [&](const std::string& it) { return std::ranges::count(those, it) > 0; });
+  return these;
+}
+
+std::string or_else(const Lines& words, std::string_view none) {
+  return words.empty() ? std::string(none) : join(words, " ");
+}
+
+void add_file_differences(Lines& differences, const Provenance& has, const Provenance& wanted) {
+  for (std::size_t i = 0; i < wanted.files.size(); ++i) {
+    const auto at =
+        static_cast<std::size_t>(std::ranges::find(has.files, wanted.files[i]) - has.files.begin());
+    const std::string_view kind = i == 0 ? "source" : "header";
+    if (at == has.files.size()) {
+      differences.push_back(formatted("it was made without the {} {}", kind, wanted.files[i]));
+    } else if (has.digests[at] != wanted.digests[i]) {
+      differences.push_back(formatted("it was made from another text {}of the {} {}",
+                                      compile::wants_line_information(wanted.options) ? "or path " : "", kind,
+                                      wanted.files[i]));
+    }
+  }
+  for (const std::string& file : without(has.files, wanted.files)) {
+    differences.push_back(formatted("it was made with the header {}, which is not included now", file));
+  }
+}
+
+Lines differences_between(const Provenance& has, const Provenance& wanted) {
+  Lines differences;
+  if (has.instantiations != wanted.instantiations) {
+    differences.push_back("it holds " + or_else(has.instantiations, "no template's instantiation"));
+  }
+  if (has.options != wanted.options) {
+    const bool is_order = std::ranges::is_permutation(has.options, wanted.options);
+    differences.push_back(
+        formatted("it has the options {} in place of {}",
+                  or_else(is_order ? has.options : without(has.options, wanted.options), "(none)"),
+                  or_else(is_order ? wanted.options : without(wanted.options, has.options), "(none)")));
+  }
+
+  // kiln's version is in no key, but it decides the text of kiln's own kernels and the choice among them.
+  add_file_differences(differences, has, wanted);
+  if (!differences.empty() && has.kiln_version != wanted.kiln_version) {
+    differences.push_back(
+        formatted("it was made by kiln {}, and this is kiln {}", has.kiln_version, wanted.kiln_version));
+  }
+  return differences;
+}
+
+class Inquiry {
+ public:
+  Inquiry(const Stock& stock, const Blueprint& blueprint, const Destination& destination)
+      : stock_(stock), destination_(destination), hash_(blueprint.hash), wanted_(Provenance::of(blueprint)) {}
+
+  Lines run() && {
+    std::vector<Location> locations = stock_.locations();
+    std::ranges::sort(locations, {},
+                      [&](const Location& it) { return objections_to(it, destination_).size(); });
+    for (const Location& location : locations) {
+      try_own_hash(location);
+    }
+    const bool is_complete = nearest_ || !lines_.empty() ||
+                             std::ranges::all_of(locations, [&](const Location& it) { return search(it); });
+
+    if (nearest_) {
+      lines_.push_back(formatted("The nearest entry is {}, but:\n  - {}", nearest_->path.string(),
+                                 join(nearest_->differences, "\n  - ")));
+    } else if (lines_.empty()) {
+      lines_.push_back(formatted("No entry {}was made from {}.",
+                                 is_complete ? "" : "that there was time to read ", wanted_.files.front()));
+    }
+    return std::move(lines_);
+  }
+
+ private:
+  struct Neighbour {
+    std::tuple<std::size_t, std::size_t> distance;
+    fs::path path;
+    Lines differences;
+  };
+
+  void try_own_hash(const Location& location) {
+    const cache::Key key{location.shelf, hash_};
+    if (consider(location, key)) {
+      return;
+    }
+
+    std::error_code error;
+    const fs::path path = location.root / key.path();
+    platform::read_file(path, error);
+    if (error != std::errc::no_such_file_or_directory) {
+      lines_.push_back(error ? formatted("Its entry {} cannot be read: {}.", path.string(), error.message())
+                             : formatted("Its entry {} is damaged.", path.string()));
+    }
+  }
+
+  /// False if the time ran out.
+  bool search(const Location& location) {
+    for (const std::string& folder : cache::folders_of(location.root, location.shelf)) {
+      for (const cache::Key& key : cache::keys_in(location.root, location.shelf, folder)) {
+        if (std::chrono::steady_clock::now() > deadline_) {
+          return false;
+        }
+        consider(location, key);
+      }
+    }
+    return true;
+  }
+
+  /// False if there is no such entry.
+  bool consider(const Location& location, const cache::Key& key) {
+    const auto record = read_record(location.root, key);
+    if (!record || record->provenance.files.front() != wanted_.files.front()) {
+      return record.has_value();
+    }
+
+    Lines differences = objections_to(location, destination_);
+    std::ranges::move(differences_between(record->provenance, wanted_), std::back_inserter(differences));
+    if (differences.empty()) {
+      differences.emplace_back("it was made with another version of the toolkit's headers, or only just now");
+    }
+
+    const std::tuple distance(
+        edit_distance(join(record->provenance.instantiations, " ").substr(0, longest_name),
+                      join(wanted_.instantiations, " ").substr(0, longest_name)),
+        differences.size());
+    if (!nearest_ || distance < nearest_->distance) {
+      nearest_ = {distance, location.root / key.path(), std::move(differences)};
+    }
+    return true;
+  }
+
+  static constexpr std::size_t longest_name = 500;
+
+  const Stock& stock_;
+  const Destination& destination_;
+  std::string hash_;
+  Provenance wanted_;
+  std::chrono::steady_clock::time_point deadline_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  Lines lines_;
+  std::optional<Neighbour> nearest_;
+};
+
+Lines faults_of(const cache::Store& store, const Settings& settings) {
+  Lines faults;
+  std::vector<fs::path> roots = settings.prebuilt;
+  if (store.may_read() && platform::denial_of(platform::Access::list, store.root() / cache::format_folder) !=
+                              std::errc::no_such_file_or_directory) {
+    roots.push_back(store.root());
+  }
+  for (const fs::path& root : roots) {
+    for (const std::string& reason : cache::why_shelves_are_hidden(root)) {
+      faults.push_back(formatted("A cache is at fault: {}.", reason));
+    }
+  }
+
+  if (!store.is_on()) {
+    faults.emplace_back("The writable cache is off.");
+  } else if (const auto reason = store.why_untrusted()) {
+    faults.push_back(formatted("The cache directory {} is not read: {}.", store.root().string(), *reason));
+  }
+  return faults;
+}
+
+std::string request_text(const manifest::Document& need, const Blueprint& blueprint,
+                         const Destination& destination) {
+  if (need.ops.empty()) {
+    const manifest::ProgramEntry& program = need.programs.front();
+    return formatted("{} of {}{}{} for {}", or_else(program.kernels, "the binary"), program.source,
+                     blueprint.options.empty() ? "" : " with ", join(blueprint.options, " "),
+                     destination.target.name());
+  }
+
+  return formatted("{} for {}, as {},", manifest::name_of(need.ops.front()), destination.target.name(),
+                   Provenance::of(blueprint).name());
+}
+
+/// The entry on one line, unless that would be too long to paste, or it cannot be written.
+std::optional<std::string> short_manifest(const manifest::Document& need) try {
+  constexpr std::size_t longest = 1000;
+  const std::string text = need.ops.empty() ? R"({"programs": [)" + write_entry(need.programs.front()) + "]}"
+                                            : R"({"ops": [)" + write_entry(need.ops.front()) + "]}";
+  return text.size() <= longest ? std::optional(text) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+std::string remedy_for(const manifest::Document& need, const Destination& destination,
+                       const fs::path& directory) {
+  const std::string options = formatted("--arch {}{} --cache-dir {}", destination.arch(),
+                                        destination.driver ? " --driver " + destination.driver->text() : "",
+                                        shell_word(directory.empty() ? "warm" : directory.string()));
+  if (const auto text = short_manifest(need)) {
+    return formatted(
+        "Add it to the manifest, or record it with KILN_RECORD. To add it to the cache now, run where NVRTC "
+        "is:\n"
+        "  printf %s {} | kiln warm - {}",
+        shell_word(*text), options);
+  }
+  return "To add it, run the program once with KILN_RECORD=app.json, and then where NVRTC is:\n  kiln warm "
+         "app.json " +
+         options;
+}
+
+}  // namespace
+
+std::string explain_miss(const Stock& stock, const Settings& settings, const Blueprint& blueprint,
+                         const Destination& destination, const Purpose& purpose) {
+  const manifest::Document need = purpose.describe();
+  Lines lines = {request_text(need, blueprint, destination) + " is in no cache."};
+  std::ranges::move(faults_of(stock.store(), settings), std::back_inserter(lines));
+  std::ranges::move(Inquiry(stock, blueprint, destination).run(), std::back_inserter(lines));
+  lines.push_back(remedy_for(need, destination,
+                             settings.prebuilt.empty() ? stock.store().root() : settings.prebuilt.front()));
+  return join(lines, "\n");
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "cache/store.hpp"
+#include "core/logger.hpp"
+#include "runtime/binary_record.hpp"
+#include "runtime/counters.hpp"
+#include "runtime/destination.hpp"
+#include "runtime/settings.hpp"
+
+namespace kiln::detail {
+
+/// A shelf of some cache directory.
+struct Location {
+  std::filesystem::path root;
+  cache::Shelf shelf;
+  compile::Target target;
+  cuda::Version nvrtc;
+  bool is_prebuilt;
+
+  bool operator==(const Location&) const = default;
+};
+
+/// Why a launch would pass over this shelf.
+std::vector<std::string> objections_to(const Location& location, const Destination& destination);
+
+struct Stocked {
+  std::shared_ptr<const Binary> binary;
+  compile::Target target;
+};
+
+/// The binaries on disk: those of the prebuilt directories, and those of the writable cache. A lookup takes
+/// no file lock, and its time does not depend on their number. Thread-safe.
+class Stock {
+ public:
+  /// Whether a hit keeps its entry from eviction.
+  enum class Use { counts, only_checks };
+
+  Stock(const Settings& settings, Logger& logger, Counters& counters);
+
+  [[nodiscard]] const cache::Store& store() const { return store_; }
+
+  /// What a launch would be served.
+  std::optional<Stocked> find(const Blueprint& blueprint, const Destination& destination, Use use);
+
+  /// What the destination's compiler has put into the writable cache.
+  std::optional<Stocked> find_own(const Blueprint& blueprint, const Destination& destination, Use use);
+
+  /// Throws if the writable cache does not take it.
+  void publish(const Blueprint& blueprint, const Destination& destination, const Binary& binary);
+
+  /// Every shelf that may be read, as of now.
+  [[nodiscard]] std::vector<Location> locations() const;
+
+ private:
+  using Locations = std::shared_ptr<const std::vector<Location>>;
+
+  Locations known_locations(bool refresh);
+  std::optional<Stocked> find_among(const std::vector<Location>& locations, const Blueprint& blueprint,
+                                    const Destination& destination, Use use);
+  Stocked serve(BinaryRecord record, const Location& location, const cache::Key& key, Use use);
+
+  const Settings& settings_;
+  Logger& logger_;
+  Counters& counters_;
+  cache::Store store_;
+
+  std::mutex mutex_;
+  Locations locations_;
+};
+
+}  // namespace kiln::detail

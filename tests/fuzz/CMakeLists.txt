@@ -1,0 +1,13 @@
+# Always compiled, so that they cannot rot; linked only with KILN_FUZZ, which needs Clang.
+foreach(reader entry cubin manifest)
+  if(KILN_FUZZ)
+    add_executable(kiln_fuzz_${reader} main.cpp)
+    target_link_options(kiln_fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(kiln_fuzz_${reader} OBJECT main.cpp)
+  endif()
+  kiln_set_warnings(kiln_fuzz_${reader})
+  target_compile_definitions(kiln_fuzz_${reader} PRIVATE KILN_FUZZ_TARGET=${reader})
+  target_include_directories(kiln_fuzz_${reader} PRIVATE ..)
+  target_link_libraries(kiln_fuzz_${reader} PRIVATE kiln_internal)
+endforeach()

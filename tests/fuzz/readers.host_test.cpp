@@ -1,0 +1,88 @@
+#include <random>
+
+#include "fuzz/targets.hpp"
+#include "support/fixture.hpp"
+
+namespace kiln::test {
+namespace {
+
+class ReadersTest : public RuntimeTest {
+ protected:
+  /// Runs `reader` on mutations of `valid`, of which it must take some and refuse others.
+  void mutate(bool (*reader)(std::string_view), const std::string& valid) {
+    constexpr int trials = 3000;
+    ASSERT_TRUE(reader(valid));
+    int taken = 0;
+    for (int trial = 0; trial < trials; ++trial) {
+      std::string bytes = valid;
+      for (std::size_t changes = 1 + below(4); changes > 0 && !bytes.empty(); --changes) {
+        change(bytes);
+      }
+      taken += reader(bytes) ? 1 : 0;
+    }
+    EXPECT_GT(taken, 0);
+    EXPECT_LT(taken, trials);
+  }
+
+  std::shared_ptr<const Binary> compiled(const std::string& arch) {
+    return warm(runtime.program(Source::text(saxpy_source)), {"saxpy<float>"}, {.arch = arch})
+        .results.at(0)
+        .binary;
+  }
+
+ private:
+  std::size_t below(std::size_t bound) { return random_() % bound; }
+
+  void change(std::string& bytes) {
+    const std::size_t at = below(bytes.size());
+    switch (below(5)) {
+      case 0:
+        bytes[at] = static_cast<char>(random_());
+        break;
+      case 1:
+        bytes.replace(at, 8, 8, '\xff');
+        break;
+      case 2:
+        bytes.erase(at, 1 + below(20));
+        break;
+      case 3:
+        bytes.insert(at, bytes.substr(below(bytes.size()), below(40)));
+        break;
+      default:
+        bytes.resize(below(4) == 0 ? at : bytes.size());
+    }
+  }
+
+  std::mt19937 random_{7};
+};
+
+TEST_F(ReadersTest, OfEntriesSurviveSeededMutations) {
+  const Binary binary{"image", compiled("9.0")->kernels, ""};
+  mutate(fuzz::entry,
+         detail::encode_record({"0.1.0", {"k.cu"}, {"digest"}, {"-DA=1"}, {"k<1>"}}, "13.0", binary));
+}
+
+TEST_F(ReadersTest, OfCubinsAndPtxSurviveSeededMutations) {
+  mutate(fuzz::cubin, compiled("9.0")->image);
+  mutate([](std::string_view ptx) { return !fuzz::cubin(ptx) && compile::read_ptx_kernels(ptx).size() == 2; },
+         compiled("compute_90")->image);
+}
+
+TEST_F(ReadersTest, OfManifestsSurviveSeededMutations) {
+  mutate(fuzz::manifest, R"(// a comment
+    {"version": 1, "ops": [{"op": "rope", "dtype": ["BF16", "f32"], "features": "64", "cached": true},],
+     "programs": [{"source": "a\b.cu", "kernels": "k<1>", "defines": {"N": 4}, "arch": ["9.0"], "flags": ["-w"]},
+                  {"text": {"hex": "ff00"}}, {"source": "k.cu", "files": {"k.cu": "\u00e9"}}] /* the end */ })");
+}
+
+TEST_F(ReadersTest, FindTheKernelsOfEveryTargetsCubinButNotOfACutOne) {
+  for (const WarmResult& result :
+       warm(runtime.program(Source::text(saxpy_source)), {}, {.arch = "all"}).results) {
+    const std::string_view image = result.binary->image;
+    EXPECT_EQ(compile::read_cubin_kernels(image), std::vector<std::string_view>{"fill"}) << result.target;
+    EXPECT_EQ(compile::read_cubin_kernels(image.substr(0, image.size() - 64)), std::nullopt) << result.target;
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,71 @@
+// The readers of bytes that kiln did not just write, each with what must hold for any input. libFuzzer drives
+// them through scripts/fuzz, and the seeded tests through mutations. Each aborts where a property fails.
+#pragma once
+
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include <kiln/manifest.hpp>
+
+#include "cache/entry.hpp"
+#include "compile/compile_log.hpp"
+#include "compile/cubin.hpp"
+#include "compile/ptx_kernels.hpp"
+#include "manifest/document.hpp"
+#include "runtime/binary_record.hpp"
+
+namespace kiln::fuzz {
+
+inline void require(bool holds) {
+  if (!holds) {
+    std::abort();
+  }
+}
+
+/// The bytes are tried as a whole entry, and as a payload whose checksum is right. Returns whether they were
+/// one.
+inline bool entry(std::string_view bytes) {
+  const cache::Key key{{"sm_90a", "cuda-13.0-0123"}, "abcdef"};
+  if (const auto payload = cache::decode_entry(key, bytes)) {
+    require(cache::encode_entry(key, *payload) == bytes);
+  }
+  require(cache::decode_entry(key, cache::encode_entry(key, bytes)) == bytes);
+
+  const auto record = detail::decode_record(bytes);
+  if (record) {
+    require(!record->provenance.name().empty() || record->provenance.files.front().empty());
+    require(detail::decode_record(encode_record(record->provenance, record->toolkit, record->binary)) ==
+            record);
+  }
+  return record.has_value();
+}
+
+/// Also as the other things that NVRTC gives: PTX and a log.
+inline bool cubin(std::string_view bytes) {
+  const auto kernels = compile::read_cubin_kernels(bytes);
+  for (const std::string_view name : kernels.value_or(std::vector<std::string_view>())) {
+    require(name.begin() >= bytes.begin() && name.end() < bytes.end() && *name.end() == '\0');
+  }
+
+  std::vector<KernelInfo> from_ptx = compile::read_ptx_kernels(bytes);
+  compile::add_resources(from_ptx, bytes);
+  compile::first_error(compile::warnings_in(bytes));
+  return kernels.has_value();
+}
+
+/// What is read can be written, and reads back the same. The only error is that of a bad manifest.
+inline bool manifest(std::string_view bytes) {
+  std::string written;
+  try {
+    written = write_document(manifest::read_document(bytes, "fuzz"));
+    Manifest::text(bytes);
+  } catch (const Error& error) {
+    require(error.code() == ErrorCode::invalid_manifest);
+  }
+
+  require(written.empty() || write_document(manifest::read_document(written, "written")) == written);
+  return !written.empty();
+}
+
+}  // namespace kiln::fuzz

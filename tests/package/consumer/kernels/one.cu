@@ -1,0 +1,3 @@
+__global__ void one(float* x) {
+  *x = 1;
+}

@@ -1,0 +1,40 @@
+// A host that launches kernels without parameters, and then says how it got them.
+// Usage: kiln_launcher SOURCE KERNEL...
+//
+// With LAUNCHER_BARRIER, it says "ready" and waits for that file to exist. LAUNCHER_LOCK_WAIT is in seconds.
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <thread>
+
+#include <kiln/kiln.hpp>
+
+int main(int argc, char** argv) try {
+  kiln::RuntimeOptions options;
+  if (const char* const seconds = std::getenv("LAUNCHER_LOCK_WAIT")) {
+    options.lock_wait = std::chrono::duration<double>(std::stod(seconds));
+  }
+  kiln::Runtime runtime(options);
+  const kiln::Program program = runtime.program(kiln::Source::file(argv[1]));
+
+  if (const char* const barrier = std::getenv("LAUNCHER_BARRIER")) {
+    std::puts("ready");
+    std::fflush(stdout);
+    while (!std::filesystem::exists(barrier)) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  for (int i = 2; i < argc; ++i) {
+    program.kernel<void()>(argv[i]).launch({});
+    std::printf("launched %s\n", argv[i]);
+    std::fflush(stdout);
+  }
+  std::printf("compiles: %d\n", static_cast<int>(runtime.counters().compiles));
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
