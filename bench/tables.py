@@ -64,7 +64,7 @@ def section_of(name: str) -> str:
     results: Results = json.loads((BENCH / "results" / name).read_text())
     versions = ", ".join(f"{peer} {version}" for peer, version in results["peer_versions"].items())
     setting = f"{results['gpu']}, CUDA {results['cuda']}, copy rate {results['copy_gb_per_s']:.0f} GB/s."
-    return f"{setting} Peers: {versions}.\n\n{table_of(results, results['cases'][0]['family'])}"
+    return f"{setting} Peers: {versions or 'none'}.\n\n{table_of(results, results['cases'][0]['family'])}"
 
 
 def update_docs() -> None:

@@ -16,13 +16,24 @@ namespace fs = std::filesystem;
 constexpr std::size_t listed_kernels = 200;
 
 /// Each odd width has one kernel, whatever the alignment.
-void write_manifest(const fs::path& directory) {
+void list_norms(const fs::path& directory) {
   Json widths = Json::array();
   while (widths.size() < listed_kernels) {
     widths.push_back(101 + 2 * widths.size());
   }
   std::ofstream(directory / "app.json")
       << Json{{"ops", {{{"op", "rms_norm"}, {"dtype", "f32"}, {"cols", widths}}}}};
+}
+
+/// Each define makes a binary of its own.
+void list_small_kernels(const fs::path& directory) {
+  std::ofstream(directory / "saxpy.cu")
+      << std::ranges::find(bench_files(), "saxpy.cu", &EmbeddedFile::path)->text;
+  Json programs = Json::array();
+  while (programs.size() < listed_kernels) {
+    programs.push_back({{"source", "saxpy.cu"}, {"defines", {{"NUMBER", programs.size()}}}});
+  }
+  std::ofstream(directory / "app.json") << Json{{"programs", programs}};
 }
 
 /// The whole of a `kiln warm` on an empty cache, which it leaves in "cache".
@@ -74,6 +85,9 @@ double time_preload(const fs::path& directory) {
 
 void bench_preload(Bench& bench, std::string_view name, const fs::path& directory) {
   constexpr int trials = 5;
+  if (!fs::exists(directory / "cache")) {
+    time_warming(directory, platform::usable_cores());
+  }
   unpack_cubins(directory);
   std::vector<double> ours;
   std::vector<double> bare;
@@ -139,25 +153,26 @@ void run_preload_trial(std::string_view side, const fs::path& directory) {
 }
 
 void bench_deployment(Bench& bench) {
-  const int cores = platform::usable_cores();
-  const std::string warming = formatted("warming {} kernels, {} jobs against 1", listed_kernels, cores);
-  const std::string preloading = formatted("preloading {} cached kernels", listed_kernels);
-  constexpr std::string_view large = "a hit among 100,000 entries against 100";
+  for (const auto& [kind, list] :
+       {std::pair("small kernels", &list_small_kernels), std::pair("norms", &list_norms)}) {
+    const TrialDirectory directory;
+    list(directory.path());
 
-  const TrialDirectory directory;
-  write_manifest(directory.path());
-  if (bench.wants("runtime", warming)) {
-    const double alone = time_warming(directory.path(), 1);
-    bench.report("runtime", warming, time_warming(directory.path(), cores), alone, {{"op", "warm"}});
-  }
-  if (bench.wants("runtime", preloading)) {
-    if (!fs::exists(directory.path() / "cache")) {
-      time_warming(directory.path(), cores);
+    const int cores = platform::usable_cores();
+    if (const auto name = formatted("warming {} {}, {} jobs against 1", listed_kernels, kind, cores);
+        bench.wants("runtime", name)) {
+      const double alone = time_warming(directory.path(), 1);
+      bench.report("runtime", name, time_warming(directory.path(), cores), alone, {{"op", "warm"}});
     }
-    bench_preload(bench, preloading, directory.path());
+    if (const auto name = formatted("preloading {} cached {}", listed_kernels, kind);
+        bench.wants("runtime", name)) {
+      bench_preload(bench, name, directory.path());
+    }
   }
-  if (bench.wants("runtime", large)) {
-    bench_large_cache(bench, large);
+
+  if (constexpr std::string_view name = "a hit among 100,000 entries against 100";
+      bench.wants("runtime", name)) {
+    bench_large_cache(bench, name);
   }
 }
 

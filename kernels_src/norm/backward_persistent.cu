@@ -103,7 +103,7 @@ class Inputs {
   ValueQueue<Layout, Stages> rstd_;
 };
 
-template <class Formula, bool WithDbias, i64 Cols, class Layout, int Stages>
+template <class Formula, bool WithDbias, i64 Cols, class Layout, int Stages, unsigned RoundsPerTick>
 __global__ void __launch_bounds__(Layout::block_threads, norm_resident_threads / Layout::block_threads)
     norm_backward_persistent(const NormBackwardParams params) {
   ptx::await_previous_kernel();
@@ -119,10 +119,7 @@ __global__ void __launch_bounds__(Layout::block_threads, norm_resident_threads /
   ColumnSums<Layout> dweight(params.partials + team * Cols, share);
   Optional<WithDbias, ColumnSums<Layout>> dbias(params.partials + (params.teams + team) * Cols, share);
 
-  // The counter takes only so many ticks a microsecond, so small teams tick less often.
-  constexpr unsigned teams_per_multiprocessor = norm_resident_threads / Layout::threads;
-  const Pacer<(teams_per_multiprocessor + 1) / 2> pacer(Layout::leads(Cols) ? params.pace : nullptr,
-                                                        params.inverse_teams);
+  const Pacer<RoundsPerTick> pacer(Layout::leads(Cols) ? params.pace : nullptr, params.inverse_teams);
 
   const auto fetch = [&](unsigned round) {
     if (round < rounds) {

@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(Layout::block_threads) norm_forward(const Norm
       Kind == Norm::layer ? central_moments<Cols>(share, x) : moments_about_zero<Cols>(share, x);
   const float r = rsqrtf(moments.variance + params.eps);
 
-  share.store(y, [&](auto piece) {
+  const auto normalised = [&](auto piece) {
     const auto values = x[piece];
     if constexpr (HasResidual) {
       if (params.sum != nullptr) {
@@ -108,7 +108,14 @@ __global__ void __launch_bounds__(Layout::block_threads) norm_forward(const Norm
       result = result + piece.load(static_cast<const W*>(params.bias));
     }
     return result;
-  });
+  };
+
+  // Skewed parameters for a whole batch would take a long row past 64 registers, and cost a resident block.
+  if constexpr (!Layout::aligned && Layout::slots > 4) {
+    share.for_each([&](auto piece) { piece.store(y, normalised(piece)); });
+  } else {
+    share.store(y, normalised);
+  }
 
   if (Layout::leads(Cols) && params.mean != nullptr) {
     params.mean[row] = moments.rough_mean + moments.correction;

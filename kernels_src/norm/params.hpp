@@ -23,7 +23,8 @@ struct NormForwardParams {
   float eps;
 };
 
-/// The persistent kernel has this many threads on a multiprocessor, so that each can have 128 registers.
+/// The persistent kernel has at most this many threads on a multiprocessor, so that each can have 128
+/// registers.
 inline constexpr int norm_resident_threads = 512;
 inline constexpr int norm_total_threads = 512;
 

@@ -14,6 +14,10 @@
 
 namespace kiln::ops {
 
+/// Every shipped kernel waits for the one in front by itself, and so may start early. One whose blocks must
+/// all be resident and evenly spread does not, since they would be placed around that one's.
+enum class Start : bool { early, in_turn };
+
 /// One call of an operation, inside its stream's context. Once its kernels are loaded, it takes no lock and
 /// allocates nothing.
 class Call {
@@ -44,7 +48,7 @@ class Call {
 
   /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
   template <class Variant, class Params>
-  void launch(const Variant& variant, LaunchConfig config, Params params) const {
+  void launch(const Variant& variant, LaunchConfig config, Params params, Start start = Start::early) const {
     if (settings().record) {
       problem_.once_in(detail::Access::variants(runtime_),
                        [this] { detail::Access::state(runtime_)->recorder().record(problem_); });
@@ -57,7 +61,7 @@ class Call {
               .kernel(recipe.kernel, {detail::parameter_of<Params>()});
         });
 
-    config.early_start = true;  // every shipped kernel waits for itself
+    config.early_start = start == Start::early;
     void* argument = &params;
     kernel.launch(scope_, config, &argument, &problem_);
   }

@@ -18,8 +18,29 @@ constexpr std::int64_t most_block_columns = std::int64_t{32} * norm_resident_thr
 /// One row to work on, and one on its way.
 constexpr std::int16_t most_stages = 2;
 
-int resident_blocks(const RowPlan& plan) {
+// The figures that follow were measured on an H100.
+
+/// Teams of an odd number of warps reach a tenth less.
+constexpr std::int64_t team_step = 64;
+
+/// What a multiprocessor should ask for in a round. With more, its teams drift apart.
+constexpr std::int64_t best_round_bytes = 24'000;
+
+/// What it should read between two ticks of a team, or the team would wait for the pacer's counter.
+constexpr std::int64_t least_tick_bytes = 40'000;
+
+int most_blocks(const RowPlan& plan) {
   return norm_resident_threads / plan.block_threads();
+}
+
+RowPlan plan_for_columns(const RowProblem& rows, std::int64_t packs, std::int64_t thread_columns) {
+  // At least 8 threads, so that the edge's sums fit in registers too.
+  const std::int64_t most_slots =
+      std::max(thread_columns / rows.pack_size, divide_up(packs, norm_resident_threads));
+  const std::int64_t least = std::max<std::int64_t>(divide_up(packs, most_slots), 8);
+  const std::int64_t threads =
+      least <= warp_size ? team_of_at_least(least) : divide_up(least, team_step) * team_step;
+  return rows.plan(threads, divide_up(packs, threads));
 }
 
 RowPlan plan_persistent(const RowProblem& rows, cuda::Capability gpu) {
@@ -29,14 +50,17 @@ RowPlan plan_persistent(const RowProblem& rows, cuda::Capability gpu) {
     return rows.plan(norm_resident_threads, 0);
   }
 
-  // At least 8 threads, so that the edge's sums fit in registers too.
   const std::int64_t packs =
       blocks > 1 ? segment_packs(rows.packs(), 2) : std::max<std::int64_t>(rows.packs(), 1);
-  const std::int64_t most_slots =
-      std::max(usual_thread_columns / rows.pack_size, divide_up(packs, norm_resident_threads));
-  const std::int64_t threads = team_of_at_least(std::max<std::int64_t>(divide_up(packs, most_slots), 8));
+  RowPlan plan = plan_for_columns(rows, packs, usual_thread_columns);
 
-  RowPlan plan = rows.plan(threads, divide_up(packs, threads));
+  // 16-bit rows leave no time for idle threads, so they take a third pack each if that keeps more busy. A
+  // team of one warp would spill it.
+  const RowPlan longer = plan_for_columns(rows, packs, usual_thread_columns * 3 / 2);
+  if (rows.pack_size == 8 && longer.threads > warp_size &&
+      most_blocks(longer) * plan.slots > most_blocks(plan) * longer.slots) {
+    plan = longer;
+  }
   if (blocks > 1) {
     plan.split = Split::cluster;
     plan.cluster = 2;
@@ -60,8 +84,28 @@ Recipe NormBackwardVariant::recipe() const {
                       device_type(options.gradients), cols, plan.layout())};
   }
   return {"norm/backward_persistent.cu",
-          formatted("kiln::norm_backward_persistent<{}, {}, {}, {}, {}>", formula_of(options),
-                    options.wants_dbias, cols, plan.layout(), stages)};
+          formatted("kiln::norm_backward_persistent<{}, {}, {}, {}, {}, {}>", formula_of(options),
+                    options.wants_dbias, cols, plan.layout(), stages, rounds_per_tick())};
+}
+
+std::int64_t NormBackwardVariant::block_round_bytes() const {
+  const std::size_t column_bytes =
+      size_of(options.dy) + size_of(options.saved) + (options.has_dsum ? size_of(options.dx) : 0);
+  return divide_up(cols, plan.cluster) * plan.rows_per_block() * static_cast<std::int64_t>(column_bytes);
+}
+
+int NormBackwardVariant::resident_blocks() const {
+  const std::int64_t most = most_blocks(plan);
+  return static_cast<int>(
+      std::clamp(divide_up(best_round_bytes, block_round_bytes()), divide_up(3 * most, 4), most));
+}
+
+// The counter takes only so many ticks a microsecond, so small teams tick less often too.
+unsigned NormBackwardVariant::rounds_per_tick() const {
+  const auto teams = static_cast<unsigned>(resident_blocks() * plan.rows_per_block());
+  const auto rounds =
+      static_cast<unsigned>(divide_up(least_tick_bytes, resident_blocks() * block_round_bytes()));
+  return std::max(std::bit_floor(teams / 2), std::bit_ceil(rounds));
 }
 
 // What `Inputs` in kernels_src/norm/backward_persistent.cu takes.
@@ -83,7 +127,7 @@ std::int64_t NormBackwardVariant::shared_bytes() const {
 
 std::int64_t NormBackwardVariant::teams(std::int64_t rows, int multiprocessors) const {
   const std::int64_t resident =
-      std::int64_t{multiprocessors} * resident_blocks(plan) * plan.rows_per_block() / plan.cluster;
+      std::int64_t{multiprocessors} * resident_blocks() * plan.rows_per_block() / plan.cluster;
   const std::int64_t multiple = plan.alignment == Alignment::packs ? 1 : plan.pack_size;
   return std::min(rows, std::max(resident / multiple, std::int64_t{1}) * multiple);
 }
@@ -102,7 +146,7 @@ NormBackwardVariant choose_norm_backward(const NormBackwardOptions& options, con
 
   const RowPlan plan = plan_persistent(rows, gpu);
   NormBackwardVariant variant{rows.cols, plan, options, plan.slots > 0 ? most_stages : std::int16_t{0}, 1};
-  while (variant.shared_bytes() > shared_bytes_for(resident_blocks(plan), gpu)) {
+  while (variant.shared_bytes() > shared_bytes_for(variant.resident_blocks(), gpu)) {
     --variant.stages;
   }
   return variant;

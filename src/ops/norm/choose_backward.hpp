@@ -36,6 +36,13 @@ struct NormBackwardVariant {
 
   // Of a persistent kernel.
 
+  /// What one block reads in a round.
+  [[nodiscard]] std::int64_t block_round_bytes() const;
+
+  /// On each multiprocessor.
+  [[nodiscard]] int resident_blocks() const;
+
+  [[nodiscard]] unsigned rounds_per_tick() const;
   [[nodiscard]] std::int64_t shared_bytes() const;
 
   /// As many as are resident at once, in a multiple that keeps each team's rows aligned alike.

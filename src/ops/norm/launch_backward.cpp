@@ -58,7 +58,7 @@ void launch_persistent(const Call& call, const NormBackwardVariant& variant, Nor
 
   LaunchConfig config = variant.plan.launch_config(params.teams, params.cols);
   config.shared_bytes = static_cast<std::size_t>(variant.shared_bytes());
-  call.launch(variant, config, params);
+  call.launch(variant, config, params, Start::in_turn);
   call.launch(
       NormTotalVariant{variant.options.gradients, variant.options.wants_dbias},
       {.grid = divide_up(params.cols, norm_total_threads / params.depth), .block = norm_total_threads},

@@ -98,10 +98,25 @@ TEST_F(NormChoiceTest, EveryWidthGetsATeamThatTheKernelSupports) {
   }
 }
 
+TEST_F(NormChoiceTest, PersistentTeamsHaveWholePairsOfWarpsAndFillMostOfAMultiprocessor) {
+  for (const DType type : {DType::bf16, DType::f32}) {
+    const ops::NormBackwardOptions options{Norm::layer, Saved::input, type,  type,  type, type,
+                                           type,        true,         false, false, true, true};
+    for (std::int64_t cols = 768; cols <= 16384; cols += 64) {
+      const auto variant = ops::choose_norm_backward(
+          options, {100'000, cols, options.pack_size(), ops::Alignment::packs}, {9, 0});
+      ASSERT_EQ(variant.plan.threads % 64, 0) << cols;
+      ASSERT_GE(variant.resident_blocks() * variant.plan.threads, 320) << cols;
+      ASSERT_GE(variant.resident_blocks() * variant.block_round_bytes() * variant.rounds_per_tick(), 40'000)
+          << cols;
+    }
+  }
+}
+
 TEST_F(NormChoiceTest, WideRowsDoNotSpill) {
   deploy::WarmList list(*detail::Access::state(runtime), {.arch = "9.0"});
   const ops::FieldLists widths = {{"dtype", {"f32", "bf16"}}, {"cols", {"4096", "16384", "24576", "100000"}}};
-  list.add_operation(runtime, ops::describe_layer_norm(), widths);
+  list.add_operation(runtime, *ops::find_operation("layer_norm"), widths);
 
   for (const WarmResult& result : list.run().results) {
     ASSERT_EQ(result.kernels.size(), 1) << result.error;
