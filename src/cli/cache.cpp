@@ -58,9 +58,7 @@ std::string count_text(const std::vector<StoredFile>& files) {
 int prune_and_report(const CommonArguments& common, const cache::Store& store,
                      const cache::PruneRules& rules) {
   const cache::Pruned pruned = cache::prune(store.root(), rules);
-  for (const std::string& error : pruned.errors) {
-    print_error(error);
-  }
+  std::ranges::for_each(pruned.errors, print_error);
 
   if (common.json) {
     print_json({{"removed", pruned.removed.size()},

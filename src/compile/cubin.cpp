@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/bytes.hpp"
 #include "core/text.hpp"
 
 namespace kiln::compile {
@@ -13,11 +14,7 @@ struct Member {
   std::size_t size;
 
   [[nodiscard]] std::uint64_t of(std::string_view record) const {
-    std::uint64_t value = 0;
-    for (std::size_t i = size; i-- > 0;) {
-      value = value << 8U | static_cast<unsigned char>(record[offset + i]);
-    }
-    return value;
+    return from_little_endian(record.substr(offset, size));
   }
 };
 

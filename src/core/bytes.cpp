@@ -4,13 +4,19 @@ namespace kiln {
 namespace {
 
 constexpr std::string_view hex_digits = "0123456789abcdef";
-
-}  // namespace
-namespace {
-
 constexpr int number_size = 8;
 
 }  // namespace
+
+std::uint64_t from_little_endian(std::string_view bytes) {
+  std::uint64_t value = 0;
+  int shift = 0;
+  for (const char byte : bytes) {
+    value |= std::uint64_t{static_cast<unsigned char>(byte)} << shift;
+    shift += 8;
+  }
+  return value;
+}
 
 void ByteWriter::number(std::uint64_t value) {
   for (int i = 0; i < number_size; ++i) {
@@ -31,13 +37,7 @@ void ByteWriter::strings(const std::vector<std::string>& values) {
 }
 
 std::uint64_t ByteReader::number() {
-  std::uint64_t value = 0;
-  int shift = 0;
-  for (const char byte : take(number_size)) {
-    value |= std::uint64_t{static_cast<unsigned char>(byte)} << shift;
-    shift += 8;
-  }
-  return value;
+  return from_little_endian(take(number_size));
 }
 
 std::string_view ByteReader::string() {

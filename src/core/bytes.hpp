@@ -10,6 +10,9 @@
 
 namespace kiln {
 
+/// Of up to 8 bytes.
+std::uint64_t from_little_endian(std::string_view bytes);
+
 class ByteWriter {
  public:
   void number(std::uint64_t value);

@@ -5,6 +5,7 @@
 #include "compile/options.hpp"
 #include "core/text.hpp"
 #include "ops/catalogue.hpp"
+#include "platform/files.hpp"
 
 namespace kiln::deploy {
 namespace {
@@ -68,11 +69,7 @@ struct Folder {
 
 ListedProgram locate_program(const manifest::ProgramEntry& entry, const Origin& origin) {
   if (entry.text) {
-    return {entry.source.empty() ? Source::text(*entry.text) : Source::text(*entry.text, entry.source),
-            {},
-            {},
-            {},
-            {}};
+    return {entry.source.empty() ? Source::text(*entry.text) : Source::text(*entry.text, entry.source)};
   }
 
   if (!entry.files.empty()) {
@@ -80,15 +77,11 @@ ListedProgram locate_program(const manifest::ProgramEntry& entry, const Origin& 
     for (const auto& [path, text] : folder->texts) {
       folder->files.push_back({path, text});
     }
-    return {Source::embedded(folder->files, entry.source), {}, {}, {}, folder};
+    return {Source::embedded(folder->files, entry.source), folder};
   }
 
   const fs::path path = (origin.file.parent_path() / entry.source).lexically_normal();
-  return {origin.folder ? Source::embedded(*origin.folder, path.generic_string()) : Source::file(path),
-          {},
-          {},
-          {},
-          {}};
+  return {origin.folder ? Source::embedded(*origin.folder, path.generic_string()) : Source::file(path)};
 }
 
 std::vector<fs::path> locate_include_dirs(const manifest::ProgramEntry& entry, const Origin& origin) {
@@ -96,7 +89,7 @@ std::vector<fs::path> locate_include_dirs(const manifest::ProgramEntry& entry, c
   for (const std::string& given : entry.include_dirs) {
     const fs::path directory = (origin.file.parent_path() / given).lexically_normal();
     if (!origin.folder || directory.is_absolute()) {
-      directories.push_back(directory);
+      directories.push_back(platform::pin_path(directory));
     } else if (directory != ".") {
       fail(ErrorCode::invalid_manifest, "an embedded folder is searched from its root alone, not from '{}'",
            excerpt(given));

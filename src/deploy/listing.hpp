@@ -27,10 +27,10 @@ struct ListedProblem {
 
 struct ListedProgram {
   Source source;
-  ProgramOptions options;
-  std::vector<std::string> kernels;
-  std::optional<compile::ArchList> limit;
-  std::shared_ptr<const void> folder;  ///< of an embedded source that the manifest holds as text
+  std::shared_ptr<const void> folder = {};  ///< of an embedded source that the manifest holds as text
+  ProgramOptions options = {};
+  std::vector<std::string> kernels = {};
+  std::optional<compile::ArchList> limit = {};
 
   [[nodiscard]] bool is_for(cuda::Capability gpu) const;
 };

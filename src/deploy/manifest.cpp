@@ -5,7 +5,6 @@
 
 #include "deploy/listing.hpp"
 #include "manifest/journals.hpp"
-#include "platform/files.hpp"
 
 namespace kiln {
 
@@ -25,10 +24,6 @@ Manifest Manifest::file(const std::filesystem::path& path) {
 Manifest Manifest::text(std::string_view json, const std::filesystem::path& path) {
   deploy::Listing listing;
   listing.add(manifest::read_document(json, path.string()), {path});
-  for (deploy::ListedProgram& program : listing.programs) {
-    std::ranges::transform(program.options.include_dirs, program.options.include_dirs.begin(),
-                           platform::pin_path);
-  }
   return Manifest(std::move(listing));
 }
 

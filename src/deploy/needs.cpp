@@ -14,6 +14,10 @@ void Need::add_kernel(const std::string& kernel) {
   }
 }
 
+bool Need::wants_all_plain() const {
+  return std::ranges::count(kernels_, "") > 0;
+}
+
 std::vector<const KernelInfo*> Need::kernels_in(const Binary& binary) const {
   std::vector<const KernelInfo*> selected;
   for (const std::string& name : kernels_) {
@@ -24,7 +28,7 @@ std::vector<const KernelInfo*> Need::kernels_in(const Binary& binary) const {
     }
   }
 
-  if (std::ranges::count(kernels_, "") > 0) {
+  if (wants_all_plain()) {
     selected.clear();
     std::ranges::transform(binary.kernels, std::back_inserter(selected),
                            [](const KernelInfo& it) { return &it; });
@@ -36,12 +40,7 @@ manifest::Document Need::describe() const {
   if (problem_) {
     return {.ops = {problem_->problem.entry(problem_->operation->name)}};
   }
-  if (std::ranges::count(kernels_, "") == 0) {
-    return detail::ProgramUse(*program_, kernels_).describe();
-  }
-  manifest::Document all_plain_kernels{.programs = {program_->entry()}};
-  all_plain_kernels.programs.front().together.clear();
-  return all_plain_kernels;
+  return detail::ProgramUse(*program_, wants_all_plain() ? std::vector<std::string>() : kernels_).describe();
 }
 
 void NeedList::add_program(detail::ProgramState& program, const std::vector<std::string>& kernels) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <exception>
 #include <map>
 #include <optional>
 #include <string>
@@ -37,6 +36,8 @@ class Need final : public detail::Purpose {
   [[nodiscard]] manifest::Document describe() const override;
 
  private:
+  [[nodiscard]] bool wants_all_plain() const;
+
   detail::ProgramState* program_;
   const detail::Destination* destination_;
   std::optional<ListedProblem> problem_;  // the first that it was needed for

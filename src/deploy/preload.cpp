@@ -2,7 +2,6 @@
 // either closes its gate and waits for the steps within, so none touches a runtime, a driver or a host that
 // is going away.
 #include <algorithm>
-#include <list>
 #include <map>
 #include <utility>
 
@@ -149,8 +148,11 @@ class Preloader {
         const auto binary = may_compile ? state_.binaries().get(request, detail::Client::preload)
                                         : state_.binaries().find(request);
         is_settled = binary != nullptr;
+        if (!is_settled) {
+          return;
+        }
 
-        for (CUcontext context : is_settled ? task.site->contexts : std::vector<CUcontext>()) {
+        for (CUcontext context : task.site->contexts) {
           const detail::ContextScope scope(state_.gpus(), context);
           for (const KernelInfo* const kernel : kernels) {
             binary->load(scope, *kernel, state_.counters());

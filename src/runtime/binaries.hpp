@@ -7,8 +7,6 @@
 #include <string>
 #include <utility>
 
-#include <kiln/warm.hpp>
-
 #include "runtime/builder.hpp"
 #include "runtime/purpose.hpp"
 #include "runtime/shared_binary.hpp"

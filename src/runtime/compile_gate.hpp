@@ -22,8 +22,8 @@ class CompileGate {
   /// False in a child that was forked during a compile.
   static bool is_whole_process();
 
-  /// Throws in such a child. It has that compile's locks, and NVRTC's, but not
-  /// the thread that would release them, so ask before taking any.
+  /// Throws in such a child. It has that compile's locks, and NVRTC's, but not the thread that would release
+  /// them, so ask before taking any.
   static void require_whole_process();
 
   /// Waits for a turn and runs `compile`. Throws instead if the gate is drained or closed meanwhile.
@@ -37,8 +37,6 @@ class CompileGate {
 
   /// For a long wait within `run`: throws if the gate was closed meanwhile.
   void require_open() const;
-
-  [[nodiscard]] bool is_closed() const { return closed_; }
 
  private:
   void leave();

@@ -56,9 +56,9 @@ Lines differences_between(const Provenance& has, const Provenance& wanted) {
                   or_else(is_order ? has.options : without(has.options, wanted.options), "(none)"),
                   or_else(is_order ? wanted.options : without(wanted.options, has.options), "(none)")));
   }
+  add_file_differences(differences, has, wanted);
 
   // kiln's version is in no key, but it decides the text of kiln's own kernels and the choice among them.
-  add_file_differences(differences, has, wanted);
   if (!differences.empty() && has.kiln_version != wanted.kiln_version) {
     differences.push_back(
         formatted("it was made by kiln {}, and this is kiln {}", has.kiln_version, wanted.kiln_version));

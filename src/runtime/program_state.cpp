@@ -101,7 +101,11 @@ const ProgramState::Snapshot& ProgramState::snapshot() {
 
 manifest::Document ProgramUse::describe() const {
   manifest::Document document{.programs = {program_->entry()}};
-  document.programs.front().kernels = kernels_;
+  manifest::ProgramEntry& entry = document.programs.front();
+  entry.kernels = kernels_;
+  if (kernels_.empty()) {
+    entry.together.clear();  // which a manifest takes only beside kernels
+  }
   return document;
 }
 

@@ -62,7 +62,7 @@ class ProgramState {
   std::set<std::shared_ptr<SharedBinary>> binaries_;
 };
 
-/// Some kernels of a program.
+/// Some kernels of a program or, if none is named, all that are not templates.
 class ProgramUse final : public Purpose {
  public:
   ProgramUse(ProgramState& program, std::vector<std::string> kernels)

@@ -113,20 +113,27 @@ std::vector<Location> Stock::locations() const {
   return locations;
 }
 
+void Stock::warn_of_useless_prebuilt(const std::vector<Location>& present) const {
+  for (const std::filesystem::path& root : settings_.prebuilt) {
+    if (std::ranges::count(present, root, &Location::root) == 0 && cache::shelves_in(root).empty()) {
+      logger_.write(LogLevel::warn, "KILN_PREBUILT names {}, which is no cache or cannot be read",
+                    root.string());
+    }
+  }
+}
+
 Stock::Locations Stock::known_locations(bool refresh) {
   const Counters::Timer timer(counters_, &RuntimeCounters::disk_time);
   const std::scoped_lock lock(mutex_);
+  if (locations_ && !refresh) {
+    return locations_;
+  }
+
+  std::vector<Location> present = locations();
   if (!locations_) {
-    for (const std::filesystem::path& root : settings_.prebuilt) {
-      if (cache::shelves_in(root).empty()) {
-        logger_.write(LogLevel::warn, "KILN_PREBUILT names {}, which is no cache or cannot be read",
-                      root.string());
-      }
-    }
+    warn_of_useless_prebuilt(present);
   }
-  if (!locations_ || refresh) {
-    locations_ = std::make_shared<const std::vector<Location>>(locations());
-  }
+  locations_ = std::make_shared<const std::vector<Location>>(std::move(present));
   return locations_;
 }
 

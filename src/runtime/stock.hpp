@@ -60,6 +60,7 @@ class Stock {
  private:
   using Locations = std::shared_ptr<const std::vector<Location>>;
 
+  void warn_of_useless_prebuilt(const std::vector<Location>& present) const;
   Locations known_locations(bool refresh);
   std::optional<Stocked> find_among(const std::vector<Location>& locations, const Blueprint& blueprint,
                                     const Destination& destination, Use use);

@@ -73,8 +73,8 @@ void launch_unprivileged() {
   spin_of(runtime).launch({}, 0);
 }
 
-/// First it loads the libraries, which only root may be able to
-/// reach, through a request that is refused before it gets to the cache.
+/// First it loads the libraries, which only root may be able to reach, through a request that is refused
+/// before it gets to the cache.
 void launch_two_unprivileged() {
   kiln::Runtime runtime;
   const auto load_libraries = runtime.program(kiln::Source::text("__global__ void refused(int) {}"));

@@ -25,8 +25,9 @@ struct LayerNormArgs {
   Tensor mean = {};  ///< optional; receives one f32 per row
   Tensor rstd = {};  ///< optional; receives one f32 per row: 1 / sqrt(variance + eps)
   int axes = 0;  ///< how many trailing axes to normalise; 0 means those of the weight or bias, or else one
-  ConstTensor residual =
-      {};           ///< optional; x + residual, rounded to the residual's type, is what is normalised
+
+  /// Optional; x + residual, rounded to the residual's type, is what is normalised.
+  ConstTensor residual = {};
   Tensor sum = {};  ///< optional; receives that, and may be x or the residual itself
 };
 
@@ -40,8 +41,9 @@ struct RmsNormArgs {
   float eps = 1e-5F;
   Tensor rstd = {};  ///< optional; receives one f32 per row: 1 / sqrt(mean(x * x) + eps)
   int axes = 0;      ///< how many trailing axes to normalise; 0 means those of the weight, or else one
-  ConstTensor residual =
-      {};           ///< optional; x + residual, rounded to the residual's type, is what is normalised
+
+  /// Optional; x + residual, rounded to the residual's type, is what is normalised.
+  ConstTensor residual = {};
   Tensor sum = {};  ///< optional; receives that, and may be x or the residual itself
 };
 
@@ -62,8 +64,9 @@ struct LayerNormBackwardArgs {
   Tensor dx = {};       ///< also the residual's gradient; may be dy, dsum, or x or y itself
   Tensor dweight = {};  ///< optional; of any type, and overwritten
   Tensor dbias = {};    ///< optional; typed like dweight
-  ConstTensor dsum =
-      {};  ///< optional; the gradient of the forward pass's `sum`, of dx's type, which is added to dx
+
+  /// Optional; the gradient of the forward pass's `sum`, of dx's type, which is added to dx.
+  ConstTensor dsum = {};
   float eps = 1e-5F;
   int axes = 0;
   Workspace workspace = {};  ///< optional scratch memory for dweight and dbias

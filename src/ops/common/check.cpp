@@ -216,7 +216,7 @@ Rows Check::workspace(const Workspace& workspace) const {
 }
 
 Rows Check::status_word(const std::int32_t* status) const {
-  if (reinterpret_cast<std::uintptr_t>(status) % sizeof *status != 0) {
+  if (!is_aligned(status, sizeof *status)) {
     refuse("status is at {}, which is not a multiple of 4", static_cast<const void*>(status));
   }
   return Rows::of_bytes("status", status, sizeof *status);
@@ -250,7 +250,7 @@ void Check::usable(const Argument& tensor, std::optional<DType> dtype) const {
   if (tensor.data == nullptr && tensor.layout.size() > 0) {
     refuse("{} has the shape {}, but its pointer is null", tensor.name, to_string(tensor.layout.shape()));
   }
-  if ((reinterpret_cast<std::uintptr_t>(tensor.data) & (size_of(tensor.dtype) - 1)) != 0) {
+  if (!is_aligned(tensor.data, size_of(tensor.dtype))) {
     refuse("{} is {}, but its pointer {} is not a multiple of {}", tensor.name, name_of(tensor.dtype),
            tensor.data, size_of(tensor.dtype));
   }

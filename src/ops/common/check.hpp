@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <optional>
@@ -14,6 +15,11 @@
 #include "core/fail.hpp"
 
 namespace kiln::ops {
+
+/// `bytes` is a power of two.
+inline bool is_aligned(const void* address, std::size_t bytes) {
+  return (reinterpret_cast<std::uintptr_t>(address) & (bytes - 1)) == 0;
+}
 
 /// The extents above 1 among the first `axes` of a shape, followed by zeros.
 std::array<std::int64_t, Dims::max_rank> long_axes(const Dims& shape, int axes);
@@ -107,6 +113,18 @@ class Check {
 
   /// An optional status word.
   [[nodiscard]] Rows status_word(const std::int32_t* status) const;
+
+  void finite(std::string_view name, float value) const {
+    if (!std::isfinite(value)) {
+      refuse("{} is {}, but must be finite", name, value);
+    }
+  }
+
+  void finite_and_not_negative(std::string_view name, float value) const {
+    if (!std::isfinite(value) || value < 0) {
+      refuse("{} is {}, but must be finite and not negative", name, value);
+    }
+  }
 
   /// Passes if either was left out.
   void same_type(const Argument& first, const Argument& second) const;

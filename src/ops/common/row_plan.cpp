@@ -11,8 +11,6 @@ namespace {
 
 // The figures were measured on an H100. They are within the limits of every supported GPU.
 
-constexpr std::size_t access_bytes = 16;
-
 /// Enough loads in flight to cover the memory's latency, in few enough registers for many blocks to share a
 /// multiprocessor, so that some load while others add up.
 constexpr std::int64_t usual_slots = 4;

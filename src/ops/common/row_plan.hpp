@@ -18,7 +18,10 @@ constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
-/// Elements per pack: a 16-byte access of the widest of the tensors that stream through memory, so that all
+/// Of the widest load or store.
+inline constexpr std::size_t access_bytes = 16;
+
+/// Elements per pack: one such access of the widest of the tensors that stream through memory, so that all
 /// coalesce.
 int pack_size_for(std::initializer_list<DType> types);
 

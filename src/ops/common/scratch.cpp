@@ -6,12 +6,12 @@ namespace kiln::ops {
 
 Scratch::Scratch(const Call& call, const Workspace& workspace, std::size_t bytes)
     : call_(call), data_(workspace.data), is_allocated_(workspace.data == nullptr && bytes > 0) {
-  constexpr std::uintptr_t alignment = 16;
+  constexpr std::size_t alignment = 16;
   const Check check(call.operation());
   if (workspace.data != nullptr && workspace.bytes < bytes) {
     check.refuse("the workspace has {} bytes, but needs {}. workspace_bytes() tells", workspace.bytes, bytes);
   }
-  if (reinterpret_cast<std::uintptr_t>(workspace.data) % alignment != 0) {
+  if (!is_aligned(workspace.data, alignment)) {
     check.refuse("the workspace at {} is not aligned to {} bytes", workspace.data, alignment);
   }
 

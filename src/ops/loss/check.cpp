@@ -54,9 +54,7 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
   const Rows logsumexp = check.per_row({"logsumexp", args.logsumexp}, logits);
   const Rows dloss = check.per_row({"dloss", args.dloss}, logits);
   check.same_leading_axes({"dloss", args.dloss}, {"logits", args.logits});
-  if (!std::isfinite(args.scale)) {
-    check.refuse("scale is {}, but must be finite", args.scale);
-  }
+  check.finite("scale", args.scale);
   check.disjoint(loss, logits, labels, dlogits, status, logsumexp, dloss);
   check.disjoint(logsumexp, logits, labels, dlogits, status, dloss);
   check.disjoint(dloss, dlogits, status);
@@ -86,8 +84,7 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
 }
 
 bool is_flat(const Rows& rows) {
-  return (rows.rows <= 1 || rows.stride == rows.cols) &&
-         reinterpret_cast<std::uintptr_t>(rows.data) % 16 == 0;
+  return (rows.rows <= 1 || rows.stride == rows.cols) && is_aligned(rows.data, access_bytes);
 }
 
 }  // namespace
@@ -95,8 +92,7 @@ bool is_flat(const Rows& rows) {
 CheckedCrossEntropy check_cross_entropy(const CrossEntropyArgs& args) {
   const Check check("cross_entropy");
   check.required({"loss", args.loss});
-  return check_either_pass(check, args.dlogits.has_value() ? LossOutputs::both : LossOutputs::loss, args,
-                           args.loss);
+  return check_either_pass(check, loss_outputs(true, args.dlogits.has_value()), args, args.loss);
 }
 
 CheckedCrossEntropy check_cross_entropy_backward(const CrossEntropyBackwardArgs& args) {
@@ -122,9 +118,7 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
     check.refuse("needs loss, dlogits or both, but both were left out");
   }
   require_fraction(check, "alpha", args.alpha);
-  if (!std::isfinite(args.gamma) || args.gamma < 0) {
-    check.refuse("gamma is {}, but must be finite and not negative", args.gamma);
-  }
+  check.finite_and_not_negative("gamma", args.gamma);
   if (args.classes < 0 || args.classes > logits.cols) {
     check.refuse("classes is {}, but logits has {} columns", args.classes, logits.cols);
   }
@@ -132,7 +126,6 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
     check.refuse("logits has {} columns, but can have at most 2^31 - 1", logits.cols);
   }
 
-  const LossOutputs with_gradient = args.loss.has_value() ? LossOutputs::both : LossOutputs::gradient;
   const FocalParams params{
       .logits = logits.data,
       .labels = static_cast<const long long*>(labels.data),
@@ -152,7 +145,7 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
       .gamma = args.gamma,
       .half_smoothing = args.smoothing / 2,
   };
-  return {{args.dlogits.has_value() ? with_gradient : LossOutputs::loss, logits.dtype, args.gamma == 2},
+  return {{loss_outputs(args.loss.has_value(), args.dlogits.has_value()), logits.dtype, args.gamma == 2},
           {logits.rows, logits.cols, pack_size_for({logits.dtype}),
            is_flat(logits) && is_flat(dlogits) ? Alignment::packs : Alignment::elements},
           params};

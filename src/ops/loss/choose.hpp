@@ -10,6 +10,13 @@ namespace kiln::ops {
 /// What a loss's call is to produce.
 enum class LossOutputs : std::uint8_t { loss, gradient, both };
 
+constexpr LossOutputs loss_outputs(bool wants_loss, bool wants_gradient) {
+  if (!wants_gradient) {
+    return LossOutputs::loss;
+  }
+  return wants_loss ? LossOutputs::both : LossOutputs::gradient;
+}
+
 struct CrossEntropyOptions {
   LossOutputs outputs;
   DType dtype;

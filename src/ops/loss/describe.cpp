@@ -14,8 +14,7 @@ std::vector<Recipe> cross_entropy_recipes(LossOutputs outputs, const Problem& pr
 }
 
 std::vector<Recipe> focal_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
-  const LossOutputs with_gradient = problem.flag("loss") ? LossOutputs::both : LossOutputs::gradient;
-  const FocalOptions options{problem.flag("gradient") ? with_gradient : LossOutputs::loss,
+  const FocalOptions options{loss_outputs(problem.flag("loss"), problem.flag("gradient")),
                              problem.dtype("dtype"), problem.flag("gamma_is_2")};
   std::vector<Recipe> recipes =
       distinct_recipes(problems_of_width(problem.count("cols"), pack_size_for({options.dtype})),
@@ -45,8 +44,7 @@ Operation describe_cross_entropy() {
                   {"gradient", {"false", "true"}}}},
       .kernels =
           [](const Problem& problem, cuda::Capability gpu) {
-            return cross_entropy_recipes(problem.flag("gradient") ? LossOutputs::both : LossOutputs::loss,
-                                         problem, gpu);
+            return cross_entropy_recipes(loss_outputs(true, problem.flag("gradient")), problem, gpu);
           },
   };
 }

@@ -1,7 +1,6 @@
 #include "ops/norm/check.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace kiln::ops {
 namespace {
@@ -78,9 +77,7 @@ CheckedNorm check_norm(Norm kind, const Args& args, const ConstTensor& bias_tens
 }  // namespace
 
 int checked_axes(const Check& check, float eps, int axes, std::initializer_list<int> parameter_ranks) {
-  if (!std::isfinite(eps) || eps < 0) {
-    check.refuse("eps is {}, but must be finite and not negative", eps);
-  }
+  check.finite_and_not_negative("eps", eps);
   if (axes < 0) {
     check.refuse("axes is {}, but counts trailing axes and so cannot be negative", axes);
   }

@@ -19,7 +19,7 @@ bool step_alike(const RopeStrides& a, const RopeStrides& b) {
 }
 
 bool is_in_packs(const void* data, const RopeStrides& strides, int pack_size) {
-  return strides.feature == 1 && reinterpret_cast<std::uintptr_t>(data) % 16 == 0 &&
+  return strides.feature == 1 && is_aligned(data, access_bytes) &&
          (strides.position | strides.batch | strides.head) % pack_size == 0;
 }
 
@@ -79,7 +79,9 @@ CheckedRope check_rope(Pass pass, const RopeArgs& args) {
     check.refuse("offsets has the shape {}, but must be [sequences + 1]", to_string(args.offsets.shape()));
   }
   check.same_type({"x", args.x}, {"y", args.y});
-  if (y.data != x.data || !step_alike(strides_of(args.x), strides_of(args.y))) {
+  const RopeStrides x_strides = strides_of(args.x);
+  const RopeStrides y_strides = strides_of(args.y);
+  if (y.data != x.data || !step_alike(x_strides, y_strides)) {
     check.disjoint(y, x);
   }
   check.disjoint(y, table, sines, offsets);
@@ -102,8 +104,8 @@ CheckedRope check_rope(Pass pass, const RopeArgs& args) {
       .sines = sines.data,
       .offsets = static_cast<const int*>(offsets.data),
       .status = args.status,
-      .x_strides = strides_of(args.x),
-      .y_strides = strides_of(args.y),
+      .x_strides = x_strides,
+      .y_strides = y_strides,
       .tokens = shape[0] * (packed ? 1 : shape[1]),
       .batch = packed ? offsets.cols - 1 : shape[1],
       .positions = table.rows,
@@ -115,7 +117,7 @@ CheckedRope check_rope(Pass pass, const RopeArgs& args) {
 
   const int pack_size = pack_size_for({x.dtype});
   const bool in_packs =
-      is_in_packs(x.data, params.x_strides, pack_size) && is_in_packs(y.data, params.y_strides, pack_size);
+      is_in_packs(x.data, x_strides, pack_size) && is_in_packs(y.data, y_strides, pack_size);
   return {options, in_packs ? alignment_of({&table, &sines}, pack_size) : Alignment::elements, params};
 }
 

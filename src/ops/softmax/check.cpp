@@ -1,7 +1,5 @@
 #include "ops/softmax/check.hpp"
 
-#include <cmath>
-
 #include "core/tensor.hpp"
 
 namespace kiln::ops {
@@ -15,9 +13,7 @@ std::int64_t size_from_end(const Layout& layout, int back) {
 /// What both passes have: the scale, and an input and an output of one shape and type.
 CheckedSoftmax check_either(const Check& check, const SoftmaxOptions& options, float scale,
                             const Argument& model, const Rows& input, const Rows& output, void* output_data) {
-  if (!std::isfinite(scale)) {
-    check.refuse("scale is {}, but must be finite", scale);
-  }
+  check.finite("scale", scale);
   if (options.causal && model.layout.rank() < 2) {
     check.refuse("{} has the shape {}, but causal needs [..., queries, keys]", model.name,
                  to_string(model.layout.shape()));
