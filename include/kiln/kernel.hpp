@@ -16,6 +16,10 @@
 
 namespace kiln {
 
+/// An integer, or an enumerator that converts to one.
+template <class T>
+concept Extent = (std::integral<T> || std::is_enum_v<T>) && std::convertible_to<T, std::int64_t>;
+
 /// The size of a grid or block. It is wider than CUDA's, so that a size out of range is refused, not wrapped.
 struct Dim3 {
   std::int64_t x = 1;
@@ -24,7 +28,7 @@ struct Dim3 {
 
   constexpr Dim3() = default;
 
-  template <std::integral X, std::integral Y = int, std::integral Z = int>
+  template <Extent X, Extent Y = int, Extent Z = int>
   constexpr Dim3(X width, Y height = 1, Z depth = 1) noexcept
       : x(static_cast<std::int64_t>(width)),
         y(static_cast<std::int64_t>(height)),

@@ -5,7 +5,7 @@ namespace kiln {
 
 template <int N>
 struct Floats {
-  static constexpr int size = N;
+  enum : int { size = N };
 
   float values[N];
 

@@ -25,6 +25,9 @@ class Pacer {
   /// The count has had the whole round to arrive. It must not be kept for the next: the compiler would wait
   /// for it at the top of the loop.
   __device__ void end(unsigned round, unsigned count) const {
+    constexpr float tolerated_lead = 0.9F;  // in ticks; teams that are abreast see from 0 to 1
+    constexpr float hopeless_lead = 6;  // some teams are not running, as when other work shares the GPU
+    constexpr float nap_per_round = 700;  // nanoseconds: about a third of a round
     if (!ticks(round)) {
       return;
     }
@@ -37,10 +40,6 @@ class Pacer {
   }
 
  private:
-  static constexpr float tolerated_lead = 0.9F;  // in ticks; teams that are abreast see from 0 to 1
-  static constexpr float hopeless_lead = 6;  // some teams are not running, as when other work shares the GPU
-  static constexpr float nap_per_round = 700;  // nanoseconds: about a third of a round
-
   __device__ bool ticks(unsigned round) const {
     return counter_ != nullptr && round > 0 && round % RoundsPerTick == 0;
   }

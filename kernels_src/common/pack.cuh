@@ -16,9 +16,11 @@ struct __align__(4 * Count) Words {
 /// N elements of type T as they lie in memory: 16-bit data takes half the registers of its floats.
 template <class T, int N>
 struct Pack {
-  static constexpr int word_count = N / Word<T>::count;
-  static constexpr int access_words = word_count < 4 ? word_count : 4;
-  static constexpr int alignment = 4 * access_words;
+  enum : int {
+    word_count = N / Word<T>::count,
+    access_words = word_count < 4 ? word_count : 4,
+    alignment = 4 * access_words,
+  };
 
   unsigned words[word_count];
 

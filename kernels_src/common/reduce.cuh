@@ -91,7 +91,7 @@ __device__ inline Floats<N> cluster_reduce(const Floats<N>& block_total, unsigne
 /// Reduces over the team of a `RowLayout`. Every thread gets the result.
 template <class Layout, class Reduction, class Value>
 __device__ inline Value team_reduce(const Value& partial, i64 cols, unsigned round = 0) {
-  if constexpr (Layout::split == Split::cluster) {
+  if constexpr (Layout::split() == Split::cluster) {
     if (round == 0) {
       ptx::announce_cluster_start();
     }

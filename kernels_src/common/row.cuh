@@ -19,7 +19,7 @@ class Row {
       : input_(input), skew_(InputPhase == Phase::same ? 0 : share.skew_of(input)) {
     share.for_each_edge([&](EdgePiece piece) { held_.edge[piece.slot] = *piece.within(input); });
 
-    if constexpr (Layout::keep == Keep::registers) {
+    if constexpr (Layout::keep() == Keep::registers) {
       // One branch around all loads, because a branch at each would wait for the one before.
       if (skew_ == 0) {
         share.for_each_pack(
@@ -27,7 +27,7 @@ class Row {
       } else {
         share.for_each_pack([&](BodyPiece piece) { held_.packs[piece.slot] = piece.load_pack(input); });
       }
-    } else if constexpr (Layout::keep == Keep::shared_memory) {
+    } else if constexpr (Layout::keep() == Keep::shared_memory) {
       staged_ = shared.take<T>(share.block_columns()) + Layout::rank() * Layout::pack_size;
       share.stage(staged_, input);
       ptx::close_copy_group();
@@ -36,9 +36,9 @@ class Row {
   }
 
   __device__ Floats<Layout::pack_size> operator[](const BodyPiece& piece) const {
-    if constexpr (Layout::keep == Keep::registers) {
+    if constexpr (Layout::keep() == Keep::registers) {
       return held_.packs[piece.slot].opaque().to_floats();
-    } else if constexpr (Layout::keep == Keep::shared_memory) {
+    } else if constexpr (Layout::keep() == Keep::shared_memory) {
       return RowPack::load(staged_ + static_cast<int>(piece.offset)).to_floats();
     } else {
       return (skew_ == 0 ? RowPack::load(piece.within(input_)) : piece.load_pack(input_)).to_floats();

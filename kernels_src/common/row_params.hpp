@@ -13,8 +13,10 @@ enum class Split : unsigned char {
 /// Where a team keeps a row between its passes over it.
 enum class Keep : unsigned char { registers, shared_memory, nowhere };
 
-inline constexpr int warp_size = 32;
-inline constexpr int max_cluster_blocks = 8;  // that every GPU with clusters allows
+enum : int {
+  warp_size = 32,
+  max_cluster_blocks = 8,  // that every GPU with clusters allows
+};
 
 /// The single elements of an unaligned row that has packs: a head of up to `2 * pack_size - 1`, and a tail of
 /// at least `pack_size`.

@@ -65,9 +65,11 @@ class RowQueue {
   }
 
  private:
-  static constexpr int team_columns = Layout::slots * Layout::threads * Layout::pack_size;
-  static constexpr int stage_columns = Layout::slots * Layout::block_threads * Layout::pack_size;
-  static constexpr int stage_words = Layout::edge_slots * Layout::block_threads;
+  enum : int {
+    team_columns = Layout::slots * Layout::threads * Layout::pack_size,
+    stage_columns = Layout::slots * Layout::block_threads * Layout::pack_size,
+    stage_words = Layout::edge_slots * Layout::block_threads,
+  };
 
   static __device__ unsigned bytes_into_word(const T* element) {
     return sizeof(T) == 4 ? 0 : static_cast<unsigned>(reinterpret_cast<size_t>(element)) % 4;

@@ -24,22 +24,24 @@ namespace kiln {
 template <int PackSize, int Threads, int RowsPerBlock, int Slots, bool Aligned, Split HowSplit,
           Keep WhereKept>
 struct RowLayout {
-  static constexpr int pack_size = PackSize;
-  static constexpr int threads = Threads;
-  static constexpr int block_threads = Threads * RowsPerBlock;
-  static constexpr int slots = Slots;
-  static constexpr int capacity = Slots * Threads;  ///< in packs
-  static constexpr bool aligned = Aligned;
-  static constexpr Split split = HowSplit;
-  static constexpr Keep keep = WhereKept;
+  enum : int {
+    pack_size = PackSize,
+    threads = Threads,
+    block_threads = Threads * RowsPerBlock,
+    slots = Slots,
+    capacity = Slots * Threads,  ///< in packs
+    least_edge = Aligned ? 0 : shortest_edge(PackSize),
+    edge_slots = Aligned ? 0 : (longest_edge(PackSize) + Threads - 1) / Threads,
+  };
+  enum : bool { aligned = Aligned };
 
-  static constexpr int least_edge = Aligned ? 0 : shortest_edge(PackSize);
-  static constexpr int edge_slots = Aligned ? 0 : (longest_edge(PackSize) + Threads - 1) / Threads;
+  static constexpr Split split() { return HowSplit; }
+  static constexpr Keep keep() { return WhereKept; }
 
   static __device__ unsigned segments(i64 cols) {
-    if constexpr (split == Split::cluster) {
+    if constexpr (HowSplit == Split::cluster) {
       return ptx::cluster_size();
-    } else if constexpr (split == Split::independent) {
+    } else if constexpr (HowSplit == Split::independent) {
       return static_cast<unsigned>((cols / PackSize + capacity - 1) / capacity);
     } else {
       return 1;
@@ -76,8 +78,8 @@ class Share {
     start_ = head_;
     packs_ = packs;
     block_packs_ =
-        Layout::split == Split::independent ? Layout::capacity : segment_packs(packs, Layout::segments(cols));
-    if constexpr (Layout::split != Split::never) {
+        Layout::split() == Split::independent ? Layout::capacity : segment_packs(packs, Layout::segments(cols));
+    if constexpr (Layout::split() != Split::never) {
       const unsigned segment = blockIdx.x % Layout::segments(cols);
       edge_ = segment == 0 ? edge_ : 0;
       start_ += segment * block_packs_ * pack_size;
@@ -158,10 +160,12 @@ class Share {
   }
 
  private:
-  static constexpr int pack_size = Layout::pack_size;
+  enum : int {
+    pack_size = Layout::pack_size,
 
-  /// Packs whose loads are in flight together. The largest blocks lack the registers for four skewed ones.
-  static constexpr int batch_slots = Layout::aligned || Layout::block_threads < 1024 ? 4 : 2;
+    /// Packs whose loads are in flight together. The largest blocks lack the registers for four skewed ones.
+    batch_slots = Layout::aligned || Layout::block_threads < 1024 ? 4 : 2,
+  };
 
   __device__ i64 first_column() const { return start_ + Layout::rank() * pack_size; }
 

@@ -3,7 +3,9 @@
 
 namespace kiln::status_bit {
 
-inline constexpr int bad_label = 1;
-inline constexpr int bad_offset = 2;
+enum : int {
+  bad_label = 1,
+  bad_offset = 2,
+};
 
 }  // namespace kiln::status_bit

@@ -27,21 +27,21 @@ struct Word;
 
 template <>
 struct Word<f32> {
-  static constexpr int count = 1;
+  enum : int { count = 1 };
   static __device__ float get(unsigned word, int /*index*/) { return __uint_as_float(word); }
   static __device__ unsigned make(const float* values) { return __float_as_uint(values[0]); }
 };
 
 template <>
 struct Word<f16> {
-  static constexpr int count = 2;
+  enum : int { count = 2 };
   static __device__ float get(unsigned word, int index) { return ptx::widen_f16(word >> (16 * index)); }
   static __device__ unsigned make(const float* values) { return ptx::narrow_f16(values[0], values[1]); }
 };
 
 template <>
 struct Word<bf16> {
-  static constexpr int count = 2;
+  enum : int { count = 2 };
   static __device__ float get(unsigned word, int index) {
     return __uint_as_float(index == 0 ? word << 16 : word & 0xffff0000U);
   }
@@ -50,7 +50,7 @@ struct Word<bf16> {
 
 template <>
 struct Word<Flag> {
-  static constexpr int count = 4;
+  enum : int { count = 4 };
   static __device__ float get(unsigned word, int index) {
     return (word & 0xffU << 8 * index) != 0 ? 1.0F : 0.0F;
   }

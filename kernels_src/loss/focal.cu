@@ -13,7 +13,7 @@ namespace kiln {
 template <class T, bool WithGradient, bool Squared, unsigned Cols, unsigned Size>
 class FocalTile {
  public:
-  static constexpr unsigned most_rows = Size / Cols + 2;
+  enum : unsigned { most_rows = Size / Cols + 2 };
 
   __device__ FocalTile(const FocalParams& params, RowTarget* targets) : params_(params), targets_(targets) {
     const i64 start = static_cast<i64>(blockIdx.x) * Size;

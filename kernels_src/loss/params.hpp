@@ -21,8 +21,8 @@ struct CrossEntropyParams {
   float scale;  ///< of the gradient
 };
 
-inline constexpr int focal_threads = 128;
-inline constexpr long long focal_ignored_label = -2;
+enum : int { focal_threads = 128 };
+enum : long long { focal_ignored_label = -2 };
 
 struct FocalParams {
   const void* logits;

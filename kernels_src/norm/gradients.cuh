@@ -19,10 +19,12 @@ struct NormGradients {
   using Parameter = W;
   using Dy = Y;
   using Dx = X;
-  static constexpr bool has_mean = Kind == Norm::layer && From == Saved::input;
-  static constexpr bool has_weight = HasWeight;
-  static constexpr bool has_bias = HasBias;
-  static constexpr bool has_dsum = HasDsum;
+  enum : bool {
+    has_mean = Kind == Norm::layer && From == Saved::input,
+    has_weight = HasWeight,
+    has_bias = HasBias,
+    has_dsum = HasDsum,
+  };
 
   template <int N>
   struct Terms {

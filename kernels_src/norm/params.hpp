@@ -23,10 +23,12 @@ struct NormForwardParams {
   float eps;
 };
 
-/// The persistent kernel has at most this many threads on a multiprocessor, so that each can have 128
-/// registers.
-inline constexpr int norm_resident_threads = 512;
-inline constexpr int norm_total_threads = 512;
+enum : int {
+  /// The persistent kernel has at most this many threads on a multiprocessor, so that each can have 128
+  /// registers.
+  norm_resident_threads = 512,
+  norm_total_threads = 512,
+};
 
 /// Which tensor of the forward pass was kept.
 enum class Saved : unsigned char { input, output };

@@ -3,8 +3,10 @@
 
 namespace kiln {
 
-inline constexpr int rope_threads = 128;
-inline constexpr int rope_heads_per_thread = 2;
+enum : int {
+  rope_threads = 128,
+  rope_heads_per_thread = 2,
+};
 
 /// In elements.
 struct RopeStrides {

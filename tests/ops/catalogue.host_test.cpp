@@ -36,6 +36,8 @@ TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone)
   for (const WarmResult& result : report.results) {
     ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
     EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
+    EXPECT_FALSE(contains(result.binary->image, ".nv.global"))
+        << result.name << " has a device variable, which makes it slow to load";
   }
 }
 
