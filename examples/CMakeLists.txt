@@ -1,6 +1,20 @@
-add_executable(quick_start quick_start.cpp)
-kiln_set_warnings(quick_start)
-target_link_libraries(quick_start PRIVATE kiln::kiln)
+set(examples quick_start tune_transpose)
+
+# kiln itself links no CUDA library. This example's host does.
+find_library(KILN_CUDART_LIBRARY NAMES cudart libcudart.so.13 libcudart.so.12 NO_DEFAULT_PATH
+             PATHS "${KILN_CUDA_INCLUDE_DIR}/.." PATH_SUFFIXES lib64 lib lib/x64)
+if(KILN_CUDART_LIBRARY AND EXISTS "${KILN_CUDA_INCLUDE_DIR}/crt")
+  list(APPEND examples with_cuda_runtime)
+endif()
+
+foreach(example ${examples})
+  add_executable(${example} ${example}.cpp)
+  kiln_set_warnings(${example})
+  target_link_libraries(${example} PRIVATE kiln::kiln)
+endforeach()
+if(TARGET with_cuda_runtime)
+  target_link_libraries(with_cuda_runtime PRIVATE kiln_cuda_headers "${KILN_CUDART_LIBRARY}")
+endif()
 
 add_subdirectory(service)
 kiln_set_warnings(service)

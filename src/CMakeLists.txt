@@ -7,6 +7,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 # The library's code with its private headers. The tool and the tests link this, to reach what is not exported.
 add_library(kiln_internal OBJECT ${sources})
 kiln_embed_folder(kiln_internal FOLDER "${PROJECT_SOURCE_DIR}/kernels_src" NAMESPACE kiln::ops FUNCTION shipped_files)
+kiln_embed_folder(kiln_internal FOLDER compile/standard NAMESPACE kiln::compile FUNCTION standard_files)
 kiln_set_warnings(kiln_internal)
 target_compile_features(kiln_internal PUBLIC cxx_std_20)
 target_compile_definitions(kiln_internal PUBLIC FMT_HEADER_ONLY PRIVATE "KILN_VERSION=\"${PROJECT_VERSION}\"")

@@ -86,6 +86,10 @@ else()
   message(STATUS "Boost.Context was not found, so there is no CPU harness and the kernel tests need a GPU")
 endif()
 
+add_test(NAME package.header_time COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/time_header" "${CMAKE_CXX_COMPILER}"
+                                          "${PROJECT_SOURCE_DIR}")
+set_tests_properties(package.header_time PROPERTIES LABELS package)
+
 if(KILN_INSTALL)
   foreach(route installed subdirectory fetched)
     add_test(NAME package.${route}

@@ -6,10 +6,11 @@
 
 #include "bare.hpp"
 #include "bench.hpp"
-#include "compile/options.hpp"
+#include "compile/flags.hpp"
 #include "core/format.hpp"
 #include "cuda/nvrtc.hpp"
 #include "platform/environment.hpp"
+#include "support/real_kernels.hpp"
 #include "trials.hpp"
 
 namespace kiln::bench {
@@ -17,14 +18,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int block_threads = 128;
+
 /// What both sides are handed before the clock starts.
 struct Trial {
   const cuda::Driver& driver;
   fs::path directory;
+  std::string kernel;  ///< all take the same parameters, and leave y at the number of launches
   float* x;
   float* y;
 
-  [[nodiscard]] fs::path source(int index) const { return directory / formatted("saxpy{}.cu", index); }
+  [[nodiscard]] fs::path source(int index) const { return directory / formatted("{}{}.cu", kernel, index); }
 };
 
 class KilnSide {
@@ -35,9 +39,9 @@ class KilnSide {
     if (!runtime_) {
       runtime_.emplace(RuntimeOptions{.cache_dir = trial_.directory / "kiln"});
     }
-    const auto saxpy = runtime_->program(Source::file(trial_.source(index)))
-                           .kernel<void(float, const float*, float*, int)>("saxpy");
-    saxpy.launch({.block = 32}, 1.0F, trial_.x, trial_.y, 1);
+    const auto kernel = runtime_->program(Source::file(trial_.source(index)))
+                            .kernel<void(float, const float*, float*, int)>(trial_.kernel);
+    kernel.launch({.block = block_threads}, 1.0F, trial_.x, trial_.y, 1);
     runtime_->synchronize();
   }
 
@@ -72,7 +76,7 @@ class BareSide {
   }
 
   void launch(int index) {
-    const fs::path file = trial_.directory / "bare" / formatted("{}.cubin", index);
+    const fs::path file = trial_.directory / "bare" / formatted("{}{}.cubin", trial_.kernel, index);
     std::error_code absent;
     std::string cubin = platform::read_file(file, absent);
     if (absent) {
@@ -86,7 +90,8 @@ class BareSide {
     float* y = trial_.y;
     int n = 1;
     std::array<void*, 4> arguments = {&a, static_cast<void*>(&x), static_cast<void*>(&y), &n};
-    bare_launch(trial_.driver, bare_load(trial_.driver, cubin, "saxpy"), 32, nullptr, arguments.data());
+    bare_launch(trial_.driver, bare_load(trial_.driver, cubin, trial_.kernel.c_str()), block_threads, nullptr,
+                arguments.data());
     trial_.driver.check(trial_.driver.stream_synchronize(nullptr), "wait");
   }
 
@@ -115,7 +120,8 @@ struct Medians {
 };
 
 /// Kiln's and the bare side's, whose trials take turns.
-std::array<Medians, 2> run_trials(const fs::path& directory, int kernel_count, bool empty_cache) {
+std::array<Medians, 2> run_trials(const fs::path& directory, const std::string& kernel, int kernel_count,
+                                  bool empty_cache) {
   constexpr int trials = 9;
   constexpr std::array<std::string_view, 2> sides = {"kiln", "bare"};
   std::array<std::vector<double>, 2> first;
@@ -129,7 +135,7 @@ std::array<Medians, 2> run_trials(const fs::path& directory, int kernel_count, b
       }
       fs::create_directories(directory / "bare");
       const std::vector<double> times = output_of_self(
-          {"--first-launch", std::string(sides[side]), directory, std::to_string(kernel_count)});
+          {"--first-launch", std::string(sides[side]), directory, kernel, std::to_string(kernel_count)});
       if (trial > 0) {
         first[side].push_back(times.front());
         further[side].insert(further[side].end(), times.begin() + 1, times.end());
@@ -145,7 +151,8 @@ std::array<Medians, 2> run_trials(const fs::path& directory, int kernel_count, b
 
 }  // namespace
 
-void run_first_launch_trial(std::string_view side, const fs::path& directory, int kernel_count) {
+void run_first_launch_trial(std::string_view side, const fs::path& directory, const std::string& kernel,
+                            int kernel_count) {
   const cuda::Driver driver;
   enter_primary_context(driver);
   std::array<float, 2> values = {1, 0};
@@ -157,14 +164,14 @@ void run_first_launch_trial(std::string_view side, const fs::path& directory, in
   driver.check(driver.memory_allocate(&memory, sizeof values), "allocate");
   transfer(memory, cuda::device_address(values.data()));
 
-  const Trial trial{driver, directory, reinterpret_cast<float*>(memory),
+  const Trial trial{driver, directory, kernel, reinterpret_cast<float*>(memory),
                     reinterpret_cast<float*>(memory) + 1};
   const auto times = side == "kiln" ? time_launches<KilnSide>(trial, kernel_count)
                                     : time_launches<BareSide>(trial, kernel_count);
 
   transfer(cuda::device_address(values.data()), memory);
   if (values[1] != static_cast<float>(kernel_count)) {
-    throw std::runtime_error("saxpy gave a wrong result");
+    throw std::runtime_error(kernel + " gave a wrong result");
   }
   std::puts(Json(times).dump().c_str());
 }
@@ -184,13 +191,29 @@ void bench_first_launches(Bench& bench) {
   }
 
   if (bench.wants("runtime", cold)) {
-    const auto [ours, bare] = run_trials(directory, 1, true);
+    const auto [ours, bare] = run_trials(directory, "saxpy", 1, true);
     bench.report("runtime", cold, ours.first, bare.first, {{"op", "first_launch"}, {"cache", "empty"}});
   }
   if (bench.wants("runtime", warm) || bench.wants("runtime", further)) {
-    const auto [ours, bare] = run_trials(directory, kernel_count, false);
+    const auto [ours, bare] = run_trials(directory, "saxpy", kernel_count, false);
     bench.report("runtime", warm, ours.first, bare.first, {{"op", "first_launch"}, {"cache", "warm"}});
     bench.report("runtime", further, ours.further, bare.further, {{"op", "further_kernel"}});
+  }
+
+  if (constexpr std::string_view name = "first launch of a CUB sort, warm cache";
+      bench.wants("runtime", name)) {
+    // NVRTC alone could not compile it, so the bare side is given kiln's cubin.
+    std::ofstream(directory / "sort0.cu") << test::sort_source;
+    const WarmResult sort =
+        kiln::warm(bench.runtime().program(Source::file(directory / "sort0.cu")), {}).results.at(0);
+    if (!sort.binary) {
+      throw std::runtime_error(sort.error);
+    }
+    fs::create_directories(directory / "bare");
+    std::ofstream(directory / "bare/sort0.cubin", std::ios::binary) << sort.binary->image;
+
+    const auto [ours, bare] = run_trials(directory, "sort", 1, false);
+    bench.report("runtime", name, ours.first, bare.first, {{"op", "first_sort"}});
   }
 }
 

@@ -7,8 +7,8 @@
 int main(int argc, char** argv) try {
   using namespace kiln::bench;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.size() == 4 && arguments[0] == "--first-launch") {
-    run_first_launch_trial(arguments[1], arguments[2], std::stoi(arguments[3]));
+  if (arguments.size() == 5 && arguments[0] == "--first-launch") {
+    run_first_launch_trial(arguments[1], arguments[2], arguments[3], std::stoi(arguments[4]));
     return 0;
   }
   if (arguments.size() == 3 && arguments[0] == "--preload") {

@@ -108,9 +108,10 @@ void measure_norm_backward(Bench& bench, const Case& of) {
 }  // namespace
 
 void bench_norms(Bench& bench) {
-  const std::vector<Dims> shapes = {{131072, 768},  {65536, 1600}, {32768, 4096},  {24576, 5120},
-                                    {10240, 12288}, {8192, 16384}, {131072, 1001}, {32768, 4099},
-                                    {16384, 7777}, {12288, 11111}, {1, 4096},     {8, 16384},     {64, 768}};
+  const std::vector<Dims> shapes = {{131072, 768},  {65536, 1600},  {32768, 4096},  {24576, 5120},
+                                    {10240, 12288}, {8192, 16384},  {131072, 1001}, {32768, 4099},
+                                    {16384, 7777},  {12288, 11111}, {1, 4096},      {8, 16384},
+                                    {64, 768}};
   for (const std::string_view op : {"layer_norm", "rms_norm"}) {
     for (const Dims& shape : shapes) {
       for_each_dtype(bench, {"norm", op, "", Passes::forward, shape}, measure_norm);

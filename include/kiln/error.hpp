@@ -26,6 +26,8 @@ enum class ErrorCode {
   invalid_manifest,          ///< a manifest that cannot be read, or makes no sense
   cache_miss,                ///< a kernel is in no cache, and `OnMiss::error` forbids compiling it
   compile_aborted,           ///< a worker process crashed, or was stopped at its time limit
+  unknown_variable,          ///< the kernel's binary has no variable of that name
+  tuning_failed,             ///< no candidate ran, or the stream is being captured
 };
 
 /// The base of kiln's exceptions. The message says what failed, with which values, and what to do.

@@ -6,6 +6,7 @@
 #include <kiln/error.hpp>
 #include <kiln/event.hpp>
 #include <kiln/kernel.hpp>
+#include <kiln/launch.hpp>
 #include <kiln/log.hpp>
 #include <kiln/manifest.hpp>
 #include <kiln/memory.hpp>
@@ -14,6 +15,9 @@
 #include <kiln/runtime.hpp>
 #include <kiln/source.hpp>
 #include <kiln/stream.hpp>
+#include <kiln/template_argument.hpp>
 #include <kiln/tensor.hpp>
+#include <kiln/tune.hpp>
+#include <kiln/variable.hpp>
 #include <kiln/version.hpp>
 #include <kiln/warm.hpp>

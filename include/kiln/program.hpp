@@ -9,6 +9,8 @@
 
 #include <kiln/export.hpp>
 #include <kiln/kernel.hpp>
+#include <kiln/source.hpp>
+#include <kiln/template_argument.hpp>
 
 namespace kiln {
 
@@ -21,14 +23,26 @@ struct ProgramOptions {
   /// Macros, by name.
   std::map<std::string, std::string> defines = {};
 
-  /// Where `#include` looks, in order, after the including file's own folder.
+  /// Where `#include` looks, in order, after the including file's own folder. For an embedded source, a
+  /// relative one lies within its folder.
   std::vector<std::filesystem::path> include_dirs = {};
 
-  /// NVRTC options, such as "--use_fast_math" or "-std=c++20". One that kiln does not know is refused.
+  /// As nvcc or NVRTC take them, such as "--use_fast_math" or "-std=c++20". One that kiln does not know is
+  /// refused.
   std::vector<std::string> flags = {};
 
   /// Template instantiations to compile into one binary. Any other gets a binary of its own.
   std::vector<std::string> together = {};
+
+  /// The texts of more headers, by path. They count as a directory that comes before `include_dirs`.
+  std::map<std::string, std::string> headers = {};
+
+  /// More sources, each compiled by itself with these same options, and linked to the program's by nvJitLink.
+  std::vector<Source> link = {};
+
+  /// Whether that link optimises across the sources, and so can inline one's functions into another's
+  /// kernels.
+  bool lto = true;
 };
 
 /// A source with its options. It is cheap to copy and thread-safe, and it keeps its runtime's state alive.
@@ -43,10 +57,12 @@ class KILN_API Program {
   ~Program() = default;
 
   /// Names a kernel, such as "scale", "image::blur" or "saxpy<float>", and declares its parameters, such as
-  /// `void(float, float*, int)`. Nothing is read or compiled until it is used.
-  template <class Signature>
-  [[nodiscard]] Kernel<Signature> kernel(std::string_view name) const {
-    return Kernel<Signature>(declare(name, Kernel<Signature>::parameters()));
+  /// `void(float, float*, int)`. Without them, it takes a list of arguments. Nothing is read or compiled
+  /// until it is used.
+  template <class Signature = void>
+  [[nodiscard]] Kernel<Signature> kernel(std::string_view name,
+                                         const std::vector<TemplateArgument>& template_arguments = {}) const {
+    return Kernel<Signature>(declare(instantiation(name, template_arguments), Kernel<Signature>::declared()));
   }
 
   /// Lets go of this program's binaries, and unloads those that no other program uses. Its kernels load
@@ -59,7 +75,7 @@ class KILN_API Program {
   explicit Program(std::shared_ptr<detail::ProgramState> state);
 
   [[nodiscard]] std::shared_ptr<detail::KernelState> declare(std::string_view name,
-                                                             const std::vector<Parameter>& parameters) const;
+                                                             const detail::Declared& parameters) const;
 
   std::shared_ptr<detail::ProgramState> state_;
 };

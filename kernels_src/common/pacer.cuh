@@ -26,8 +26,8 @@ class Pacer {
   /// for it at the top of the loop.
   __device__ void end(unsigned round, unsigned count) const {
     constexpr float tolerated_lead = 0.9F;  // in ticks; teams that are abreast see from 0 to 1
-    constexpr float hopeless_lead = 6;  // some teams are not running, as when other work shares the GPU
-    constexpr float nap_per_round = 700;  // nanoseconds: about a third of a round
+    constexpr float hopeless_lead = 6;      // some teams are not running, as when other work shares the GPU
+    constexpr float nap_per_round = 700;    // nanoseconds: about a third of a round
     if (!ticks(round)) {
       return;
     }

@@ -77,8 +77,8 @@ class Share {
     edge_ = static_cast<int>(cols - body_cols_);
     start_ = head_;
     packs_ = packs;
-    block_packs_ =
-        Layout::split() == Split::independent ? Layout::capacity : segment_packs(packs, Layout::segments(cols));
+    block_packs_ = Layout::split() == Split::independent ? Layout::capacity
+                                                         : segment_packs(packs, Layout::segments(cols));
     if constexpr (Layout::split() != Split::never) {
       const unsigned segment = blockIdx.x % Layout::segments(cols);
       edge_ = segment == 0 ? edge_ : 0;

@@ -77,6 +77,18 @@ Pruned prune(const fs::path& root, const PruneRules& rules) {
   return pruned;
 }
 
+Pruned clear_tuning_results(const fs::path& root) {
+  Inventory inventory = take_inventory(root, Contents::tuning_results);
+  Pruned pruned{.errors = std::move(inventory.errors)};
+  for (const StoredFile& draft : inventory.drafts) {
+    pruned.removed_drafts += remove_file(root, draft, pruned) ? 1 : 0;
+  }
+  for (StoredFile& entry : inventory.entries) {
+    (remove_file(root, entry, pruned) ? pruned.removed : pruned.kept).push_back(std::move(entry));
+  }
+  return pruned;
+}
+
 void make_room(const fs::path& root, const Key& key, std::uint64_t bytes, std::uint64_t max_bytes) {
   const auto tally = platform::lengthen(tally_file(root), blocks_for(bytes));
   if (!tally || *tally > max_bytes / block_bytes) {

@@ -48,6 +48,8 @@ struct Pruned {
 /// Other processes may use the cache meanwhile.
 Pruned prune(const std::filesystem::path& root, const PruneRules& rules);
 
+Pruned clear_tuning_results(const std::filesystem::path& root);
+
 /// Counts an entry that was just written, and prunes if that takes the cache past `max_bytes`.
 void make_room(const std::filesystem::path& root, const Key& key, std::uint64_t bytes,
                std::uint64_t max_bytes);

@@ -46,7 +46,8 @@ std::vector<std::string> targets_in(const fs::path& root) {
 
 std::vector<Shelf> shelves_of(const fs::path& root, const std::string& target) {
   std::vector<Shelf> shelves;
-  for (std::string& compiler : platform::list_directory(root / format_folder / target, "cuda-")) {
+  for (std::string& compiler : platform::list_directory(
+           root / format_folder / target, target == tuning_folder ? tuning_shelf_start : "cuda-")) {
     shelves.push_back({target, std::move(compiler)});
   }
   return shelves;
@@ -114,10 +115,13 @@ std::vector<Key> keys_in(const fs::path& root, const Shelf& shelf, const std::st
   return keys;
 }
 
-Inventory take_inventory(const fs::path& root) {
+Inventory take_inventory(const fs::path& root, Contents contents) {
   Inventory inventory;
+  if (!may_enter(root / format_folder, inventory)) {
+    return inventory;
+  }
   for (const std::string& target :
-       may_enter(root / format_folder, inventory) ? targets_in(root) : std::vector<std::string>()) {
+       contents == Contents::binaries ? targets_in(root) : std::vector{std::string(tuning_folder)}) {
     if (may_enter(root / format_folder / target, inventory)) {
       for (const Shelf& shelf : shelves_of(root, target)) {
         add_shelf(inventory, root, shelf);

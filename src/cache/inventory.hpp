@@ -38,8 +38,10 @@ std::vector<std::string> why_shelves_are_hidden(const std::filesystem::path& roo
 std::vector<std::string> folders_of(const std::filesystem::path& root, const Shelf& shelf);
 std::vector<Key> keys_in(const std::filesystem::path& root, const Shelf& shelf, const std::string& folder);
 
+enum class Contents : bool { binaries, tuning_results };
+
 /// Its lists are sorted by path.
-Inventory take_inventory(const std::filesystem::path& root);
+Inventory take_inventory(const std::filesystem::path& root, Contents contents = Contents::binaries);
 
 std::uint64_t total_bytes(const std::vector<StoredFile>& files);
 

@@ -8,6 +8,10 @@ namespace kiln::cache {
 /// The folder of a cache's root that holds all files of this format.
 inline constexpr std::string_view format_folder = "v1";
 
+/// Stands in place of a target for tuning results, whose shelves are named for GPUs.
+inline constexpr std::string_view tuning_folder = "tuning";
+inline constexpr std::string_view tuning_shelf_start = "gpu-";
+
 /// XXH3-128 of `bytes`, as 16 bytes in canonical order.
 std::string digest(std::string_view bytes);
 

@@ -59,6 +59,10 @@ void Store::write(const Key& key, std::string_view payload) const {
   make_room(root_, key, entry.size(), max_bytes_);
 }
 
+void Store::write_lasting(const Key& key, std::string_view payload) const {
+  write_file(key.path(), encode_entry(key, payload));
+}
+
 void Store::require_writable() const {
   const fs::path probe = platform::temporary_name("probe");
   write_file(probe, {});

@@ -41,6 +41,9 @@ class Store {
   /// Adds or replaces an entry, or throws an error that says why not and which setting would help.
   void write(const Key& key, std::string_view payload) const;
 
+  /// The same for a tuning result, which does not count towards the size and is never evicted.
+  void write_lasting(const Key& key, std::string_view payload) const;
+
   /// Throws as `write` would, but leaves no file.
   void require_writable() const;
 

@@ -13,6 +13,7 @@
 #include "deploy/verify.hpp"
 #include "runtime/binary_record.hpp"
 #include "runtime/settings.hpp"
+#include "runtime/tuning_results.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -55,9 +56,12 @@ std::string count_text(const std::vector<StoredFile>& files) {
                    size_text(total_bytes(files)));
 }
 
-int prune_and_report(const CommonArguments& common, const cache::Store& store,
-                     const cache::PruneRules& rules) {
-  const cache::Pruned pruned = cache::prune(store.root(), rules);
+std::vector<StoredFile> tuning_files(const cache::Store& store) {
+  return cache::take_inventory(store.root(), cache::Contents::tuning_results).entries;
+}
+
+int report_removal(const CommonArguments& common, const std::filesystem::path& place,
+                   const cache::Pruned& pruned) {
   std::ranges::for_each(pruned.errors, print_error);
 
   if (common.json) {
@@ -68,7 +72,7 @@ int prune_and_report(const CommonArguments& common, const cache::Store& store,
                 {"bytes", total_bytes(pruned.kept)},
                 {"errors", pruned.errors}});
   } else {
-    print_result(formatted("Removed {}. {} now has {}.", count_text(pruned.removed), store.root().string(),
+    print_result(formatted("Removed {}. {} now has {}.", count_text(pruned.removed), place.string(),
                            count_text(pruned.kept)));
   }
   return pruned.errors.empty() ? exit_done : exit_failed;
@@ -95,12 +99,16 @@ int run_cache_stats(const CommonArguments& common) {
     text += formatted("\n  {:<12} {}  {}", shelf.first, shelf.second, count_text(files));
   }
 
+  const std::size_t tuning_results = tuning_files(store).size();
+  text += tuning_results > 0 ? formatted("\n  tuning results: {}", tuning_results) : "";
+
   if (common.json) {
     print_json({{"directory", store.root().string()},
                 {"entries", entries.size()},
                 {"bytes", total_bytes(entries)},
                 {"max_bytes", store.max_bytes()},
-                {"groups", groups}});
+                {"groups", groups},
+                {"tuning_results", tuning_results}});
   } else {
     print_result(text);
   }
@@ -131,8 +139,23 @@ int run_cache_list(const CommonArguments& common) {
     }
   }
 
+  Json tuning_results = Json::array();
+  for (const StoredFile& file : tuning_files(store)) {
+    const auto result = detail::read_tuning_result(store.root(), file.key)
+                            .value_or(detail::TuningResult{.subject = "(damaged)"});
+    tuning_results.push_back({{"path", file.path},
+                              {"gpu", result.gpu},
+                              {"name", result.subject},
+                              {"problem", result.problem},
+                              {"winner", result.winner}});
+    if (!common.json) {
+      print_result(formatted("{:.8}  tuned on {}: {} for '{}': {}", file.key.hash, result.gpu, result.subject,
+                             result.problem, result.winner));
+    }
+  }
+
   if (common.json) {
-    print_json({{"entries", list}});
+    print_json({{"entries", list}, {"tuning_results", tuning_results}});
   }
   return exit_done;
 }
@@ -181,16 +204,22 @@ int run_cache_prune(const CommonArguments& common, const PruneArguments& argumen
     fail(ErrorCode::invalid_argument, "--unused-for is {}, but must be a number of days", days);
   }
 
-  return prune_and_report(
-      common, store,
-      {.max_bytes =
-           arguments.max_size.empty() ? store.max_bytes() : parse_size(arguments.max_size, "--max-size"),
-       .condemns = [&](const StoredFile& it) { return idle_time(it).count() >= days; }});
+  const cache::PruneRules rules{
+      .max_bytes =
+          arguments.max_size.empty() ? store.max_bytes() : parse_size(arguments.max_size, "--max-size"),
+      .condemns = [&](const StoredFile& it) { return idle_time(it).count() >= days; }};
+  return report_removal(common, store.root(), cache::prune(store.root(), rules));
 }
 
-int run_cache_clear(const CommonArguments& common) {
-  return prune_and_report(common, open_store(common),
-                          {.condemns = [](const StoredFile&) { return true; }, .draft_age = {}});
+int run_cache_clear(const CommonArguments& common, bool tuning) {
+  const fs::path root = open_store(common).root();
+  if (tuning) {
+    return report_removal(common, root / cache::format_folder / cache::tuning_folder,
+                          cache::clear_tuning_results(root));
+  }
+  return report_removal(
+      common, root,
+      cache::prune(root, {.condemns = [](const StoredFile&) { return true; }, .draft_age = {}}));
 }
 
 }  // namespace kiln::cli

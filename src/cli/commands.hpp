@@ -32,6 +32,8 @@ struct CompileArguments {
   std::vector<std::string> defines;
   std::vector<std::string> include_dirs;
   std::vector<std::string> flags;
+  std::vector<std::string> link;
+  bool no_lto = false;
   std::string output;
   bool ptx = false;
 };
@@ -52,7 +54,7 @@ int run_cache_stats(const CommonArguments& common);
 int run_cache_list(const CommonArguments& common);
 int run_cache_verify(const CommonArguments& common, bool remove);
 int run_cache_prune(const CommonArguments& common, const PruneArguments& arguments);
-int run_cache_clear(const CommonArguments& common);
+int run_cache_clear(const CommonArguments& common, bool tuning);
 int run_ops(const CommonArguments& common);
 int run_doctor(const CommonArguments& common);
 

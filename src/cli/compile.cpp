@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 
@@ -19,7 +20,10 @@ namespace {
 
 ProgramOptions program_options(const CompileArguments& arguments) {
   ProgramOptions options{.include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
-                         .flags = arguments.flags};
+                         .flags = arguments.flags,
+                         .lto = !arguments.no_lto};
+  std::ranges::transform(arguments.link, std::back_inserter(options.link),
+                         [](const std::string& it) { return Source::file(it); });
   for (const std::string& define : arguments.defines) {
     const std::size_t equals = define.find('=');
     options.defines[define.substr(0, equals)] = equals == std::string::npos ? "1" : define.substr(equals + 1);
@@ -67,10 +71,13 @@ void print_as_text(const WarmReport& report) {
 /// Refuses before anything is compiled.
 void check_output(const Program& program, const CompileArguments& arguments, WarmOptions options) {
   std::error_code absent;
-  for (const compile::SourceFile& file : detail::Access::state(program).tree().files) {
-    if (std::filesystem::equivalent(file.origin, arguments.output, absent)) {
-      fail(ErrorCode::invalid_argument, "-o {} would overwrite the source or a header of it",
-           arguments.output);
+  const detail::Blueprint blueprint = detail::Access::state(program).blueprint("");
+  for (const detail::Blueprint& source : blueprint.sources()) {
+    for (const compile::SourceFile& file : source.tree.files) {
+      if (std::filesystem::equivalent(file.origin, arguments.output, absent)) {
+        fail(ErrorCode::invalid_argument, "-o {} would overwrite the source or a header of it",
+             arguments.output);
+      }
     }
   }
   if (const auto directory = platform::pin_path(arguments.output).parent_path();

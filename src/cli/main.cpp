@@ -62,7 +62,9 @@ void add_compile_options(CLI::App& command, CompileArguments& arguments) {
                  "Such as \"saxpy<float>\" (default: all but templates)");
   add_repeatable("-D,--define", "NAME[=VALUE]", arguments.defines, "Define a macro");
   add_repeatable("-I,--include", "DIR", arguments.include_dirs, "Look for headers here");
-  add_repeatable("--flag", "FLAG", arguments.flags, "An NVRTC option, as in --flag=--use_fast_math");
+  add_repeatable("--flag", "FLAG", arguments.flags, "One of nvcc's, as in --flag=--use_fast_math");
+  add_repeatable("--link", "FILE", arguments.link, "Compile this source too, and link it");
+  command.add_flag("--no-lto", arguments.no_lto, "Link without optimising across the sources");
   command.add_option("-o,--output", arguments.output, "Also write the binary here")->type_name("FILE");
   command.add_flag("--ptx", arguments.ptx, "Make PTX instead of a cubin");
 }
@@ -153,7 +155,9 @@ class CommandLine {
         ->type_name("SIZE");
     prune.add_option("--unused-for", prune_.unused_days, "Also remove all that were not used for so long")
         ->type_name("DAYS");
-    add(cache, "clear", "Remove every entry", [this] { return run_cache_clear(common_); });
+    add(cache, "clear", "Remove every binary", [this] {
+      return run_cache_clear(common_, tuning_);
+    }).add_flag("--tuning", tuning_, "Remove the tuning results instead");
   }
 
   CommonArguments common_;
@@ -161,6 +165,7 @@ class CommandLine {
   WarmArguments warm_;
   PruneArguments prune_;
   bool remove_ = false;
+  bool tuning_ = false;
   CLI::App app_{"Compiles, caches and checks CUDA kernels that ship as text.", "kiln"};
   std::map<const CLI::App*, std::function<int()>> actions_;
 };

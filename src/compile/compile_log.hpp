@@ -18,6 +18,9 @@ struct ErrorPlace {
 /// The place of the first error, if the log names one.
 std::optional<ErrorPlace> first_error(std::string_view log);
 
+/// The names that it says are undefined, or no member of their namespace.
+std::vector<std::string_view> undeclared_names(std::string_view log);
+
 /// The file that NVRTC blames for an error in a name expression.
 inline constexpr std::string_view name_expression_file = "__nv_name_map";
 

@@ -4,10 +4,11 @@
 #include <set>
 #include <utility>
 
+#include "compile/advice.hpp"
 #include "compile/compile_log.hpp"
+#include "compile/flags.hpp"
 #include "compile/kernel_names.hpp"
-#include "compile/options.hpp"
-#include "compile/ptx_kernels.hpp"
+#include "compile/link.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/process.hpp"
@@ -15,55 +16,55 @@
 namespace kiln::compile {
 namespace {
 
-[[noreturn]] void fail_rejected(const Job& job, const std::string& raw_log, bool has_toolkit) {
+[[noreturn]] void fail_rejected(const Job& job, const std::string& raw_log, bool lacks_toolkit) {
   const std::string log = job.tree.with_origins(warnings_in(raw_log));
   const std::string& source = job.tree.files.front().origin;
   const ErrorPlace place = first_error(log).value_or(ErrorPlace{source, 0});
   if (place.file == name_expression_file) {
-    fail_unknown_kernel(join(job.instantiations, "' or '"), job.tree, {}, trim(log));
+    constexpr std::string_view overloads =
+        "\nIf it is overloaded, add the parameters to its name, as in f<float>(float*, int)";
+    fail_unknown_kernel(join(job.instantiations, "' or '"), job.tree, {},
+                        formatted("{}{}", trim(log), contains(log, "overloaded") ? overloads : ""));
   }
 
-  const std::string_view advice = !has_toolkit && contains(log, "open source file")
-                                      ? "\nThis NVRTC has no toolkit headers beside it. Install them, as "
-                                        "with the wheel nvidia-cuda-runtime"
-                                      : "";
-  throw CompileError(formatted("cannot compile {}:\n{}{}", job.describe(), trim(log), advice), place.file,
-                     place.line, log);
+  throw CompileError(
+      formatted("cannot compile {}:\n{}{}", job.describe(), trim(log), advice_for(log, lacks_toolkit)),
+      place.file, place.line, log);
 }
 
-std::vector<KernelInfo> describe_kernels(const Job& job, const cuda::NvrtcOutput& output) {
-  std::vector<KernelInfo> found = read_ptx_kernels(output.ptx);
-  add_resources(found, output.log);
-  const std::vector<KernelDeclaration> declarations = declarations_in(job.tree);
-  for (KernelInfo& kernel : found) {
-    add_names(kernel, declarations);
+cuda::NvrtcRequest request_for(const Job& job, Version nvrtc, const cuda::ToolkitHeaders* toolkit) {
+  cuda::NvrtcRequest request;
+  for (const SourceFile& file : job.tree.files) {
+    request.headers.push_back({file.name.c_str(), file.text.c_str()});
   }
-  std::ranges::sort(found, {}, [](const KernelInfo& kernel) { return std::tie(kernel.name, kernel.symbol); });
+  for (const auto& [name, text] : job.tree.relays) {
+    request.headers.push_back({name.c_str(), text.c_str()});
+  }
+  request.source = request.headers.front();  // it stays a header too, since one may include it
+  std::ranges::transform(job.instantiations, std::back_inserter(request.name_expressions), name_expression);
 
-  // An instantiation goes by the name that it was asked for by, which typedefs and defaults may set apart
-  // from the demangled one.
-  std::vector<KernelInfo> kernels;
-  for (std::size_t i = 0; i < output.symbols.size(); ++i) {
-    const auto kernel = std::ranges::find(found, output.symbols[i], &KernelInfo::symbol);
-    if (kernel != found.end()) {
-      kernels.push_back(*kernel);
-      kernels.back().name = job.instantiations[i];
+  request.options = own_options(job.target, nvrtc);
+  request.options.insert(request.options.end(), job.options.begin(), job.options.end());
+  if (toolkit != nullptr) {
+    for (const std::filesystem::path& directory : toolkit->directories) {
+      request.options.push_back("--include-path=" + directory.string());
     }
   }
-  for (KernelInfo& kernel : found) {
-    if (std::ranges::find(output.symbols, kernel.symbol) == output.symbols.end()) {
-      kernels.push_back(std::move(kernel));
+  return request;
+}
+
+/// What nvcc declares without an include is added only for a source that lacks names, because it takes time,
+/// and clashes with the `uint64_t` that sources for NVRTC often declare themselves.
+void add_implicit(cuda::NvrtcRequest& request, const SourceTree& implicit) {
+  for (const SourceFile& file : implicit.files) {
+    if (std::ranges::count(request.headers, file.name, &cuda::NvrtcRequest::File::name) == 0) {
+      request.headers.push_back({file.name.c_str(), file.text.c_str()});
     }
   }
-  return kernels;
+  request.options.push_back("--pre-include=" + implicit.files.front().name);
 }
 
 }  // namespace
-
-std::string Job::describe() const {
-  const std::string named = instantiations.empty() ? "" : " (" + join(instantiations, ", ") + ")";
-  return tree.files.front().origin + named + " for " + target.name();
-}
 
 Compiler::Compiler(cuda::NvrtcFiles files) : files_(std::move(files)) {}
 
@@ -84,9 +85,13 @@ CompilerSupport Compiler::support(std::optional<Capability> wanted) {
   return {files_.version, cuda::supported_capabilities(library())};
 }
 
-std::string Compiler::toolkit_version_for(const SourceTree& tree) {
-  const cuda::ToolkitHeaders* const toolkit = toolkit_for(tree);
-  return toolkit != nullptr ? toolkit->version.text() : "";
+std::string Compiler::headers_version() {
+  return headers() != nullptr ? headers()->version.text() : "";
+}
+
+std::string Compiler::linker_build() {
+  const auto& file = linker_file();
+  return file ? file->build_id : "";
 }
 
 Binary Compiler::compile(const Job& job) {
@@ -94,35 +99,39 @@ Binary Compiler::compile(const Job& job) {
   // not touch cost nothing.
   constexpr std::size_t stack_bytes = std::size_t{32} << 20U;
   Binary binary;
-  platform::run_on_own_stack(stack_bytes, [&] { binary = compile_here(job); });
+  platform::run_on_own_stack(
+      stack_bytes, [&] { binary = job.objects.empty() ? compile_here(job) : link_objects(linker(), job); });
   return binary;
 }
 
 Binary Compiler::compile_here(const Job& job) {
-  cuda::NvrtcRequest request;
-  for (const SourceFile& file : job.tree.files) {
-    request.headers.push_back({file.name.c_str(), file.text.c_str()});
-  }
-  request.source = request.headers.front();  // it stays a header too, since one may include it
-  request.name_expressions = job.instantiations;
-  request.options = own_options(job.target, files_.version);
-  request.options.insert(request.options.end(), job.options.begin(), job.options.end());
-  const cuda::ToolkitHeaders* const toolkit = toolkit_for(job.tree);
-  if (toolkit != nullptr) {
-    for (const std::filesystem::path& directory : toolkit->directories) {
-      request.options.push_back("--include-path=" + directory.string());
+  const cuda::ToolkitHeaders* const toolkit = job.tree.needs_toolkit ? headers() : nullptr;
+  cuda::NvrtcRequest request = request_for(job, files_.version, toolkit);
+  cuda::NvrtcOutput output = cuda::run_nvrtc(library(), request);
+
+  if (!output.accepted && !undeclared_names(output.log).empty()) {
+    const SourceTree implicit = read_implicit_tree();
+    add_implicit(request, implicit);
+    cuda::NvrtcOutput second = cuda::run_nvrtc(library(), request);
+    if (second.accepted || undeclared_names(second.log).size() < undeclared_names(output.log).size()) {
+      output = std::move(second);
     }
   }
-
-  cuda::NvrtcOutput output = cuda::run_nvrtc(library(), request);
   if (!output.accepted) {
-    fail_rejected(job, output.log, toolkit != nullptr);
+    fail_rejected(job, output.log, job.tree.needs_toolkit && toolkit == nullptr);
   }
 
   Binary binary;
-  binary.kernels = describe_kernels(job, output);
   binary.warnings = replace_all(warnings_in(output.log), tree_root, "");
-  binary.image = std::move(job.target.output == Output::ptx ? output.ptx : output.cubin);
+  if (makes_lto_object(job.options)) {
+    for (std::size_t i = 0; i < output.symbols.size(); ++i) {
+      binary.kernels.push_back({job.instantiations[i], output.symbols[i], {}});  // the link tells the rest
+    }
+    binary.image = std::move(output.lto_object);
+  } else {
+    binary.kernels = job.kernels_in(output.ptx, output.log, output.symbols);
+    binary.image = std::move(job.target.output == Output::ptx ? output.ptx : output.cubin);
+  }
   return binary;
 }
 
@@ -130,12 +139,25 @@ const cuda::NvrtcFunctions& Compiler::library() {
   return library_.get([&] { return cuda::load_nvrtc(files_); });
 }
 
-const cuda::ToolkitHeaders* Compiler::toolkit_for(const SourceTree& tree) {
-  if (!tree.needs_toolkit) {
-    return nullptr;
+const cuda::ToolkitHeaders* Compiler::headers() {
+  const auto& found = headers_.get([&] { return cuda::find_toolkit_headers(files_); });
+  return found ? &*found : nullptr;
+}
+
+const std::optional<cuda::LinkerFile>& Compiler::linker_file() {
+  return linker_file_.get([&] { return cuda::find_linker(files_); });
+}
+
+const cuda::NvJitLink& Compiler::linker() {
+  const auto& file = linker_file();
+  if (!file) {
+    fail(ErrorCode::no_compiler,
+         "linking needs nvJitLink, which was not found for the NVRTC in {}. Install it there, as with the "
+         "wheel {}",
+         files_.library.parent_path().string(),
+         files_.version.major == 12 ? "nvidia-nvjitlink-cu12" : "nvidia-nvjitlink");
   }
-  const auto& toolkit = toolkit_.get([&] { return cuda::find_toolkit_headers(files_); });
-  return toolkit ? &*toolkit : nullptr;
+  return linker_.get([&] { return cuda::NvJitLink(file->library, files_.version); });
 }
 
 void fail_unknown_kernel(std::string_view name, const SourceTree& tree,

@@ -6,24 +6,14 @@
 
 #include <kiln/binary.hpp>
 
-#include "compile/source_tree.hpp"
-#include "compile/target.hpp"
+#include "compile/job.hpp"
 #include "core/lazy.hpp"
+#include "cuda/companions.hpp"
+#include "cuda/nvjitlink.hpp"
 #include "cuda/nvrtc.hpp"
 #include "cuda/nvrtc_search.hpp"
 
 namespace kiln::compile {
-
-/// Everything but the compiler that decides a binary.
-struct Job {
-  const SourceTree& tree;
-  const std::vector<std::string>& options;  ///< from `user_options`
-  std::vector<std::string> instantiations;  ///< normalised names
-  Target target;
-
-  /// Such as "/src/saxpy.cu (saxpy<float>) for sm_90a".
-  [[nodiscard]] std::string describe() const;
-};
 
 /// One installed NVRTC. The library is loaded at the first compile. Thread-safe.
 class Compiler {
@@ -42,20 +32,25 @@ class Compiler {
   /// kiln. Without `wanted`, the list is to be complete.
   CompilerSupport support(std::optional<Capability> wanted);
 
-  /// The version of the toolkit's headers that compiling `tree` would see, or "" if none.
-  std::string toolkit_version_for(const SourceTree& tree);
+  /// Of the toolkit's headers and of the nvJitLink that go with it, or "" where there is none.
+  std::string headers_version();
+  std::string linker_build();
 
-  /// Compiles on a thread of its own, and waits for it.
+  /// Compiles or links on a thread of its own, and waits for it.
   Binary compile(const Job& job);
 
  private:
   Binary compile_here(const Job& job);
   const cuda::NvrtcFunctions& library();
-  const cuda::ToolkitHeaders* toolkit_for(const SourceTree& tree);
+  const cuda::ToolkitHeaders* headers();
+  const std::optional<cuda::LinkerFile>& linker_file();
+  const cuda::NvJitLink& linker();
 
   cuda::NvrtcFiles files_;
   Lazy<cuda::NvrtcFunctions> library_;
-  Lazy<std::optional<cuda::ToolkitHeaders>> toolkit_;
+  Lazy<std::optional<cuda::ToolkitHeaders>> headers_;
+  Lazy<std::optional<cuda::LinkerFile>> linker_file_;
+  Lazy<cuda::NvJitLink> linker_;
 };
 
 /// Throws the error for a kernel that a source lacks, listing those it has. `compiled` may be empty.

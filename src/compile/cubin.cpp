@@ -45,7 +45,11 @@ constexpr std::size_t bytes = 24;
 constexpr Member name{0, 4};
 constexpr Member info{4, 1};
 constexpr Member other{5, 1};
-constexpr std::uint64_t function = 2;  // in the low half of `info`
+constexpr Member section{6, 2};
+constexpr std::uint64_t object = 1;  // these three in the low half of `info`
+constexpr std::uint64_t function = 2;
+constexpr std::uint64_t linkable_object = 13;
+constexpr std::uint64_t global = 1;    // in its high half
 constexpr std::uint64_t entry = 0x10;  // in `other`
 }  // namespace elf_symbol
 
@@ -66,25 +70,31 @@ std::optional<std::string_view> contents_of(std::string_view section, std::strin
   return part_of(cubin, elf_section::offset.of(section), elf_section::size.of(section));
 }
 
-std::optional<std::vector<std::string_view>> kernels_among(std::string_view symbols, std::string_view names) {
-  std::vector<std::string_view> kernels;
-  for (; symbols.size() >= elf_symbol::bytes; symbols.remove_prefix(elf_symbol::bytes)) {
-    if (elf_symbol::info.of(symbols) % 16 == elf_symbol::function &&
-        (elf_symbol::other.of(symbols) & elf_symbol::entry) != 0) {
-      const std::size_t start = elf_symbol::name.of(symbols);
-      const std::size_t end = names.find('\0', start);
-      if (end == npos) {
-        return std::nullopt;
-      }
-      kernels.push_back(names.substr(start, end - start));
+std::optional<std::vector<CubinSymbol>> definitions_among(std::string_view symbols, std::string_view names) {
+  using namespace elf_symbol;
+  std::vector<CubinSymbol> definitions;
+  for (; symbols.size() >= bytes; symbols.remove_prefix(bytes)) {
+    const std::uint64_t type = info.of(symbols) % 16;
+    const bool is_variable = type == object || type == linkable_object;
+    if (section.of(symbols) == 0 || (type != function && !is_variable)) {
+      continue;
     }
+
+    const std::size_t start = name.of(symbols);
+    const std::size_t end = names.find('\0', start);
+    if (end == npos) {
+      return std::nullopt;
+    }
+    definitions.push_back({names.substr(start, end - start),
+                           type == function && (other.of(symbols) & entry) != 0, is_variable,
+                           info.of(symbols) / 16 == global});
   }
-  return kernels;
+  return definitions;
 }
 
 }  // namespace
 
-std::optional<std::vector<std::string_view>> read_cubin_kernels(std::string_view cubin) {
+std::optional<std::vector<CubinSymbol>> read_cubin_symbols(std::string_view cubin) {
   using namespace elf_header;
   if (cubin.size() < bytes || !cubin.starts_with(magic) || machine.of(cubin) != cuda_machine) {
     return std::nullopt;
@@ -108,7 +118,21 @@ std::optional<std::vector<std::string_view>> read_cubin_kernels(std::string_view
       names = elf_section::names.of(section);
     }
   }
-  return names < contents.size() ? kernels_among(symbols, contents[names]) : std::nullopt;
+  return names < contents.size() ? definitions_among(symbols, contents[names]) : std::nullopt;
+}
+
+std::optional<std::vector<std::string_view>> read_cubin_kernels(std::string_view cubin) {
+  const auto symbols = read_cubin_symbols(cubin);
+  if (!symbols) {
+    return std::nullopt;
+  }
+  std::vector<std::string_view> kernels;
+  for (const CubinSymbol& symbol : *symbols) {
+    if (symbol.is_kernel) {
+      kernels.push_back(symbol.name);
+    }
+  }
+  return kernels;
 }
 
 }  // namespace kiln::compile

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <optional>
 
-#include "compile/options.hpp"
+#include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/demangle.hpp"
 
@@ -44,18 +44,27 @@ void add_types(std::vector<Parameter>& parameters, const std::vector<std::string
   }
 }
 
-/// Such as "void ns::scale<float>(float*, int)".
-void add_demangled(KernelInfo& kernel, std::string_view signature) {
+/// The parenthesis that the last character closes.
+std::size_t start_of_parameters(std::string_view signature) {
   std::size_t open = signature.size();
   int depth = 0;
   do {
     --open;
     depth += static_cast<int>(signature[open] == ')') - static_cast<int>(signature[open] == '(');
   } while (depth > 0 && open > 0);
+  return open;
+}
 
+std::string as_users_write(std::string_view name) {
+  return normalise_kernel_name(replace_all(std::string(name), "(anonymous namespace)::", ""));
+}
+
+/// Such as "void ns::scale<float>(float*, int)".
+void add_demangled(KernelInfo& kernel, std::string_view signature) {
+  const std::size_t open = start_of_parameters(signature);
   std::string_view name = signature.substr(0, open);
   consume(name, "void ");
-  kernel.name = normalise_kernel_name(replace_all(std::string(name), "(anonymous namespace)::", ""));
+  kernel.name = as_users_write(name);
   add_types(kernel.parameters, split_parameters(signature.substr(open + 1, signature.size() - open - 2)));
 }
 
@@ -94,6 +103,38 @@ void add_declared(KernelInfo& kernel, const std::vector<KernelDeclaration>& decl
 
 }  // namespace
 
+std::string normalise_kernel_name(std::string_view name) {
+  const auto binds_tightly = [](char c) { return contains("<>,*():", {&c, 1}); };
+
+  std::string normal;
+  for (const std::string_view token : split(name, whitespace)) {
+    if (!normal.empty() && !binds_tightly(normal.back()) && !binds_tightly(token.front())) {
+      normal += ' ';
+    }
+    normal += token;
+  }
+
+  if (normal.starts_with("::")) {
+    normal.erase(0, 2);
+  }
+  if (normal.empty() || contains(normal, std::string_view("\0", 1))) {
+    fail(ErrorCode::invalid_argument, "'{}' is not a kernel's name", name);
+  }
+  return normal;
+}
+
+bool needs_instantiation(std::string_view name) {
+  return contains(name, "<") || name.ends_with(')');
+}
+
+std::string name_expression(std::string_view name) {
+  if (!name.ends_with(')')) {
+    return std::string(name);
+  }
+  const std::size_t open = start_of_parameters(name);
+  return formatted("static_cast<void (*){}>({})", name.substr(open), name.substr(0, open));
+}
+
 std::vector<KernelDeclaration> declarations_in(const SourceTree& tree) {
   std::vector<KernelDeclaration> declarations;
   for (const SourceFile& file : tree.files) {
@@ -109,6 +150,14 @@ void add_names(KernelInfo& kernel, const std::vector<KernelDeclaration>& declara
   } else {
     add_declared(kernel, declarations);
   }
+}
+
+std::string variable_name(const std::string& symbol) {
+  // NVRTC puts those with internal linkage into a namespace of its own, and marks them further in an object.
+  const std::size_t mangled = symbol.starts_with("__nv_static_") ? symbol.find("_Z") : 0;
+  const std::string name =
+      as_users_write(platform::demangle(symbol.substr(std::min(mangled, symbol.size()))).value_or(symbol));
+  return name.starts_with("_INTERNAL_") ? name.substr(name.find("::") + 2) : name;
 }
 
 std::vector<std::string> parameter_types(const KernelInfo& kernel) {

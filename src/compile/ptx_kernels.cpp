@@ -96,4 +96,16 @@ std::vector<KernelInfo> read_ptx_kernels(std::string_view ptx) {
   return kernels;
 }
 
+std::vector<std::string_view> read_ptx_variables(std::string_view ptx) {
+  // Such as ".visible .const .align 4 .b8 table[16] = {...};".
+  std::vector<std::string_view> variables;
+  for (std::string_view line : split(ptx, "\n")) {
+    consume(line, line.starts_with(".weak") ? ".weak " : ".visible ");
+    if (line.starts_with(".global ") || line.starts_with(".const ")) {
+      variables.push_back(split(line.substr(0, line.find_first_of("[=;")), whitespace).back());
+    }
+  }
+  return variables;
+}
+
 }  // namespace kiln::compile

@@ -12,4 +12,7 @@ namespace kiln::compile {
 /// Each kernel's symbol, `max_threads`, and parameter sizes, with the kinds that PTX itself reveals.
 std::vector<KernelInfo> read_ptx_kernels(std::string_view ptx);
 
+/// The symbols of the `__device__` and `__constant__` variables that it defines.
+std::vector<std::string_view> read_ptx_variables(std::string_view ptx);
+
 }  // namespace kiln::compile

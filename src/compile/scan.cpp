@@ -57,24 +57,18 @@ bool is_digit_separator(std::string_view text, std::size_t apostrophe) {
   return !word.empty() && word != "L" && word != "u" && word != "U" && word != "u8";
 }
 
-/// Fills in the site's name, if `"name"` or `<name>` starts at `open`.
-void read_header_name(std::string_view code, std::size_t open, IncludeSite& site) {
-  if (open >= code.size() || (code[open] != '"' && code[open] != '<')) {
-    return;
-  }
-  site.quoted = code[open] == '"';
-  const std::size_t close = code.find_first_of(site.quoted ? "\"\n" : ">\n", open + 1);
-  if (close != npos && code[close] != '\n' && close > open + 1) {
-    site.name = code.substr(open + 1, close - open - 1);
-    site.end = site.is_query ? after(code, close, ")") : close + 1;
-  }
+/// What stands between the start of the line and `at`.
+std::string_view line_before(std::string_view code, std::size_t at) {
+  const std::size_t line = code.rfind('\n', at) + 1;
+  return trim(code.substr(line, at - line));
 }
 
-/// Whether only a `#` stands between the start of the line and `at`.
 bool follows_hash(std::string_view code, std::size_t at) {
-  const std::size_t line = code.rfind('\n', at) + 1;
-  const std::string_view lead = trim(code.substr(line, at - line));
-  return lead == "#" || lead == "%:";
+  return line_before(code, at) == "#" || line_before(code, at) == "%:";
+}
+
+std::string_view rest_of_line(std::string_view code, std::size_t at) {
+  return code.substr(at, code.find('\n', at) - at);
 }
 
 /// The index of the bracket that closes the one at `open`, or npos.
@@ -87,6 +81,17 @@ std::size_t closing_parenthesis(std::string_view code, std::size_t open) {
     }
   }
   return npos;
+}
+
+std::optional<IncludeSite> read_query(std::string_view code, std::size_t begin, std::string_view word) {
+  const std::size_t open = skip(code, begin + word.size(), " \t");
+  const std::string_view line = rest_of_line(code, open);
+  const std::size_t close = line.starts_with('(') ? closing_parenthesis(line, 0) : npos;
+  if (close == npos || line_before(code, begin).ends_with("define")) {
+    return std::nullopt;
+  }
+  return IncludeSite{true, word == "__has_include_next", begin, open + close + 1,
+                     trim(line.substr(1, close - 1))};
 }
 
 /// Reads on from `__global__` to the first name with a parameter list that is not an attribute.
@@ -145,31 +150,58 @@ std::string blank_comments(std::string_view text) {
   return code;
 }
 
-std::vector<IncludeSite> find_includes(std::string_view code) {
-  constexpr std::string_view keyword = "include";
-  constexpr std::string_view blanks = " \t";
+std::vector<IncludeSite> find_includes(std::string_view code,
+                                       const std::set<std::string, std::less<>>& queries) {
   std::vector<IncludeSite> sites;
-
-  std::size_t end = 0;
-  for (std::size_t at = code.find(keyword); at != npos; at = code.find(keyword, end)) {
-    for (end = at; end < code.size() && is_word_character(code[end]);) {
-      ++end;
-    }
-    const std::string_view word = word_ending_at(code, end);
-    const std::size_t operand = skip(code, end, blanks);
-
-    const bool is_directive = (word == "include" || word == "include_next") && follows_hash(code, at);
-    const bool is_query =
-        (word == "__has_include" || word == "__has_include_next") && code.substr(operand).starts_with('(');
-    if (is_directive || is_query) {
-      IncludeSite& site = sites.emplace_back(IncludeSite{is_query, end - word.size(), end, {}, false});
-      if (word.ends_with(keyword)) {
-        read_header_name(code, is_query ? skip(code, operand + 1, blanks) : operand, site);
+  for (const std::string_view word : {"include", "include_next"}) {
+    for (std::size_t at = find_word(code, word); at != npos; at = find_word(code, word, at + 1)) {
+      const std::string_view operand = trim(rest_of_line(code, at + word.size()));
+      if (follows_hash(code, at) && !operand.empty()) {
+        const auto end = static_cast<std::size_t>(operand.data() - code.data()) + operand.size();
+        sites.push_back({false, word != "include", at, end, operand});
       }
-      end = site.end;
     }
   }
-  return sites;
+
+  std::vector<std::string_view> words = {"__has_include", "__has_include_next"};
+  words.insert(words.end(), queries.begin(), queries.end());
+  for (const std::string_view word : words) {
+    for (std::size_t at = find_word(code, word); at != npos; at = find_word(code, word, at + 1)) {
+      if (const auto site = read_query(code, at, word)) {
+        sites.push_back(*site);
+      }
+    }
+  }
+
+  // One that lies within another is part of its operand.
+  std::ranges::sort(sites, {}, &IncludeSite::begin);
+  std::vector<IncludeSite> outermost;
+  for (const IncludeSite& site : sites) {
+    if (outermost.empty() || site.begin >= outermost.back().end) {
+      outermost.push_back(site);
+    }
+  }
+  return outermost;
+}
+
+std::optional<HeaderName> read_header_name(std::string_view operand) {
+  const bool quoted = operand.starts_with('"');
+  const std::size_t close = quoted || operand.starts_with('<') ? operand.find(quoted ? '"' : '>', 1) : npos;
+  if (close == npos || close == 1) {
+    return std::nullopt;
+  }
+  return HeaderName{std::string(operand.substr(1, close - 1)), quoted};
+}
+
+std::vector<std::string_view> find_definitions(std::string_view code) {
+  constexpr std::string_view keyword = "define";
+  std::vector<std::string_view> definitions;
+  for (std::size_t at = find_word(code, keyword); at != npos; at = find_word(code, keyword, at + 1)) {
+    if (follows_hash(code, at)) {
+      definitions.push_back(trim(rest_of_line(code, at + keyword.size())));
+    }
+  }
+  return definitions;
 }
 
 std::vector<KernelDeclaration> find_kernel_declarations(std::string_view code) {

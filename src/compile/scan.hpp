@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,17 +17,30 @@ std::string blank_comments(std::string_view text);
 /// A place that names another file.
 struct IncludeSite {
   bool is_query;  ///< `__has_include(...)`, and not a directive
+  bool is_next;   ///< as by `#include_next`
 
-  /// From the keyword to the end of the name or query, or just the keyword if the name is not spelled out.
-  std::size_t begin;
-  std::size_t end;
-
-  std::string name;  ///< empty if it comes from a macro, or is to be looked up as by `#include_next`
-  bool quoted;
+  std::size_t begin;         ///< of the keyword
+  std::size_t end;           ///< of the operand, or of a query's closing parenthesis
+  std::string_view operand;  ///< within the code
 };
 
-/// The sites in order. `code` comes from `blank_comments`.
-std::vector<IncludeSite> find_includes(std::string_view code);
+/// The sites in order. `code` comes from `blank_comments`. A macro among the `queries` counts as
+/// `__has_include`, except where it is defined.
+std::vector<IncludeSite> find_includes(std::string_view code,
+                                       const std::set<std::string, std::less<>>& queries = {});
+
+struct HeaderName {
+  std::string path;
+  bool quoted;
+
+  auto operator<=>(const HeaderName&) const = default;
+};
+
+/// If `operand` starts with `"path"` or `<path>`.
+std::optional<HeaderName> read_header_name(std::string_view operand);
+
+/// What follows each `#define`, to the end of its line.
+std::vector<std::string_view> find_definitions(std::string_view code);
 
 struct KernelDeclaration {
   std::string name;  ///< unqualified

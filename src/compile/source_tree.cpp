@@ -1,74 +1,41 @@
 #include "compile/source_tree.hpp"
 
 #include <algorithm>
-#include <array>
-#include <map>
+#include <deque>
 #include <optional>
 #include <utility>
 
-#include "compile/scan.hpp"
+#include "compile/flags.hpp"
+#include "compile/header_search.hpp"
+#include "compile/macros.hpp"
+#include "compile/standard_headers.hpp"
+#include "compile/target.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "platform/files.hpp"
 
 namespace kiln::compile {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t max_file_bytes = std::size_t{64} << 20U;
+/// Makes a header's name of a site's number and what its operand expands to, as in `<7 "a.h">`. Around a name
+/// in angle brackets the last one is left over, of which the compiler would warn.
+constexpr std::string_view relay_macros = R"(#define __kiln_relay(site, ...) <site __VA_ARGS__>
+#define __kiln_unclosed_relay(site, ...) <site __VA_ARGS__
+#pragma nv_diag_suppress 14
+#line 1
+)";
 
-/// A file on disk, in the embedded folder, or the source string.
-struct Location {
-  Source::Kind kind;
-  fs::path path;
-};
+/// Exists, unless this NVRTC's `__has_include` sees no header in memory.
+constexpr std::string_view probe_relay = "kiln-probe";
 
-/// NVRTC rejects a byte order mark, and silently ignores all that follows a null or a comment's bare CR.
-std::string normalise(std::string text, const fs::path& path) {
-  if (contains(text, std::string_view("\0", 1))) {
-    fail(ErrorCode::invalid_source, "{} has null bytes, so it is binary or UTF-16. Save it as UTF-8",
-         path.string());
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) {
-    text.erase(0, 3);
-  }
-  return replace_all(replace_all(std::move(text), "\r\n", "\n"), "\r", "\n");
+std::string relay_name(std::size_t site, const HeaderName& name) {
+  return name.quoted ? formatted("{} \"{}\"", site, name.path) : formatted("{} <{}", site, name.path);
 }
 
-/// The toolkit's headers count in a key only by their version. So only their names are left to its directory,
-/// which in a conda environment holds every other package's headers too.
-bool is_toolkit_header(std::string_view name) {
-  constexpr std::array<std::string_view, 28> starts = {"builtin_types.h",
-                                                       "cccl/",
-                                                       "channel_descriptor.h",
-                                                       "common_functions.h",
-                                                       "cooperative_groups",
-                                                       "crt/",
-                                                       "cuComplex.h",
-                                                       "cub/",
-                                                       "cuda.h",
-                                                       "cuda/",
-                                                       "cuda_",
-                                                       "cufft",
-                                                       "curand",
-                                                       "device_",
-                                                       "driver_",
-                                                       "host_",
-                                                       "library_types.h",
-                                                       "math_constants.h",
-                                                       "math_functions.h",
-                                                       "mma.h",
-                                                       "nv/",
-                                                       "nvfunctional",
-                                                       "sm_",
-                                                       "surface_",
-                                                       "texture_",
-                                                       "thrust/",
-                                                       "vector_functions.h",
-                                                       "vector_types.h"};
-  return !contains(name, "..") &&
-         std::ranges::any_of(starts, [&](std::string_view start) { return name.starts_with(start); });
+/// On one line, and without comments.
+std::string error_directive(std::string_view message) {
+  return formatted("error {}", replace_all(replace_all(std::string(message), "\n", " "), "/*", "/ *"));
 }
 
 /// Past any links among its directories, so that a file has one key however it was reached.
@@ -78,87 +45,74 @@ std::string real_origin(const fs::path& origin) {
   return (directory.empty() ? origin : directory / origin.filename()).string();
 }
 
+/// Rewrites each include and `__has_include` to what it finds. What cannot be served becomes an error for the
+/// compiler to raise, since it may lie under `#if 0`.
 class TreeReader {
  public:
-  TreeReader(const Source& source, const std::vector<fs::path>& include_dirs)
-      : source_(source), include_dirs_(include_dirs) {}
+  TreeReader(const Source& source, const ProgramOptions& options)
+      : options_(options), search_(source, options) {}
 
-  SourceTree read() && {
-    add({source_.kind(), source_.path()});
-    // Linking a file appends the headers that it is the first to reach.
-    for (std::size_t index = 0; index < tree_.files.size(); ++index) {
-      std::string linked = link(Location(locations_[index]));
-      tree_.files[index].text = std::move(linked);
+  SourceTree read_source() && { return std::move(*this).read(search_.source()); }
+
+  SourceTree read(const FilePlace& root) && {
+    add(root);
+    if (trim(files_.front().text).empty()) {
+      fail(ErrorCode::invalid_source, "{} is empty", root.path.string());
     }
+
+    // Most sources name their headers outright, and are spared reading the macros. A header that one names
+    // may define more.
+    link_all();
+    for (std::size_t known = 0; tree_.uses_macros && known < files_.size(); link_all()) {
+      known = learn_macros(known);
+    }
+
+    if (relay_count_ > 0) {
+      tree_.files.front().text.insert(0, relay_macros);
+    }
+    if (indices_.contains({FilePlace::Kind::standard, libcudacxx_file})) {
+      narrow_using_directives();
+    }
+    tree_.embedded = search_.embedded();
     return std::move(tree_);
   }
 
  private:
-  const EmbeddedFile* find_embedded(const fs::path& path) {
-    const auto found = std::ranges::find(source_.folder(), path.generic_string(), &EmbeddedFile::path);
-    return found == source_.folder().end() ? nullptr : *tree_.embedded.insert(&*found).first;
-  }
-
-  std::string load(const Location& location) {
-    if (location.kind == Source::Kind::text) {
-      return source_.contents();
-    }
-    if (location.kind == Source::Kind::embedded) {
-      const EmbeddedFile* const file = find_embedded(location.path);
-      if (file == nullptr) {
-        fail(ErrorCode::invalid_source, "the embedded folder has no file {}", location.path.string());
-      }
-      return std::string(file->text);
-    }
-
-    std::error_code error;
-    std::string text = platform::read_file(location.path, error, max_file_bytes);
-    if (error) {
-      fail(ErrorCode::invalid_source, "cannot read {}: {}", location.path.string(), error.message());
-    }
-    return text;
-  }
-
-  /// Looks beside the including file for a quoted name, then in the embedded folder's root, then in the
-  /// include directories. Never in the working directory.
-  std::optional<Location> resolve(const IncludeSite& site, const Location& includer) {
-    std::vector<Location> candidates;
-    if (fs::path(site.name).is_absolute()) {
-      candidates.push_back({Source::Kind::file, site.name});
-    }
-    if (site.quoted && includer.kind != Source::Kind::text) {
-      candidates.push_back({includer.kind, includer.path.parent_path() / site.name});
-    }
-    candidates.push_back({Source::Kind::embedded, site.name});
-    for (const fs::path& directory : include_dirs_) {
-      candidates.push_back({Source::Kind::file, directory / site.name});
-    }
-
-    for (Location& candidate : candidates) {
-      std::error_code error;
-      if (candidate.kind == Source::Kind::embedded) {
-        candidate.path = candidate.path.lexically_normal();
-      }
-      if (candidate.kind == Source::Kind::file ? fs::is_regular_file(candidate.path, error)
-                                               : find_embedded(candidate.path) != nullptr) {
-        return candidate;
-      }
-    }
-    return std::nullopt;
-  }
+  struct File {
+    FilePlace place;
+    std::string text;
+    std::string code;  ///< without comments
+  };
 
   /// Returns the file's name in the tree. A file has one name however it is reached, or `#pragma once` would
   /// fail.
-  std::string add(const Location& location) {
+  std::string add(const FilePlace& place) {
     std::error_code error;
-    const fs::path real =
-        location.kind == Source::Kind::file ? fs::canonical(location.path, error) : location.path;
-    const auto [entry, is_new] = indices_.try_emplace({location.kind, real}, tree_.files.size());
-    if (is_new) {
-      tree_.files.push_back({unused_name(location.path), location.path.lexically_normal().string(), {}});
-      locations_.push_back(location);
+    const fs::path real = place.kind == FilePlace::Kind::disk ? fs::canonical(place.path, error) : place.path;
+    const auto [entry, is_new] = indices_.try_emplace({place.kind, real}, files_.size());
+    if (!is_new) {
+      return tree_.files[entry->second].name;
     }
-    return tree_.files[entry->second].name;
+
+    std::string text = read_or_defer(place);
+    std::string code = blank_comments(text);
+    files_.push_back({place, std::move(text), std::move(code)});
+    if (place.kind == FilePlace::Kind::standard) {
+      const std::string name = formatted("{}{}", standard_root, place.path.generic_string());
+      tree_.files.push_back({name, name, {}});
+    } else {
+      tree_.files.push_back({unused_name(place.path), place.path.lexically_normal().string(), {}});
+    }
+    return tree_.files.back().name;
+  }
+
+  std::string read_or_defer(const FilePlace& place) try {
+    return search_.read(place);
+  } catch (const Error& error) {
+    if (files_.empty()) {
+      throw;
+    }
+    return '#' + error_directive(error.what());
   }
 
   std::string unused_name(const fs::path& path) {
@@ -168,44 +122,163 @@ class TreeReader {
     return uses == 1 ? formatted("{}{}", tree_root, base) : formatted("{}{}/{}", tree_root, uses, base);
   }
 
-  /// What cannot be served becomes an error for the compiler to raise, since it may lie under `#if 0`.
-  std::string replacement(const IncludeSite& site, const Location& includer) {
-    if (site.name.empty()) {
-      return site.is_query ? "kiln_needs_the_name_spelled_out_in_has_include"
-                           : "error kiln needs a plain #include with its name spelled out, not:";
+  /// Of the files from `first` on. Returns their end.
+  std::size_t learn_macros(std::size_t first) {
+    if (first == 0) {
+      for (const std::string& option : user_options(options_.defines, options_.flags)) {
+        if (const std::size_t equals = option.find('='); option.starts_with("-D")) {
+          macros_.define(option.substr(2, equals - 2) + ' ' + option.substr(equals + 1));
+        }
+      }
+      for (const Capability gpu : known_capabilities()) {
+        macros_.define(formatted("__CUDA_ARCH__ {}{}0", gpu.major, gpu.minor));
+      }
     }
-    if (const auto header = resolve(site, includer)) {
-      return site.is_query ? "1" : formatted("include \"{}\"", add(*header));
+
+    for (std::size_t index = first; index < files_.size(); ++index) {
+      for (const std::string_view definition : find_definitions(files_[index].code)) {
+        macros_.define(definition);
+      }
     }
-    if (is_toolkit_header(site.name)) {
-      tree_.needs_toolkit = true;
-      return site.is_query ? formatted("__has_include(<{}>)", site.name)
-                           : formatted("include <{}>", site.name);
-    }
-    return site.is_query
-               ? "0"
-               : formatted(
-                     "error cannot find \"{}\" {}in an include directory, and NVRTC has no host headers",
-                     site.name, site.quoted ? "beside this file or " : "");
+    queries_ = macros_.queries();
+    return files_.size();
   }
 
-  std::string link(const Location& location) {
-    const std::string text = normalise(load(location), location.path);
+  /// Linking a file appends the headers that it is the first to reach.
+  void link_all() {
+    tree_.relays.clear();
+    relay_count_ = 0;
+    for (std::size_t index = 0; index < files_.size(); ++index) {
+      std::string linked = link(index);
+      tree_.files[index].text = std::move(linked);
+    }
+  }
+
+  std::string link(std::size_t index) {
+    const File& file = files_[index];
     std::string linked;
     std::size_t copied = 0;
-    for (const IncludeSite& site : find_includes(blank_comments(text))) {
-      linked.append(text, copied, site.begin - copied).append(replacement(site, location));
+    for (const IncludeSite& site : find_includes(file.code, queries_)) {
+      linked.append(file.text, copied, site.begin - copied);
+      linked += site.is_query ? link_query(site, file) : link_directive(site, index);
       copied = site.end;
+
+      // It may have been continued over several lines, and those after it keep their numbers.
+      for (auto breaks = std::count(&file.text[site.begin], &file.text[site.end], '\n'); breaks > 0;
+           --breaks) {
+        linked += " \\\n";
+      }
     }
-    return linked.append(text, copied);
+    linked.append(file.text, copied);
+
+    // Its uses are rewritten as queries are.
+    tree_.uses_macros = tree_.uses_macros || contains(file.code, " __has_include\n");
+    return linked;
   }
 
-  const Source& source_;
-  const std::vector<fs::path>& include_dirs_;
+  std::string link_directive(const IncludeSite& site, std::size_t index) {
+    const File& file = files_[index];
+    if (const auto name = read_header_name(site.operand)) {
+      return include_of(*name, file.place, site.is_next);
+    }
+
+    tree_.uses_macros = true;
+    const std::set<HeaderName> names = macros_.header_names(site.operand);
+    if (names.empty()) {
+      return error_directive(formatted("no definition makes a header's name of: {}", site.operand));
+    }
+
+    const std::size_t number = ++relay_count_;
+    const auto line = 1 + std::count(file.text.data(), &file.text[site.begin], '\n');
+    for (const HeaderName& name : names) {
+      const std::string directive = include_of(name, file.place, site.is_next);
+      tree_.relays[relay_name(number, name)] =
+          formatted("#line {} \"{}\"\n#{}\n", line, tree_.files[index].name, directive);
+    }
+    return formatted("include __kiln_relay({}, {})", number, site.operand);
+  }
+
+  std::string include_of(const HeaderName& name, const FilePlace& includer, bool is_next) {
+    if (const auto header = search_.find(name, includer, is_next)) {
+      return formatted("include \"{}\"", add(*header));
+    }
+    if (is_toolkit_header(name.path)) {
+      use_toolkit();
+      return formatted("include <{}>", name.path);
+    }
+    return error_directive(formatted("cannot find \"{}\" {}in an include directory", name.path,
+                                     name.quoted ? "beside this file or " : ""));
+  }
+
+  std::string link_query(const IncludeSite& site, const File& file) {
+    if (const auto name = read_header_name(site.operand)) {
+      return answer_for(*name, file.place, site.is_next);
+    }
+
+    tree_.uses_macros = true;
+    const std::set<HeaderName> names = macros_.header_names(site.operand);
+    std::set<std::string> answers;
+    for (const HeaderName& name : names) {
+      answers.insert(answer_for(name, file.place, site.is_next));
+    }
+    if (answers.size() <= 1) {
+      return answers.empty() ? formatted("(no definition makes a header name of {})", site.operand)
+                             : *answers.begin();
+    }
+
+    // It depends on which definition holds.
+    const std::size_t number = ++relay_count_;
+    tree_.relays[std::string(probe_relay)];
+    for (const HeaderName& name : names) {
+      if (answer_for(name, file.place, site.is_next) != "0") {
+        tree_.relays[relay_name(number, name)];
+      }
+    }
+    return formatted(
+        "(__has_include(<{}>) ? __has_include(__kiln_{}relay({}, {})) : 1 / 0 /* needs NVRTC 12.8 */)",
+        probe_relay, std::ranges::any_of(names, &HeaderName::quoted) ? "" : "unclosed_", number,
+        site.operand);
+  }
+
+  std::string answer_for(const HeaderName& name, const FilePlace& includer, bool is_next) {
+    if (search_.find(name, includer, is_next)) {
+      return "1";
+    }
+    if (!is_toolkit_header(name.path)) {
+      return "0";
+    }
+    use_toolkit();
+    return formatted("__has_include(<{}>)", name.path);
+  }
+
+  /// See standard/libcudacxx.cuh.
+  void narrow_using_directives() {
+    for (SourceFile& file : tree_.files) {
+      file.text = replace_all(std::move(file.text), "using namespace std;", "using namespace __kiln_std;");
+    }
+    tree_.files.front().text.insert(0, "namespace __kiln_std {}\n#line 1\n");
+  }
+
+  void use_toolkit() {
+    tree_.needs_toolkit = true;
+    if (!tree_.relays.contains(std::string(headers_for_toolkit.front()))) {
+      for (const std::string_view header : headers_for_toolkit) {
+        const FilePlace file{FilePlace::Kind::standard, standard_file_for(header).value_or("")};
+        tree_.relays[std::string(header)] = formatted("#include \"{}\"\n", add(file));
+      }
+    }
+  }
+
+  const ProgramOptions& options_;
+  HeaderSearch search_;
   SourceTree tree_;
-  std::vector<Location> locations_;  // of each file in the tree
-  std::map<std::pair<Source::Kind, fs::path>, std::size_t> indices_;
+  std::deque<File> files_;  // of each in the tree
+  std::map<std::pair<FilePlace::Kind, fs::path>, std::size_t> indices_;
   std::map<std::string, int> name_uses_;
+
+  Macros macros_;
+  std::set<std::string, std::less<>> queries_;
+  std::size_t relay_count_ = 0;
 };
 
 }  // namespace
@@ -232,8 +305,12 @@ void SourceTree::show_origins() {
   }
 }
 
-SourceTree read_source_tree(const Source& source, const std::vector<fs::path>& include_dirs) {
-  return TreeReader(source, include_dirs).read();
+SourceTree read_source_tree(const Source& source, const ProgramOptions& options) {
+  return TreeReader(source, options).read_source();
+}
+
+SourceTree read_implicit_tree() {
+  return TreeReader(Source::text({}), {}).read({FilePlace::Kind::standard, implicit_file});
 }
 
 }  // namespace kiln::compile

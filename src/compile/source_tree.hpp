@@ -1,11 +1,12 @@
 #pragma once
 
-#include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <kiln/program.hpp>
 #include <kiln/source.hpp>
 
 namespace kiln::compile {
@@ -23,7 +24,13 @@ struct SourceFile {
 /// changes nothing.
 struct SourceTree {
   std::vector<SourceFile> files;
+
+  /// Headers that each only include one of the files, by the names under which the compiler will look for
+  /// them: what a macro expands to, or what the toolkit's headers include.
+  std::map<std::string, std::string> relays;
+
   bool needs_toolkit = false;  ///< some include is not in the tree, and is left to the toolkit's headers
+  bool uses_macros = false;    ///< to name a header, so that other defines may give another tree
 
   /// The files of an embedded folder that it was read from, or that `__has_include` found.
   std::set<const EmbeddedFile*> embedded;
@@ -38,6 +45,13 @@ struct SourceTree {
 /// What every `SourceFile::name` starts with. No such directory exists, so NVRTC finds nothing beside a file.
 inline constexpr std::string_view tree_root = "<kiln>/";
 
-SourceTree read_source_tree(const Source& source, const std::vector<std::filesystem::path>& include_dirs);
+/// The same for kiln's own standard headers.
+inline constexpr std::string_view standard_root = "<kiln>/std/";
+
+/// Of the include directories, those on disk must be absolute.
+SourceTree read_source_tree(const Source& source, const ProgramOptions& options);
+
+/// What nvcc declares without an include. Its files are named as they are in any other tree.
+SourceTree read_implicit_tree();
 
 }  // namespace kiln::compile

@@ -27,15 +27,21 @@ namespace kiln::cuda {
   X(library_load, "cuLibraryLoadData", PFN_cuLibraryLoadData_v12000)                       \
   X(library_unload, "cuLibraryUnload", PFN_cuLibraryUnload_v12000)                         \
   X(library_get_kernel, "cuLibraryGetKernel", PFN_cuLibraryGetKernel_v12000)               \
+  X(library_get_global, "cuLibraryGetGlobal", PFN_cuLibraryGetGlobal_v12000)               \
+  X(library_get_managed, "cuLibraryGetManaged", PFN_cuLibraryGetManaged_v12000)            \
   X(kernel_get_function, "cuKernelGetFunction", PFN_cuKernelGetFunction_v12000)            \
   X(function_get_attribute, "cuFuncGetAttribute", PFN_cuFuncGetAttribute_v2020)            \
   X(function_set_attribute, "cuFuncSetAttribute", PFN_cuFuncSetAttribute_v9000)            \
+  X(resident_blocks, "cuOccupancyMaxActiveBlocksPerMultiprocessor",                        \
+    PFN_cuOccupancyMaxActiveBlocksPerMultiprocessor_v6050)                                 \
+  X(launch_host_function, "cuLaunchHostFunc", PFN_cuLaunchHostFunc_v10000)                 \
   X(launch, "cuLaunchKernelEx", PFN_cuLaunchKernelEx_v11060)                               \
   X(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode",                            \
     PFN_cuThreadExchangeStreamCaptureMode_v10010)                                          \
   X(stream_create, "cuStreamCreate", PFN_cuStreamCreate_v2000)                             \
   X(stream_destroy, "cuStreamDestroy_v2", PFN_cuStreamDestroy_v4000)                       \
   X(stream_get_context, "cuStreamGetCtx", PFN_cuStreamGetCtx_v9020)                        \
+  X(stream_is_capturing, "cuStreamIsCapturing", PFN_cuStreamIsCapturing_v10000)            \
   X(stream_synchronize, "cuStreamSynchronize", PFN_cuStreamSynchronize_v2000)              \
   X(stream_wait_event, "cuStreamWaitEvent", PFN_cuStreamWaitEvent_v3020)                   \
   X(event_create, "cuEventCreate", PFN_cuEventCreate_v2000)                                \

@@ -15,12 +15,13 @@ struct LibraryNames {
   std::string_view nvrtc;
   std::string_view nvrtc_builtins;   ///< the minor version follows
   std::string_view nvrtc_wheel_dir;  ///< within site-packages
+  std::string_view nvjitlink;
 };
 
 /// Newest first, which is the order of preference within one place.
 inline constexpr std::array<LibraryNames, 2> library_names = {{
-    {13, "libnvrtc.so.13", "libnvrtc-builtins.so.13.", "nvidia/cu13/lib"},
-    {12, "libnvrtc.so.12", "libnvrtc-builtins.so.12.", "nvidia/cuda_nvrtc/lib"},
+    {13, "libnvrtc.so.13", "libnvrtc-builtins.so.13.", "nvidia/cu13/lib", "libnvJitLink.so.13"},
+    {12, "libnvrtc.so.12", "libnvrtc-builtins.so.12.", "nvidia/cuda_nvrtc/lib", "libnvJitLink.so.12"},
 }};
 
 /// What all of NVRTC's names start with.

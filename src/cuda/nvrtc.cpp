@@ -130,6 +130,7 @@ NvrtcOutput run_nvrtc(const NvrtcFunctions& nvrtc, const NvrtcRequest& request) 
   output.accepted = true;
   output.ptx = program.text(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX);
   output.cubin = program.bytes(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
+  output.lto_object = program.bytes(nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR);
   for (const std::string& expression : request.name_expressions) {
     const char* symbol = nullptr;
     check(nvrtc, nvrtc.nvrtcGetLoweredName(program.get(), expression.c_str(), &symbol));

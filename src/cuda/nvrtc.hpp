@@ -26,7 +26,9 @@ namespace kiln::cuda {
   X(nvrtcGetPTXSize)            \
   X(nvrtcGetPTX)                \
   X(nvrtcGetCUBINSize)          \
-  X(nvrtcGetCUBIN)
+  X(nvrtcGetCUBIN)              \
+  X(nvrtcGetLTOIRSize)          \
+  X(nvrtcGetLTOIR)
 
 struct NvrtcFunctions {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator
@@ -55,6 +57,7 @@ struct NvrtcOutput {
   std::string log;
   std::string ptx;
   std::string cubin;                 ///< empty for a `compute_` target
+  std::string lto_object;            ///< in place of both, if the options ask for it
   std::vector<std::string> symbols;  ///< one per name expression
 };
 

@@ -127,21 +127,6 @@ class Searcher {
   NvrtcSearch result_;
 };
 
-std::optional<Version> header_version(const fs::path& include) {
-  constexpr std::size_t preamble_size = 64 * std::size_t{1024};  // of a file of over a megabyte
-  constexpr std::string_view definition = "#define CUDA_VERSION ";
-  std::error_code error;
-  const std::string preamble = platform::read_file_part(include / "cuda.h", 0, preamble_size, error);
-
-  const std::size_t at = preamble.find(definition);
-  if (at == std::string::npos) {
-    return std::nullopt;
-  }
-  const std::string_view rest = std::string_view(preamble).substr(at + definition.size());
-  const auto number = parse_integer(rest.substr(0, rest.find_first_of(whitespace)));
-  return number ? std::optional(Version::decode(static_cast<int>(*number))) : std::nullopt;
-}
-
 }  // namespace
 
 NvrtcSearch search_nvrtc(const std::optional<fs::path>& setting, std::optional<Version> driver) {
@@ -151,7 +136,12 @@ NvrtcSearch search_nvrtc(const std::optional<fs::path>& setting, std::optional<V
   } else {
     search_places(nvrtc_stem, [&](const Place& place) { return searcher.try_directory(place); });
   }
-  return searcher.take_result();
+
+  NvrtcSearch search = searcher.take_result();
+  if (search.found) {
+    search.found->was_named = setting.has_value();
+  }
+  return search;
 }
 
 NvrtcFiles require_found(NvrtcSearch search) {
@@ -168,17 +158,6 @@ NvrtcFiles require_found(NvrtcSearch search) {
 std::optional<std::string> current_build_id(const fs::path& library) {
   const auto id = platform::read_build_id(library);
   return id ? std::optional(to_hex(id->substr(0, build_id_bytes))) : std::nullopt;
-}
-
-std::optional<ToolkitHeaders> find_toolkit_headers(const NvrtcFiles& nvrtc) {
-  // Toolkits, conda and the CUDA 13 wheels share one root; the CUDA 12 wheels each have their own.
-  const fs::path root = nvrtc.library.parent_path().parent_path();
-  for (const fs::path& include : {root / "include", root.parent_path() / "cuda_runtime" / "include"}) {
-    if (const auto version = header_version(include); version && version->major == nvrtc.version.major) {
-      return ToolkitHeaders{{include, include / "cccl"}, *version};
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace kiln::cuda

@@ -15,7 +15,8 @@ struct NvrtcFiles {
   std::filesystem::path library;
   std::filesystem::path builtins;
   Version version;
-  std::string build_id;  ///< hexadecimal; differs between builds of one version
+  std::string build_id;    ///< hexadecimal; differs between builds of one version
+  bool was_named = false;  ///< by KILN_NVRTC
 };
 
 struct NvrtcSearch {
@@ -31,13 +32,5 @@ NvrtcFiles require_found(NvrtcSearch search);
 
 /// The build id that the file has now, or nothing if it is not a library.
 std::optional<std::string> current_build_id(const std::filesystem::path& library);
-
-/// The toolkit headers that were installed together with an NVRTC.
-struct ToolkitHeaders {
-  std::vector<std::filesystem::path> directories;
-  Version version;
-};
-
-std::optional<ToolkitHeaders> find_toolkit_headers(const NvrtcFiles& nvrtc);
 
 }  // namespace kiln::cuda

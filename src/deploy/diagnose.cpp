@@ -90,10 +90,12 @@ class Examination {
       compiler_ = &state_.compiler(driver_);
       const cuda::NvrtcFiles& files = compiler_->files();
       const auto headers = cuda::find_toolkit_headers(files);
+      const auto linker = cuda::find_linker(files);
       return formatted(
-          "version {}, build {}, in {}\ntoolkit headers: {}\nTried:\n  {}", files.version.text(),
-          files.build_id, files.library.string(),
-          headers ? headers->directories.front().string() : "none beside it; kiln's operations need none",
+          "version {}, build {}, in {}\ntoolkit headers: {}\nnvJitLink: {}\nTried:\n  {}",
+          files.version.text(), files.build_id, files.library.string(),
+          headers ? headers->directories.front().string() : "not found; kiln's operations need none",
+          linker ? linker->library.string() : "not found; only programs that link need it",
           join(cuda::search_nvrtc(state_.settings().nvrtc, driver_).tried, "\n  "));
     });
   }

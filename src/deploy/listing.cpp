@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "compile/options.hpp"
+#include "compile/flags.hpp"
+#include "compile/header_search.hpp"
+#include "compile/kernel_names.hpp"
 #include "core/text.hpp"
 #include "ops/catalogue.hpp"
 #include "platform/files.hpp"
@@ -67,9 +69,9 @@ struct Folder {
   std::vector<EmbeddedFile> files;
 };
 
-ListedProgram locate_program(const manifest::ProgramEntry& entry, const Origin& origin) {
+Source locate_source(Listing& listing, const manifest::ProgramEntry& entry, const Origin& origin) {
   if (entry.text) {
-    return {entry.source.empty() ? Source::text(*entry.text) : Source::text(*entry.text, entry.source)};
+    return entry.source.empty() ? Source::text(*entry.text) : Source::text(*entry.text, entry.source);
   }
 
   if (!entry.files.empty()) {
@@ -77,21 +79,26 @@ ListedProgram locate_program(const manifest::ProgramEntry& entry, const Origin& 
     for (const auto& [path, text] : folder->texts) {
       folder->files.push_back({path, text});
     }
-    return {Source::embedded(folder->files, entry.source), folder};
+    listing.folders.push_back(folder);
+    return Source::embedded(folder->files, entry.source);
   }
 
   const fs::path path = (origin.file.parent_path() / entry.source).lexically_normal();
-  return {origin.folder ? Source::embedded(*origin.folder, path.generic_string()) : Source::file(path)};
+  return origin.folder ? Source::embedded(*origin.folder, path.generic_string()) : Source::file(path);
 }
 
 std::vector<fs::path> locate_include_dirs(const manifest::ProgramEntry& entry, const Origin& origin) {
   std::vector<fs::path> directories;
   for (const std::string& given : entry.include_dirs) {
     const fs::path directory = (origin.file.parent_path() / given).lexically_normal();
-    if (!origin.folder || directory.is_absolute()) {
+    if (!entry.files.empty()) {
+      directories.emplace_back(given);
+    } else if (!origin.folder) {
       directories.push_back(platform::pin_path(directory));
-    } else if (directory != ".") {
-      fail(ErrorCode::invalid_manifest, "an embedded folder is searched from its root alone, not from '{}'",
+    } else if (!entry.text || directory.is_absolute()) {
+      directories.push_back(directory);
+    } else {
+      fail(ErrorCode::invalid_manifest, R"(a "text" cannot include from '{}' of an embedded folder)",
            excerpt(given));
     }
   }
@@ -119,9 +126,17 @@ compile::ArchList parse_limit(const std::string& text) {
 void add_program(Listing& listing, const manifest::ProgramEntry& entry, const Origin& origin) {
   count_kernels(listing.kernel_count, std::max<std::size_t>(entry.kernels.size(), 1) + entry.together.size());
   compile::user_options(entry.defines, entry.flags);
+  compile::check_header_paths(entry.headers);
 
-  ListedProgram program = locate_program(entry, origin);
-  program.options = {entry.defines, locate_include_dirs(entry, origin), entry.flags, {}};
+  ListedProgram program{locate_source(listing, entry, origin),
+                        {.defines = entry.defines,
+                         .include_dirs = locate_include_dirs(entry, origin),
+                         .flags = entry.flags,
+                         .headers = entry.headers,
+                         .lto = entry.lto}};
+  for (const manifest::ProgramEntry& linked : entry.link) {
+    program.options.link.push_back(locate_source(listing, linked, origin));
+  }
   std::ranges::transform(entry.together, std::back_inserter(program.options.together),
                          compile::normalise_kernel_name);
   std::ranges::transform(entry.kernels, std::back_inserter(program.kernels), compile::normalise_kernel_name);

@@ -27,7 +27,6 @@ struct ListedProblem {
 
 struct ListedProgram {
   Source source;
-  std::shared_ptr<const void> folder = {};  ///< of an embedded source that the manifest holds as text
   ProgramOptions options = {};
   std::vector<std::string> kernels = {};
   std::optional<compile::ArchList> limit = {};
@@ -44,6 +43,8 @@ struct Origin {
 struct Listing {
   std::vector<ListedProblem> problems;
   std::vector<ListedProgram> programs;
+  std::vector<std::shared_ptr<const void>>
+      folders;  ///< of the embedded sources that the manifest holds as text
   std::size_t kernel_count = 0;
 
   static const Listing& of(const Manifest& manifest) { return *manifest.listing_; }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compile/options.hpp"
+#include "compile/kernel_names.hpp"
 #include "runtime/access.hpp"
 #include "runtime/signature.hpp"
 

@@ -7,8 +7,8 @@
 
 #include <kiln/preload.hpp>
 
+#include "core/parallel.hpp"
 #include "deploy/needs.hpp"
-#include "deploy/parallel.hpp"
 #include "deploy/preload_status.hpp"
 #include "runtime/access.hpp"
 

@@ -24,6 +24,10 @@ std::optional<std::string> fault_of_entry(const std::filesystem::path& root, con
     return "it is damaged, or lies in another's place";
   }
 
+  if (record->provenance.is_object()) {
+    return std::nullopt;
+  }
+
   const Binary& binary = record->binary;
   std::vector<std::string> symbols;
   if (key.shelf.target.starts_with("compute_")) {

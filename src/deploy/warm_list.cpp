@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "core/parallel.hpp"
 #include "core/size.hpp"
 #include "deploy/destinations.hpp"
-#include "deploy/parallel.hpp"
 #include "platform/files.hpp"
 
 namespace kiln::deploy {

@@ -28,7 +28,8 @@ struct OpEntry {
   int line = 0;
 };
 
-/// Paths have forward slashes, and are relative to the manifest unless they are absolute.
+/// Paths have forward slashes, and are relative to the manifest unless they are absolute. With `files`, the
+/// include directories lie among those.
 struct ProgramEntry {
   std::string source;  ///< a file's path, the name of `text`, or one of `files`
   std::optional<std::string> text = {};
@@ -38,6 +39,9 @@ struct ProgramEntry {
   std::vector<std::string> include_dirs = {};
   std::vector<std::string> flags = {};
   std::vector<std::string> together = {};
+  std::map<std::string, std::string> headers = {};
+  std::vector<ProgramEntry> link = {};  ///< with only the first three fields
+  bool lto = true;
   std::vector<std::string> arch = {};  ///< none stands for all
   int line = 0;
 };

@@ -31,6 +31,7 @@ class Place {
 
   [[nodiscard]] const std::string& key() const { return value_.key; }
   [[nodiscard]] int line() const { return value_.line; }
+  [[nodiscard]] bool is_word() const { return value_.kind == Kind::scalar; }
 
   [[noreturn]] void refuse(std::string_view problem) const {
     manifest::refuse(origin_, line(), "{}{}{}", way_, way_.empty() ? "" : ": ", problem);
@@ -43,8 +44,10 @@ class Place {
     }
   }
 
+  using Readers = std::map<std::string_view, std::function<void(const Place&)>>;
+
   /// Gives each member to the reader of its name.
-  void read_members(const std::map<std::string_view, std::function<void(const Place&)>>& readers) const {
+  void read_members(const Readers& readers) const {
     for_each_member([&](const Place& member) {
       if (!readers.contains(member.key())) {
         std::vector<std::string_view> names;
@@ -79,6 +82,14 @@ class Place {
   [[nodiscard]] std::string word() const {
     require(Kind::scalar, "a string, a number, true or false");
     return value_.text;
+  }
+
+  [[nodiscard]] bool flag() const {
+    const auto value = parse_flag(word());
+    if (!value) {
+      refuse("this must be true or false");
+    }
+    return *value;
   }
 
   [[nodiscard]] std::string path() const { return with_forward_slashes(path_as_typed()); }
@@ -134,19 +145,14 @@ OpEntry read_op(const Place& place) {
   return entry;
 }
 
-ProgramEntry read_program(const Place& place) {
-  ProgramEntry entry{.source = {}, .line = place.line()};
-  place.read_members({
+/// Reads the fields that say where the text is, and the `others`.
+void read_source(const Place& place, ProgramEntry& entry, Place::Readers others) {
+  others.insert({
       {"source", [&](const Place& it) { entry.source = it.path_as_typed(); }},
       {"text", [&](const Place& it) { entry.text = it.text(); }},
       {"files", [&](const Place& it) { entry.files = it.map_of(&Place::text); }},
-      {"kernels", [&](const Place& it) { entry.kernels = it.list_of(&Place::word); }},
-      {"defines", [&](const Place& it) { entry.defines = it.map_of(&Place::text); }},
-      {"include_dirs", [&](const Place& it) { entry.include_dirs = it.list_of(&Place::path); }},
-      {"flags", [&](const Place& it) { entry.flags = it.list_of(&Place::word); }},
-      {"together", [&](const Place& it) { entry.together = it.list_of(&Place::word); }},
-      {"arch", [&](const Place& it) { entry.arch = it.list_of(&Place::word); }},
   });
+  place.read_members(others);
 
   if (entry.source.empty() && !entry.text) {
     place.refuse(R"(this needs "source", the path of a file, or "text")");
@@ -157,6 +163,31 @@ ProgramEntry read_program(const Place& place) {
   if (!entry.text && entry.files.empty()) {
     entry.source = with_forward_slashes(std::move(entry.source));
   }
+}
+
+/// A path alone stands for a file.
+ProgramEntry read_linked(const Place& place) {
+  ProgramEntry entry{.source = place.is_word() ? place.path() : "", .line = place.line()};
+  if (!place.is_word()) {
+    read_source(place, entry, {});
+  }
+  return entry;
+}
+
+ProgramEntry read_program(const Place& place) {
+  ProgramEntry entry{.source = {}, .line = place.line()};
+  const Place::Readers options = {
+      {"kernels", [&](const Place& it) { entry.kernels = it.list_of(&Place::word); }},
+      {"defines", [&](const Place& it) { entry.defines = it.map_of(&Place::text); }},
+      {"include_dirs", [&](const Place& it) { entry.include_dirs = it.list_of(&Place::path); }},
+      {"flags", [&](const Place& it) { entry.flags = it.list_of(&Place::word); }},
+      {"together", [&](const Place& it) { entry.together = it.list_of(&Place::word); }},
+      {"headers", [&](const Place& it) { entry.headers = it.map_of(&Place::text); }},
+      {"link", [&](const Place& it) { entry.link = it.list_of(read_linked); }},
+      {"lto", [&](const Place& it) { entry.lto = it.flag(); }},
+      {"arch", [&](const Place& it) { entry.arch = it.list_of(&Place::word); }},
+  };
+  read_source(place, entry, options);
   return entry;
 }
 

@@ -109,6 +109,7 @@ std::string write_entry(const OpEntry& entry) {
   return object.json();
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once, for the linked sources
 std::string write_entry(const ProgramEntry& entry) {
   ObjectWriter object;
   if (!entry.source.empty()) {
@@ -120,6 +121,17 @@ std::string write_entry(const ProgramEntry& entry) {
   object.add_unless_empty("flags", entry.flags);
   object.add_unless_empty("together", entry.together);
   object.add_unless_empty("arch", entry.arch);
+  object.add_unless_empty("headers", entry.headers);
+  if (!entry.link.empty()) {
+    std::vector<std::string> sources;
+    for (const ProgramEntry& linked : entry.link) {
+      sources.push_back(write_entry(linked));
+    }
+    object.add("link", '[' + join(sources, ", ") + ']');
+  }
+  if (!entry.lto) {
+    object.add("lto", "false");
+  }
   object.add_unless_empty("files", entry.files);
   if (entry.text) {
     object.add("text", write_text(*entry.text));

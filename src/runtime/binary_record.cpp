@@ -1,18 +1,21 @@
 #include "runtime/binary_record.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include <kiln/version.hpp>
 
 #include "cache/entry.hpp"
+#include "compile/flags.hpp"
 #include "core/text.hpp"
 
 namespace kiln::detail {
 namespace {
 
-/// Change this whenever kiln's own options, or what it records of a kernel, change a job's result.
-constexpr std::string_view recipe = "kiln compile 1";
+/// Change this whenever kiln's own options, the names that it declares implicitly, or what it records of a
+/// kernel, change a job's result.
+constexpr std::string_view recipe = "kiln compile 2";
 
 constexpr std::array kernel_figures = {
     &KernelInfo::max_threads, &KernelInfo::registers,         &KernelInfo::shared_bytes,
@@ -21,6 +24,9 @@ constexpr std::array kernel_figures = {
 
 constexpr std::array provenance_lists = {&Provenance::files, &Provenance::digests, &Provenance::options,
                                          &Provenance::instantiations};
+
+/// Tells a linked binary's provenance from its first object's.
+constexpr std::string_view link_mark = "--device-link";
 
 void write_kernel(ByteWriter& writer, const KernelInfo& kernel) {
   writer.string(kernel.name);
@@ -62,6 +68,10 @@ std::string digest_of(const compile::SourceTree& tree) {
     writer.string(file.name);
     writer.string(cache::digest(file.text));
   }
+  for (const auto& [name, text] : tree.relays) {
+    writer.string(name);
+    writer.string(text);
+  }
   return cache::digest(writer.bytes());
 }
 
@@ -76,17 +86,51 @@ Blueprint::Blueprint(const compile::SourceTree& source_tree, std::string_view tr
   hash = to_hex(cache::digest(writer.bytes()));
 }
 
+Blueprint::Blueprint(std::vector<Blueprint> parts)
+    : tree(parts.front().tree),
+      options(parts.front().options),
+      instantiations(parts.front().instantiations),
+      objects(std::move(parts)) {
+  ByteWriter writer;
+  writer.string("link");
+  for (const Blueprint& object : objects) {
+    writer.string(object.hash);
+  }
+  hash = to_hex(cache::digest(writer.bytes()));
+}
+
+ToolkitParts ToolkitParts::of(const Blueprint& blueprint, compile::Compiler& compiler) {
+  const bool needs_headers =
+      std::ranges::any_of(blueprint.sources(), [](const Blueprint& it) { return it.tree.needs_toolkit; });
+  return {needs_headers ? compiler.headers_version() : "",
+          blueprint.objects.empty() ? "" : compiler.linker_build()};
+}
+
+bool ToolkitParts::supersede(const ToolkitParts& stored) const {
+  return (!headers.empty() && headers != stored.headers) || (!linker.empty() && linker != stored.linker);
+}
+
 Provenance Provenance::of(const Blueprint& blueprint) {
   Provenance provenance{std::string(version()), {}, {}, blueprint.options, blueprint.instantiations};
-  for (const compile::SourceFile& file : blueprint.tree.files) {
-    provenance.files.push_back(file.name.substr(compile::tree_root.size()));
-    provenance.digests.push_back(cache::digest(file.text));
+  for (const Blueprint& source : blueprint.sources()) {
+    for (const compile::SourceFile& file : source.tree.files) {
+      provenance.files.push_back(file.name.substr(compile::tree_root.size()));
+      provenance.digests.push_back(cache::digest(file.text));
+    }
+  }
+  if (!blueprint.objects.empty()) {
+    provenance.options.emplace_back(link_mark);
   }
   return provenance;
 }
 
+bool Provenance::is_object() const {
+  return compile::makes_object(options) && options.back() != link_mark;
+}
+
 std::string Provenance::name() const {
-  return files.front() + (instantiations.empty() ? "" : " (" + join(instantiations, ", ") + ")");
+  return files.front() + (instantiations.empty() ? "" : " (" + join(instantiations, ", ") + ")") +
+         (is_object() ? ", to be linked" : "");
 }
 
 void write_binary(ByteWriter& writer, const Binary& binary) {
@@ -108,13 +152,14 @@ Binary read_binary(ByteReader& reader) {
   return binary;
 }
 
-std::string encode_record(const Provenance& provenance, std::string_view toolkit, const Binary& binary) {
+std::string encode_record(const Provenance& provenance, const ToolkitParts& toolkit, const Binary& binary) {
   ByteWriter writer;
   writer.string(provenance.kiln_version);
   for (const auto list : provenance_lists) {
     writer.strings(provenance.*list);
   }
-  writer.string(toolkit);
+  writer.string(toolkit.headers);
+  writer.string(toolkit.linker);
   write_binary(writer, binary);
   return writer.bytes();
 }
@@ -127,7 +172,8 @@ std::optional<BinaryRecord> decode_record(std::string_view payload) {
   for (const auto list : provenance_lists) {
     provenance.*list = reader.strings();
   }
-  record.toolkit = reader.string();
+  record.toolkit.headers = reader.string();
+  record.toolkit.linker = reader.string();
   record.binary = read_binary(reader);
 
   if (!reader.finished() || provenance.files.empty() ||

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,11 +24,19 @@ struct Blueprint {
   const compile::SourceTree& tree;
   const std::vector<std::string>& options;
   std::vector<std::string> instantiations;
-  std::string hash;  ///< of those three
+  std::vector<Blueprint> objects;  ///< if it is linked from them. The first has those three
+  std::string hash;                ///< of all those
 
   Blueprint(const compile::SourceTree& source_tree, std::string_view tree_digest,
             const std::vector<std::string>& user_options, std::vector<std::string> names);
+  explicit Blueprint(std::vector<Blueprint> parts);
 
+  /// Its objects, or else itself.
+  [[nodiscard]] std::span<const Blueprint> sources() const {
+    return objects.empty() ? std::span(this, 1) : std::span(objects);
+  }
+
+  /// Without the objects.
   [[nodiscard]] compile::Job job(const compile::Target& target) const {
     return {tree, options, instantiations, target};
   }
@@ -43,19 +52,32 @@ struct Provenance {
 
   static Provenance of(const Blueprint& blueprint);
 
+  /// Whether it is only one part of a link, and cannot be loaded.
+  [[nodiscard]] bool is_object() const;
+
   /// Such as "saxpy.cu (saxpy<float>)".
   [[nodiscard]] std::string name() const;
 
   bool operator==(const Provenance&) const = default;
 };
 
+/// The parts of the toolkit beside NVRTC that went into a binary, each "" if it did not, or is not there.
+/// They are not in the key, so that a machine without them can still find the entry.
+struct ToolkitParts {
+  std::string headers;  ///< their version
+  std::string linker;   ///< its build
+
+  static ToolkitParts of(const Blueprint& blueprint, compile::Compiler& compiler);
+
+  /// Whether one of these has taken the place of what made an entry.
+  [[nodiscard]] bool supersede(const ToolkitParts& stored) const;
+
+  bool operator==(const ToolkitParts&) const = default;
+};
+
 struct BinaryRecord {
   Provenance provenance;
-
-  /// The version of the toolkit's headers that the compile could see, or "". It is not in the key, so that a
-  /// machine without a toolkit can still find the entry.
-  std::string toolkit;
-
+  ToolkitParts toolkit;
   Binary binary;
 
   bool operator==(const BinaryRecord&) const = default;
@@ -64,7 +86,7 @@ struct BinaryRecord {
 void write_binary(ByteWriter& writer, const Binary& binary);
 Binary read_binary(ByteReader& reader);
 
-std::string encode_record(const Provenance& provenance, std::string_view toolkit, const Binary& binary);
+std::string encode_record(const Provenance& provenance, const ToolkitParts& toolkit, const Binary& binary);
 std::optional<BinaryRecord> decode_record(std::string_view payload);
 
 /// The record in the cache at `root`, unless it is absent, unreadable or damaged.

@@ -20,10 +20,11 @@ Builder::Builder(const Settings& settings, Logger& logger, Counters& counters, S
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once, for the objects of a link
 Builder::Built Builder::build(const Blueprint& blueprint, const Destination& destination,
                               const Acceptance& accept, Client client) {
   const cache::Key key{destination.own_shelf(), blueprint.hash};
-  const compile::Job job = blueprint.job(destination.target);
+  compile::Job job = blueprint.job(destination.target);
   Slot& slot = slot_for(key);
   const std::scoped_lock lock(slot.mutex);
   if (slot.rejection) {
@@ -43,6 +44,14 @@ Builder::Built Builder::build(const Blueprint& blueprint, const Destination& des
   }
 
   if (!slot.unpublished) {
+    // Each object is an entry of its own, so that linking it with another does not compile it again.
+    for (const Blueprint& object : blueprint.objects) {
+      job.objects.push_back({object.tree.files.front().origin,
+                             build(object, destination, [](const Binary&) {}, client).binary});
+      if (!job.objects.back().binary) {
+        return {};
+      }
+    }
     slot.unpublished = std::make_shared<const Binary>(compile(job, *destination.compiler, slot, client));
   }
   std::shared_ptr<const Binary> binary = slot.unpublished;

@@ -179,6 +179,16 @@ void ContextScope::enter(CUcontext current) {
   }
 }
 
+void ContextScope::copy(void* destination, const void* source, std::size_t bytes) const {
+  if (destination == nullptr || source == nullptr) {
+    fail(ErrorCode::invalid_argument, "cannot copy {} bytes: the {} is null", bytes,
+         source == nullptr ? "source" : "destination");
+  }
+  driver().check(
+      driver().memory_copy(cuda::device_address(destination), cuda::device_address(source), bytes, stream_),
+      "copy memory");
+}
+
 void ContextScope::reserve_scratch(std::size_t bytes) const {
   // In a stream of its own, so that it neither waits for the host's work nor disturbs a capture.
   constexpr std::string_view action = "reserve scratch memory";

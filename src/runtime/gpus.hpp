@@ -24,6 +24,8 @@ struct Device {
   cuda::Capability capability;
   int multiprocessors = 0;
   int max_shared_bytes = 0;  ///< of one block, static and dynamic together
+
+  [[nodiscard]] bool has_clusters() const { return capability.major >= 9; }
 };
 
 /// Thread-safe. It holds on to each primary context that it had to use, until it is destroyed.
@@ -89,6 +91,9 @@ class ContextScope {
 
   /// Has the pool take this much from the driver now, so that later allocations need not.
   void reserve_scratch(std::size_t bytes) const;
+
+  /// Queues a copy between any two of host and device memory.
+  void copy(void* destination, const void* source, std::size_t bytes) const;
 
   /// Waits for the work in the stream.
   void synchronize() const { driver().check(driver().stream_synchronize(stream_), "wait for a stream"); }

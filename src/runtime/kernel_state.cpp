@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/fail.hpp"
+#include "runtime/occupancy.hpp"
 #include "runtime/program_state.hpp"
 #include "runtime/runtime_state.hpp"
 #include "runtime/signature.hpp"
@@ -16,14 +18,33 @@ namespace {
 LaunchLimits compiled_limits(const KernelInfo& kernel, const Device& device) {
   const int max_threads =
       kernel.max_threads > 0 ? std::min(kernel.max_threads, max_block_threads) : max_block_threads;
-  return {max_threads, kernel.shared_bytes, device.max_shared_bytes};
+  return {max_threads, kernel.shared_bytes, device.max_shared_bytes, device.has_clusters()};
+}
+
+/// What only the driver can judge of a launch's shape is refused like the rest.
+[[noreturn]] void fail_launch(const ContextScope& scope, const Resident& kernel, const LaunchConfig& config,
+                              CUresult result, std::string_view name) {
+  const auto volume = [](const Dim3& size) { return size.x * size.y * size.z; };
+  if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+    const OccupancyQuery query{static_cast<int>(volume(config.block)), config.shared_bytes};
+    fail(ErrorCode::invalid_launch,
+         "{}: the cooperative launch has {} blocks, but at most {} of these run at once", name,
+         volume(config.grid), find_occupancy(scope, kernel, query).grid);
+  }
+  if (result == CUDA_ERROR_INVALID_CLUSTER_SIZE) {
+    fail(ErrorCode::invalid_launch,
+         "{}: the cluster is {} x {} x {}, which is too large for this GPU, or it or the grid does not fit "
+         "the kernel's __cluster_dims__",
+         name, config.cluster.x, config.cluster.y, config.cluster.z);
+  }
+  scope.driver().raise(result, "launch " + std::string(name));
 }
 
 }  // namespace
 
 void launch_function(const ContextScope& scope, const Resident& kernel, const LaunchConfig& config,
                      void** arguments, std::string_view name) {
-  std::array<CUlaunchAttribute, 2> attributes;
+  std::array<CUlaunchAttribute, 3> attributes;
   unsigned count = 0;
   if (uses_clusters(config)) {
     attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
@@ -34,6 +55,10 @@ void launch_function(const ContextScope& scope, const Resident& kernel, const La
   if (config.early_start && kernel.can_start_early) {
     attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+  }
+  if (config.cooperative) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    attributes[count++].value.cooperative = 1;
   }
 
   const CUlaunchConfig launch{
@@ -50,11 +75,11 @@ void launch_function(const ContextScope& scope, const Resident& kernel, const La
   };
   if (const CUresult result = scope.driver().launch(&launch, kernel.function, arguments, nullptr);
       result != CUDA_SUCCESS) {
-    scope.driver().raise(result, "launch " + std::string(name));
+    fail_launch(scope, kernel, config, result, name);
   }
 }
 
-KernelState::KernelState(ProgramState& program, std::string name, std::vector<Parameter> declared)
+KernelState::KernelState(ProgramState& program, std::string name, Declared declared)
     : runtime_(program.runtime()),
       program_(program),
       name_(std::move(name)),
@@ -62,16 +87,32 @@ KernelState::KernelState(ProgramState& program, std::string name, std::vector<Pa
 
 void KernelState::launch(const ContextScope& scope, const LaunchConfig& config, void** arguments,
                          const Purpose* operation) {
-  if (runtime_.settings().check) {
-    check_pointers(scope, arguments);
+  if (runtime_.settings().check && declared_) {
+    for (std::size_t i = 0; i < declared_->size(); ++i) {
+      if ((*declared_)[i].kind == ParameterKind::pointer) {
+        check_pointer_at(scope, i, arguments[i]);
+      }
+    }
   }
   const Resident& resident = resident_in(scope, config, operation);
   check_launch(name_, config, resident.limits);
   launch_function(scope, resident, config, arguments, name_);
 }
 
-const KernelInfo& KernelState::load(const ContextScope& scope) {
-  return *resident_in(scope, {}, nullptr).info;
+void KernelState::launch(const ContextScope& scope, const LaunchConfig& config,
+                         std::span<const Argument> arguments) {
+  check_arguments(*resident_in(scope, config, nullptr).info, arguments);
+
+  std::array<void*, 64> few;
+  std::vector<void*> many(arguments.size() > few.size() ? arguments.size() : 0);
+  void** const pointers = many.empty() ? few.data() : many.data();
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    pointers[i] = const_cast<void*>(arguments[i].data());  // which the driver only reads
+    if (runtime_.settings().check && arguments[i].kind() == ParameterKind::pointer) {
+      check_pointer_at(scope, i, pointers[i]);
+    }
+  }
+  launch(scope, config, pointers);
 }
 
 const Resident& KernelState::resident_in(const ContextScope& scope, const LaunchConfig& config,
@@ -114,22 +155,10 @@ Resident KernelState::make_resident(const ContextScope& scope, const LaunchConfi
   return binary.load(scope, *info, runtime_.counters());
 }
 
-void KernelState::check_pointers(const ContextScope& scope, void** arguments) const {
-  for (std::size_t i = 0; i < declared_.size(); ++i) {
-    if (declared_[i].kind == ParameterKind::pointer) {
-      const void* pointer = nullptr;
-      std::memcpy(static_cast<void*>(&pointer), arguments[i], sizeof pointer);
-      check_pointer(scope, name_, "argument " + std::to_string(i + 1), pointer);
-    }
-  }
-}
-
-void launch(KernelState& kernel, const LaunchConfig& config, void** arguments) {
-  kernel.launch(ContextScope(kernel.runtime().gpus(), config.stream), config, arguments);
-}
-
-const KernelInfo& load(KernelState& kernel, StreamRef stream) {
-  return kernel.load(ContextScope(kernel.runtime().gpus(), stream));
+void KernelState::check_pointer_at(const ContextScope& scope, std::size_t index, const void* argument) const {
+  const void* pointer = nullptr;
+  std::memcpy(static_cast<void*>(&pointer), argument, sizeof pointer);
+  check_pointer(scope, name_, "argument " + std::to_string(index + 1), pointer);
 }
 
 }  // namespace kiln::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,17 +23,21 @@ void launch_function(const ContextScope& scope, const Resident& kernel, const La
 /// One kernel of a program with its declared parameters, and where it is loaded. Thread-safe.
 class KernelState {
  public:
-  KernelState(ProgramState& program, std::string name, std::vector<Parameter> declared);
+  KernelState(ProgramState& program, std::string name, Declared declared);
 
   [[nodiscard]] RuntimeState& runtime() const { return runtime_; }
-  [[nodiscard]] const std::vector<Parameter>& declared() const { return declared_; }
+  [[nodiscard]] const Declared& declared() const { return declared_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
 
   /// The hot path. The stream is the scope's. An `operation` records itself, and stands for its kernel in a
   /// miss.
   void launch(const ContextScope& scope, const LaunchConfig& config, void** arguments,
               const Purpose* operation = nullptr);
 
-  const KernelInfo& load(const ContextScope& scope);
+  /// The same for a kernel without declared parameters.
+  void launch(const ContextScope& scope, const LaunchConfig& config, std::span<const Argument> arguments);
+
+  const Resident& load(const ContextScope& scope) { return resident_in(scope, {}, nullptr); }
 
   /// Forgets where it is loaded. No other thread may be using it.
   void forget() { residents_.clear(); }
@@ -42,13 +47,13 @@ class KernelState {
                               const Purpose* operation);
   Resident make_resident_and_record(const ContextScope& scope, const LaunchConfig& config);
   Resident make_resident(const ContextScope& scope, const LaunchConfig& config, const Purpose& purpose);
-  void check_pointers(const ContextScope& scope, void** arguments) const;
+  void check_pointer_at(const ContextScope& scope, std::size_t index, const void* argument) const;
 
   RuntimeState& runtime_;
   GrowingList<Resident> residents_;
   ProgramState& program_;
   std::string name_;
-  std::vector<Parameter> declared_;
+  Declared declared_;
 };
 
 }  // namespace kiln::detail

@@ -34,6 +34,10 @@ void check_launch(std::string_view kernel, const LaunchConfig& config, const Lau
   }
 
   const Dim3& cluster = config.cluster;
+  if (uses_clusters(config) && !limits.has_clusters) {
+    fail(ErrorCode::invalid_launch, "{}: the launch asks for clusters, which GPUs have only from sm_90 on",
+         kernel);
+  }
   if (uses_clusters(config) && (!is_within(cluster, config.grid) || config.grid.x % cluster.x != 0 ||
                                 config.grid.y % cluster.y != 0 || config.grid.z % cluster.z != 0)) {
     fail(ErrorCode::invalid_launch,

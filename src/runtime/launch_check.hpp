@@ -16,6 +16,7 @@ struct LaunchLimits {
   int max_threads;
   int static_shared_bytes;
   int max_shared_bytes;  ///< static and dynamic together
+  bool has_clusters;
 };
 
 inline bool uses_clusters(const LaunchConfig& config) {

@@ -6,25 +6,10 @@
 #include "runtime/resource.hpp"
 
 namespace kiln {
-namespace {
-
-void queue_copy(const detail::ContextScope& scope, void* destination, const void* source, std::size_t bytes) {
-  if (destination == nullptr || source == nullptr) {
-    fail(ErrorCode::invalid_argument, "cannot copy {} bytes: the {} is null", bytes,
-         source == nullptr ? "source" : "destination");
-  }
-  const cuda::Driver& driver = scope.driver();
-  driver.check(driver.memory_copy(cuda::device_address(destination), cuda::device_address(source), bytes,
-                                  scope.stream()),
-               "copy memory");
-}
-
-}  // namespace
 
 void copy(Runtime& runtime, void* destination, const void* source, std::size_t bytes, StreamRef stream) {
   if (bytes > 0) {
-    queue_copy(detail::ContextScope(detail::Access::state(runtime)->gpus(), stream), destination, source,
-               bytes);
+    detail::ContextScope(detail::Access::state(runtime)->gpus(), stream).copy(destination, source, bytes);
   }
 }
 
@@ -52,7 +37,7 @@ struct Allocation::State {
 
   void transfer(void* destination, const void* source, std::size_t elements, StreamRef stream) const {
     const ContextScope scope(memory.gpus(), stream);
-    queue_copy(scope, destination, source, elements * element_size);
+    scope.copy(destination, source, elements * element_size);
     scope.synchronize();
   }
 

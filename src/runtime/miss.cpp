@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "cache/inventory.hpp"
-#include "compile/options.hpp"
+#include "compile/flags.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
 
@@ -136,7 +136,8 @@ class Inquiry {
     Lines differences = objections_to(location, destination_);
     std::ranges::move(differences_between(record->provenance, wanted_), std::back_inserter(differences));
     if (differences.empty()) {
-      differences.emplace_back("it was made with another version of the toolkit's headers, or only just now");
+      differences.emplace_back(
+          "it was made with another version of the toolkit's headers or linker, or only just now");
     }
 
     const std::tuple distance(

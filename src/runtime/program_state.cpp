@@ -1,8 +1,11 @@
 #include "runtime/program_state.hpp"
 
+#include <algorithm>
 #include <utility>
 
-#include "compile/options.hpp"
+#include "compile/flags.hpp"
+#include "compile/header_search.hpp"
+#include "compile/kernel_names.hpp"
 #include "core/fail.hpp"
 #include "platform/files.hpp"
 #include "runtime/binary_record.hpp"
@@ -10,6 +13,20 @@
 
 namespace kiln {
 namespace detail {
+namespace {
+
+manifest::ProgramEntry entry_of(const Source& source, const compile::SourceTree& tree) {
+  manifest::ProgramEntry entry{.source = source.path().generic_string()};
+  if (source.kind() == Source::Kind::text) {
+    entry.text = source.contents();
+  }
+  for (const EmbeddedFile* const file : tree.embedded) {
+    entry.files.emplace(file->path, file->text);
+  }
+  return entry;
+}
+
+}  // namespace
 
 ProgramState::ProgramState(std::shared_ptr<RuntimeState> runtime, Source source, ProgramOptions options)
     : runtime_(std::move(runtime)),
@@ -21,7 +38,13 @@ ProgramState::ProgramState(std::shared_ptr<RuntimeState> runtime, Source source,
       fail(ErrorCode::invalid_argument,
            "an include directory is empty. For the working directory, write \".\"");
     }
-    directory = platform::pin_path(directory);
+    if (source_.kind() != Source::Kind::embedded) {
+      directory = platform::pin_path(directory);
+    }
+  }
+  compile::check_header_paths(given_.headers);
+  if (!given_.link.empty()) {
+    options_ = compile::object_options(std::move(options_), given_.lto);
   }
 
   for (const std::string& name : given_.together) {
@@ -31,7 +54,7 @@ ProgramState::ProgramState(std::shared_ptr<RuntimeState> runtime, Source source,
   }
 }
 
-KernelState& ProgramState::kernel(std::string_view name, const std::vector<Parameter>& declared) {
+KernelState& ProgramState::kernel(std::string_view name, const Declared& declared) {
   const std::string normal = compile::normalise_kernel_name(name);
   const std::scoped_lock lock(mutex_);
   for (auto [known, end] = kernels_.equal_range(normal); known != end; ++known) {
@@ -51,7 +74,26 @@ Blueprint ProgramState::blueprint(const std::string& name) {
   } else if (compile::needs_instantiation(name)) {
     instantiations = {name};
   }
-  return {tree(), snapshot().digest, options_, std::move(instantiations)};
+
+  std::vector<Blueprint> sources;
+  for (const Snapshot& snapshot : snapshots()) {
+    sources.emplace_back(snapshot.tree, snapshot.digest, options_, std::exchange(instantiations, {}));
+  }
+  return sources.size() == 1 ? std::move(sources.front()) : Blueprint(std::move(sources));
+}
+
+std::shared_ptr<ProgramState> ProgramState::with(const std::map<std::string, std::string>& defines) {
+  ProgramOptions options = given_;
+  for (const auto& [name, value] : defines) {
+    options.defines[name] = value;
+  }
+
+  auto program = std::make_shared<ProgramState>(runtime_, source_, std::move(options));
+  if (defines.empty() ||
+      std::ranges::none_of(snapshots(), [](const Snapshot& it) { return it.tree.uses_macros; })) {
+    program->snapshots_.get([&] { return shared_snapshots(); });
+  }
+  return program;
 }
 
 SharedBinary& ProgramState::hold(std::shared_ptr<SharedBinary> binary) {
@@ -60,15 +102,14 @@ SharedBinary& ProgramState::hold(std::shared_ptr<SharedBinary> binary) {
 }
 
 manifest::ProgramEntry ProgramState::entry() {
-  manifest::ProgramEntry entry{.source = source_.path().generic_string(),
-                               .defines = given_.defines,
-                               .flags = given_.flags,
-                               .together = {together_.begin(), together_.end()}};
-  if (source_.kind() == Source::Kind::text) {
-    entry.text = source_.contents();
-  }
-  for (const EmbeddedFile* const file : tree().embedded) {
-    entry.files.emplace(file->path, file->text);
+  manifest::ProgramEntry entry = entry_of(source_, tree());
+  entry.defines = given_.defines;
+  entry.flags = given_.flags;
+  entry.together = {together_.begin(), together_.end()};
+  entry.headers = given_.headers;
+  entry.lto = given_.lto;
+  for (std::size_t i = 0; i < given_.link.size(); ++i) {
+    entry.link.push_back(entry_of(given_.link[i], snapshots()[i + 1].tree));
   }
   for (const std::filesystem::path& directory : given_.include_dirs) {
     entry.include_dirs.push_back(directory.generic_string());
@@ -88,14 +129,21 @@ void ProgramState::unload() {
   runtime_->binaries().drop_unshared(released);
 }
 
-const ProgramState::Snapshot& ProgramState::snapshot() {
-  return snapshot_.get([&] {
-    compile::SourceTree tree = compile::read_source_tree(source_, given_.include_dirs);
+const std::shared_ptr<const ProgramState::Snapshots>& ProgramState::shared_snapshots() {
+  const auto read = [&](const Source& source) {
+    compile::SourceTree tree = compile::read_source_tree(source, given_);
     if (compile::wants_line_information(options_)) {
       tree.show_origins();
     }
     std::string digest = digest_of(tree);
     return Snapshot{std::move(tree), std::move(digest)};
+  };
+
+  return snapshots_.get([&] {
+    auto all = std::make_shared<Snapshots>();
+    all->push_back(read(source_));
+    std::ranges::transform(given_.link, std::back_inserter(*all), read);
+    return all;
   });
 }
 
@@ -118,7 +166,7 @@ void Program::unload() const {
 }
 
 std::shared_ptr<detail::KernelState> Program::declare(std::string_view name,
-                                                      const std::vector<Parameter>& parameters) const {
+                                                      const detail::Declared& parameters) const {
   return {state_, &state_->kernel(name, parameters)};  // shares ownership of the program
 }
 

@@ -26,10 +26,14 @@ class ProgramState {
   [[nodiscard]] RuntimeState& runtime() const { return *runtime_; }
 
   /// Reads the source and its headers at first use.
-  const compile::SourceTree& tree() { return snapshot().tree; }
+  const compile::SourceTree& tree() { return snapshots().front().tree; }
+
+  /// The same program with more defines. It shares the texts that this one has read, unless they could
+  /// differ.
+  std::shared_ptr<ProgramState> with(const std::map<std::string, std::string>& defines);
 
   /// The same state for the same name and parameters. It lives as long as the program.
-  KernelState& kernel(std::string_view name, const std::vector<Parameter>& declared);
+  KernelState& kernel(std::string_view name, const Declared& declared);
 
   /// Of the binary that holds the kernel `name`, which is normalised or empty.
   Blueprint blueprint(const std::string& name);
@@ -48,14 +52,17 @@ class ProgramState {
     std::string digest;
   };
 
-  const Snapshot& snapshot();
+  using Snapshots = std::vector<Snapshot>;  ///< the source's, then those of the linked ones
+
+  const Snapshots& snapshots() { return *shared_snapshots(); }
+  const std::shared_ptr<const Snapshots>& shared_snapshots();
 
   std::shared_ptr<RuntimeState> runtime_;
   Source source_;
-  ProgramOptions given_;  // with its directories made absolute
+  ProgramOptions given_;  // with its directories on disk made absolute
   std::vector<std::string> options_;
   std::set<std::string> together_;
-  Lazy<Snapshot> snapshot_;
+  Lazy<std::shared_ptr<const Snapshots>> snapshots_;
 
   std::mutex mutex_;  // guards what follows
   std::multimap<std::string, KernelState> kernels_;

@@ -15,12 +15,21 @@ std::string relative_to(const fs::path& base, const fs::path& directory, const f
   return (file.empty() ? relative : relative / file).lexically_normal().generic_string();
 }
 
-void make_paths_relative(manifest::ProgramEntry& entry, const fs::path& base) {
+void make_source_relative(manifest::ProgramEntry& entry, const fs::path& base) {
   if (!entry.text && entry.files.empty()) {
     entry.source = relative_to(base, fs::path(entry.source).parent_path(), fs::path(entry.source).filename());
   }
-  for (std::string& directory : entry.include_dirs) {
-    directory = relative_to(base, directory);
+}
+
+void make_paths_relative(manifest::ProgramEntry& entry, const fs::path& base) {
+  make_source_relative(entry, base);
+  for (manifest::ProgramEntry& linked : entry.link) {
+    make_source_relative(linked, base);
+  }
+  if (entry.files.empty()) {
+    for (std::string& directory : entry.include_dirs) {
+      directory = relative_to(base, directory);
+    }
   }
 }
 

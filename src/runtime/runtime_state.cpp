@@ -10,6 +10,7 @@ RuntimeState::RuntimeState(const RuntimeOptions& options)
     : settings_(resolve_settings(options)),
       logger_(settings_.log_level, options.log_sink),
       recorder_(settings_.record, logger_),
+      tuning_results_(settings_, logger_),
       binaries_(settings_, logger_, counters_) {}
 
 compile::Compiler& RuntimeState::compiler(std::optional<cuda::Version> driver) {

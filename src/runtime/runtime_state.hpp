@@ -15,6 +15,7 @@
 #include "runtime/gpus.hpp"
 #include "runtime/recorder.hpp"
 #include "runtime/settings.hpp"
+#include "runtime/tuning_results.hpp"
 
 namespace kiln::detail {
 
@@ -28,6 +29,7 @@ class RuntimeState {
   [[nodiscard]] Counters& counters() { return counters_; }
   [[nodiscard]] Recorder& recorder() { return recorder_; }
   [[nodiscard]] Binaries& binaries() { return binaries_; }
+  [[nodiscard]] TuningResults& tuning_results() { return tuning_results_; }
 
   /// Opens the driver at first use. Every use of the driver starts here.
   Gpus& gpus() {
@@ -57,6 +59,7 @@ class RuntimeState {
   Logger logger_;
   Counters counters_;
   Recorder recorder_;
+  TuningResults tuning_results_;
   Lazy<Gpus> gpus_;
   std::mutex compilers_mutex_;
   std::map<std::optional<cuda::Version>, compile::Compiler> compilers_;

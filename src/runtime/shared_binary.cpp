@@ -1,6 +1,13 @@
 #include "runtime/shared_binary.hpp"
 
+#include <algorithm>
 #include <utility>
+
+#include "compile/cubin.hpp"
+#include "compile/kernel_names.hpp"
+#include "compile/ptx_kernels.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
 
 namespace kiln::detail {
 
@@ -11,7 +18,7 @@ namespace {
 /// other's.
 LaunchLimits raise_limits(const cuda::Driver& driver, CUfunction function, const Device& device) {
   constexpr std::string_view action = "prepare a kernel";
-  LaunchLimits limits{0, 0, device.max_shared_bytes};
+  LaunchLimits limits{0, 0, device.max_shared_bytes, device.has_clusters()};
   driver.check(
       driver.function_get_attribute(&limits.max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function),
       action);
@@ -21,6 +28,11 @@ LaunchLimits raise_limits(const cuda::Driver& driver, CUfunction function, const
   driver.check(driver.function_set_attribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                              limits.max_shared_bytes - limits.static_shared_bytes),
                action);
+  if (limits.has_clusters) {
+    driver.check(
+        driver.function_set_attribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+        action);
+  }
   return limits;
 }
 
@@ -31,6 +43,42 @@ bool can_start_early(const cuda::Driver& driver, CUfunction function) {
   driver.check(driver.function_get_attribute(&architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, function),
                "prepare a kernel");
   return architecture >= first_architecture && driver.version() >= cuda::Version{12, 3};
+}
+
+std::vector<std::string_view> variables_in(std::string_view image) {
+  const auto symbols = compile::read_cubin_symbols(image);
+  if (!symbols) {
+    return compile::read_ptx_variables(image);
+  }
+  std::vector<std::string_view> variables;
+  for (const compile::CubinSymbol& symbol : *symbols) {
+    if (symbol.is_variable) {
+      variables.push_back(symbol.name);
+    }
+  }
+  return variables;
+}
+
+std::string symbol_of_variable(std::string_view image, std::string_view name) {
+  std::vector<std::string> names;
+  std::vector<std::string> matches;
+  for (const std::string_view symbol : variables_in(image)) {
+    names.push_back(compile::variable_name(std::string(symbol)));
+    if (names.back() == name || symbol == name) {
+      matches.emplace_back(symbol);
+    }
+  }
+
+  if (matches.size() > 1) {
+    fail(ErrorCode::unknown_variable, "several variables are called '{}', so name one by its symbol: {}",
+         name, join(matches, ", "));
+  }
+  if (matches.empty()) {
+    fail(ErrorCode::unknown_variable, "the kernel's binary has no variable '{}'. {}", name,
+         names.empty() ? "It has none at all"
+                       : formatted("Did you mean '{}'?", nearest_word(name, {names.begin(), names.end()})));
+  }
+  return matches.front();
 }
 
 }  // namespace
@@ -53,8 +101,24 @@ const Resident& SharedBinary::load(const ContextScope& scope, const KernelInfo& 
   CUfunction function = nullptr;
   driver.check(driver.library_get_kernel(&handle, library.handle(), kernel.symbol.c_str()), action);
   driver.check(driver.kernel_get_function(&function, handle), action);
-  return residents_.add({scope.id(), &kernel, function, raise_limits(driver, function, scope.device()),
+  return residents_.add({scope.id(), this, &kernel, function, raise_limits(driver, function, scope.device()),
                          can_start_early(driver, function)});
+}
+
+SharedBinary::DeviceBytes SharedBinary::find_variable(const ContextScope& scope,
+                                                      std::string_view name) const {
+  const std::string symbol = symbol_of_variable(binary_->image, compile::normalise_kernel_name(name));
+  const cuda::Driver& driver = scope.driver();
+  const cuda::RelaxedCapture relaxed(driver);
+  CUlibrary library = library_.peek()->handle();
+
+  CUdeviceptr address = 0;
+  std::size_t size = 0;
+  if (driver.library_get_global(&address, &size, library, symbol.c_str()) != CUDA_SUCCESS) {
+    driver.check(driver.library_get_managed(&address, &size, library, symbol.c_str()),
+                 formatted("find the variable {}", name));
+  }
+  return {reinterpret_cast<void*>(address), size};
 }
 
 SharedBinary::Library::Library(const cuda::Driver& driver, const std::string& image, std::string_view action)

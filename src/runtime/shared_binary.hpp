@@ -13,10 +13,13 @@
 
 namespace kiln::detail {
 
+class SharedBinary;
+
 /// A kernel as loaded into one context.
 struct Resident {
   ContextId context;
-  const KernelInfo* info;  ///< within its binary
+  const SharedBinary* binary;
+  const KernelInfo* info;  ///< within that
   CUfunction function;
   LaunchLimits limits;
   bool can_start_early;
@@ -32,6 +35,14 @@ class SharedBinary {
   /// Loads one of its own `kernels` into the scope's context, unless it is there. The driver must outlive
   /// this object.
   const Resident& load(const ContextScope& scope, const KernelInfo& kernel, Counters& counters);
+
+  struct DeviceBytes {
+    void* data;
+    std::size_t size;
+  };
+
+  /// Of a binary that is loaded. Throws if it has none of this name, or several.
+  [[nodiscard]] DeviceBytes find_variable(const ContextScope& scope, std::string_view name) const;
 
  private:
   class Library {

@@ -6,6 +6,7 @@
 
 #include "compile/compiler.hpp"
 #include "compile/kernel_names.hpp"
+#include "compile/type_names.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 
@@ -16,31 +17,46 @@ std::string describe(const Parameter& parameter) {
   return formatted("{} ({} byte{})", parameter.type, parameter.size, parameter.size == 1 ? "" : "s");
 }
 
-bool fits(const Parameter& declared, const Parameter& real) {
-  const bool is_word = declared.kind == ParameterKind::pointer || declared.kind == ParameterKind::integer;
-  const bool kinds_agree = real.kind == declared.kind || real.kind == ParameterKind::unknown ||
+bool fits(ParameterKind kind, std::size_t size, const Parameter& real) {
+  const bool is_word = kind == ParameterKind::pointer || kind == ParameterKind::integer;
+  const bool kinds_agree = real.kind == kind || real.kind == ParameterKind::unknown ||
+                           kind == ParameterKind::unknown ||
                            (real.kind == ParameterKind::pointer_or_integer && is_word);
-  return kinds_agree && real.size == declared.size;
+  return kinds_agree && real.size == size;
+}
+
+/// Whether the types have the same names, but for their qualifiers.
+bool is_same_type(const Parameter& declared, const Parameter& real) {
+  const auto bare = [](const std::string& type) {
+    std::string name = compile::canonical_type(type);
+    for (const std::string_view qualifier : {"const", "volatile", "restrict"}) {
+      for (std::size_t at = find_word(name, qualifier); at != npos; at = find_word(name, qualifier)) {
+        name.erase(at, qualifier.size());
+      }
+    }
+    return replace_all(std::move(name), " ", "");
+  };
+  return bare(declared.type) == bare(real.type);
 }
 
 /// Arguments are counted from 1.
-std::optional<std::string> first_difference(const std::vector<Parameter>& declared,
-                                            const KernelInfo& kernel) {
+std::optional<std::string> first_difference(const std::vector<Parameter>& declared, const KernelInfo& kernel,
+                                            std::string_view verb = "declared") {
   const std::vector<Parameter>& real = kernel.parameters;
   const std::size_t shared = std::min(declared.size(), real.size());
   for (std::size_t i = 0; i < shared; ++i) {
-    if (!fits(declared[i], real[i])) {
-      return formatted("argument {} is declared as {}, but the kernel takes {}", i + 1, describe(declared[i]),
+    if (!fits(declared[i].kind, declared[i].size, real[i])) {
+      return formatted("argument {} is {} as {}, but the kernel takes {}", i + 1, verb, describe(declared[i]),
                        describe(real[i]));
     }
   }
 
   if (declared.size() < real.size()) {
-    return formatted("argument {} is not declared, but the kernel takes {} there: it is {}", shared + 1,
+    return formatted("argument {} is not {}, but the kernel takes {} there: it is {}", shared + 1, verb,
                      describe(real[shared]), compile::spell_out(kernel));
   }
   if (declared.size() > real.size()) {
-    return formatted("argument {} is declared as {}, but the kernel takes only {}: it is {}", shared + 1,
+    return formatted("argument {} is {} as {}, but the kernel takes only {}: it is {}", shared + 1, verb,
                      describe(declared[shared]), shared, compile::spell_out(kernel));
   }
   return std::nullopt;
@@ -63,11 +79,11 @@ std::vector<const KernelInfo*> find_kernels(const Binary& binary, std::string_vi
 }
 
 const KernelInfo& match_signature(const std::vector<const KernelInfo*>& candidates,
-                                  const std::vector<Parameter>& declared) {
+                                  const Declared& declared) {
   std::vector<const KernelInfo*> matches;
   std::vector<std::string> overloads;
   for (const KernelInfo* const kernel : candidates) {
-    const auto difference = first_difference(declared, *kernel);
+    const auto difference = declared ? first_difference(*declared, *kernel) : std::nullopt;
     if (!difference) {
       matches.push_back(kernel);
     } else if (candidates.size() == 1) {
@@ -77,12 +93,37 @@ const KernelInfo& match_signature(const std::vector<const KernelInfo*>& candidat
                                   difference.value_or("fits")));
   }
 
+  // Such as f(float*) and f(int*).
+  const auto has_other_types = [&](const KernelInfo* it) {
+    return !std::ranges::equal(*declared, it->parameters, is_same_type);
+  };
+  if (matches.size() > 1 && declared && !std::ranges::all_of(matches, has_other_types)) {
+    std::erase_if(matches, has_other_types);
+  }
+
   if (matches.size() != 1) {
-    fail(ErrorCode::signature_mismatch, "{}: the declared parameters fit {}:\n  {}", candidates.front()->name,
+    fail(ErrorCode::signature_mismatch, "{}: {} fit {}:\n  {}", candidates.front()->name,
+         declared ? "the declared parameters" : "undeclared parameters",
          matches.empty() ? "none of its overloads" : "several overloads, so name one by its symbol",
          join(overloads, "\n  "));
   }
   return *matches.front();
+}
+
+void check_arguments(const KernelInfo& kernel, std::span<const Argument> arguments) {
+  const auto is_taken = [](const Argument& given, const Parameter& real) {
+    return fits(given.kind(), given.size(), real);
+  };
+  if (std::ranges::equal(arguments, kernel.parameters, is_taken)) {
+    return;
+  }
+
+  std::vector<Parameter> given;
+  for (const Argument& argument : arguments) {
+    given.push_back({argument.kind(), argument.size(), argument.type()});
+  }
+  fail(ErrorCode::signature_mismatch, "{}: {}", kernel.name,
+       first_difference(given, kernel, "given").value_or(""));
 }
 
 }  // namespace kiln::detail

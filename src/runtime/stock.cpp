@@ -88,8 +88,7 @@ std::optional<Stocked> Stock::find_own(const Blueprint& blueprint, const Destina
     return std::nullopt;
   }
 
-  const std::string toolkit = destination.compiler->toolkit_version_for(blueprint.tree);
-  if (!toolkit.empty() && toolkit != record->toolkit) {
+  if (ToolkitParts::of(blueprint, *destination.compiler).supersede(record->toolkit)) {
     return std::nullopt;
   }
   return serve(std::move(*record), {store_.root(), key.shelf, destination.target, {}, false}, key, use);
@@ -97,9 +96,9 @@ std::optional<Stocked> Stock::find_own(const Blueprint& blueprint, const Destina
 
 void Stock::publish(const Blueprint& blueprint, const Destination& destination, const Binary& binary) {
   const Counters::Timer timer(counters_, &RuntimeCounters::disk_time);
-  store_.write({destination.own_shelf(), blueprint.hash},
-               encode_record(Provenance::of(blueprint),
-                             destination.compiler->toolkit_version_for(blueprint.tree), binary));
+  store_.write(
+      {destination.own_shelf(), blueprint.hash},
+      encode_record(Provenance::of(blueprint), ToolkitParts::of(blueprint, *destination.compiler), binary));
 }
 
 std::vector<Location> Stock::locations() const {

@@ -33,6 +33,7 @@ std::string encode_order(const compile::Job& job, const cuda::NvrtcFiles& nvrtc,
                                   nvrtc.build_id, job.target.name()}) {
     writer.string(text);
   }
+  writer.number(nvrtc.was_named ? 1 : 0);
   writer.strings(job.options);
   writer.strings(job.instantiations);
 
@@ -42,6 +43,17 @@ std::string encode_order(const compile::Job& job, const cuda::NvrtcFiles& nvrtc,
     writer.string(file.name);
     writer.string(file.origin);
     writer.string(file.text);
+  }
+  writer.number(job.tree.relays.size());
+  for (const auto& [name, text] : job.tree.relays) {
+    writer.string(name);
+    writer.string(text);
+  }
+
+  writer.number(job.objects.size());
+  for (const compile::Object& object : job.objects) {
+    writer.string(object.origin);
+    write_binary(writer, *object.binary);
   }
   return writer.bytes();
 }
@@ -62,6 +74,7 @@ WorkOrder decode_order(std::string_view message) {
   order.nvrtc.version = cuda::Version::parse(reader.string()).value_or(cuda::Version());
   order.nvrtc.build_id = reader.string();
   order.target = compile::Target::named(reader.string()).value_or(compile::Target());
+  order.nvrtc.was_named = reader.number() != 0;
   order.options = reader.strings();
   order.instantiations = reader.strings();
 
@@ -71,6 +84,16 @@ WorkOrder decode_order(std::string_view message) {
     file.name = reader.string();
     file.origin = reader.string();
     file.text = reader.string();
+  }
+  for (std::uint64_t left = reader.number(); left > 0 && !reader.failed(); --left) {
+    const std::string name(reader.string());
+    order.tree.relays[name] = reader.string();
+  }
+
+  for (std::uint64_t left = reader.number(); left > 0 && !reader.failed(); --left) {
+    compile::Object& object = order.objects.emplace_back();
+    object.origin = reader.string();
+    object.binary = std::make_shared<const Binary>(read_binary(reader));
   }
 
   if (!reader.finished() || order.tree.files.empty()) {

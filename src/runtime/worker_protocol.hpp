@@ -21,6 +21,7 @@ struct WorkOrder {
   std::vector<std::string> options;
   std::vector<std::string> instantiations;
   compile::Target target;
+  std::vector<compile::Object> objects;
 };
 
 std::string encode_order(const compile::Job& job, const cuda::NvrtcFiles& nvrtc, std::uint64_t memory_limit);

@@ -28,7 +28,8 @@ std::string carry_out(std::string_view message, std::map<fs::path, compile::Comp
       platform::limit_own_memory(order.memory_limit);
     }
     compile::Compiler& compiler = compilers.try_emplace(order.nvrtc.library, order.nvrtc).first->second;
-    return encode_reply(compiler.compile({order.tree, order.options, order.instantiations, order.target}));
+    return encode_reply(
+        compiler.compile({order.tree, order.options, order.instantiations, order.target, order.objects}));
   } catch (const Error& error) {
     return encode_reply(error);
   } catch (const std::exception& error) {

@@ -56,7 +56,7 @@ TEST_F(CacheCommandTest, VerifyFindsDamageAndAMalformedCubin) {
   std::ofstream(cache / entries[0].path, std::ios::app) << '!';
   detail::BinaryRecord record = detail::read_record(cache, entries[1].key).value_or(detail::BinaryRecord());
   record.binary.image.resize(500);
-  cache::Store(cache).write(entries[1].key, encode_record(record.provenance, "", record.binary));
+  cache::Store(cache).write(entries[1].key, encode_record(record.provenance, {}, record.binary));
 
   const json faults = report({"verify"}, 1)["faults"];
   EXPECT_TRUE(faults.size() == 2 && mentions(faults.dump(), {"is damaged", "cubin is malformed"}));

@@ -70,7 +70,7 @@ TEST_F(ToolTest, BadInputNamesTheCauseAndLeavesTheCacheAsItWas) {
   };
   refuses(1, {"compile", "broken.cu", "--arch", "9.0"}, {"broken.cu(2)", "oops"});
   refuses(1, {"compile", "absent.cu", "--arch", "9.0"}, {"absent.cu", "No such file"});
-  refuses(1, {"compile", "empty.cu", "--arch", "9.0"}, {"no kernel"});
+  refuses(1, {"compile", "empty.cu", "--arch", "9.0"}, {"is empty"});
   refuses(1, {"compile", "saxpy.cu", "--arch", "9.0", "--kernel", "fil"}, {"'fil'", "fill, saxpy<...>"});
   refuses(1, {"compile", "saxpy.cu", "--arch", "9.0"}, {"NVRTC was not found"}, {{"KILN_NVRTC", "none"}});
   refuses(1, {"compile", "saxpy.cu"}, {"driver was not found", "--arch"}, without_driver(scratch));

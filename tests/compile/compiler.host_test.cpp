@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "compile/options.hpp"
+#include "compile/flags.hpp"
+#include "compile/kernel_names.hpp"
 #include "core/text.hpp"
 #include "support/fixture.hpp"
 #include "support/nvrtc.hpp"
@@ -127,28 +128,7 @@ TEST(Compiler, SurvivesEndlessTemplateRecursion) {
   EXPECT_TRUE(fails([&] { build(source); }, ErrorCode::compile_failed, {"excessive recursion"}));
 }
 
-TEST(Compiler, FindsTheToolkitHeadersBesideNvrtc) {
-  if (!cuda::find_toolkit_headers(installed_nvrtc())) {
-    GTEST_SKIP() << "this NVRTC has no headers beside it";
-  }
-  const Binary binary =
-      build(Source::text("#include <cuda_fp16.h>\n__global__ void k(__half a, __half* b) { *b = a; }"));
-  EXPECT_EQ(layout_of(binary, "k"), "s2 p8");
-}
-
-TEST(Options, RefuseWhatWouldChangeABinaryBehindItsKey) {
-  for (const char* flag : {"-I/usr/include", "--pre-include=a.h", "-arch=sm_80", "--pch", "fast",
-                           "-Xptxas=-v,--options-file=a", "-Xptxas"}) {
-    EXPECT_TRUE(fails([&] { compile::user_options({}, {flag}); }, ErrorCode::invalid_argument, {flag}));
-  }
-  EXPECT_TRUE(fails([] { compile::user_options({{"2X", "1"}}, {}); }, ErrorCode::invalid_argument, {"'2X'"}));
-  EXPECT_TRUE(fails([] { compile::user_options({{"X", "1\n#include <a>"}}, {}); },
-                    ErrorCode::invalid_argument, {"line break"}));
-  EXPECT_EQ(compile::user_options({{"F(x)", "x"}}, {"--use_fast_math", "-UX", "-Xptxas=-O2,-dlcm=cg"}),
-            (std::vector<std::string>{"-DF(x)=x", "--use_fast_math", "-UX", "-Xptxas=-O2,-dlcm=cg"}));
-}
-
-TEST(Options, SpellAKernelsNameOneWay) {
+TEST(KernelNames, AreSpelledOneWay) {
   EXPECT_EQ(compile::normalise_kernel_name(" ::ns::f< unsigned   int , g<int *> > "),
             "ns::f<unsigned int,g<int*>>");
   EXPECT_TRUE(fails([] { compile::normalise_kernel_name(" "); }, ErrorCode::invalid_argument,

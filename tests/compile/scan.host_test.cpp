@@ -12,8 +12,9 @@ namespace {
 
 std::string included_by(std::string_view text) {
   std::vector<std::string> names;
-  for (const IncludeSite& site : find_includes(blank_comments(text))) {
-    names.push_back(site.name.empty() ? "?" : site.name);
+  const std::string code = blank_comments(text);
+  for (const IncludeSite& site : find_includes(code)) {
+    names.push_back(read_header_name(site.operand).value_or(HeaderName{"?", false}).path);
   }
   return join(names, " ");
 }
@@ -23,7 +24,7 @@ TEST(Scan, FindsIncludesHoweverTheyAreSpaced) {
             "a.h b/c.h d.h");
   EXPECT_EQ(included_by("#include \\\n \"a.h\""), "a.h");
   EXPECT_EQ(included_by("#if __has_include ( <a.h> ) && __has_include(\"include/b.h\")"), "a.h include/b.h");
-  EXPECT_EQ(included_by("#include HEADER\n#include_next <a.h>\n#if __has_include(HEADER)"), "? ? ?");
+  EXPECT_EQ(included_by("#include HEADER\n#include_next <a.h>\n#if __has_include(HEADER)"), "? a.h ?");
 }
 
 TEST(Scan, SkipsWhatOnlyLooksLikeAnInclude) {

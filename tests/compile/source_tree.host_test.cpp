@@ -1,37 +1,8 @@
-// What a source reaches, and when its binary is made anew, seen through real compiles.
-#include "support/fixture.hpp"
+#include "core/text.hpp"
+#include "support/source_test.hpp"
 
 namespace kiln::test {
 namespace {
-
-class SourceTest : public RuntimeTest {
- protected:
-  /// As a new process would.
-  WarmResult compile(const Source& source, const ProgramOptions& program = {}) {
-    Runtime fresh(options());
-    return warm(fresh.program(source, program), {}, {.arch = "compute_90"}).results.at(0);
-  }
-
-  /// Whether the kernel was compiled just now, and stores `value`.
-  testing::AssertionResult compiles_to(int value, const Source& source, const ProgramOptions& program = {}) {
-    const WarmResult result = compile(source, program);
-    if (result.outcome != WarmOutcome::compiled) {
-      return testing::AssertionFailure() << "it was not compiled. " << result.error;
-    }
-    return mentions(result.binary->image, {", " + std::to_string(value) + ";"});
-  }
-
-  Source write_main(const std::string& includes, const fs::path& name = "src/main.cu") {
-    return Source::file(scratch.write(name, includes + "\n__global__ void k(int* out) { *out = VALUE; }"));
-  }
-
-  /// Keeps the file's size and time.
-  void edit_unnoticeably(const fs::path& name, std::string_view text) {
-    const auto time = fs::last_write_time(scratch / name);
-    ASSERT_EQ(fs::file_size(scratch / name), text.size());
-    fs::last_write_time(scratch.write(name, text), time);
-  }
-};
 
 TEST_F(SourceTest, RecompilesWhenAHeaderThreeIncludesDeepChanges) {
   const Source source = write_main("#include \"sub/a.h\"");
@@ -107,32 +78,83 @@ TEST_F(SourceTest, ReadsAnEmbeddedFolder) {
       fails([&] { compile(Source::embedded(folder, "other.cu")); }, ErrorCode::invalid_source, {"other.cu"}));
 }
 
-TEST_F(SourceTest, GivesOneBinaryWhateverTheLineEndingsOrByteOrderMark) {
-  const auto with = [](const std::string& start, const std::string& newline) {
-    return Source::text(start + "// comment" + newline + "__global__ void k(int* out) { *out = 7001; }" +
-                        newline);
-  };
-  EXPECT_TRUE(compiles_to(7001, with("", "\n")));
-  EXPECT_EQ(compile(with("\xEF\xBB\xBF", "\r\n")).outcome, WarmOutcome::cached);
-  EXPECT_EQ(compile(with("", "\r")).outcome, WarmOutcome::cached);
+TEST_F(SourceTest, TakesHeadersInMemoryAsADirectory) {
+  const std::map<std::string, std::string> headers = {
+      {"lib/a.h", "#pragma once\n#include \"b.h\"\nconstexpr int a = 7000;"},
+      {"lib/b.h", "#pragma once\n#include \"../lib/a.h\"\n#include <top.h>\nconstexpr int b = TOP;"},
+      {"./top.h", "#if __has_include(\"lib/b.h\") && !__has_include(\"b.h\")\n#define TOP 5\n#endif"}};
+  const std::string text = storing_value("#include \"lib/a.h\"\n#include <lib/b.h>\n#define VALUE (a + b)");
+  EXPECT_TRUE(compiles_to(7005, Source::text(text, "main.cu"), {.headers = headers}));
+
+  scratch.write("include/top.h", "#error memory comes first");
+  EXPECT_EQ(compile(Source::file(scratch.write("main.cu", text)),
+                    {.include_dirs = {scratch / "include"}, .headers = headers})
+                .outcome,
+            WarmOutcome::cached);
+  EXPECT_TRUE(fails([&] { compile(Source::text(text), {.headers = {{"/a.h", ""}}}); },
+                    ErrorCode::invalid_argument, {"'/a.h'"}));
 }
 
-TEST_F(SourceTest, SaysWhyItCannotReadASource) {
+TEST_F(SourceTest, IncludeNextGoesOnWithTheNextDirectory) {
+  scratch.write("first/climits", "#include_next <climits>\n#define VALUE (SECOND + SCHAR_MAX)");
+  scratch.write("second/climits",
+                "#if __has_include_next(<climits>)\n#include_next <climits>\n#endif\n#define SECOND 7000");
+  EXPECT_TRUE(compiles_to(7127, write_main("#include <climits>"),
+                          {.include_dirs = {scratch / "first", scratch / "second"}}));
+}
+
+TEST_F(SourceTest, GivesOneBinaryHoweverItsFilesWereSaved) {
+  const auto wide = [](const std::string& text, bool big_endian) {
+    std::string bytes;
+    for (const char c : text) {
+      bytes += big_endian ? std::string{'\0', c} : std::string{c, '\0'};
+    }
+    return bytes;
+  };
+  const std::vector<std::function<std::string(std::string)>> ways = {
+      [](const std::string& text) { return "\xEF\xBB\xBF" + replace_all(text, "\n", "\r\n"); },
+      [](const std::string& text) { return replace_all(text, "\n", "\r") + '\x1a'; },
+      [&](const std::string& text) { return "\xFF\xFE" + wide(replace_all(text, "\n", "\r\n"), false); },
+      [&](const std::string& text) { return "\xFE\xFF" + wide(text, true); },
+      [&](const std::string& text) { return wide(text, false); },
+      [&](const std::string& text) { return wide(text, true); }};
+  const auto saved = [&](const std::function<std::string(std::string)>& way) {
+    scratch.write("мои ядра/値 1.h", way("// comment\n#define VALUE 7001\n"));
+    scratch.write("мои ядра/a b.h", way("#include <cstdint>\n"));
+    return Source::file(scratch.write("мои ядра/核 α.cu",
+                                      way(storing_value("// comment\n#include \"a b.h\"\n#include VALUES"))));
+  };
+
+  const ProgramOptions program{.defines = {{"VALUES", "\"値 1.h\""}}};
+  EXPECT_TRUE(compiles_to(7001, saved(std::identity()), program));
+  for (const auto& way : ways) {
+    EXPECT_EQ(compile(saved(way), program).outcome, WarmOutcome::cached);
+  }
+  EXPECT_TRUE(compiles_to(7001, write_main("// caf\xE9\n#include \"..\\мои ядра\\値 1.h\" /* \xFF */")));
+  EXPECT_TRUE(compiles_to(255, write_main("// a/*.h\n#define VALUE (unsigned char)\"\xFF\"[0]")));
+}
+
+TEST_F(SourceTest, SaysWhyItCannotUseASource) {
   const auto refused = [&](const fs::path& path, std::string_view reason) {
     return fails([&] { compile(Source::file(path)); }, ErrorCode::invalid_source, {path.string(), reason});
   };
   EXPECT_TRUE(refused(scratch / "absent.cu", "No such file"));
   EXPECT_TRUE(refused(scratch.path(), "Is a directory"));
-  EXPECT_TRUE(refused(scratch.write("wide.cu", std::string("\xFF\xFEk\0", 4)), "UTF-16"));
-}
-
-TEST_F(SourceTest, RefusesAComputedIncludeOnlyWhereItIsReached) {
+  EXPECT_TRUE(refused(scratch.write("empty.cu", ""), "is empty"));
+  EXPECT_TRUE(refused(scratch.write("blank.cu", "\xEF\xBB\xBF\r\n"), "is empty"));
   EXPECT_TRUE(
-      mentions(compile(write_main("#define H \"a.h\"\n#include H")).error, {"main.cu(2)", "spelled out"}));
-  EXPECT_TRUE(mentions(compile(write_main("#include_next <a.h>")).error, {"main.cu(1)", "spelled out"}));
-  EXPECT_TRUE(mentions(compile(write_main("#if __has_include(H)\n#endif\n#define VALUE 1")).error,
-                       {"main.cu(1)", "spelled_out"}));
-  EXPECT_TRUE(compiles_to(7001, write_main("#ifdef H\n#include H\n#endif\n#define VALUE 7001")));
+      refused(scratch.write("program.cu", read(built("bin/kiln")).substr(0, 4096)), "is a binary file"));
+  EXPECT_TRUE(refused(scratch.write("open.cu", "#include <cstdint> /* no end"), "ends within a comment"));
+  fs::resize_file(scratch.write("huge.cu", ""), (64U << 20U) + 1);
+  EXPECT_TRUE(refused(scratch / "huge.cu", "limit of 64 MiB"));
+  EXPECT_TRUE(fails([&] { compile(Source::text(std::string((64U << 20U) + 1, ' '))); },
+                    ErrorCode::invalid_source, {"limit of 64 MiB"}));
+  EXPECT_TRUE(
+      mentions(compile(Source::text("__device__ int n;")).error, {"source.cu has no kernel", "none at all"}));
+
+  EXPECT_TRUE(
+      mentions(compile(write_main("#include \"../program.cu\"")).error, {"program.cu is a binary file"}));
+  EXPECT_TRUE(compiles_to(7001, write_main("#if 0\n#include \"../program.cu\"\n#endif\n#define VALUE 7001")));
 }
 
 TEST_F(SourceTest, CountsThePathOnlyWithLineInformation) {

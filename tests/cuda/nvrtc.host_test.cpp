@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "compile/options.hpp"
+#include "compile/flags.hpp"
 #include "support/errors.hpp"
 #include "support/nvrtc.hpp"
 

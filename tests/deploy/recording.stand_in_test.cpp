@@ -6,6 +6,8 @@
 #include <kiln/ops/rope.hpp>
 #include <kiln/ops/softmax.hpp>
 
+#include "cuda/companions.hpp"
+#include "support/nvrtc.hpp"
 #include "support/stand_in.hpp"
 
 namespace kiln::test {
@@ -96,6 +98,37 @@ TEST_F(RecordingTest, TellsApartProblemsThatShareAKernel) {
   }
   EXPECT_EQ(host.counters().compiles, 1);
   EXPECT_TRUE(mentions(read(manifest), {"\"cols\": 40", "\"cols\": 48"}));
+}
+
+TEST_F(RecordingTest, OfProgramsReplaysHeadersInMemoryAndLinks) {
+  if (!cuda::find_linker(installed_nvrtc())) {
+    GTEST_SKIP() << "this NVRTC has no nvJitLink";
+  }
+  static constexpr std::array<EmbeddedFile, 2> folder = {{
+      {"k.cu", "#include <calls.h>\n#include <on_disk.h>\n__global__ void k() { one(); two(); }"},
+      {"inner/calls.h", "#include <given.h>"},
+  }};
+  scratch.write("include/on_disk.h", "__device__ void two();");
+  const fs::path file = scratch.write("src/one.cu", "#include <given.h>\n__device__ void one() {}");
+
+  const auto launch_all = [&](Runtime& host) {
+    for (const bool lto : {true, false}) {
+      const ProgramOptions given{.include_dirs = {"inner", scratch / "include"},
+                                 .headers = {{"given.h", "__device__ void one();"}},
+                                 .link = {Source::file(file), Source::text("__device__ void two() {}")},
+                                 .lto = lto};
+      host.program(Source::embedded(folder, "k.cu"), given).kernel("k").launch({});
+    }
+  };
+  Runtime host(recording());
+  launch_all(host);
+  EXPECT_TRUE(mentions(
+      read(manifest),
+      {R"("link": [{"source": "../src/one.cu"}, {"source": "source.cu", "text")", R"("lto": false)"}));
+
+  Runtime production(in_production("9.0"));
+  launch_all(production);
+  EXPECT_EQ(machine.launches, 4);
 }
 
 TEST_F(RecordingTest, OfProgramsReplaysFilesTextsAndEmbeddedFolders) {

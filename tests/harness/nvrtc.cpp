@@ -193,6 +193,15 @@ nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* ptx) {
   return harness::get_bytes<&_nvrtcProgram::ptx>(program, ptx);
 }
 
+nvrtcResult nvrtcGetLTOIRSize(nvrtcProgram /*program*/, size_t* size) {
+  *size = 0;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetLTOIR(nvrtcProgram /*program*/, char* /*object*/) {
+  return NVRTC_ERROR_INVALID_PROGRAM;
+}
+
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
   return harness::get_size<&_nvrtcProgram::library>(program, size);
 }

@@ -150,8 +150,8 @@ TEST_F(BinariesTest, OnlyTheToolkitsOwnHeadersComeFromBesideNvrtc) {
         .kernel<void()>("k")
         .load();
   };
-  EXPECT_TRUE(
-      fails([&] { load("#include <cuda_fp16.h>"); }, ErrorCode::compile_failed, {"no toolkit headers"}));
+  EXPECT_TRUE(fails([&] { load("#include <cuda_fp16.h>"); }, ErrorCode::compile_failed,
+                    {"headers for this NVRTC were not found"}));
 
   scratch.write("env/include/cuda.h",
                 "#define CUDA_VERSION " + std::to_string(installed_nvrtc().version.major * 1000) + "\n");

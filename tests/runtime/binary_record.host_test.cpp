@@ -18,12 +18,12 @@ Provenance sample_provenance() {
 }
 
 TEST(BinaryRecord, ComesBackWhole) {
-  EXPECT_EQ(decode_record(encode_record(sample_provenance(), "13.0", sample_binary())),
-            (BinaryRecord{sample_provenance(), "13.0", sample_binary()}));
+  EXPECT_EQ(decode_record(encode_record(sample_provenance(), {"13.0", "build"}, sample_binary())),
+            (BinaryRecord{sample_provenance(), {"13.0", "build"}, sample_binary()}));
 }
 
 TEST(BinaryRecord, IsRefusedWhenCutShortOrWhenACountIsAbsurd) {
-  const std::string payload = encode_record(sample_provenance(), "", sample_binary());
+  const std::string payload = encode_record(sample_provenance(), {}, sample_binary());
   for (std::size_t size = 0; size < payload.size(); ++size) {
     ASSERT_EQ(decode_record(payload.substr(0, size)), std::nullopt) << size;
   }
@@ -37,10 +37,10 @@ TEST(BinaryRecord, KeepsTheStoredFormat) {
   const std::vector<std::string> options = {"-DA=1"};
   const cache::Key key{{"sm_80", "cuda-13.0-0123"}, Blueprint(tree, digest_of(tree), options, {"k<1>"}).hash};
 
-  EXPECT_EQ(key.path(), "v1/sm_80/cuda-13.0-0123/4d/4d59b7c97df8d4517664591c882b0678");
-  EXPECT_EQ(to_hex(cache::digest(
-                cache::encode_entry(key, encode_record(sample_provenance(), "13.0", sample_binary())))),
-            "dbfac3d84977739814201dc9f11fdf0c");
+  EXPECT_EQ(key.path(), "v1/sm_80/cuda-13.0-0123/2d/2da02e07eb3bb293613b9a5550b7db20");
+  EXPECT_EQ(to_hex(cache::digest(cache::encode_entry(
+                key, encode_record(sample_provenance(), {"13.0", "build"}, sample_binary())))),
+            "3e0f13c2c091a3833da6a47aa7bc4654");
 }
 
 }  // namespace

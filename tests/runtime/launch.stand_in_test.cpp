@@ -76,7 +76,9 @@ TEST_F(LaunchTest, AllocatesNothingOnceLoaded) {
   const Stream stream(runtime);
   const Saxpy saxpy = saxpy_of(runtime);
   DeviceBuffer<float> data(runtime, 64);
+  const Kernel<> listed = program.kernel("fill");
   const auto launch_all = [&] {
+    listed.launch({}, {data.data(), 1});
     saxpy.launch({.stream = stream}, 1, nullptr, nullptr, 0);
     saxpy.launch({}, 1, nullptr, nullptr, 0);
     ops::layer_norm(runtime, {.x = data.view({8, 8}), .y = data.view({8, 8})}, stream);
@@ -87,7 +89,7 @@ TEST_F(LaunchTest, AllocatesNothingOnceLoaded) {
   const int before = allocations;
   launch_all();
   EXPECT_EQ(allocations, before);
-  EXPECT_EQ(machine.launches, 8);
+  EXPECT_EQ(machine.launches, 10);
 }
 
 TEST_F(LaunchTest, RefusesAWrongSignatureNamingThePosition) {
@@ -97,8 +99,8 @@ TEST_F(LaunchTest, RefusesAWrongSignatureNamingThePosition) {
       {"saxpy<float>: argument 1 is declared as double (8 bytes), but the kernel takes float (4 bytes)"})));
   EXPECT_TRUE((refuses<void(int, const float*)>("count", mismatch,
                                                 {"argument 1", "(4 bytes)", "long long (8 bytes)"})));
-  EXPECT_TRUE(
-      (refuses<void(const float*, long long)>("count", mismatch, {"argument 1 is declared as a pointer"})));
+  EXPECT_TRUE((
+      refuses<void(const float*, long long)>("count", mismatch, {"argument 1 is declared as const float*"})));
   EXPECT_TRUE((refuses<void(long long, long long)>("count", mismatch, {"argument 2", "const float*"})));
   EXPECT_TRUE(
       (refuses<void(int*, float)>("fill", mismatch, {"argument 2 is declared as float", "takes int"})));

@@ -57,6 +57,29 @@ CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* sym
   return CUDA_SUCCESS;
 }
 
+CUresult cuLibraryGetGlobal(CUdeviceptr* address, size_t* size, CUlibrary library, const char* symbol) {
+  const Entry world;
+  if (library->image.find(symbol) == std::string::npos) {
+    return CUDA_ERROR_NOT_FOUND;
+  }
+  *size = stand_in::variable_bytes;
+  *address =
+      reinterpret_cast<CUdeviceptr>(library->variables.try_emplace(symbol, *size, '\0').first->second.data());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetManaged(CUdeviceptr* /*address*/, size_t* /*size*/, CUlibrary /*library*/,
+                             const char* /*symbol*/) {
+  return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction /*function*/, int threads,
+                                                     size_t shared_bytes) {
+  *blocks = std::min({32, stand_in::resident_threads / threads,
+                      stand_in::max_shared_bytes / std::max(static_cast<int>(shared_bytes), 1)});
+  return CUDA_SUCCESS;
+}
+
 CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
   const Entry world;
   const CUctx_st* const context = stand_in::live_context();
@@ -79,6 +102,9 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   const Entry world;
+  if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+    return CUDA_SUCCESS;
+  }
   if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > stand_in::max_shared_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }

@@ -13,6 +13,8 @@
 namespace stand_in {
 
 inline constexpr int max_shared_bytes = 227 * 1024;
+inline constexpr int resident_threads = 1536;      // of a multiprocessor
+inline constexpr std::size_t variable_bytes = 16;  // of every __device__ variable
 
 struct Launch {
   const CUlaunchConfig& config;
@@ -35,6 +37,8 @@ struct Machine {
   CUresult load_result = CUDA_SUCCESS;
   CUresult launch_result = CUDA_SUCCESS;
   std::function<void(const Launch&)> on_launch;
+  float clock = 0;  ///< what events record, in milliseconds. Only a test moves it
+  bool is_capturing = false;
 
   // Calls so far.
   std::atomic<int> inits = 0;

@@ -72,13 +72,23 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return stand_in::check_stream(stream);
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status = Entry()->machine.is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return cuStreamSynchronize(stream);
+}
+
+// kiln's only host function delays a stream, and here nothing is ever queued.
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn /*function*/, void* /*data*/) {
+  return cuStreamSynchronize(stream);
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent /*event*/, unsigned /*flags*/) {
   return cuStreamSynchronize(stream);
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
   const Entry world;
-  *event = reinterpret_cast<CUevent>(&world->machine);
+  *event = &world->events.emplace_back();
   ++world->machine.events;
   return check_context();
 }
@@ -88,7 +98,8 @@ CUresult cuEventDestroy(CUevent /*event*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventRecord(CUevent /*event*/, CUstream stream) {
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  event->time = Entry()->machine.clock;
   return cuStreamSynchronize(stream);
 }
 
@@ -97,8 +108,8 @@ CUresult cuEventSynchronize(CUevent /*event*/) {
 }
 
 #undef cuEventElapsedTime  // newer headers map it to a version that kiln does not ask for
-extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent /*start*/, CUevent /*end*/) {  // NOLINT
-  *milliseconds = 0;
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {  // NOLINT
+  *milliseconds = end->time - start->time;
   return CUDA_SUCCESS;
 }
 

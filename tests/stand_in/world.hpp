@@ -22,6 +22,10 @@ struct CUstream_st {
   unsigned long long context_id;
 };
 
+struct CUevent_st {
+  float time = 0;
+};
+
 struct CUfunc_st {
   CUkernel kernel;
   unsigned long long context_id;
@@ -37,6 +41,7 @@ struct CUkern_st {
 struct CUlib_st {
   std::string image;
   std::map<std::string, CUkern_st> kernels;
+  std::map<std::string, std::string> variables = {};  ///< their bytes
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -67,6 +72,7 @@ struct World {
   std::map<int, CUctx_st> primary_contexts;
   std::deque<CUctx_st> contexts;
   std::deque<CUstream_st> streams;
+  std::deque<CUevent_st> events;
   std::list<CUlib_st> libraries;
   std::list<Block> memory;
 };

@@ -2,6 +2,7 @@
 // Usage: kiln_launcher SOURCE KERNEL...
 //
 // With LAUNCHER_BARRIER, it says "ready" and waits for that file to exist. LAUNCHER_LOCK_WAIT is in seconds.
+// LAUNCHER_FLAG is a flag for the compile, with which it also waits for each kernel.
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -17,7 +18,10 @@ int main(int argc, char** argv) try {
     options.lock_wait = std::chrono::duration<double>(std::stod(seconds));
   }
   kiln::Runtime runtime(options);
-  const kiln::Program program = runtime.program(kiln::Source::file(argv[1]));
+  const char* const flag = std::getenv("LAUNCHER_FLAG");
+  const kiln::Program program = runtime.program(
+      kiln::Source::file(argv[1]),
+      {.flags = flag != nullptr ? std::vector<std::string>{flag} : std::vector<std::string>()});
 
   if (const char* const barrier = std::getenv("LAUNCHER_BARRIER")) {
     std::puts("ready");
@@ -29,6 +33,9 @@ int main(int argc, char** argv) try {
 
   for (int i = 2; i < argc; ++i) {
     program.kernel<void()>(argv[i]).launch({});
+    if (flag != nullptr) {
+      runtime.synchronize();
+    }
     std::printf("launched %s\n", argv[i]);
     std::fflush(stdout);
   }

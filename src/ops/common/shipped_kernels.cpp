@@ -5,8 +5,7 @@
 namespace kiln::ops {
 
 ProgramOptions shipped_options() {
-  // Without -default-device, NVRTC takes a generic lambda for a host function.
-  return {.flags = {"-std=c++17", "-default-device"}};
+  return {.flags = {"-std=c++17"}};
 }
 
 detail::ProgramState& shipped_program(Runtime& runtime, std::string_view file) {

@@ -25,7 +25,8 @@ NormVariant choose_norm(const NormOptions& options, std::int64_t cols, Alignment
   constexpr std::int64_t small_team = 128;
   constexpr std::int64_t most_slots = 8;
   const bool is_skewed = usual.alignment == Alignment::elements && row.pack_size == 8;
-  if (is_skewed && !options.has_residual && usual.threads > small_team && row.packs() <= small_team * most_slots) {
+  if (is_skewed && !options.has_residual && usual.threads > small_team &&
+      row.packs() <= small_team * most_slots) {
     return {options, cols, row.plan(small_team, divide_up(row.packs(), small_team))};
   }
   return {options, cols, usual};

@@ -6,7 +6,7 @@
 #include <future>
 #include <vector>
 
-namespace kiln::deploy {
+namespace kiln {
 
 /// Calls `finish(item)` for all items in order, on up to so many threads, the caller's among them. Returns
 /// those for which that gave false.
@@ -39,4 +39,4 @@ std::vector<Item> leftovers_of(const std::vector<Item>& items, int threads, Fini
   return leftovers;
 }
 
-}  // namespace kiln::deploy
+}  // namespace kiln

@@ -1,0 +1,112 @@
+// What a launch is given: its shape and, where they are known only at run time, its arguments.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include <kiln/binary.hpp>
+#include <kiln/stream.hpp>
+#include <kiln/template_argument.hpp>
+
+namespace kiln {
+
+/// An integer, or an enumerator that converts to one.
+template <class T>
+concept Extent = (std::integral<T> || std::is_enum_v<T>) && std::convertible_to<T, std::int64_t>;
+
+/// The size of a grid or block. It is wider than CUDA's, so that a size out of range is refused, not wrapped.
+struct Dim3 {
+  std::int64_t x = 1;
+  std::int64_t y = 1;
+  std::int64_t z = 1;
+
+  constexpr Dim3() = default;
+
+  template <Extent X, Extent Y = int, Extent Z = int>
+  constexpr Dim3(X width, Y height = 1, Z depth = 1) noexcept
+      : x(static_cast<std::int64_t>(width)),
+        y(static_cast<std::int64_t>(height)),
+        z(static_cast<std::int64_t>(depth)) {}
+
+  /// From CUDA's `dim3`, or anything like it.
+  template <class Other>
+    requires requires(Other size) { size.x + size.y + size.z; }
+  constexpr Dim3(const Other& size) noexcept : Dim3(size.x, size.y, size.z) {}
+};
+
+struct LaunchConfig {
+  Dim3 grid = {};
+  Dim3 block = {};
+  std::size_t shared_bytes = 0;  ///< dynamic shared memory, up to all that the device has
+  StreamRef stream = {};
+  Dim3 cluster = {};  ///< blocks per cluster, from sm_90 on; it must divide the grid
+
+  /// Programmatic dependent launch: the kernel may start before the one in front has finished, and itself
+  /// waits with `griddepcontrol.wait`. Ignored for code compiled below sm_90, and by drivers older than 12.3.
+  bool early_start = false;
+
+  /// All blocks run at once, so that they can wait for each other with
+  /// `cooperative_groups::grid_group::sync`. `Kernel::occupancy` tells how many fit.
+  bool cooperative = false;
+};
+
+namespace detail {
+
+template <class T>
+constexpr ParameterKind kind_of() {
+  static_assert(std::is_trivially_copyable_v<T>, "a kernel argument is copied to the device as bytes");
+
+  if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
+    return ParameterKind::pointer;
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return ParameterKind::floating;
+  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    return ParameterKind::integer;
+  } else {
+    return ParameterKind::structure;
+  }
+}
+
+template <class T>
+Parameter parameter_of() {
+  return {kind_of<T>(), sizeof(T), type_name(spelling_of<T>())};
+}
+
+}  // namespace detail
+
+/// A copy of a value, for a kernel whose parameters the host has not declared. It is not converted, so its
+/// type must fit.
+class Argument {
+ public:
+  template <class T>
+    requires(std::is_trivially_copyable_v<T> && !std::is_array_v<T>)
+  Argument(const T& value) : Argument(std::addressof(value), sizeof value, detail::kind_of<T>()) {
+    spelling_ = detail::spelling_of<T>();
+  }
+
+  Argument(std::nullptr_t) : Argument(static_cast<void*>(nullptr)) {}
+
+  /// From bytes. Of an `unknown` kind, only the size is checked.
+  explicit Argument(const void* bytes, std::size_t size, ParameterKind kind)
+      : bytes_(static_cast<const char*>(bytes), size), kind_(kind) {}
+
+  [[nodiscard]] const void* data() const noexcept { return bytes_.data(); }
+  [[nodiscard]] std::size_t size() const noexcept { return bytes_.size(); }
+  [[nodiscard]] ParameterKind kind() const noexcept { return kind_; }
+
+  /// For messages.
+  [[nodiscard]] std::string type() const {
+    return spelling_ != nullptr ? detail::type_name(spelling_) : "a value";
+  }
+
+ private:
+  std::string bytes_;  // which holds any scalar without allocating
+  ParameterKind kind_;
+  const char* spelling_ = nullptr;
+};
+
+}  // namespace kiln

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include <kiln/export.hpp>
+#include <kiln/stream.hpp>
+
+namespace kiln {
+namespace detail {
+
+class KernelState;
+
+/// The untyped part of a Variable.
+class KILN_API VariableBytes {
+ public:
+  VariableBytes(std::shared_ptr<KernelState> kernel, std::string_view name, std::size_t element_size,
+                StreamRef stream);
+
+  [[nodiscard]] void* data() const noexcept { return data_; }
+  [[nodiscard]] std::size_t count() const noexcept { return count_; }
+
+  void write(const void* host, std::size_t count, StreamRef stream) const;
+  void read(void* host, std::size_t count, StreamRef stream) const;
+
+ private:
+  void transfer(void* destination, const void* source, std::size_t count, StreamRef stream) const;
+
+  std::shared_ptr<KernelState> kernel_;
+  std::string name_;
+  std::size_t element_size_;
+  void* data_ = nullptr;
+  std::size_t count_ = 0;
+};
+
+}  // namespace detail
+
+/// A `__device__`, `__constant__` or `__managed__` variable of one binary in one context, as an array of T.
+/// It is valid until its program is unloaded. Its transfers run after the work queued in `stream`, and wait.
+template <class T>
+  requires std::is_trivially_copyable_v<T>
+class Variable {
+ public:
+  explicit Variable(detail::VariableBytes bytes) : bytes_(std::move(bytes)) {}
+
+  /// On the device, as for a `kiln::copy` that does not wait.
+  [[nodiscard]] T* data() const noexcept { return static_cast<T*>(bytes_.data()); }
+  [[nodiscard]] std::size_t size() const noexcept { return bytes_.count(); }
+
+  /// Overwrites the first `host.size()` elements.
+  void write(std::span<const T> host, StreamRef stream = {}) const {
+    bytes_.write(host.data(), host.size(), stream);
+  }
+
+  /// Copies the first `host.size()` elements to `host`.
+  void read(std::span<T> host, StreamRef stream = {}) const { bytes_.read(host.data(), host.size(), stream); }
+
+  /// The same for the first or only element.
+  void set(const T& value, StreamRef stream = {}) const { bytes_.write(std::addressof(value), 1, stream); }
+
+  [[nodiscard]] T get(StreamRef stream = {}) const {
+    T value{};
+    bytes_.read(std::addressof(value), 1, stream);
+    return value;
+  }
+
+ private:
+  detail::VariableBytes bytes_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,47 @@
+#include "compile/job.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "compile/compile_log.hpp"
+#include "compile/kernel_names.hpp"
+#include "compile/ptx_kernels.hpp"
+#include "core/text.hpp"
+
+namespace kiln::compile {
+
+std::string Job::describe() const {
+  const std::string named = instantiations.empty() ? "" : " (" + join(instantiations, ", ") + ")";
+  return tree.files.front().origin + named + " for " + target.name();
+}
+
+std::vector<KernelInfo> Job::kernels_in(std::string_view ptx, std::string_view log,
+                                        const std::vector<std::string>& symbols) const {
+  std::vector<KernelInfo> found = read_ptx_kernels(ptx);
+  add_resources(found, log);
+  const std::vector<KernelDeclaration> declarations = declarations_in(tree);
+  for (KernelInfo& kernel : found) {
+    add_names(kernel, declarations);
+  }
+  std::ranges::sort(found, {}, [](const KernelInfo& kernel) { return std::tie(kernel.name, kernel.symbol); });
+
+  // An instantiation goes by the name that it was asked for by, which typedefs and defaults may set apart
+  // from the demangled one.
+  std::vector<KernelInfo> kernels;
+  for (std::size_t i = 0; i < symbols.size(); ++i) {
+    const auto kernel = std::ranges::find(found, symbols[i], &KernelInfo::symbol);
+    if (kernel != found.end()) {
+      kernels.push_back(*kernel);
+      kernels.back().name = instantiations[i];
+    }
+  }
+  for (KernelInfo& kernel : found) {
+    if (std::ranges::find(symbols, kernel.symbol) == symbols.end()) {
+      kernels.push_back(std::move(kernel));
+    }
+  }
+  return kernels;
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <kiln/binary.hpp>
+
+#include "compile/job.hpp"
+#include "cuda/nvjitlink.hpp"
+
+namespace kiln::compile {
+
+/// Links the job's objects, on the calling thread. A fault of theirs is a CompileError.
+Binary link_objects(const cuda::NvJitLink& linker, const Job& job);
+
+}  // namespace kiln::compile

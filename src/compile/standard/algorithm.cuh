@@ -1,0 +1,32 @@
+// <algorithm>. Not every libcu++ has one.
+#pragma once
+
+#include "cstddef.cuh"
+
+#if __has_include(<cuda/std/algorithm>) || __has_include(<cuda/std/__algorithm_>)
+#if __has_include(<cuda/std/algorithm>)
+#include <cuda/std/algorithm>
+#else
+#include <cuda/std/__algorithm_>
+#endif
+#include "libcudacxx.cuh"
+#else
+namespace std {
+
+template <class __T>
+__device__ constexpr const __T& min(const __T& __a, const __T& __b) {
+  return __b < __a ? __b : __a;
+}
+
+template <class __T>
+__device__ constexpr const __T& max(const __T& __a, const __T& __b) {
+  return __a < __b ? __b : __a;
+}
+
+template <class __T>
+__device__ constexpr const __T& clamp(const __T& __value, const __T& __low, const __T& __high) {
+  return std::min(std::max(__value, __low), __high);
+}
+
+}  // namespace std
+#endif

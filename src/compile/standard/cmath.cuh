@@ -1,0 +1,89 @@
+// <cmath> and <math.h>. NVRTC has the functions built in, for float and double. This gives them their
+// names in std, and their overloads for integer and mixed arguments.
+#pragma once
+
+#include "cstdlib.cuh"
+
+#define INFINITY __INFINITY__
+#define NAN __NAN__
+#define HUGE_VALF INFINITY
+#define HUGE_VAL ((double)INFINITY)
+
+#define M_E 2.718281828459045
+#define M_LOG2E 1.4426950408889634
+#define M_LOG10E 0.4342944819032518
+#define M_LN2 0.6931471805599453
+#define M_LN10 2.302585092994046
+#define M_PI 3.141592653589793
+#define M_PI_2 1.5707963267948966
+#define M_PI_4 0.7853981633974483
+#define M_1_PI 0.3183098861837907
+#define M_2_PI 0.6366197723675814
+#define M_2_SQRTPI 1.1283791670955126
+#define M_SQRT2 1.4142135623730951
+#define M_SQRT1_2 0.7071067811865476
+
+// Whether the maths functions take an argument of a type as a double.
+template <class>
+struct __kiln_real {};
+#define __KILN_REAL(T, is_integer_type)           \
+  template <>                                     \
+  struct __kiln_real<T> {                         \
+    using type = double;                          \
+    enum : bool { is_integer = is_integer_type }; \
+  };
+#define __KILN_INTEGER(T) __KILN_REAL(signed T, true) __KILN_REAL(unsigned T, true)
+template <bool>
+struct __kiln_double_if {};
+template <>
+struct __kiln_double_if<true> {
+  using type = double;
+};
+
+#define __KILN_NAMES(name) \
+  namespace std {          \
+  using ::name;            \
+  using ::name##f;         \
+  }
+#define __KILN_UNARY(f)                                                                                \
+  template <class __T, class __Double = typename __kiln_double_if<__kiln_real<__T>::is_integer>::type> \
+  __device__ auto f(__T __x) -> decltype(f(0.0)) {                                                     \
+    return f((__Double)__x);                                                                           \
+  }                                                                                                    \
+  __KILN_NAMES(f)
+#define __KILN_BINARY(f)                                                   \
+  template <class __T, class __U, class = typename __kiln_real<__U>::type> \
+  __device__ typename __kiln_real<__T>::type f(__T __x, __U __y) {         \
+    return f((double)__x, (double)__y);                                    \
+  }                                                                        \
+  __KILN_NAMES(f)
+
+// clang-format off
+__KILN_REAL(float, false) __KILN_REAL(double, false) __KILN_REAL(bool, true) __KILN_REAL(char, true)
+__KILN_INTEGER(char) __KILN_INTEGER(short) __KILN_INTEGER(int) __KILN_INTEGER(long)
+__KILN_INTEGER(long long)
+
+__KILN_UNARY(acos) __KILN_UNARY(acosh) __KILN_UNARY(asin) __KILN_UNARY(asinh) __KILN_UNARY(atan)
+__KILN_UNARY(atanh) __KILN_UNARY(cbrt) __KILN_UNARY(ceil) __KILN_UNARY(cos) __KILN_UNARY(cosh)
+__KILN_UNARY(erf) __KILN_UNARY(erfc) __KILN_UNARY(exp) __KILN_UNARY(exp2) __KILN_UNARY(expm1)
+__KILN_UNARY(fabs) __KILN_UNARY(floor) __KILN_UNARY(ilogb) __KILN_UNARY(lgamma) __KILN_UNARY(llrint)
+__KILN_UNARY(llround) __KILN_UNARY(log) __KILN_UNARY(log10) __KILN_UNARY(log1p) __KILN_UNARY(log2)
+__KILN_UNARY(logb) __KILN_UNARY(lrint) __KILN_UNARY(lround) __KILN_UNARY(nearbyint) __KILN_UNARY(rint)
+__KILN_UNARY(round) __KILN_UNARY(sin) __KILN_UNARY(sinh) __KILN_UNARY(sqrt) __KILN_UNARY(tan)
+__KILN_UNARY(tanh) __KILN_UNARY(tgamma) __KILN_UNARY(trunc)
+
+__KILN_BINARY(atan2) __KILN_BINARY(copysign) __KILN_BINARY(fdim) __KILN_BINARY(fmax) __KILN_BINARY(fmin)
+__KILN_BINARY(fmod) __KILN_BINARY(hypot) __KILN_BINARY(nextafter) __KILN_BINARY(pow)
+__KILN_BINARY(remainder)
+
+__KILN_NAMES(fma) __KILN_NAMES(frexp) __KILN_NAMES(ldexp) __KILN_NAMES(modf) __KILN_NAMES(nan)
+__KILN_NAMES(remquo) __KILN_NAMES(scalbln) __KILN_NAMES(scalbn)
+    // clang-format on
+
+    namespace std {
+  using ::isfinite;
+  using ::isinf;
+  using ::isnan;
+  using ::signbit;
+
+}  // namespace std

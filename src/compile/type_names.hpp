@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace kiln::compile {
+
+/// One spelling for a type, however a compiler or a demangler wrote it.
+std::string canonical_type(std::string_view type);
+
+}  // namespace kiln::compile

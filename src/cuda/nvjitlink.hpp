@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cuda/versions.hpp"
+
+namespace kiln::cuda {
+
+struct LinkRequest {
+  struct Object {
+    std::string name;
+    std::string_view bytes;
+  };
+
+  std::vector<Object> objects;
+  std::vector<std::string> options;  ///< with "-lto" the objects are NVVM's, and otherwise cubins
+};
+
+struct LinkOutput {
+  bool accepted = false;
+  std::string log;
+  std::string image;  ///< PTX with the option "-ptx", and otherwise a cubin
+};
+
+/// nvJitLink, loaded. Its few functions are declared here, so that building kiln does not need its header.
+class NvJitLink {
+ public:
+  /// Throws unless it is new enough for what that NVRTC makes.
+  NvJitLink(const std::filesystem::path& file, Version nvrtc);
+
+  /// On the calling thread, which needs a large stack.
+  [[nodiscard]] LinkOutput link(const LinkRequest& request) const;
+
+ private:
+  using Handle = struct Job*;
+
+  /// The two functions that fetch one kind of output.
+  struct Getter {
+    int (*size)(Handle, std::size_t*);
+    int (*bytes)(Handle, char*);
+
+    [[nodiscard]] std::string of(Handle handle) const;
+    [[nodiscard]] std::string text_of(Handle handle) const;
+  };
+
+  int (*create_)(Handle*, std::uint32_t, const char**);
+  int (*destroy_)(Handle*);
+  int (*add_data_)(Handle, int, const void*, std::size_t, const char*);
+  int (*complete_)(Handle);
+  Getter cubin_;
+  Getter ptx_;
+  Getter errors_;
+  Getter notes_;
+};
+
+}  // namespace kiln::cuda

@@ -1,0 +1,54 @@
+#include "runtime/occupancy.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+
+namespace kiln::detail {
+namespace {
+
+constexpr int warp_threads = 32;
+
+Occupancy occupancy_of(const ContextScope& scope, const Resident& kernel, const OccupancyQuery& query,
+                       int block) {
+  // Each term is bounded first, so that the sum cannot wrap.
+  const auto room =
+      static_cast<std::size_t>(kernel.limits.max_shared_bytes - kernel.limits.static_shared_bytes);
+  Occupancy occupancy{block, std::min(query.shared_bytes, room + 1) +
+                                 std::min(query.shared_bytes_per_thread, room + 1) * block};
+  if (occupancy.shared_bytes <= room) {
+    scope.driver().check(scope.driver().resident_blocks(&occupancy.blocks_per_multiprocessor, kernel.function,
+                                                        block, occupancy.shared_bytes),
+                         "work out a kernel's occupancy");
+  }
+  occupancy.grid = std::int64_t{occupancy.blocks_per_multiprocessor} * scope.device().multiprocessors;
+  return occupancy;
+}
+
+}  // namespace
+
+// The driver's own search cannot be told of shared memory per thread, except through a global variable.
+Occupancy find_occupancy(const ContextScope& scope, const Resident& kernel, const OccupancyQuery& query) {
+  Occupancy best;
+  if (query.block != 0) {
+    check_launch(kernel.info->name, {.block = query.block}, kernel.limits);
+    best = occupancy_of(scope, kernel, query, query.block);
+  } else {
+    for (int block = kernel.limits.max_threads; block > 0;
+         block = (block - 1) / warp_threads * warp_threads) {
+      const Occupancy next = occupancy_of(scope, kernel, query, block);
+      best = next.grid * next.block > best.grid * best.block ? next : best;
+    }
+  }
+
+  if (best.grid == 0) {
+    fail(ErrorCode::invalid_launch,
+         "{}: no block fits with {} bytes of dynamic shared memory, and {} more a thread. The GPU has {} a "
+         "block, and the kernel uses {} statically",
+         kernel.info->name, query.shared_bytes, query.shared_bytes_per_thread, kernel.limits.max_shared_bytes,
+         kernel.limits.static_shared_bytes);
+  }
+  return best;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,86 @@
+#include "runtime/race.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.hpp"
+#include "runtime/stopwatch.hpp"
+
+namespace kiln::detail {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+/// The entrants take turns, so that a change of the GPU's clock reaches all alike.
+constexpr int rounds = 7;
+
+/// A turn is long enough for the events' resolution not to matter.
+constexpr Seconds turn_time = std::chrono::milliseconds(1);
+constexpr double most_runs_a_turn = 20;
+
+/// Those that are this much slower than the leader after two turns get no more.
+constexpr double hopeless_ratio = 1.5;
+
+/// A miss or a lost context says nothing of the candidate, so no winner may be remembered past it.
+bool is_candidates_fault(const Error& error) {
+  if (const auto* const refusal = dynamic_cast<const DriverError*>(&error)) {
+    return !refusal->context_lost() && refusal->result() != CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  constexpr std::array codes = {ErrorCode::compile_failed, ErrorCode::compile_aborted,
+                                ErrorCode::unknown_kernel, ErrorCode::signature_mismatch,
+                                ErrorCode::invalid_launch, ErrorCode::tuning_failed};
+  return std::ranges::count(codes, error.code()) > 0;
+}
+
+Seconds best_time(const std::vector<Entrant>& entrants) {
+  Seconds best = Seconds::max();
+  for (const Entrant& entrant : entrants) {
+    best = entrant.trial.error.empty() ? std::min(best, entrant.trial.time) : best;
+  }
+  return best;
+}
+
+}  // namespace
+
+void unless_out(Entrant& entrant, const std::function<void()>& step) try {
+  if (entrant.trial.error.empty()) {
+    step();
+  }
+} catch (const Error& error) {
+  if (!is_candidates_fault(error)) {
+    throw;
+  }
+  entrant.trial = {.error = error.what()};
+}
+
+void race(const ContextScope& scope, std::vector<Entrant>& entrants) {
+  Stopwatch stopwatch(scope);
+  for (Entrant& entrant : entrants) {
+    unless_out(entrant, [&] {
+      entrant.trial.time = stopwatch.time(entrant.queue, 1);
+      if (entrant.check && !entrant.check()) {
+        fail(ErrorCode::tuning_failed, "its result is wrong");
+      }
+    });
+  }
+
+  // That first run only tells how many make a turn. An entrant's time is the lower median of its turns.
+  std::vector<std::vector<Seconds>> turns(entrants.size());
+  for (int round = 0; round < rounds; ++round) {
+    const Seconds leader = best_time(entrants);
+    for (std::size_t i = 0; i < entrants.size(); ++i) {
+      Seconds& time = entrants[i].trial.time;
+      if (round >= 2 && time > hopeless_ratio * leader) {
+        continue;
+      }
+      unless_out(entrants[i], [&] {
+        const double runs = std::clamp(turn_time / std::max(time, Seconds(1e-9)), 1.0, most_runs_a_turn);
+        turns[i].push_back(stopwatch.time(entrants[i].queue, static_cast<int>(runs)));
+        std::ranges::sort(turns[i]);
+        time = turns[i][(turns[i].size() - 1) / 2];
+      });
+    }
+  }
+}
+
+}  // namespace kiln::detail

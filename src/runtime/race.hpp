@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include <kiln/tune.hpp>
+
+#include "runtime/gpus.hpp"
+
+namespace kiln::detail {
+
+/// One way to do the work.
+struct Entrant {
+  std::function<void()> queue;
+  std::function<bool()> check = {};  ///< of the result of its first run
+  Trial trial = {};
+};
+
+/// Does `step`, unless the entrant is out. An error that is its own puts it out; any other ends the tuning.
+void unless_out(Entrant& entrant, const std::function<void()>& step);
+
+/// Times those that are not out, in the scope's stream.
+void race(const ContextScope& scope, std::vector<Entrant>& entrants);
+
+}  // namespace kiln::detail

@@ -1,0 +1,190 @@
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include <kiln/tune.hpp>
+
+#include "core/bytes.hpp"
+#include "core/fail.hpp"
+#include "core/parallel.hpp"
+#include "core/text.hpp"
+#include "runtime/access.hpp"
+#include "runtime/program_state.hpp"
+#include "runtime/race.hpp"
+
+namespace kiln::detail {
+namespace {
+
+/// Such as "transpose<32> TILE=4, grid 8x8x1, block 32x8x1". It is part of a stored key.
+std::string name_of_candidate(const std::string& kernel, const Candidate& candidate) {
+  const auto shape = [](std::string_view what, const Dim3& size) {
+    return formatted(", {} {}x{}x{}", what, size.x, size.y, size.z);
+  };
+  const LaunchConfig& launch = candidate.launch;
+
+  std::string name = kernel;
+  for (const auto& [macro, value] : candidate.defines) {
+    name += formatted(" {}={}", macro, value);
+  }
+  name += shape("grid", launch.grid) + shape("block", launch.block);
+  name += uses_clusters(launch) ? shape("cluster", launch.cluster) : "";
+  name += launch.shared_bytes > 0 ? formatted(", {} bytes shared", launch.shared_bytes) : "";
+  return name + (launch.early_start ? ", early start" : "") + (launch.cooperative ? ", cooperative" : "");
+}
+
+/// Unlike a binary's key it leaves out kiln's own headers and options, so that results outlast an upgrade.
+std::string digest_of_own_texts(const Blueprint& blueprint) {
+  ByteWriter writer;
+  writer.strings(blueprint.options);
+  for (const Blueprint& source : blueprint.sources()) {
+    for (const compile::SourceFile& file : source.tree.files) {
+      if (!file.name.starts_with(compile::standard_root)) {
+        writer.string(cache::digest(file.text));
+      }
+    }
+  }
+  return cache::digest(writer.bytes());
+}
+
+class Tuning {
+ public:
+  Tuning(ProgramState& program, std::string_view name, const Declared& declared, const TuneOptions& options)
+      : runtime_(program.runtime()), options_(options), scope_(runtime_.gpus(), options.stream) {
+    if (options.candidates.empty()) {
+      fail(ErrorCode::invalid_argument, "{} cannot be tuned without candidates", name);
+    }
+
+    std::set<std::string> field;
+    for (Candidate candidate : options.candidates) {
+      candidate.launch.stream = options.stream;
+      const std::shared_ptr<ProgramState> variant = program.with(candidate.defines);
+      const KernelPointer kernel(
+          variant, &variant->kernel(instantiation(name, candidate.template_arguments), declared));
+      contenders_.push_back({name_of_candidate(kernel->name(), candidate), candidate, variant, kernel});
+      field.insert(digest_of_own_texts(variant->blueprint(kernel->name())) + contenders_.back().name);
+    }
+
+    ByteWriter contest;
+    contest.string(options.problem);
+    contest.strings({field.begin(), field.end()});
+    const DeviceInfo gpu = runtime_.gpus().describe(scope_.device());
+    key_ = tuning_key(gpu, contest.bytes());
+    result_ = {gpu.name, formatted("{} of {}", name, Provenance::of(program.blueprint("")).files.front()),
+               options.problem};
+  }
+
+  /// The kernel is null if there is none.
+  std::pair<TuneResult, KernelPointer> remembered() {
+    const auto result = runtime_.tuning_results().find(key_);
+    const auto winner =
+        result ? std::ranges::find(contenders_, result->winner, &Contender::name) : contenders_.end();
+    if (!result || winner == contenders_.end()) {
+      return {};
+    }
+    return {{static_cast<std::size_t>(winner - contenders_.begin()), winner->candidate, result->time},
+            winner->kernel};
+  }
+
+  std::pair<TuneResult, KernelPointer> measure(const RunCandidate& run) {
+    require_no_capture();
+    std::vector<Entrant> entrants;
+    for (const Contender& it : contenders_) {
+      entrants.push_back({[&] { run(it.kernel, it.candidate); },
+                          [&] { return !options_.check || options_.check(it.candidate); }});
+    }
+    load_all(entrants);
+
+    const std::scoped_lock alone(runtime_.tuning_results().timing_mutex());
+    if (auto known = remembered(); known.second && !options_.again) {
+      return known;  // another thread was first
+    }
+    race(scope_, entrants);
+    return crown(entrants);
+  }
+
+ private:
+  struct Contender {
+    std::string name;
+    Candidate candidate;
+    std::shared_ptr<ProgramState> program;  ///< of its own, so that a loser can be unloaded
+    KernelPointer kernel;
+  };
+
+  /// The query fails for the legacy stream, while one that it would wait for is being captured.
+  void require_no_capture() const {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    const CUresult result = scope_.driver().stream_is_capturing(scope_.stream(), &status);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE) {
+      fail(ErrorCode::tuning_failed,
+           "{} cannot be timed while its stream is being captured into a graph. Tune it before the capture",
+           result_.subject);
+    }
+    scope_.driver().check(result, "query a stream");
+  }
+
+  void load_all(std::vector<Entrant>& entrants) const {
+    std::vector<std::size_t> indices(entrants.size());
+    std::iota(indices.begin(), indices.end(), 0);
+    leftovers_of(indices, runtime_.settings().compile_jobs, [&](std::size_t i) {
+      unless_out(entrants[i], [&] { contenders_[i].kernel->load({runtime_.gpus(), scope_.context()}); });
+      return true;
+    });
+  }
+
+  std::pair<TuneResult, KernelPointer> crown(const std::vector<Entrant>& entrants) {
+    std::vector<Trial> trials;
+    std::ranges::transform(entrants, std::back_inserter(trials), &Entrant::trial);
+    const auto best = std::ranges::min_element(
+        trials, {}, [](const Trial& it) { return std::pair(!it.error.empty(), it.time); });
+    const auto index = static_cast<std::size_t>(best - trials.begin());
+    if (!best->error.empty()) {
+      fail_all_out(trials);
+    }
+
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      runtime_.logger().write(
+          LogLevel::info, "{}{}: {}", contenders_[i].name, i == index ? " wins" : "",
+          trials[i].error.empty() ? formatted("{:.2f} us", trials[i].time.count() * 1e6) : trials[i].error);
+      if (i != index) {
+        contenders_[i].program->unload();
+      }
+    }
+
+    result_.winner = contenders_[index].name;
+    result_.time = std::chrono::round<std::chrono::nanoseconds>(best->time);
+    runtime_.tuning_results().remember(key_, result_);
+    return {{index, contenders_[index].candidate, result_.time, std::move(trials)},
+            contenders_[index].kernel};
+  }
+
+  [[noreturn]] void fail_all_out(const std::vector<Trial>& trials) const {
+    constexpr std::size_t most_shown = 3;
+    std::string reasons;
+    for (std::size_t i = 0; i < std::min(trials.size(), most_shown); ++i) {
+      reasons += formatted("\n{}: {}", contenders_[i].name, trials[i].error);
+    }
+    fail(ErrorCode::tuning_failed, "none of the {} candidates for {} works{}:{}", trials.size(),
+         result_.subject, trials.size() > most_shown ? ". The first are" : "", reasons);
+  }
+
+  RuntimeState& runtime_;
+  const TuneOptions& options_;
+  ContextScope scope_;
+  std::vector<Contender> contenders_;
+  cache::Key key_;
+  TuningResult result_;
+};
+
+}  // namespace
+
+std::pair<TuneResult, KernelPointer> tune(const Program& program, std::string_view name,
+                                          const Declared& declared, const TuneOptions& options,
+                                          const RunCandidate& run) {
+  Tuning tuning(Access::state(program), name, declared, options);
+  if (auto known = tuning.remembered(); !run || (known.second && !options.again)) {
+    return known;
+  }
+  return tuning.measure(run);
+}
+
+}  // namespace kiln::detail
