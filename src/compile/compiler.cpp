@@ -9,6 +9,7 @@
 #include "compile/flags.hpp"
 #include "compile/kernel_names.hpp"
 #include "compile/link.hpp"
+#include "compile/unused_constants.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/process.hpp"
@@ -62,6 +63,25 @@ void add_implicit(cuda::NvrtcRequest& request, const SourceTree& implicit) {
     }
   }
   request.options.push_back("--pre-include=" + implicit.files.front().name);
+}
+
+/// The cubin or PTX, as quick to load as it can be made.
+std::string image_of(const cuda::NvrtcFunctions& nvrtc, Version version, const Job& job,
+                     cuda::NvrtcOutput output) {
+  const auto options = assembly_options(job.options, job.target, version);
+  const auto lean = options ? without_unused_constants(output.ptx) : std::nullopt;
+  if (job.target.output == Output::ptx) {
+    return lean.value_or(std::move(output.ptx));
+  }
+
+  if (options && lean) {
+    const std::string source = as_inline_assembly(*lean);
+    if (cuda::NvrtcOutput again = cuda::run_nvrtc(nvrtc, {{"assembly.cu", source.c_str()}, {}, *options, {}});
+        again.accepted) {
+      return std::move(again.cubin);
+    }
+  }
+  return std::move(output.cubin);
 }
 
 }  // namespace
@@ -130,7 +150,7 @@ Binary Compiler::compile_here(const Job& job) {
     binary.image = std::move(output.lto_object);
   } else {
     binary.kernels = job.kernels_in(output.ptx, output.log, output.symbols);
-    binary.image = std::move(job.target.output == Output::ptx ? output.ptx : output.cubin);
+    binary.image = image_of(library(), files_.version, job, std::move(output));
   }
   return binary;
 }

@@ -241,6 +241,21 @@ Words own_options(const Target& target, Version nvrtc) {
   return options;
 }
 
+std::optional<Words> assembly_options(const Words& options, const Target& target, Version nvrtc) {
+  if (makes_object(options) || has(options, "--device-debug")) {
+    return std::nullopt;
+  }
+
+  // The lines are in the PTX already, and NVRTC must add none of its own.
+  Words all = own_options(target, nvrtc);
+  for (const std::string& option : options) {
+    if (option.starts_with("--")) {
+      all.push_back(option == "--generate-line-info" ? "--ptxas-options=-lineinfo" : option);
+    }
+  }
+  return all;
+}
+
 Words object_options(Words options, bool lto) {
   options.emplace_back(relocatable);
   if (lto && !has(options, "--device-debug")) {

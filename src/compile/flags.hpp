@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,11 @@ bool wants_line_information(const std::vector<std::string>& options);
 
 /// The options that kiln adds to every compile.
 std::vector<std::string> own_options(const Target& target, Version nvrtc);
+
+/// All options for assembling the PTX of such a compile again, unless it is an object's or has debug
+/// information.
+std::optional<std::vector<std::string>> assembly_options(const std::vector<std::string>& options,
+                                                         const Target& target, Version nvrtc);
 
 /// The user's options, for compiling one of the sources that are linked.
 std::vector<std::string> object_options(std::vector<std::string> options, bool lto);

@@ -15,8 +15,8 @@ std::optional<std::string> standard_file_for(std::string_view header);
 std::string standard_text(std::string_view file);
 
 /// The standard headers that the toolkit's include even under NVRTC.
-inline constexpr std::array<std::string_view, 12> headers_for_toolkit = {
-    "assert.h", "cmath",    "cstddef",  "cstdint", "cstdlib",  "limits.h",
+inline constexpr std::array<std::string_view, 13> headers_for_toolkit = {
+    "assert.h", "cmath",    "cstddef",  "cstdint", "cstdlib",  "cstdio",  "limits.h",
     "math.h",   "stddef.h", "stdint.h", "stdio.h", "stdlib.h", "string.h"};
 
 /// It is in every tree that takes a standard header from libcu++.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/fail.hpp"
+#include "core/text.hpp"
 #include "platform/shared_library.hpp"
 
 namespace kiln::cuda {
@@ -11,7 +12,6 @@ namespace {
 
 // Values of nvJitLinkResult and nvJitLinkInputType.
 constexpr int link_success = 0;
-constexpr int unrecognised_option = 1;
 constexpr int cubin_input = 1;
 constexpr int lto_input = 3;
 
@@ -47,26 +47,27 @@ NvJitLink::NvJitLink(const std::filesystem::path& file, Version nvrtc) {
   resolve_getter(ptx_, "GetLinkedPtx");
   resolve_getter(errors_, "GetErrorLog");
   resolve_getter(notes_, "GetInfoLog");
+  has_cache_ = nvrtc.major > 12 || library->find<void (*)()>("__nvJitLinkCreate_12_6") != nullptr;
 }
 
 LinkOutput NvJitLink::link(const LinkRequest& request) const {
-  Handle handle = nullptr;
-  const auto destroy = [this](Handle* it) { return *it != nullptr ? destroy_(it) : link_success; };
-  const std::unique_ptr<Handle, decltype(destroy)> owner(&handle, destroy);
-
-  // Newer ones have a cache of their own, which initialises the driver.
   std::vector<const char*> options;
   for (const std::string& option : request.options) {
     options.push_back(option.c_str());
   }
-  options.push_back("-no-cache");
-  const auto count = static_cast<std::uint32_t>(options.size());
-  int result = create_(&handle, count, options.data());
-  if (result == unrecognised_option) {
-    destroy(&handle);
-    handle = nullptr;
-    result = create_(&handle, count - 1, options.data());
+  if (has_cache_) {
+    options.push_back("-no-cache");  // which would initialise the driver
   }
+
+  // Older ones crash if what they failed to create is destroyed.
+  Handle handle = nullptr;
+  int result = create_(&handle, static_cast<std::uint32_t>(options.size()), options.data());
+  if (result != link_success) {
+    return {false,
+            formatted("nvJitLink refuses the options {} with error {}", join(request.options, " "), result),
+            {}};
+  }
+  const std::unique_ptr<Handle, int (*)(Handle*)> owner(&handle, destroy_);
 
   const auto has = [&](std::string_view option) { return std::ranges::count(request.options, option) > 0; };
   for (const LinkRequest::Object& object : request.objects) {
@@ -80,7 +81,7 @@ LinkOutput NvJitLink::link(const LinkRequest& request) const {
   }
 
   if (result != link_success) {
-    const std::string log = handle != nullptr ? errors_.text_of(handle) : "";
+    const std::string log = errors_.text_of(handle);
     return {false, log.empty() ? formatted("nvJitLink failed with error {}", result) : log, {}};
   }
   return {true, notes_.text_of(handle), has("-ptx") ? ptx_.text_of(handle) : cubin_.of(handle)};

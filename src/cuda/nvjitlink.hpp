@@ -56,6 +56,7 @@ class NvJitLink {
   Getter ptx_;
   Getter errors_;
   Getter notes_;
+  bool has_cache_;
 };
 
 }  // namespace kiln::cuda

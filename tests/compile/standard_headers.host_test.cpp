@@ -155,7 +155,28 @@ TEST_F(ToolkitTest, ItsHeadersAreFoundWithoutFlags) {
                                   std::string(tma_source), std::string(groups_source)}) {
     const WarmResult result = warm(runtime.program(Source::text(text)), {}, {.arch = "9.0"}).results.at(0);
     ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
-    EXPECT_EQ(result.binary->warnings, "");
+    EXPECT_FALSE(contains(result.binary->image, "numeric_limits")) << "its constants make it slow to load";
+  }
+}
+
+TEST_F(SourceTest, ATemplatesUnusedConstantsAreLeftOutAndNothingElse) {
+  const Source source = Source::text(R"(
+    template <int N> struct Chain { static constexpr int value = Chain<N - 1>::value + 1; };
+    template <> struct Chain<0> { static constexpr int value = 0; };
+    template <int N> __device__ int counter;
+    __device__ int for_the_host;
+    __global__ void k(const int** out) { *out = &Chain<7>::value; counter<1> += Chain<99>::value; })");
+
+  for (const std::string flag :
+       {"-lineinfo", "-maxrregcount=32", "--use_fast_math", "--expt-extended-lambda"}) {
+    const WarmReport report = warm(runtime.program(source, {.flags = {flag}}), {}, {.arch = "7.5;9.0+PTX"});
+    ASSERT_TRUE(report.complete()) << report.results.at(0).error;
+    for (const WarmResult& result : report.results) {
+      const std::string& image = result.binary->image;
+      EXPECT_TRUE(mentions(
+          image, {"ChainILi7EE", "counterILi1EE", "for_the_host", flag == "-lineinfo" ? "source.cu" : ""}));
+      EXPECT_FALSE(contains(image, "ChainILi8EE")) << flag << ' ' << result.target;
+    }
   }
 }
 

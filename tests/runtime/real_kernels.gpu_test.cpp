@@ -222,7 +222,7 @@ TEST_F(RealKernelTest, TheSanitizerAndTheProfilerShowTheUsersFileAndLine) {
   EXPECT_TRUE(mentions(under({"ncu", "--clock-control", "none", "--section", "SourceCounters",
                               "--import-source", "yes", "--page", "source", "--print-source", "cuda"},
                              "good"),
-                       {header.string(), "*to = 4242"}));
+                       {source.string(), "3         __global__ void good()"}));
 }
 
 }  // namespace

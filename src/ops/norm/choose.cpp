@@ -1,5 +1,7 @@
 #include "ops/norm/choose.hpp"
 
+#include <algorithm>
+
 #include "core/format.hpp"
 
 namespace kiln::ops {
@@ -20,16 +22,21 @@ NormVariant choose_norm(const NormOptions& options, std::int64_t cols, Alignment
   const RowProblem row{0, cols, options.pack_size(), alignment};
   const RowPlan usual = plan_fixed_width(row, options.has_residual ? 2 : 1);
 
-  // An unaligned 16-bit row is long on arithmetic, which more and smaller teams overlap better with their
-  // loads: on an H100, 96% of the floor rate against 85%.
+  // An unaligned 16-bit row is long on arithmetic. On an H100 it reaches 96% of the floor rate with a small
+  // team, where the usual one has 85%, and with a large one 91% against 84% once the usual one runs short of
+  // registers.
   constexpr std::int64_t small_team = 128;
-  constexpr std::int64_t most_slots = 8;
-  const bool is_skewed = usual.alignment == Alignment::elements && row.pack_size == 8;
-  if (is_skewed && !options.has_residual && usual.threads > small_team &&
-      row.packs() <= small_team * most_slots) {
-    return {options, cols, row.plan(small_team, divide_up(row.packs(), small_team))};
+  constexpr std::int64_t large_team = 512;
+  std::int64_t threads = usual.threads;
+  if (usual.alignment == Alignment::elements && row.pack_size == 8 && !options.has_residual) {
+    if (row.packs() <= 8 * small_team) {
+      threads = std::min(threads, small_team);
+    } else if (usual.slots >= 12) {
+      threads = large_team;
+    }
   }
-  return {options, cols, usual};
+  return {options, cols,
+          threads == usual.threads ? usual : row.plan(threads, divide_up(row.packs(), threads))};
 }
 
 }  // namespace kiln::ops
