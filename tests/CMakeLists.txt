@@ -60,7 +60,7 @@ foreach(tier host stand_in kernel gpu)
   kiln_set_warnings(${target})
   target_link_libraries(${target} PRIVATE kiln_test_support kiln_internal)
   target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
-  add_dependencies(${target} kiln_tool kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
+  add_dependencies(${target} kiln_tool service kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
                    kiln_decoy_nvrtc_12 kiln_decoy_nvrtc_13)
   set_target_properties(${target} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
   gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)

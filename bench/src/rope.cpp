@@ -44,7 +44,13 @@ void measure_rope(Bench& bench, const Case& of) {
     (cached ? args.cos : args.angles) = table.at(i);
     args.sin = cached ? sines->at(i) : Tensor();
     args.offsets = packed ? offsets->at(i) : Tensor();
-    (of.passes == Passes::forward ? ops::rope : ops::rope_backward)(bench.runtime(), args, bench.stream());
+    if (of.passes == Passes::forward) {
+      ops::rope(bench.runtime(), args, bench.stream());
+    } else {
+      ops::rope_backward(bench.runtime(),
+                         {args.x, args.y, args.angles, args.cos, args.sin, args.offsets, args.pairing},
+                         bench.stream());
+    }
   };
 
   const auto check = [&](std::int64_t first_row) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -32,14 +33,29 @@ struct Occupancy {
   int block = 0;
   std::size_t shared_bytes = 0;  ///< dynamic, in all
   int blocks_per_multiprocessor = 0;
-  std::int64_t grid =
-      0;  ///< the blocks that the whole GPU runs at once, and so the most of a cooperative launch
+
+  /// The blocks that the whole GPU runs at once, and so the most of a cooperative launch.
+  std::int64_t grid = 0;
 };
 
 namespace detail {
 
 /// A kernel's parameters, if the host has declared them.
 using Declared = std::optional<std::vector<Parameter>>;
+
+template <class... Parameters>
+Declared declared_by(void (* /*signature*/)(Parameters...)) {
+  return std::vector<Parameter>{parameter_of<Parameters>()...};
+}
+
+template <class Signature>
+Declared declared() {
+  if constexpr (std::is_void_v<Signature>) {
+    return std::nullopt;
+  } else {
+    return declared_by(static_cast<Signature*>(nullptr));
+  }
+}
 
 }  // namespace detail
 
@@ -95,8 +111,6 @@ class Kernel<void(Parameters...)> : public KernelBase {
  public:
   using KernelBase::KernelBase;
 
-  static detail::Declared declared() { return std::vector<Parameter>{detail::parameter_of<Parameters>()...}; }
-
   /// Queues the kernel in `config.stream`.
   void launch(const LaunchConfig& config, const Parameters&... arguments) const {
     // The driver takes pointers to non-const, but only reads them.
@@ -111,8 +125,6 @@ template <>
 class Kernel<void> : public KernelBase {
  public:
   using KernelBase::KernelBase;
-
-  static detail::Declared declared() { return std::nullopt; }
 
   /// Queues the kernel in `config.stream`.
   void launch(const LaunchConfig& config, std::span<const Argument> arguments) const {

@@ -62,7 +62,7 @@ class KILN_API Program {
   template <class Signature = void>
   [[nodiscard]] Kernel<Signature> kernel(std::string_view name,
                                          const std::vector<TemplateArgument>& template_arguments = {}) const {
-    return Kernel<Signature>(declare(instantiation(name, template_arguments), Kernel<Signature>::declared()));
+    return Kernel<Signature>(declare(instantiation(name, template_arguments), detail::declared<Signature>()));
   }
 
   /// Lets go of this program's binaries, and unloads those that no other program uses. Its kernels load

@@ -103,6 +103,10 @@ class BasicTensor : public Layout {
   BasicTensor(T* data, const Dims& shape, const Dims& strides)
       : BasicTensor(data, dtype_of<T>, shape, strides) {}
 
+  /// Or `(pointer, rows, cols)` would be one axis and its stride. Write `{rows, cols}`.
+  template <Element T, std::integral Rows, std::integral Cols>
+  BasicTensor(T* data, Rows rows, Cols cols) = delete;
+
   /// A `Tensor` converts to a `ConstTensor`.
   template <class Other>
     requires(std::is_const_v<Void> && !std::is_const_v<Other>)

@@ -34,7 +34,10 @@ struct TuneOptions {
 
   StreamRef stream = {};
 
-  /// Called when a candidate's first run has finished. If it returns false, that one is out.
+  /// Called before a candidate's first run, as to clear the output that another has left.
+  std::function<void(const Candidate&)> prepare = {};
+
+  /// Called when that run has finished. If it returns false, the candidate is out.
   std::function<bool(const Candidate&)> check = {};
 
   /// Time them even if a winner is remembered, and replace it.
@@ -78,7 +81,7 @@ KILN_API std::pair<TuneResult, KernelPointer> tune(const Program& program, std::
 /// candidate is out if it does not compile, or if the driver or kiln refuses its launch.
 template <class Signature = void, class Run>
 Tuned<Signature> tune(const Program& program, std::string_view name, const TuneOptions& options, Run run) {
-  auto [result, state] = detail::tune(program, name, Kernel<Signature>::declared(), options,
+  auto [result, state] = detail::tune(program, name, detail::declared<Signature>(), options,
                                       [&](const detail::KernelPointer& it, const Candidate& candidate) {
                                         run(Kernel<Signature>(it), candidate);
                                       });
@@ -89,7 +92,7 @@ Tuned<Signature> tune(const Program& program, std::string_view name, const TuneO
 template <class Signature = void>
 std::optional<Tuned<Signature>> find_tuned(const Program& program, std::string_view name,
                                            const TuneOptions& options) {
-  auto [result, state] = detail::tune(program, name, Kernel<Signature>::declared(), options, {});
+  auto [result, state] = detail::tune(program, name, detail::declared<Signature>(), options, {});
   if (!state) {
     return std::nullopt;
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,15 +26,17 @@ class KILN_API VariableBytes {
   [[nodiscard]] void* data() const noexcept { return data_; }
   [[nodiscard]] std::size_t count() const noexcept { return count_; }
 
-  void write(const void* host, std::size_t count, StreamRef stream) const;
-  void read(void* host, std::size_t count, StreamRef stream) const;
+  void write(const void* host, std::size_t count, std::optional<StreamRef> stream) const;
+  void read(void* host, std::size_t count, std::optional<StreamRef> stream) const;
 
  private:
-  void transfer(void* destination, const void* source, std::size_t count, StreamRef stream) const;
+  void transfer(void* destination, const void* source, std::size_t count,
+                std::optional<StreamRef> stream) const;
 
   std::shared_ptr<KernelState> kernel_;
   std::string name_;
   std::size_t element_size_;
+  StreamRef stream_;
   void* data_ = nullptr;
   std::size_t count_ = 0;
 };
@@ -41,7 +44,8 @@ class KILN_API VariableBytes {
 }  // namespace detail
 
 /// A `__device__`, `__constant__` or `__managed__` variable of one binary in one context, as an array of T.
-/// It is valid until its program is unloaded. Its transfers run after the work queued in `stream`, and wait.
+/// It is valid until its program is unloaded. Its transfers wait, and run after the work queued in the stream
+/// that it was found with, unless they name another.
 template <class T>
   requires std::is_trivially_copyable_v<T>
 class Variable {
@@ -53,17 +57,21 @@ class Variable {
   [[nodiscard]] std::size_t size() const noexcept { return bytes_.count(); }
 
   /// Overwrites the first `host.size()` elements.
-  void write(std::span<const T> host, StreamRef stream = {}) const {
+  void write(std::span<const T> host, std::optional<StreamRef> stream = {}) const {
     bytes_.write(host.data(), host.size(), stream);
   }
 
   /// Copies the first `host.size()` elements to `host`.
-  void read(std::span<T> host, StreamRef stream = {}) const { bytes_.read(host.data(), host.size(), stream); }
+  void read(std::span<T> host, std::optional<StreamRef> stream = {}) const {
+    bytes_.read(host.data(), host.size(), stream);
+  }
 
   /// The same for the first or only element.
-  void set(const T& value, StreamRef stream = {}) const { bytes_.write(std::addressof(value), 1, stream); }
+  void set(const T& value, std::optional<StreamRef> stream = {}) const {
+    bytes_.write(std::addressof(value), 1, stream);
+  }
 
-  [[nodiscard]] T get(StreamRef stream = {}) const {
+  [[nodiscard]] T get(std::optional<StreamRef> stream = {}) const {
     T value{};
     bytes_.read(std::addressof(value), 1, stream);
     return value;

@@ -115,7 +115,7 @@ struct Pack {
   using Chunk = Words<access_words>;
 
   template <int Count>
-  static __device__ void load_words(unsigned* destination, const void* address) {
+  static __device__ void load_words(unsigned (&destination)[Count], const void* address) {
 #pragma unroll
     for (int i = 0; i < Count / access_words; ++i) {
       const Chunk chunk = static_cast<const Chunk*>(address)[i];

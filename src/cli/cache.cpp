@@ -189,7 +189,7 @@ int run_cache_verify(const CommonArguments& common, bool remove) {
         formatted("{}: {} damaged, {} removed.{}", count_text(entries), faults.size(), pruned.removed.size(),
                   faults.empty() || remove ? "" : " Warming repairs them, and --remove removes them."));
   }
-  const bool saw_all = inventory.errors.empty() && inventory.links.empty();
+  const bool saw_all = platform::inspect(store.root()) && inventory.errors.empty() && inventory.links.empty();
   return saw_all && faults.size() <= pruned.removed.size() ? exit_done : exit_failed;
 }
 

@@ -9,12 +9,9 @@
 namespace kiln::compile {
 namespace {
 
-constexpr std::array<std::string_view, 6> signs_of_host_code = {"__host__ function",
-                                                                "kernel launch",
-                                                                "exception handling",
-                                                                "namespace \"std\" has no member",
-                                                                "#error directive: cannot find",
-                                                                "must be a class or namespace name"};
+constexpr std::array<std::string_view, 5> signs_of_host_code = {
+    "__host__ function", "kernel launch", "incomplete type \"cuda::std", "exception handling",
+    "must be a class or namespace name"};
 
 /// How the names of the host's usual functions and types start.
 constexpr std::array<std::string_view, 14> host_names = {"cuda", "cublas",  "cudnn", "nccl",   "CU",
@@ -42,7 +39,15 @@ std::string advice_for(std::string_view log, bool lacks_toolkit) {
   if (contains(log, "Unresolved extern function")) {
     advice += "\nIf another source defines it, give that in the program's `link`.";
   }
-  if (looks_like_host_code(log)) {
+  const bool lacks_header =
+      contains(log, "#error directive: cannot find") || contains(log, "open source file");
+  if (lacks_header) {
+    advice += "\nIf the header is yours, give its directory in `include_dirs`, or with -I.";
+  }
+  if (lacks_library_name(log)) {
+    advice += "\nIf device code can use that part of the standard library, include its header.";
+  }
+  if (lacks_header || lacks_library_name(log) || looks_like_host_code(log)) {
     advice +=
         "\nNVRTC compiles device code only. If this is host code, or a header for it, put it between "
         "`#ifndef __CUDACC_RTC__` and `#endif`: nvcc will still compile it.";

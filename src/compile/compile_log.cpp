@@ -45,6 +45,10 @@ std::vector<std::string_view> undeclared_names(std::string_view log) {
   return names;
 }
 
+bool lacks_library_name(std::string_view log) {
+  return contains(log, "namespace \"std\" has no member");
+}
+
 void add_resources(std::vector<KernelInfo>& kernels, std::string_view log) {
   constexpr std::string_view heading = "Function properties for ";
   auto kernel = kernels.end();

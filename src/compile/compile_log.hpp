@@ -21,6 +21,9 @@ std::optional<ErrorPlace> first_error(std::string_view log);
 /// The names that it says are undefined, or no member of their namespace.
 std::vector<std::string_view> undeclared_names(std::string_view log);
 
+/// Whether one of those was looked for in `std`.
+bool lacks_library_name(std::string_view log);
+
 /// The file that NVRTC blames for an error in a name expression.
 inline constexpr std::string_view name_expression_file = "__nv_name_map";
 

@@ -9,6 +9,7 @@
 #include "compile/flags.hpp"
 #include "compile/kernel_names.hpp"
 #include "compile/link.hpp"
+#include "compile/standard_headers.hpp"
 #include "compile/unused_constants.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -33,36 +34,43 @@ namespace {
       place.file, place.line, log);
 }
 
-cuda::NvrtcRequest request_for(const Job& job, Version nvrtc, const cuda::ToolkitHeaders* toolkit) {
+/// `implicit` is included ahead of the source, if it has files.
+cuda::NvrtcRequest request_for(const Job& job, const SourceTree& implicit, Version nvrtc,
+                               const cuda::ToolkitHeaders* toolkit) {
   cuda::NvrtcRequest request;
-  for (const SourceFile& file : job.tree.files) {
-    request.headers.push_back({file.name.c_str(), file.text.c_str()});
-  }
-  for (const auto& [name, text] : job.tree.relays) {
-    request.headers.push_back({name.c_str(), text.c_str()});
+  std::set<std::string_view> names;
+  const auto add_header = [&](const std::string& name, const std::string& text) {
+    if (names.insert(name).second) {
+      request.headers.push_back({name.c_str(), text.c_str()});
+    }
+  };
+  for (const SourceTree* const tree : {&job.tree, &implicit}) {
+    for (const SourceFile& file : tree->files) {
+      add_header(file.name, file.text);
+    }
+    for (const auto& [name, text] : tree->relays) {
+      add_header(name, text);
+    }
   }
   request.source = request.headers.front();  // it stays a header too, since one may include it
   std::ranges::transform(job.instantiations, std::back_inserter(request.name_expressions), name_expression);
 
   request.options = own_options(job.target, nvrtc);
   request.options.insert(request.options.end(), job.options.begin(), job.options.end());
+  if (!implicit.files.empty()) {
+    request.options.push_back("--pre-include=" + implicit.files.front().name);
+  }
   if (toolkit != nullptr) {
     for (const std::filesystem::path& directory : toolkit->directories) {
       request.options.push_back("--include-path=" + directory.string());
     }
-  }
-  return request;
-}
-
-/// What nvcc declares without an include is added only for a source that lacks names, because it takes time,
-/// and clashes with the `uint64_t` that sources for NVRTC often declare themselves.
-void add_implicit(cuda::NvrtcRequest& request, const SourceTree& implicit) {
-  for (const SourceFile& file : implicit.files) {
-    if (std::ranges::count(request.headers, file.name, &cuda::NvrtcRequest::File::name) == 0) {
-      request.headers.push_back({file.name.c_str(), file.text.c_str()});
+    // libcu++ needs C++17 from CUDA 13 on, where the host's library would do with less.
+    if (nvrtc.major >= 13) {
+      std::erase_if(request.options,
+                    [](const std::string& it) { return it == "--std=c++11" || it == "--std=c++14"; });
     }
   }
-  request.options.push_back("--pre-include=" + implicit.files.front().name);
+  return request;
 }
 
 /// The cubin or PTX, as quick to load as it can be made.
@@ -124,21 +132,34 @@ Binary Compiler::compile(const Job& job) {
   return binary;
 }
 
-Binary Compiler::compile_here(const Job& job) {
-  const cuda::ToolkitHeaders* const toolkit = job.tree.needs_toolkit ? headers() : nullptr;
-  cuda::NvrtcRequest request = request_for(job, files_.version, toolkit);
-  cuda::NvrtcOutput output = cuda::run_nvrtc(library(), request);
+/// What nvcc declares without an include is added only for a source that lacks names, because it takes time,
+/// and clashes with the `uint64_t` or `std::is_same` that sources for NVRTC often declare themselves.
+cuda::NvrtcOutput Compiler::run_with_what_it_lacks(const Job& job) {
+  const auto run = [&](const SourceTree& implicit) {
+    const bool needs_toolkit = job.tree.needs_toolkit || implicit.needs_toolkit;
+    return cuda::run_nvrtc(library(),
+                           request_for(job, implicit, files_.version, needs_toolkit ? headers() : nullptr));
+  };
 
-  if (!output.accepted && !undeclared_names(output.log).empty()) {
-    const SourceTree implicit = read_implicit_tree();
-    add_implicit(request, implicit);
-    cuda::NvrtcOutput second = cuda::run_nvrtc(library(), request);
-    if (second.accepted || undeclared_names(second.log).size() < undeclared_names(output.log).size()) {
-      output = std::move(second);
+  cuda::NvrtcOutput output = run({});
+  for (const std::string_view file : implicit_files) {
+    const std::size_t lacking = output.accepted ? 0 : undeclared_names(output.log).size();
+    if (lacking == 0 || (file != implicit_files.front() && !lacks_library_name(output.log))) {
+      break;
+    }
+    cuda::NvrtcOutput next = run(read_standard_tree(file));
+    if (next.accepted ||
+        (!contains(next.log, "catastrophic") && undeclared_names(next.log).size() < lacking)) {
+      output = std::move(next);
     }
   }
+  return output;
+}
+
+Binary Compiler::compile_here(const Job& job) {
+  cuda::NvrtcOutput output = run_with_what_it_lacks(job);
   if (!output.accepted) {
-    fail_rejected(job, output.log, job.tree.needs_toolkit && toolkit == nullptr);
+    fail_rejected(job, output.log, job.tree.needs_toolkit && headers() == nullptr);
   }
 
   Binary binary;
@@ -192,6 +213,11 @@ void fail_unknown_kernel(std::string_view name, const SourceTree& tree,
     } else if (!detail.empty()) {
       names.insert(declaration.name);
     }
+  }
+
+  if (name.empty() && names.empty()) {
+    fail(ErrorCode::unknown_kernel, "{} has no kernel: no __global__ function was compiled",
+         tree.files.front().origin);
   }
 
   const std::string wanted = name.empty() ? "that is not a template" : formatted("'{}'", name);

@@ -40,6 +40,7 @@ class Compiler {
   Binary compile(const Job& job);
 
  private:
+  cuda::NvrtcOutput run_with_what_it_lacks(const Job& job);
   Binary compile_here(const Job& job);
   const cuda::NvrtcFunctions& library();
   const cuda::ToolkitHeaders* headers();

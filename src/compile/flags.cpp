@@ -30,11 +30,11 @@ struct Flag {
 };
 
 constexpr std::string_view ptxas_flags =
-    "-v --verbose -O --opt-level -dlcm --def-load-cache -dscm --def-store-cache -maxrregcount --maxrregcount "
-    "--register-usage-level -warn- --warn- --allow-expensive-optimizations";
+    "-v --verbose -O --opt-level -dlcm --def-load-cache -dscm --def-store-cache -maxrregcount "
+    "--maxrregcount --register-usage-level -warn- --warn- --allow-expensive-optimizations";
 constexpr std::string_view host_flags =
-    "-W -O -g -fPIC -fpic -pthread -fopenmp -fvisibility -fno-strict-aliasing -fno-omit-frame-pointer -march "
-    "-mtune /W /O /EH /MD /MT";
+    "-W -O -g -fPIC -fpic -pthread -fopenmp -fvisibility -fno-strict-aliasing -fno-omit-frame-pointer "
+    "-march -mtune /W /O /EH /MD /MT";
 
 constexpr auto known_flags = std::to_array<Flag>({
     {"define-macro D", Value::needed, Effect::added},
@@ -64,12 +64,11 @@ constexpr auto known_flags = std::to_array<Flag>({
      Value::needed, Effect::dropped},
     {"compiler-options Xcompiler", Value::needed, Effect::dropped, host_flags},
     {"Xcudafe", Value::needed, Effect::dropped, "--diag_suppress --display_error_number"},
-    {"expt-relaxed-constexpr default-device "
-     "device-as-default-execution-space "
-     "debug g m64 compile c cubin resource-usage res-usage source-in-ptx src-in-ptx "
-     "Wno-deprecated-gpu-targets "
-     "Wno-deprecated-declarations allow-unsupported-compiler forward-unknown-to-host-compiler",
-     Value::none, Effect::dropped},
+    {"expt-relaxed-constexpr default-device device-as-default-execution-space", Value::none, Effect::dropped},
+    {"debug g m64 compile c cubin resource-usage res-usage source-in-ptx src-in-ptx", Value::none,
+     Effect::dropped},
+    {"Wno-deprecated-gpu-targets Wno-deprecated-declarations", Value::none, Effect::dropped},
+    {"allow-unsupported-compiler forward-unknown-to-host-compiler", Value::none, Effect::dropped},
 });
 
 /// Flags whose job is done another way.
@@ -83,10 +82,6 @@ constexpr auto hints = std::to_array<std::pair<std::string_view, std::string_vie
 
 constexpr std::string_view relocatable = "--relocatable-device-code=true";
 constexpr std::string_view link_time = "--dlink-time-opt";
-
-bool is_listed(std::string_view list, std::string_view name) {
-  return std::ranges::count(split(list, " "), name) > 0;
-}
 
 bool has(const Words& options, std::string_view option) {
   return std::ranges::count(options, option) > 0;
@@ -115,6 +110,24 @@ Given take_apart(std::string_view flag) {
   std::string_view value = flag.substr(end);
   consume(value, "=");
   return {flag.substr(0, end), trim(value)};
+}
+
+const Flag* find_flag(std::string_view name) {
+  const auto* const flag =
+      std::ranges::find_if(known_flags, [&](const Flag& it) { return is_listed(it.names, name); });
+  return flag != known_flags.end() ? flag : nullptr;
+}
+
+/// As in "-O3 --use_fast_math". A macro's text may have a minus sign, and another tool's flags are its value.
+bool hides_another_flag(const Flag& flag, std::string_view value) {
+  const std::vector<std::string_view> words = split(value, whitespace);
+  const bool takes_dashes = flag.names.starts_with("define-macro") || !flag.passes_on.empty();
+  return std::any_of(
+      words.begin() + (flag.value == Value::needed && !words.empty() ? 1 : 0), words.end(),
+      [&](std::string_view word) {
+        return word.starts_with('-') &&
+               (!takes_dashes || (flag.passes_on.empty() && find_flag(take_apart(word).name) != nullptr));
+      });
 }
 
 [[noreturn]] void refuse(std::string_view flag, std::string_view name) {
@@ -197,19 +210,20 @@ Words user_options(const std::map<std::string, std::string>& defines, const Word
   for (std::size_t i = 0; i < flags.size(); ++i) {
     const std::string& text = flags[i];
     Given given = take_apart(text);
-    const auto* const flag =
-        std::ranges::find_if(known_flags, [&](const Flag& it) { return is_listed(it.names, given.name); });
-    if (flag == known_flags.end()) {
+    const Flag* const flag = find_flag(given.name);
+    if (flag == nullptr) {
       refuse(text, given.name);
     }
 
     if (flag->value == Value::needed && !given.value && i + 1 < flags.size()) {
       given.value = trim(flags[++i]);
     }
+    if (hides_another_flag(*flag, given.value.value_or(""))) {
+      fail(ErrorCode::invalid_argument, "'{}' is several flags. Give each as a string of its own", text);
+    }
     if (given.value.value_or("").empty() == (flag->value == Value::needed)) {
       fail(ErrorCode::invalid_argument, "the flag '{}' {}", text,
-           flag->value == Value::needed ? "needs a value"
-                                        : "takes no value. Give each flag as a string of its own");
+           flag->value == Value::needed ? "needs a value" : "takes no value");
     }
     add_option(options, *flag, given);
   }
@@ -230,6 +244,10 @@ Words own_options(const Target& target, Version nvrtc) {
   // NVRTC has no host side, and would refuse each constexpr function, generic lambda or small helper that
   // has no __device__.
   Words options = {"--gpu-architecture=" + target.name(), "--device-as-default-execution-space"};
+
+  // nvcc has these from the host compiler. Undefined, all would be equal.
+  options.insert(options.end(), {"-D__ORDER_LITTLE_ENDIAN__=1234", "-D__ORDER_BIG_ENDIAN__=4321",
+                                 "-D__BYTE_ORDER__=__ORDER_LITTLE_ENDIAN__"});
   if (target.output == Output::cubin) {
     options.emplace_back("--ptxas-options=-v");  // registers and spills
   }
@@ -274,11 +292,23 @@ bool makes_lto_object(const Words& options) {
 
 Words link_options(const Words& options, const Target& target) {
   Words link = {"-arch=" + target.name()};
+  if (makes_lto_object(options)) {
+    link.insert(link.end(), {"-lto", "-Xptxas=-v"});
+
+    // The objects do not carry these, so they are told again.
+    const bool is_fast = has(options, "--use_fast_math");
+    const auto setting = [&](std::string_view name, bool usual) {
+      return has(options, formatted("--{}={}", name, !usual)) != usual ? 1 : 0;
+    };
+    link.insert(link.end(), {formatted("-ftz={}", setting("ftz", is_fast)),
+                             formatted("-prec-div={}", setting("prec-div", !is_fast)),
+                             formatted("-prec-sqrt={}", setting("prec-sqrt", !is_fast)),
+                             formatted("-fma={}", setting("fmad", true))});
+  }
+
   for (const std::string& option : options) {
     const Given given = take_apart(option);
-    if (option == link_time) {
-      link.insert(link.end(), {"-lto", "-Xptxas=-v"});
-    } else if (given.name == "generate-line-info" || given.name == "device-debug") {
+    if (given.name == "generate-line-info" || given.name == "device-debug") {
       link.emplace_back(given.name == "device-debug" ? "-g" : "-lineinfo");
     } else if (given.name == "maxrregcount") {
       link.push_back(option.substr(1));

@@ -87,7 +87,8 @@ std::optional<IncludeSite> read_query(std::string_view code, std::size_t begin, 
   const std::size_t open = skip(code, begin + word.size(), " \t");
   const std::string_view line = rest_of_line(code, open);
   const std::size_t close = line.starts_with('(') ? closing_parenthesis(line, 0) : npos;
-  if (close == npos || line_before(code, begin).ends_with("define")) {
+  if (close == npos || !line_before(code, begin).starts_with('#') ||
+      line_before(code, begin).ends_with("define")) {
     return std::nullopt;
   }
   return IncludeSite{true, word == "__has_include_next", begin, open + close + 1,

@@ -253,8 +253,14 @@ class TreeReader {
 
   /// See standard/libcudacxx.cuh.
   void narrow_using_directives() {
+    constexpr std::string_view directive = "using namespace std;";
     for (SourceFile& file : tree_.files) {
-      file.text = replace_all(std::move(file.text), "using namespace std;", "using namespace __kiln_std;");
+      for (std::size_t at = file.text.find(directive); at != npos; at = file.text.find(directive, at + 1)) {
+        const std::size_t line = file.text.rfind('\n', at) + 1;
+        if (file.text.find('"', line) > at) {  // and so in no string
+          file.text.replace(at, directive.size(), "using namespace __kiln_std;");
+        }
+      }
     }
     tree_.files.front().text.insert(0, "namespace __kiln_std {}\n#line 1\n");
   }
@@ -309,8 +315,8 @@ SourceTree read_source_tree(const Source& source, const ProgramOptions& options)
   return TreeReader(source, options).read_source();
 }
 
-SourceTree read_implicit_tree() {
-  return TreeReader(Source::text({}), {}).read({FilePlace::Kind::standard, implicit_file});
+SourceTree read_standard_tree(std::string_view file) {
+  return TreeReader(Source::text({}), {}).read({FilePlace::Kind::standard, file});
 }
 
 }  // namespace kiln::compile

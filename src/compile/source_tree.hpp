@@ -51,7 +51,7 @@ inline constexpr std::string_view standard_root = "<kiln>/std/";
 /// Of the include directories, those on disk must be absolute.
 SourceTree read_source_tree(const Source& source, const ProgramOptions& options);
 
-/// What nvcc declares without an include. Its files are named as they are in any other tree.
-SourceTree read_implicit_tree();
+/// Of one of the standard files. They are named as they are in any other tree.
+SourceTree read_standard_tree(std::string_view file);
 
 }  // namespace kiln::compile

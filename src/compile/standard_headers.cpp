@@ -32,8 +32,7 @@ constexpr std::array<Substitute, 12> substitutes = {{
 
 constexpr std::string_view from_libcudacxx =
     "array atomic barrier bit bitset chrono complex concepts expected functional iterator latch limits "
-    "mdspan numbers "
-    "numeric optional ratio semaphore span tuple type_traits utility variant";
+    "mdspan numbers numeric optional ratio semaphore span tuple type_traits utility variant";
 
 /// NVRTC has built in all of these that device code can use.
 constexpr std::string_view built_in =
@@ -42,22 +41,16 @@ constexpr std::string_view built_in =
 
 /// These are empty, so that it is no fault to include one, but only to use it.
 constexpr std::string_view for_the_host =
-    "cerrno cublasLt.h cublas_v2.h cudnn.h cusolverDn.h cusparse.h deque errno.h exception filesystem "
-    "fstream iomanip "
-    "iosfwd iostream list map memory mutex nccl.h nvToolsExt.h omp.h ostream queue random set sstream "
-    "stdexcept string "
-    "string_view sys/time.h thread unistd.h unordered_map unordered_set vector";
+    "cctype cerrno ctype.h cublasLt.h cublas_v2.h cuda_gl_interop.h cuda_profiler_api.h cudnn.h "
+    "cusolverDn.h cusparse.h deque errno.h exception filesystem fstream iomanip iosfwd iostream list map "
+    "memory mutex nccl.h nvToolsExt.h nvtx3/nvToolsExt.h omp.h ostream queue random set sstream stdexcept "
+    "string string_view sys/time.h thread unistd.h unordered_map unordered_set vector";
 
 constexpr std::string_view toolkit_starts =
-    "builtin_types.h cccl/ channel_descriptor.h common_functions.h cooperative_groups crt/ cuComplex.h cub/ "
-    "cuda.h cuda/ "
-    "cudaTypedefs.h cuda_ cufft curand device_ driver_ host_ library_types.h math_constants.h "
-    "math_functions.h mma.h nv/ "
-    "nvfunctional sm_ surface_ texture_ thrust/ vector_functions.h vector_types.h";
-
-bool is_listed(std::string_view list, std::string_view name) {
-  return std::ranges::count(split(list, " "), name) > 0;
-}
+    "builtin_types.h cccl/ channel_descriptor.h common_functions.h cooperative_groups crt/ cuComplex.h "
+    "cub/ cuda.h cuda/ cudaTypedefs.h cuda_ cufft curand device_ driver_ host_ library_types.h "
+    "math_constants.h math_functions.h mma.h nv/ nvfunctional sm_ surface_ texture_ thrust/ "
+    "vector_functions.h vector_types.h";
 
 }  // namespace
 

@@ -22,8 +22,8 @@ inline constexpr std::array<std::string_view, 13> headers_for_toolkit = {
 /// It is in every tree that takes a standard header from libcu++.
 inline constexpr std::string_view libcudacxx_file = "libcudacxx.cuh";
 
-/// What nvcc declares without an include.
-inline constexpr std::string_view implicit_file = "implicit.cuh";
+/// What nvcc declares without an include: the part that is quick to compile, and all.
+inline constexpr std::array<std::string_view, 2> implicit_files = {"implicit.cuh", "implicit_library.cuh"};
 
 /// The toolkit's headers count in a key only by their version. So only their names are left to its directory,
 /// which in a conda environment holds every other package's headers too.

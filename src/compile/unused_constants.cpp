@@ -15,12 +15,14 @@ namespace {
 /// Each takes the driver about 4 µs.
 constexpr int least_worth_removing = 64;
 
-/// PTX does not tell a constant from a variable that only the host uses, so those that users declare stay.
-bool is_from_template_or_toolkit(std::string_view symbol) {
-  constexpr std::array<std::string_view, 4> namespaces = {"cuda::", "cub::", "thrust::", "nv::"};
+/// PTX does not tell a constant from a variable that only the host uses, so only the toolkit's and those of
+/// templates' traits go.
+bool is_surely_constant(std::string_view symbol) {
+  constexpr std::array<std::string_view, 5> starts = {"cuda::", "cub::", "thrust::", "nv::", "__"};
   const std::string name = variable_name(std::string(symbol));
-  return contains(name, "<") ||
-         std::ranges::any_of(namespaces, [&](std::string_view it) { return name.starts_with(it); });
+  const bool is_member_or_trait = contains(name, ">::") || contains(name, "_v<");
+  return is_member_or_trait ||
+         std::ranges::any_of(starts, [&](std::string_view it) { return name.starts_with(it); });
 }
 
 }  // namespace
@@ -40,7 +42,7 @@ std::optional<std::string> without_unused_constants(std::string_view ptx) {
   for (const std::string_view line : split(ptx, "\n")) {
     const std::vector<std::string_view> declared = read_ptx_variables(line);
     if (!declared.empty() && line.ends_with(';') && mentions[declared.front()] == 1 &&
-        is_from_template_or_toolkit(declared.front())) {
+        is_surely_constant(declared.front())) {
       ++removed;
     } else {
       rest.append(line).append("\n");

@@ -71,6 +71,10 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
   return parts;
 }
 
+bool is_listed(std::string_view list, std::string_view word) {
+  return std::ranges::count(split(list, " "), word) > 0;
+}
+
 bool consume(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) {
     return false;

@@ -31,6 +31,9 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 /// The non-empty runs between any of the `separators`.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 
+/// Whether `word` is one of those that spaces separate in `list`.
+bool is_listed(std::string_view list, std::string_view word);
+
 /// Removes `prefix` from the front of `text`, if it is there.
 bool consume(std::string_view& text, std::string_view prefix);
 

@@ -49,11 +49,20 @@ class Resolver {
     }
   }
 
+  /// For a check without a compiler: those known to the newest that filled a cache, as "all" meant to it.
+  [[nodiscard]] std::vector<Capability> stocked_gpus() const {
+    const std::vector<detail::Location> shelves = runtime_.binaries().stock().locations();
+    return shelves.empty()
+               ? compile::known_capabilities()
+               : compile::known_support(std::ranges::max(shelves, {}, &detail::Location::nvrtc).nvrtc)
+                     .capabilities;
+  }
+
   /// Those that the compiler and the driver know.
   [[nodiscard]] std::set<Capability> all_gpus() const {
     std::set<Capability> gpus;
-    for (const Capability gpu : compiler_ != nullptr ? compiler_->support(std::nullopt).capabilities
-                                                     : compile::known_capabilities()) {
+    for (const Capability gpu :
+         compiler_ != nullptr ? compiler_->support(std::nullopt).capabilities : stocked_gpus()) {
       if (gpu >= compile::oldest_capability && (!driver_ || *driver_ >= compile::first_release_with(gpu))) {
         gpus.insert(gpu);
       }

@@ -42,6 +42,7 @@ void Manifest::merge(const Manifest& other) {
   deploy::Listing both = *listing_;
   std::ranges::copy(other.listing_->problems, std::back_inserter(both.problems));
   std::ranges::copy(other.listing_->programs, std::back_inserter(both.programs));
+  std::ranges::copy(other.listing_->folders, std::back_inserter(both.folders));
   both.kernel_count += other.listing_->kernel_count;
   *this = Manifest(std::move(both));
 }

@@ -25,6 +25,7 @@ struct Access {
   static VariantTable& variants(Runtime& runtime) { return runtime.parts_->variants; }
   static BackgroundThreads& threads(Runtime& runtime) { return runtime.parts_->threads; }
   static ProgramState& state(const Program& program) { return *program.state_; }
+  static const std::shared_ptr<ProgramState>& owner(const Program& program) { return program.state_; }
   static Program wrap(std::shared_ptr<ProgramState> state) { return Program(std::move(state)); }
 };
 

@@ -14,6 +14,9 @@ void copy(Runtime& runtime, void* destination, const void* source, std::size_t b
 }
 
 void zero(Runtime& runtime, void* destination, std::size_t bytes, StreamRef stream) {
+  if (bytes > 0 && destination == nullptr) {
+    fail(ErrorCode::invalid_argument, "cannot set {} bytes to zero: the destination is null", bytes);
+  }
   if (bytes > 0) {
     const detail::ContextScope scope(detail::Access::state(runtime)->gpus(), stream);
     scope.driver().check(

@@ -82,18 +82,27 @@ Blueprint ProgramState::blueprint(const std::string& name) {
   return sources.size() == 1 ? std::move(sources.front()) : Blueprint(std::move(sources));
 }
 
-std::shared_ptr<ProgramState> ProgramState::with(const std::map<std::string, std::string>& defines) {
+ProgramState& ProgramState::with(const std::map<std::string, std::string>& defines) {
   ProgramOptions options = given_;
   for (const auto& [name, value] : defines) {
     options.defines[name] = value;
   }
-
-  auto program = std::make_shared<ProgramState>(runtime_, source_, std::move(options));
-  if (defines.empty() ||
-      std::ranges::none_of(snapshots(), [](const Snapshot& it) { return it.tree.uses_macros; })) {
-    program->snapshots_.get([&] { return shared_snapshots(); });
+  if (options.defines == given_.defines) {
+    return *this;
   }
-  return program;
+
+  const bool has_same_texts =
+      std::ranges::none_of(snapshots(), [](const Snapshot& it) { return it.tree.uses_macros; });
+  const std::scoped_lock lock(mutex_);
+  auto known = variants_.find(defines);
+  if (known == variants_.end()) {
+    known = variants_.emplace(defines, std::make_unique<ProgramState>(runtime_, source_, std::move(options)))
+                .first;
+  }
+  if (has_same_texts) {
+    known->second->snapshots_.get([&] { return shared_snapshots(); });
+  }
+  return *known->second;
 }
 
 SharedBinary& ProgramState::hold(std::shared_ptr<SharedBinary> binary) {
@@ -117,12 +126,16 @@ manifest::ProgramEntry ProgramState::entry() {
   return entry;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once, for the variants
 void ProgramState::unload() {
   std::set<std::shared_ptr<SharedBinary>> released;
   {
     const std::scoped_lock lock(mutex_);
     for (auto& [name, kernel] : kernels_) {
       kernel.forget();
+    }
+    for (const auto& [defines, variant] : variants_) {
+      variant->unload();
     }
     released.swap(binaries_);
   }

@@ -28,9 +28,9 @@ class ProgramState {
   /// Reads the source and its headers at first use.
   const compile::SourceTree& tree() { return snapshots().front().tree; }
 
-  /// The same program with more defines. It shares the texts that this one has read, unless they could
-  /// differ.
-  std::shared_ptr<ProgramState> with(const std::map<std::string, std::string>& defines);
+  /// The same program with more defines, which lives and is unloaded with this one. It shares the texts that
+  /// this one has read, unless a macro names a header.
+  ProgramState& with(const std::map<std::string, std::string>& defines);
 
   /// The same state for the same name and parameters. It lives as long as the program.
   KernelState& kernel(std::string_view name, const Declared& declared);
@@ -67,6 +67,7 @@ class ProgramState {
   std::mutex mutex_;  // guards what follows
   std::multimap<std::string, KernelState> kernels_;
   std::set<std::shared_ptr<SharedBinary>> binaries_;
+  std::map<std::map<std::string, std::string>, std::unique_ptr<ProgramState>> variants_;  // by their defines
 };
 
 /// Some kernels of a program or, if none is named, all that are not templates.

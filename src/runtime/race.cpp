@@ -57,6 +57,9 @@ void race(const ContextScope& scope, std::vector<Entrant>& entrants) {
   Stopwatch stopwatch(scope);
   for (Entrant& entrant : entrants) {
     unless_out(entrant, [&] {
+      if (entrant.prepare) {
+        entrant.prepare();
+      }
       entrant.trial.time = stopwatch.time(entrant.queue, 1);
       if (entrant.check && !entrant.check()) {
         fail(ErrorCode::tuning_failed, "its result is wrong");

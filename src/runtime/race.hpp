@@ -12,7 +12,8 @@ namespace kiln::detail {
 /// One way to do the work.
 struct Entrant {
   std::function<void()> queue;
-  std::function<bool()> check = {};  ///< of the result of its first run
+  std::function<void()> prepare = {};  ///< for its first run
+  std::function<bool()> check = {};    ///< of the result of its first run
   Trial trial = {};
 };
 

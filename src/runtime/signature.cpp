@@ -1,6 +1,8 @@
 #include "runtime/signature.hpp"
 
 #include <algorithm>
+#include <cstdlib>
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -25,18 +27,31 @@ bool fits(ParameterKind kind, std::size_t size, const Parameter& real) {
   return kinds_agree && real.size == size;
 }
 
-/// Whether the types have the same names, but for their qualifiers.
-bool is_same_type(const Parameter& declared, const Parameter& real) {
-  const auto bare = [](const std::string& type) {
-    std::string name = compile::canonical_type(type);
+/// How many of the qualifiers differ, or nothing if more than those does.
+std::optional<int> distance_between(const std::vector<Parameter>& declared,
+                                    const std::vector<Parameter>& real) {
+  const auto parts_of = [](const Parameter& parameter) {
+    std::string name = compile::canonical_type(parameter.type);
+    int qualifiers = 0;
     for (const std::string_view qualifier : {"const", "volatile", "restrict"}) {
-      for (std::size_t at = find_word(name, qualifier); at != npos; at = find_word(name, qualifier)) {
+      for (std::size_t at = find_word(name, qualifier); at != npos;
+           at = find_word(name, qualifier), ++qualifiers) {
         name.erase(at, qualifier.size());
       }
     }
-    return replace_all(std::move(name), " ", "");
+    return std::pair(replace_all(std::move(name), " ", ""), qualifiers);
   };
-  return bare(declared.type) == bare(real.type);
+
+  int distance = 0;
+  for (std::size_t i = 0; i < declared.size(); ++i) {
+    const auto [our_name, our_qualifiers] = parts_of(declared[i]);
+    const auto [name, qualifiers] = parts_of(real[i]);
+    if (our_name != name) {
+      return std::nullopt;
+    }
+    distance += std::abs(our_qualifiers - qualifiers);
+  }
+  return distance;
 }
 
 /// Arguments are counted from 1.
@@ -93,18 +108,20 @@ const KernelInfo& match_signature(const std::vector<const KernelInfo*>& candidat
                                   difference.value_or("fits")));
   }
 
-  // Such as f(float*) and f(int*).
-  const auto has_other_types = [&](const KernelInfo* it) {
-    return !std::ranges::equal(*declared, it->parameters, is_same_type);
-  };
-  if (matches.size() > 1 && declared && !std::ranges::all_of(matches, has_other_types)) {
-    std::erase_if(matches, has_other_types);
+  // Such as f(float*), f(const float*) and f(int*).
+  if (matches.size() > 1 && declared) {
+    const auto distance = [&](const KernelInfo* it) {
+      return distance_between(*declared, it->parameters).value_or(std::numeric_limits<int>::max());
+    };
+    const int nearest = distance(std::ranges::min(matches, {}, distance));
+    std::erase_if(matches, [&](const KernelInfo* it) { return distance(it) > nearest; });
   }
 
   if (matches.size() != 1) {
     fail(ErrorCode::signature_mismatch, "{}: {} fit {}:\n  {}", candidates.front()->name,
          declared ? "the declared parameters" : "undeclared parameters",
-         matches.empty() ? "none of its overloads" : "several overloads, so name one by its symbol",
+         matches.empty() ? "none of its overloads"
+                         : "several overloads, so add the parameters of one to its name",
          join(overloads, "\n  "));
   }
   return *matches.front();

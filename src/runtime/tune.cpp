@@ -48,8 +48,9 @@ std::string digest_of_own_texts(const Blueprint& blueprint) {
 
 class Tuning {
  public:
-  Tuning(ProgramState& program, std::string_view name, const Declared& declared, const TuneOptions& options)
-      : runtime_(program.runtime()), options_(options), scope_(runtime_.gpus(), options.stream) {
+  Tuning(const std::shared_ptr<ProgramState>& program, std::string_view name, const Declared& declared,
+         const TuneOptions& options)
+      : runtime_(program->runtime()), options_(options), scope_(runtime_.gpus(), options.stream) {
     if (options.candidates.empty()) {
       fail(ErrorCode::invalid_argument, "{} cannot be tuned without candidates", name);
     }
@@ -57,11 +58,11 @@ class Tuning {
     std::set<std::string> field;
     for (Candidate candidate : options.candidates) {
       candidate.launch.stream = options.stream;
-      const std::shared_ptr<ProgramState> variant = program.with(candidate.defines);
+      ProgramState& variant = program->with(candidate.defines);
       const KernelPointer kernel(
-          variant, &variant->kernel(instantiation(name, candidate.template_arguments), declared));
-      contenders_.push_back({name_of_candidate(kernel->name(), candidate), candidate, variant, kernel});
-      field.insert(digest_of_own_texts(variant->blueprint(kernel->name())) + contenders_.back().name);
+          program, &variant.kernel(instantiation(name, candidate.template_arguments), declared));
+      contenders_.push_back({name_of_candidate(kernel->name(), candidate), candidate, kernel});
+      field.insert(digest_of_own_texts(variant.blueprint(kernel->name())) + contenders_.back().name);
     }
 
     ByteWriter contest;
@@ -69,7 +70,7 @@ class Tuning {
     contest.strings({field.begin(), field.end()});
     const DeviceInfo gpu = runtime_.gpus().describe(scope_.device());
     key_ = tuning_key(gpu, contest.bytes());
-    result_ = {gpu.name, formatted("{} of {}", name, Provenance::of(program.blueprint("")).files.front()),
+    result_ = {gpu.name, formatted("{} of {}", name, Provenance::of(program->blueprint("")).files.front()),
                options.problem};
   }
 
@@ -89,8 +90,9 @@ class Tuning {
     require_no_capture();
     std::vector<Entrant> entrants;
     for (const Contender& it : contenders_) {
-      entrants.push_back({[&] { run(it.kernel, it.candidate); },
-                          [&] { return !options_.check || options_.check(it.candidate); }});
+      entrants.push_back({.queue = [&] { run(it.kernel, it.candidate); },
+                          .prepare = [&] { options_.prepare ? options_.prepare(it.candidate) : void(); },
+                          .check = [&] { return !options_.check || options_.check(it.candidate); }});
     }
     load_all(entrants);
 
@@ -106,7 +108,6 @@ class Tuning {
   struct Contender {
     std::string name;
     Candidate candidate;
-    std::shared_ptr<ProgramState> program;  ///< of its own, so that a loser can be unloaded
     KernelPointer kernel;
   };
 
@@ -145,9 +146,6 @@ class Tuning {
       runtime_.logger().write(
           LogLevel::info, "{}{}: {}", contenders_[i].name, i == index ? " wins" : "",
           trials[i].error.empty() ? formatted("{:.2f} us", trials[i].time.count() * 1e6) : trials[i].error);
-      if (i != index) {
-        contenders_[i].program->unload();
-      }
     }
 
     result_.winner = contenders_[index].name;
@@ -180,7 +178,7 @@ class Tuning {
 std::pair<TuneResult, KernelPointer> tune(const Program& program, std::string_view name,
                                           const Declared& declared, const TuneOptions& options,
                                           const RunCandidate& run) {
-  Tuning tuning(Access::state(program), name, declared, options);
+  Tuning tuning(Access::owner(program), name, declared, options);
   if (auto known = tuning.remembered(); !run || (known.second && !options.again)) {
     return known;
   }

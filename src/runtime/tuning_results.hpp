@@ -38,13 +38,13 @@ class TuningResults {
   /// If the cache does not take it, it warns, and the result lasts as long as the runtime.
   void remember(const cache::Key& key, const TuningResult& result);
 
-  /// For whoever is timing, since two at once would slow each other.
-  [[nodiscard]] std::mutex& timing_mutex() { return timing_mutex_; }
+  /// For whoever is timing, since two at once would slow each other. A candidate's run may tune in turn.
+  [[nodiscard]] std::recursive_mutex& timing_mutex() { return timing_mutex_; }
 
  private:
   const Settings& settings_;
   Logger& logger_;
-  std::mutex timing_mutex_;
+  std::recursive_mutex timing_mutex_;
 
   std::mutex mutex_;
   std::map<std::string, TuningResult> own_;

@@ -8,7 +8,7 @@ namespace kiln::detail {
 
 VariableBytes::VariableBytes(std::shared_ptr<KernelState> kernel, std::string_view name,
                              std::size_t element_size, StreamRef stream)
-    : kernel_(std::move(kernel)), name_(name), element_size_(element_size) {
+    : kernel_(std::move(kernel)), name_(name), element_size_(element_size), stream_(stream) {
   const ContextScope scope(kernel_->runtime().gpus(), stream);
   const auto [data, size] = kernel_->load(scope).binary->find_variable(scope, name);
   if (size % element_size != 0) {
@@ -20,22 +20,22 @@ VariableBytes::VariableBytes(std::shared_ptr<KernelState> kernel, std::string_vi
   count_ = size / element_size;
 }
 
-void VariableBytes::write(const void* host, std::size_t count, StreamRef stream) const {
+void VariableBytes::write(const void* host, std::size_t count, std::optional<StreamRef> stream) const {
   transfer(data_, host, count, stream);
 }
 
-void VariableBytes::read(void* host, std::size_t count, StreamRef stream) const {
+void VariableBytes::read(void* host, std::size_t count, std::optional<StreamRef> stream) const {
   transfer(host, data_, count, stream);
 }
 
 void VariableBytes::transfer(void* destination, const void* source, std::size_t count,
-                             StreamRef stream) const {
+                             std::optional<StreamRef> stream) const {
   if (count > count_) {
     fail(ErrorCode::invalid_argument, "cannot copy {} elements: the variable {} has {}", count, name_,
          count_);
   }
   if (count > 0) {
-    const ContextScope scope(kernel_->runtime().gpus(), stream);
+    const ContextScope scope(kernel_->runtime().gpus(), stream.value_or(stream_));
     scope.copy(destination, source, count * element_size_);
     scope.synchronize();
   }

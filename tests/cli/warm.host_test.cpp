@@ -55,6 +55,13 @@ class WarmCommandTest : public CommandTest {
   const json runaway = {{"source", "runaway.cu"}};
 };
 
+TEST_F(WarmCommandTest, ACheckOfAllWithoutNvrtcMeansWhatItMeantWhenWarming) {
+  scratch.write("app.json", R"({"programs": {"text": "__global__ void k() {}"}})");
+  ASSERT_EQ(kiln({"warm", "app.json", "--arch", "all"}).status, 0);
+  EXPECT_EQ(kiln({"warm", "app.json", "--arch", "all", "--check"}, {{"KILN_NVRTC", "none"}}).status, 0);
+  EXPECT_EQ(kiln({"cache", "verify", "--cache-dir", "mistyped"}).status, 1);
+}
+
 TEST_F(WarmCommandTest, WarmsSeveralManifestsForSeveralGpusWithoutTheDriver) {
   list(2);
   scratch.write("sub/more.json", R"({"programs": [{"source": "..\k.cu", "kernels": ["k<1>", "k<2>"]}]})");

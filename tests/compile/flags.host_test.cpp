@@ -34,6 +34,10 @@ TEST(Flags, ThatWouldChangeABinaryBehindItsKeyAreRefusedByName) {
        {"--pre-include=a.h", "--pch", "fast", "-Xptxas", "-maxrregcount", "-lineinfo -O3", "-", "", "-D"}) {
     EXPECT_TRUE(refused(flag, {'\'' + std::string(flag) + '\''}));
   }
+  for (const char* flags : {"-O3 --use_fast_math", "--threads 4 -bogus", "-DX=1 -DY=2"}) {
+    EXPECT_TRUE(refused(flags, {flags, "several flags"}));
+  }
+  EXPECT_EQ(translated({"-DX=n -1"}), "-DX=n -1");
   EXPECT_TRUE(refused("-I/usr/include", {"'-I/usr/include'", "include_dirs"}));
   EXPECT_TRUE(refused("-gencode=arch=compute_80,code=sm_80", {"-gencode", "kiln picks the architecture"}));
   EXPECT_TRUE(refused("-rdc=true", {"-rdc", "link"}));

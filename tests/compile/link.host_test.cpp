@@ -82,9 +82,16 @@ TEST_F(LinkTest, PassesTheFlagsOn) {
               std::string(flag) == "-G" || std::string(flag) == "-lineinfo")
         << flag;
   }
-  EXPECT_TRUE(mentions(
-      link({.flags = {"--use_fast_math"}, .link = {scaling_by("1 / (x + 1)")}}, "compute_90").binary->image,
-      {".approx.ftz"}));
+
+  const auto has = [&](const std::vector<std::string>& flags, std::string_view instruction) {
+    return contains(
+        link({.flags = flags, .link = {scaling_by("x + 1 / (x + 1)")}}, "compute_90").binary->image,
+        instruction);
+  };
+  EXPECT_TRUE(has({}, "fma.rn.f32") && has({}, "rcp.rn.f32"));
+  EXPECT_TRUE(has({"--use_fast_math"}, "fma.rn.ftz.f32") && has({"--use_fast_math"}, "rcp.approx.ftz"));
+  EXPECT_TRUE(has({"-ftz=true"}, "rcp.rn.ftz") && has({"-prec-div=false"}, "rcp.approx.f32"));
+  EXPECT_FALSE(has({"-fmad=false"}, "fma."));
 }
 
 TEST_F(LinkTest, AHitNeedsNoLinkerButAnotherLinkerLinksAgain) {

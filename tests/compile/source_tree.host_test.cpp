@@ -149,12 +149,17 @@ TEST_F(SourceTest, SaysWhyItCannotUseASource) {
   EXPECT_TRUE(refused(scratch / "huge.cu", "limit of 64 MiB"));
   EXPECT_TRUE(fails([&] { compile(Source::text(std::string((64U << 20U) + 1, ' '))); },
                     ErrorCode::invalid_source, {"limit of 64 MiB"}));
-  EXPECT_TRUE(
-      mentions(compile(Source::text("__device__ int n;")).error, {"source.cu has no kernel", "none at all"}));
+  EXPECT_TRUE(mentions(compile(Source::text("__device__ int n;")).error,
+                       {"source.cu has no kernel", "no __global__ function"}));
 
   EXPECT_TRUE(
       mentions(compile(write_main("#include \"../program.cu\"")).error, {"program.cu is a binary file"}));
   EXPECT_TRUE(compiles_to(7001, write_main("#if 0\n#include \"../program.cu\"\n#endif\n#define VALUE 7001")));
+}
+
+TEST_F(SourceTest, LeavesStringsAsTheyAre) {
+  EXPECT_TRUE(compiles_to(38, write_main("#include <type_traits>\nconstexpr int size = sizeof \"using "
+                                         "namespace std; __has_include(x)\";\n#define VALUE size")));
 }
 
 TEST_F(SourceTest, CountsThePathOnlyWithLineInformation) {

@@ -33,7 +33,8 @@ static_assert(offsetof(Pair, second) == 8 && sizeof(std::uintptr_t) == 8 && INT6
 static_assert(sizeof(std::sqrt(1.0f)) == 4 && sizeof(std::sqrt(1)) == 8 && sizeof(std::pow(1.0f, 2.0)) == 8, "");
 constexpr float lowest = -INFINITY;
 __global__ void use(float* x, std::size_t n, uint m) {
-  assert(n < INT_MAX);
+  static_assert(__BYTE_ORDER__ != __ORDER_BIG_ENDIAN__, "");
+  assert(min(n, uint64_t{m}) < INT_MAX);
   std::memcpy(x, x + m, sizeof *x);
   *x = std::isnan(*x) ? NAN : std::fmax(lowest, std::exp(*x)) + std::abs(*x) + floor(m) + pow(2, n) + M_PI + FLT_MAX;
   std::printf("%" PRId64, int64_t{1});
@@ -146,6 +147,15 @@ TEST_F(ToolkitTest, TheOtherStandardHeadersComeFromLibcudacxxInAnyOrder) {
   EXPECT_TRUE(compiles_to(7001, write_main(others + including(cheap_headers) + cheap_uses + uses)));
 }
 
+TEST_F(ToolkitTest, HasTheLibraryThatAHostsHeadersBringAlongInAnOlderDialectToo) {
+  const std::string uses =
+      "#define VALUE std::max(std::numeric_limits<short>::max() * std::is_same<int, int>::value, "
+      "std::abs(-2))";
+  EXPECT_TRUE(compiles_to(32767, write_main(including("cmath iostream") + uses)));
+  EXPECT_TRUE(
+      compiles_to(32767, write_main(including("algorithm type_traits") + uses), {.flags = {"-std=c++14"}}));
+}
+
 TEST_F(ToolkitTest, ItsHeadersAreFoundWithoutFlags) {
   const std::string small =
       including("cuda_fp16.h cuda_bf16.h cuda_fp8.h cuComplex.h cuda_pipeline.h cuda/barrier") +
@@ -164,7 +174,8 @@ TEST_F(SourceTest, ATemplatesUnusedConstantsAreLeftOutAndNothingElse) {
     template <int N> struct Chain { static constexpr int value = Chain<N - 1>::value + 1; };
     template <> struct Chain<0> { static constexpr int value = 0; };
     template <int N> __device__ int counter;
-    __device__ int for_the_host;
+    template <int N> __device__ int for_the_host;
+    template __device__ int for_the_host<1>;
     __global__ void k(const int** out) { *out = &Chain<7>::value; counter<1> += Chain<99>::value; })");
 
   for (const std::string flag :

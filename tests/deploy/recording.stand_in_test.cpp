@@ -7,7 +7,9 @@
 #include <kiln/ops/softmax.hpp>
 
 #include "cuda/companions.hpp"
+#include "runtime/access.hpp"
 #include "support/nvrtc.hpp"
+#include "support/process.hpp"
 #include "support/stand_in.hpp"
 
 namespace kiln::test {
@@ -80,11 +82,14 @@ TEST_F(RecordingTest, OfOperationsServesOtherBatchesAlignmentsAndGpus) {
 )");
   }
 
-  machine.gpus = {80};
-  Runtime production(in_production("8.0"));
-  for (const std::int64_t rows : {1, 300, 70'000}) {
-    train(production, rows, 0);
-    train(production, rows, 1);
+  machine.gpus = {80, 120};
+  Runtime production(in_production("8.0;12.0"));
+  for (const int device : {0, 1}) {
+    const detail::ContextScope scope(detail::Access::state(production)->gpus(), StreamRef::legacy(device));
+    for (const std::int64_t rows : {1, 300, 70'000}) {
+      train(production, rows, 0);
+      train(production, rows, 1);
+    }
   }
   EXPECT_EQ(production.counters().compiles, 0);
 }
@@ -98,6 +103,26 @@ TEST_F(RecordingTest, TellsApartProblemsThatShareAKernel) {
   }
   EXPECT_EQ(host.counters().compiles, 1);
   EXPECT_TRUE(mentions(read(manifest), {"\"cols\": 40", "\"cols\": 48"}));
+}
+
+TEST_F(RecordingTest, OfTheExampleServiceIsWarmedWholeByTheCommand) {
+  run({{"sh", "-c", R"(echo 8 | "$0")", built("bin/service")},
+       with_stand_in("90", {{"KILN_CACHE_DIR", cache}, {"KILN_RECORD", scratch / "app.json"}})});
+  ASSERT_TRUE(mentions(read(scratch / "app.json"), {"silu.cu", "\"files\""}));
+  const Outcome warmed =
+      run({{built("bin/kiln"), "warm", scratch / "app.json", "--arch", "9.0", "--cache-dir", cache}});
+  EXPECT_EQ(warmed.status, 0) << warmed.err;
+}
+
+TEST_F(RecordingTest, LeavesOutACallWithoutColumns) {
+  Runtime host(recording());
+  DeviceBuffer<float> scalars(host, std::vector{1.0F, 1.0F});
+  ops::focal_loss(host, {.logits = {nullptr, DType::f32, {0, 0}},
+                         .labels = {nullptr, DType::i64, {0}},
+                         .count = {scalars.data(), {1}},
+                         .loss = {scalars.data() + 1, {1}}});
+  EXPECT_EQ(scalars.to_vector(), (std::vector{1.0F, 0.0F}));
+  EXPECT_FALSE(fs::exists(manifest));
 }
 
 TEST_F(RecordingTest, OfProgramsReplaysHeadersInMemoryAndLinks) {

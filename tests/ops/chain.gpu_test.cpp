@@ -15,14 +15,18 @@ class Chain {
  public:
   Chain(Runtime& runtime, const Stream& stream, std::int64_t rows, std::int64_t cols)
       : runtime_(runtime), stream_(stream), rows_(rows), cols_(cols) {
-    std::mt19937 random(1);
-    source_.write(normal_values(random, rows * cols));
+    draw_input(1);
     labels_.write(Values(rows, 3));
     count_.write({1});
     offsets_.write({0, 2, static_cast<double>(rows - 1)});  // the last token is in no sequence
     Values hidden(cols);
     hidden[5] = 1;
     mask_.write(hidden);
+  }
+
+  void draw_input(unsigned seed) {
+    std::mt19937 random(seed);
+    source_.write(normal_values(random, rows_ * cols_));
   }
 
   /// `between` runs after each operation.
@@ -60,8 +64,8 @@ class Chain {
                                   .workspace = {workspace_.data(), workspace_.size()}});
     step(ops::rope, {.x = a_.tensor(heads), .y = b_.tensor(heads), .angles = angles});
     step(ops::softmax_backward, {.dy = a, .y = b, .dx = a, .scale = 1e-3F, .causal = true});
-    step(ops::rope_backward, {.x = a_.tensor({rows_, 1, cols_}),
-                              .y = b_.tensor({rows_, 1, cols_}),
+    step(ops::rope_backward, {.dy = a_.tensor({rows_, 1, cols_}),
+                              .dx = b_.tensor({rows_, 1, cols_}),
                               .angles = angles,
                               .offsets = offsets_.vector(),
                               .status = status_.data()});
@@ -118,7 +122,9 @@ TEST_P(ChainTest, GivesTheSameBitsFromAGraphBackToBackAndOneAtATime) {
   Chain captured(runtime, stream, rows, cols);
   const Graph graph(runtime, stream, [&] { captured.queue(); });
 
+  captured.draw_input(2);
   Chain eager(runtime, stream, rows, cols);
+  eager.draw_input(2);
   eager.queue([&] { stream.synchronize(); });
   const std::vector<Values> expected = eager.results();
 

@@ -12,6 +12,7 @@ class KernelHandleTest : public StandInTest {
     static __device__ int calls[4];
     __global__ void blur(float* x) { *x = taps[++calls[0]]; }
     __global__ void blur(const int*) {}
+    __global__ void blur(const float*) {}
     }
     template <class T> __global__ void pad(T*) {}
     template <class T> __global__ void pad(T*, int) {})"));
@@ -19,6 +20,7 @@ class KernelHandleTest : public StandInTest {
 
 TEST_F(KernelHandleTest, ChoosesAmongOverloadsByWhatTheirPointersPointTo) {
   EXPECT_EQ(program.kernel<void(float*)>("image::blur").info().symbol, "_ZN5image4blurEPf");
+  EXPECT_EQ(program.kernel<void(const float*)>("image::blur").info().symbol, "_ZN5image4blurEPKf");
   EXPECT_EQ(program.kernel<void(int*)>("image::blur").info().symbol, "_ZN5image4blurEPKi");
   EXPECT_TRUE(fails([&] { program.kernel<void(void*)>("image::blur").load(); }, ErrorCode::signature_mismatch,
                     {"several overloads", "_ZN5image4blurEPf"}));
@@ -83,8 +85,8 @@ TEST_F(KernelHandleTest, FindsVariablesByTheirNamesInCubinsAndPtx) {
   for (const StreamRef stream : {StreamRef::legacy(0), StreamRef::legacy(1)}) {
     const auto blur = program.kernel<void(float*)>("image::blur");
     const Variable<float> taps = blur.variable<float>("image::taps", stream);
-    taps.write(std::vector{1.0F, 2.0F}, stream);
-    blur.variable<int>("::image::calls", stream).set(7, stream);
+    taps.write(std::vector{1.0F, 2.0F});
+    blur.variable<int>("::image::calls", stream).set(7);
 
     EXPECT_EQ(taps.size(), 4);
     EXPECT_EQ(program.kernel("fill").variable<float>("image::taps", stream).get(stream), 1.0F);

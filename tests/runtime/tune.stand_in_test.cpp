@@ -58,6 +58,8 @@ TEST_F(TuneTest, PicksTheFastestAndSaysWhyOthersAreOut) {
                                                  {{}, {8}, {.block = {64, 64}}},
                                                  {{}, {"int"}, {}},
                                                  {{}, {4}, {.block = 127}}});
+  int prepared = 0;
+  task.prepare = [&](const Candidate&) { ++prepared; };
   task.check = [](const Candidate& it) { return it.launch.block.x != 127; };
   const auto tuned = tune_in(runtime);
 
@@ -70,8 +72,21 @@ TEST_F(TuneTest, PicksTheFastestAndSaysWhyOthersAreOut) {
   EXPECT_TRUE(mentions(tuned.trials.at(4).error, {"4096 threads"}));
   EXPECT_TRUE(mentions(tuned.trials.at(5).error, {"k<int>"}));
   EXPECT_TRUE(mentions(tuned.trials.at(6).error, {"result is wrong"}));
-  EXPECT_EQ(machine.libraries, 1);
+  EXPECT_EQ(prepared, 5);
   EXPECT_EQ(machine.events, 0);
+}
+
+TEST_F(TuneTest, MayBeNestedAndLeavesItsCandidatesLoadedUntilTheProgramIsUnloaded) {
+  const Program program = runtime.program(Source::text(tunable_source));
+  const TuneOptions outer{.problem = "outer", .candidates = task.candidates};
+  tune(program, "k", outer, [&](const Kernel<>& kernel, const Candidate& it) {
+    tune(program, "k", task,
+         [](const Kernel<>& inner, const Candidate& own) { inner.launch(own.launch, {1}); });
+    kernel.launch(it.launch, {1});
+  });
+  EXPECT_EQ(machine.libraries, 2);
+  program.unload();
+  EXPECT_EQ(machine.libraries, 0);
 }
 
 TEST_F(TuneTest, CompilesInParallel) {

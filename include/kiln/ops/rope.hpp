@@ -37,7 +37,18 @@ struct RopeArgs {
 
 KILN_API void rope(Runtime& runtime, const RopeArgs& args, StreamRef stream = {});
 
-/// Takes the gradient of the output as `x`, and gives that of the input as `y`. The tables get none.
-KILN_API void rope_backward(Runtime& runtime, const RopeArgs& args, StreamRef stream = {});
+/// As for the forward pass, with dy in place of x and dx in place of y. The tables get no gradient.
+struct RopeBackwardArgs {
+  ConstTensor dy = {};
+  Tensor dx = {};
+  ConstTensor angles = {};
+  ConstTensor cos = {};
+  ConstTensor sin = {};
+  ConstTensor offsets = {};
+  Pairing pairing = Pairing::halves;
+  std::int32_t* status = nullptr;
+};
+
+KILN_API void rope_backward(Runtime& runtime, const RopeBackwardArgs& args, StreamRef stream = {});
 
 }  // namespace kiln::ops

@@ -58,7 +58,7 @@ struct __kiln_double_if<true> {
   }                                                                        \
   __KILN_NAMES(f)
 
-// clang-format off
+// clang-format off: it takes what follows for one declaration
 __KILN_REAL(float, false) __KILN_REAL(double, false) __KILN_REAL(bool, true) __KILN_REAL(char, true)
 __KILN_INTEGER(char) __KILN_INTEGER(short) __KILN_INTEGER(int) __KILN_INTEGER(long)
 __KILN_INTEGER(long long)
@@ -78,12 +78,12 @@ __KILN_BINARY(remainder)
 
 __KILN_NAMES(fma) __KILN_NAMES(frexp) __KILN_NAMES(ldexp) __KILN_NAMES(modf) __KILN_NAMES(nan)
 __KILN_NAMES(remquo) __KILN_NAMES(scalbln) __KILN_NAMES(scalbn)
-    // clang-format on
 
-    namespace std {
-  using ::isfinite;
-  using ::isinf;
-  using ::isnan;
-  using ::signbit;
+namespace std {
+
+using ::isfinite;
+using ::isinf;
+using ::isnan;
+using ::signbit;
 
 }  // namespace std

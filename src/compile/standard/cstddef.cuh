@@ -10,6 +10,9 @@ namespace std {
 
 using ::ptrdiff_t;
 using ::size_t;
+struct alignas(16) max_align_t {
+  char bytes[16];
+};
 using nullptr_t = decltype(nullptr);
 enum class byte : unsigned char {};
 

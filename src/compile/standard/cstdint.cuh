@@ -56,9 +56,37 @@ __KILN_INTEGERS(intmax, long long)
 #define INTMAX_C(n) n##LL
 #define UINTMAX_C(n) n##ULL
 
+#define PRId8 "d"
+#define PRIi8 "i"
+#define PRIu8 "u"
+#define PRIx8 "x"
+#define PRIX8 "X"
+#define PRId16 "d"
+#define PRIi16 "i"
+#define PRIu16 "u"
+#define PRIx16 "x"
+#define PRIX16 "X"
 #define PRId32 "d"
+#define PRIi32 "i"
 #define PRIu32 "u"
 #define PRIx32 "x"
+#define PRIX32 "X"
 #define PRId64 "lld"
+#define PRIi64 "lli"
 #define PRIu64 "llu"
 #define PRIx64 "llx"
+#define PRIX64 "llX"
+
+// With nvcc, int64_t is long, so these calls have no mixed arguments there.
+#define __KILN_MIXED(Result, A, B)             \
+  __device__ inline Result min(A __a, B __b) { \
+    return __b < __a ? __b : __a;              \
+  }                                            \
+  __device__ inline Result max(A __a, B __b) { \
+    return __a < __b ? __b : __a;              \
+  }
+
+__KILN_MIXED(int64_t, long, int64_t)
+__KILN_MIXED(int64_t, int64_t, long)
+__KILN_MIXED(uint64_t, unsigned long, uint64_t)
+__KILN_MIXED(uint64_t, uint64_t, unsigned long)

@@ -6,6 +6,8 @@
 #include <cuda/std/type_traits>
 #include <cuda/std/utility>
 
+#include "cmath.cuh"
+
 namespace std {
 using namespace ::cuda::std;
 }

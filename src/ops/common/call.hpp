@@ -58,7 +58,7 @@ class Call {
         detail::Access::variants(runtime_).kernel(variant, [&]() -> detail::KernelState& {
           const Recipe recipe = variant.recipe();
           return shipped_program(runtime_, recipe.file)
-              .kernel(recipe.kernel, Kernel<void(Params)>::declared());
+              .kernel(recipe.kernel, detail::declared<void(Params)>());
         });
 
     config.early_start = start == Start::early;

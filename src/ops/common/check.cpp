@@ -149,9 +149,9 @@ Rows Check::per_row(const Argument& tensor, const Rows& model, DType dtype) cons
   return dense(tensor, dtype);
 }
 
-void Check::same_leading_axes(const Argument& tensor, const Argument& model) const {
+void Check::require_leading_axes(const Argument& tensor, const Argument& model, int axes) const {
   const auto own = long_axes(tensor.layout.shape(), tensor.layout.rank());
-  const auto wanted = long_axes(model.layout.shape(), model.layout.rank() - 1);
+  const auto wanted = long_axes(model.layout.shape(), model.layout.rank() - axes);
   if (own[1] != 0 && wanted[1] != 0 && own != wanted) {
     refuse("{} has the shape {}, but {} has {}", tensor.name, to_string(tensor.layout.shape()), model.name,
            to_string(model.layout.shape()));

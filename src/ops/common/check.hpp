@@ -94,7 +94,11 @@ class Check {
 
   /// Where both a tensor with one element for each row and the rows of `model` have several axes, these must
   /// agree. It would otherwise be taken though it is transposed.
-  void same_leading_axes(const Argument& tensor, const Argument& model) const;
+  void same_leading_axes(const Argument& tensor, const Argument& model, int axes = 1) const {
+    if (tensor.layout.rank() > 1) {
+      require_leading_axes(tensor, model, axes);
+    }
+  }
 
   /// An optional tensor of one f32.
   [[nodiscard]] Rows scalar(const Argument& tensor) const;
@@ -155,6 +159,7 @@ class Check {
     return first.begin < second.end && second.begin < first.end;
   }
 
+  void require_leading_axes(const Argument& tensor, const Argument& model, int axes) const;
   void require_interleaved(const Rows& output, const Rows& other, std::string_view advice) const;
   [[noreturn]] void refuse_with(fmt::string_view format, fmt::format_args arguments) const;
   void usable(const Argument& tensor, std::optional<DType> dtype) const;

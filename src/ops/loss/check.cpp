@@ -53,7 +53,10 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
   const Rows loss = check.per_row({"loss", loss_tensor}, logits);
   const Rows logsumexp = check.per_row({"logsumexp", args.logsumexp}, logits);
   const Rows dloss = check.per_row({"dloss", args.dloss}, logits);
-  check.same_leading_axes({"dloss", args.dloss}, {"logits", args.logits});
+  for (const Argument& tensor : {Argument("loss", loss_tensor), Argument("logsumexp", args.logsumexp),
+                                 Argument("dloss", args.dloss)}) {
+    check.same_leading_axes(tensor, {"logits", args.logits});
+  }
   check.finite("scale", args.scale);
   check.disjoint(loss, logits, labels, dlogits, status, logsumexp, dloss);
   check.disjoint(logsumexp, logits, labels, dlogits, status, dloss);
@@ -92,6 +95,10 @@ bool is_flat(const Rows& rows) {
 CheckedCrossEntropy check_cross_entropy(const CrossEntropyArgs& args) {
   const Check check("cross_entropy");
   check.required({"loss", args.loss});
+  check.finite("scale", args.scale);
+  if (!args.dlogits.has_value() && (args.dloss.has_value() || args.scale != 1)) {
+    check.refuse("dloss and scale apply to the gradient alone, but dlogits was left out");
+  }
   return check_either_pass(check, loss_outputs(true, args.dlogits.has_value()), args, args.loss);
 }
 

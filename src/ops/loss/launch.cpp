@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <kiln/memory.hpp>
 #include <kiln/ops/loss.hpp>
 
 #include "ops/common/call.hpp"
@@ -50,6 +51,11 @@ void cross_entropy_backward(Runtime& runtime, const CrossEntropyBackwardArgs& ar
 void focal_loss(Runtime& runtime, const FocalLossArgs& args, StreamRef stream) {
   auto [options, rows, params] = check_focal(args);
   if (params.rows == 0 && !args.loss.has_value()) {
+    return;
+  }
+
+  if (params.cols == 0) {  // which is no problem that a manifest could name
+    zero(runtime, params.loss, sizeof *params.loss, stream);
     return;
   }
 

@@ -19,6 +19,8 @@ CheckedNorm check_norm(Norm kind, const Args& args, const ConstTensor& bias_tens
   const Rows y = check.output_rows({"y", args.y}, model, axes);
   const Rows mean = check.per_row({"mean", mean_tensor}, x);
   const Rows rstd = check.per_row({"rstd", args.rstd}, x);
+  check.same_leading_axes({"mean", mean_tensor}, model, axes);
+  check.same_leading_axes({"rstd", args.rstd}, model, axes);
 
   check.same_type({"weight", args.weight}, {"bias", bias_tensor});
   check.same_or_disjoint(y, x);

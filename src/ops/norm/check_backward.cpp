@@ -34,6 +34,8 @@ CheckedNormBackward check_norm_backward(Norm kind, const LayerNormBackwardArgs& 
   const Rows bias = check.per_column({"bias", args.bias}, model, axes);
   const Rows mean = check.per_row({"mean", args.mean}, dy);
   const Rows rstd = check.per_row({"rstd", args.rstd}, dy);
+  check.same_leading_axes({"mean", args.mean}, model, axes);
+  check.same_leading_axes({"rstd", args.rstd}, model, axes);
   const Rows dx = check.output_rows({"dx", args.dx}, model, axes);
   const Rows dweight = check.per_column({"dweight", args.dweight}, model, axes);
   const Rows dbias = check.per_column({"dbias", args.dbias}, model, axes);

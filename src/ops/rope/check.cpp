@@ -24,7 +24,7 @@ bool is_in_packs(const void* data, const RopeStrides& strides, int pack_size) {
 }
 
 /// The angles or cosines, and the sines.
-std::array<Rows, 2> check_tables(const Check& check, const RopeArgs& args) {
+std::array<Rows, 2> check_tables(const Check& check, std::string_view input, const RopeArgs& args) {
   if (args.angles.has_value() == (args.cos.has_value() || args.sin.has_value())) {
     check.refuse("needs either angles, or cos and sin, but has {}",
                  args.angles.has_value() ? "both" : "neither");
@@ -41,16 +41,16 @@ std::array<Rows, 2> check_tables(const Check& check, const RopeArgs& args) {
   check.same_type({"cos", args.cos}, {"sin", args.sin});
   if (table.dtype != DType::f32 && (!cached || table.dtype != args.x.dtype())) {
     check.refuse("{} is {}, but must be f32{}", table.name, name_of(table.dtype),
-                 cached ? " or of x's type" : "");
+                 cached ? formatted(" or of {}'s type", input) : "");
   }
 
   const std::int64_t width = args.x.shape()[args.x.rank() - 1];
   if (args.x.size() > 0 && (table.cols == 0 || table.cols % 2 != 0 || table.cols > width)) {
-    check.refuse("{} has {} columns, but needs an even number from 2 to x's {} features", table.name,
-                 table.cols, width);
+    check.refuse("{} has {} columns, but needs an even number from 2 to {}'s {} features", table.name,
+                 table.cols, input, width);
   }
   if (!args.offsets.has_value() && table.rows < args.x.shape()[0]) {
-    check.refuse("{} has {} positions, but x has {}", table.name, table.rows, args.x.shape()[0]);
+    check.refuse("{} has {} positions, but {} has {}", table.name, table.rows, input, args.x.shape()[0]);
   }
   return {table, sines};
 }
@@ -59,26 +59,29 @@ std::array<Rows, 2> check_tables(const Check& check, const RopeArgs& args) {
 
 CheckedRope check_rope(Pass pass, const RopeArgs& args) {
   const Check check(rope_name(pass));
+  const std::string_view input = pass == Pass::forward ? "x" : "dy";
+  const std::string_view output = pass == Pass::forward ? "y" : "dx";
   const bool packed = args.offsets.has_value();
   const Dims& shape = args.x.shape();
-  const Rows x = check.span({"x", args.x});
+  const Rows x = check.span({input, args.x});
   if (shape.rank() != (packed ? 3 : 4)) {
-    check.refuse("x has the shape {}, but must be {}", to_string(shape),
+    check.refuse("{} has the shape {}, but must be {}", input, to_string(shape),
                  packed ? "[tokens, heads, features] with offsets" : "[positions, batch, heads, features]");
   }
   const std::int64_t heads = shape[shape.rank() - 2];
   const std::int64_t width = shape[shape.rank() - 1];
   if (std::max(heads, width) > most_rope_features) {
-    check.refuse("x has the shape {}, but can have at most 2^30 heads and features", to_string(shape));
+    check.refuse("{} has the shape {}, but can have at most 2^30 heads and features", input,
+                 to_string(shape));
   }
 
-  const Rows y = check.output_span({"y", args.y}, {"x", args.x});
-  const auto [table, sines] = check_tables(check, args);
+  const Rows y = check.output_span({output, args.y}, {input, args.x});
+  const auto [table, sines] = check_tables(check, input, args);
   const Rows offsets = packed ? check.dense({"offsets", args.offsets}, DType::i32) : Rows();
   if (packed && (offsets.cols == 0 || args.offsets.rank() != 1)) {
     check.refuse("offsets has the shape {}, but must be [sequences + 1]", to_string(args.offsets.shape()));
   }
-  check.same_type({"x", args.x}, {"y", args.y});
+  check.same_type({input, args.x}, {output, args.y});
   const RopeStrides x_strides = strides_of(args.x);
   const RopeStrides y_strides = strides_of(args.y);
   if (y.data != x.data || !step_alike(x_strides, y_strides)) {

@@ -14,8 +14,8 @@ void launch_rope(Runtime& runtime, Pass pass, const RopeArgs& args, StreamRef st
   }
 
   const Call call(runtime, stream, {rope_name(pass), options},
-                  {{"x", params.x},
-                   {"y", params.y},
+                  {{pass == Pass::forward ? "x" : "dy", params.x},
+                   {pass == Pass::forward ? "y" : "dx", params.y},
                    {"angles", args.angles.data()},
                    {"cos", args.cos.data()},
                    {"sin", params.sines},
@@ -31,8 +31,10 @@ void rope(Runtime& runtime, const RopeArgs& args, StreamRef stream) {
   launch_rope(runtime, Pass::forward, args, stream);
 }
 
-void rope_backward(Runtime& runtime, const RopeArgs& args, StreamRef stream) {
-  launch_rope(runtime, Pass::backward, args, stream);
+void rope_backward(Runtime& runtime, const RopeBackwardArgs& args, StreamRef stream) {
+  launch_rope(runtime, Pass::backward,
+              {args.dy, args.dx, args.angles, args.cos, args.sin, args.offsets, args.pairing, args.status},
+              stream);
 }
 
 }  // namespace kiln::ops

@@ -38,6 +38,9 @@ TEST_F(LossCheckTest, CrossEntropyNamesWhatIsWrong) {
       refuses(with(good, &Args::dlogits, at(300, DType::f16, {4, 8})), "dlogits is f16, but logits is f32"));
   EXPECT_TRUE(refuses(with(good, &Args::smoothing, 1.5F), "smoothing is 1.5, but must be from 0 to 1"));
   EXPECT_TRUE(refuses(with(good, &Args::scale, NAN), "scale is nan"));
+  EXPECT_TRUE(refuses(with(good, &Args::scale, 0.25F), "apply to the gradient alone"));
+  EXPECT_TRUE(
+      refuses({at(0, {2, 3, 4}), at(100, DType::i64, {6}), at(200, {3, 2})}, "loss has the shape [3, 2]"));
   EXPECT_TRUE(refuses(with(good, &Args::status, reinterpret_cast<std::int32_t*>(memory.data())),
                       "status overlaps logits"));
 }

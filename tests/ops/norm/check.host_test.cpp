@@ -33,6 +33,8 @@ TEST_F(NormCheckTest, RefusesMismatchedShapes) {
   EXPECT_TRUE(refuses({.x = x, .y = y, .axes = 3}, "needs at least 3 axes"));
   EXPECT_TRUE(refuses({.x = at(0, {}), .y = at(100, {})}, "needs at least 1 axis"));
   EXPECT_TRUE(refuses({.x = x, .y = y, .axes = -1}, "axes is -1"));
+  EXPECT_TRUE(refuses({.x = at(0, {2, 3, 4}), .y = at(100, {2, 3, 4}), .rstd = at(300, {3, 2})},
+                      "rstd has the shape [3, 2]"));
 }
 
 TEST_F(NormCheckTest, RefusesMismatchedTypes) {

@@ -63,7 +63,7 @@ TEST_F(RopeCheckTest, AxesOfOneElementDoNotCount) {
 TEST_F(RopeCheckTest, EmptyInputIsANoOp) {
   for (const Dims& shape : {Dims(0, 2, 2, 8), Dims(3, 2, 0, 8)}) {
     const Tensor empty(nullptr, DType::f32, shape);
-    ops::rope_backward(runtime, {.x = empty, .y = empty, .angles = good.angles});
+    ops::rope_backward(runtime, {.dy = empty, .dx = empty, .angles = good.angles});
   }
   EXPECT_EQ(runtime.counters().compiles, 0);
 }

@@ -64,12 +64,14 @@ class RopeTest : public OperationTest {
       DeviceBuffer<std::int32_t> status(runtime, std::vector{0});
       const Results want = forward ? reference.forward(x.read()) : reference.backward(x.read());
 
-      (forward ? ops::rope : ops::rope_backward)(
-          runtime,
-          {x.tensor(shape), y.tensor(shape), c.cached ? Tensor() : angles.tensor(),
-           c.cached ? cos.tensor() : Tensor(), c.cached ? sin.tensor() : Tensor(),
-           packed ? offsets.vector() : Tensor(), c.pairing, status.data()},
-          {});
+      const auto call = [&]<class Args>(void (*operation)(Runtime&, const Args&, StreamRef)) {
+        operation(runtime,
+                  {x.tensor(shape), y.tensor(shape), c.cached ? Tensor() : angles.tensor(),
+                   c.cached ? cos.tensor() : Tensor(), c.cached ? sin.tensor() : Tensor(),
+                   packed ? offsets.vector() : Tensor(), c.pairing, status.data()},
+                  {});
+      };
+      forward ? call(ops::rope) : call(ops::rope_backward);
 
       EXPECT_TRUE(y.holds(want)) << forward;
       EXPECT_TRUE((c.in_place || x.unchanged()) && angles.unchanged() && cos.unchanged() && sin.unchanged() &&
@@ -182,8 +184,8 @@ TEST_F(RopeTest, MatchesFiniteDifferences) {
     const Results want =
         finite_differences([&](const Values& it) { return reference.forward(it); }, draw(18), dy.read());
 
-    ops::rope_backward(runtime, {.x = dy.tensor({3, 1, 1, 6}),
-                                 .y = dy.tensor({3, 1, 1, 6}),
+    ops::rope_backward(runtime, {.dy = dy.tensor({3, 1, 1, 6}),
+                                 .dx = dy.tensor({3, 1, 1, 6}),
                                  .angles = angles.tensor(),
                                  .pairing = pairing});
     EXPECT_TRUE(dy.holds(want));
