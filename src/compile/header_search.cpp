@@ -79,8 +79,9 @@ std::optional<FilePlace> HeaderSearch::find(const HeaderName& name, const FilePl
   }
   for (std::size_t i = is_next ? includer.next_root : 0; i < roots_.size(); ++i) {
     auto found = try_in(roots_[i], path);
-    if (found && !(found->kind == FilePlace::Kind::disk && is_toolkit_header(path) &&
-                   is_toolkit_directory(roots_[i].path))) {
+    const bool is_toolkits = found && found->kind == FilePlace::Kind::disk && is_toolkit_header(path) &&
+                             is_toolkit_directory(roots_[i].path);
+    if (found && !is_toolkits) {
       found->next_root = i + 1;
       return found;
     }
