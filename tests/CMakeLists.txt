@@ -80,7 +80,7 @@ add_subdirectory(fuzz)
 
 target_sources(kiln_kernel_tests PRIVATE support/kernel_main.cpp)
 find_package(Boost CONFIG QUIET COMPONENTS context)
-if(Boost_FOUND)
+if(TARGET Boost::context) # Boost_FOUND can be true with the headers alone
   add_subdirectory(harness)
 else()
   message(STATUS "Boost.Context was not found, so there is no CPU harness and the kernel tests need a GPU")

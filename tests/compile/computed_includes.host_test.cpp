@@ -1,4 +1,6 @@
 // Headers whose names come from macros.
+#include <random>
+
 #include "compile/macros.hpp"
 #include "core/text.hpp"
 #include "support/nvrtc.hpp"

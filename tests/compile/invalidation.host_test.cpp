@@ -1,6 +1,8 @@
 // That the cache never serves what a fresh compile would not give.
 #include <atomic>
+#include <random>
 #include <regex>
+#include <thread>
 
 #include "compile/flags.hpp"
 #include "core/format.hpp"

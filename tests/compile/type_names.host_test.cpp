@@ -3,6 +3,7 @@
 
 #include "support/fixture.hpp"
 
+// NOLINTBEGIN(misc-use-internal-linkage): device code cannot name a type in an anonymous namespace
 namespace geometry {
 
 enum class Axis : unsigned char { x, y };
@@ -11,6 +12,7 @@ template <class T, int N>
 struct Vector {};
 
 }  // namespace geometry
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace kiln::test {
 namespace {

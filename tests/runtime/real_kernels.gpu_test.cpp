@@ -50,7 +50,8 @@ TEST_F(RealKernelTest, MultipliesWithWmma) {
   }
   std::vector<float> expected(m * n);
   for (std::size_t i = 0; i < m * n * k; ++i) {
-    expected[i / k] += float(a[i / k / n * k + i % k]) * float(b[i % k * n + i / k % n]);
+    expected[i / k] +=
+        static_cast<float>(a[i / k / n * k + i % k]) * static_cast<float>(b[i % k * n + i / k % n]);
   }
 
   const DeviceBuffer<Half> left(runtime, a);

@@ -41,10 +41,21 @@ class CrossEntropyTest : public OperationTest {
       Matrix separate(runtime, c.dtype, c.rows, c.cols, c.dlogits_at);
       Matrix& dlogits = c.in_place ? logits : separate;
       Matrix loss(runtime, DType::f32, 1, c.rows);
-      ops::cross_entropy(runtime, {logits.tensor(), labels.vector(), loss.vector(), logsumexp.vector(),
-                                   at_once ? dlogits.tensor() : Tensor(), dloss.vector(), scale, c.smoothing,
-                                   -100, status.data()});
-      if (!at_once) {
+      if (at_once) {
+        ops::cross_entropy(
+            runtime, {logits.tensor(), labels.vector(), loss.vector(), logsumexp.vector(), dlogits.tensor(),
+                      dloss.vector(), scale, c.smoothing, -100, status.data()});
+      } else {
+        ops::cross_entropy(runtime, {logits.tensor(),
+                                     labels.vector(),
+                                     loss.vector(),
+                                     logsumexp.vector(),
+                                     {},
+                                     {},
+                                     1,
+                                     c.smoothing,
+                                     -100,
+                                     status.data()});
         ops::cross_entropy_backward(
             runtime, {logits.tensor(), labels.vector(), logsumexp.vector(), dlogits.tensor(), dloss.vector(),
                       scale, c.smoothing, -100, status.data()});

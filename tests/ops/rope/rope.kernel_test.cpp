@@ -18,6 +18,17 @@ struct RopeCase {
   std::int32_t status = 0;           ///< that is expected
 };
 
+/// -1 for a packed token that has no position.
+std::int64_t position_of(const RopeCase& c, std::int64_t token) {
+  if (c.offsets.empty()) {
+    return token / c.shape[1];
+  }
+  const auto end = std::ranges::upper_bound(c.offsets, token);
+  const bool is_inside = end != c.offsets.begin() && end != c.offsets.end();
+  const std::int64_t position = is_inside ? token - static_cast<std::int64_t>(*std::prev(end)) : -1;
+  return position < c.shape[0] ? position : -1;
+}
+
 class RopeTest : public OperationTest {
  protected:
   /// Checks both passes against float64, and that nothing else was written.
@@ -32,18 +43,9 @@ class RopeTest : public OperationTest {
                   positions, c.shape[1], heads, width, name_of(c.dtype), c.rotated,
                   c.pairing == ops::Pairing::interleaved, c.cached.has_value(), packed, c.in_place));
 
-    RopeReference reference{static_cast<std::size_t>(width), static_cast<std::size_t>(c.rotated), c.pairing,
-                            [&](std::size_t row) {
-                              const std::int64_t token = static_cast<std::int64_t>(row) / heads;
-                              if (!packed) {
-                                return token / c.shape[1];
-                              }
-                              const auto end = std::ranges::upper_bound(c.offsets, token);
-                              const bool is_inside = end != c.offsets.begin() && end != c.offsets.end();
-                              const std::int64_t position =
-                                  is_inside ? token - static_cast<std::int64_t>(*std::prev(end)) : -1;
-                              return position < positions ? position : -1;
-                            }};
+    RopeReference reference{
+        static_cast<std::size_t>(width), static_cast<std::size_t>(c.rotated), c.pairing,
+        [&](std::size_t row) { return position_of(c, static_cast<std::int64_t>(row) / heads); }};
 
     // Every feature has an angle of its own, of up to thousands of radians.
     Matrix angles = holding(DType::f32, c.rotated, draw(positions * c.rotated, 0, 5000), c.at[2]);
