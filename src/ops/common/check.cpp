@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
+#include <span>
 
 #include "common/status.hpp"
 #include "core/tensor.hpp"
@@ -36,6 +37,22 @@ std::optional<Run> merge_axes(const Layout& layout, int begin, int end) {
     run.size *= size;
   }
   return run;
+}
+
+inline Rows rows_along(const Argument& tensor, Run outer, std::int64_t cols) {
+  Rows rows{tensor.name, tensor.data, tensor.dtype, outer.size, cols, outer.stride};
+  if (tensor.layout.size() > 0) {
+    const std::int64_t last_row = (rows.rows - 1) * rows.stride;
+    const auto address = reinterpret_cast<std::uintptr_t>(rows.data);
+    rows.begin = address + std::min<std::int64_t>(last_row, 0) * size_of(rows.dtype);
+    rows.end = address + (std::max<std::int64_t>(last_row, 0) + rows.cols) * size_of(rows.dtype);
+  }
+  return rows;
+}
+
+/// For a few numbers, this takes a fraction of the time of the memcmp that `std::equal` calls.
+inline bool is_shaped(const Dims& shape, std::span<const std::int64_t> wanted) {
+  return std::ranges::equal(shape, wanted, [](std::int64_t a, std::int64_t b) { return a == b; });
 }
 
 /// Whether rows whose spans meet still share no byte, as column ranges of one matrix do not. Rows with
@@ -75,7 +92,18 @@ Rows Check::rows(const Argument& tensor, int axes) const {
   return rows_of(tensor, axes);
 }
 
-Rows Check::rows_of(const Argument& tensor, int axes) const {
+inline Rows Check::rows_of(const Argument& tensor, int axes) const {
+  // Most are a plain matrix or vector, which has no axes to merge.
+  const Layout& layout = tensor.layout;
+  const int last = layout.rank() - 1;
+  if (axes == 1 && (last == 0 || last == 1) && layout.strides()[last] == 1 && layout.size() > 0) {
+    const std::int64_t rows = last == 1 ? layout.shape()[0] : 1;
+    return rows_along(tensor, {rows, rows > 1 ? layout.strides()[0] : 0}, layout.shape()[last]);
+  }
+  return merged_rows(tensor, axes);
+}
+
+Rows Check::merged_rows(const Argument& tensor, int axes) const {
   const Layout& layout = tensor.layout;
   if (axes > layout.rank()) {
     refuse("{} has the shape {}, but needs at least {}", tensor.name, to_string(layout.shape()),
@@ -92,19 +120,11 @@ Rows Check::rows_of(const Argument& tensor, int axes) const {
     refuse("{} has the shape {} and the strides {}, but its rows must be evenly spaced", tensor.name,
            to_string(layout.shape()), to_string(layout.strides()));
   }
-
-  Rows rows{tensor.name, tensor.data, tensor.dtype, outer->size, inner->size, outer->stride};
-  if (layout.size() > 0) {
-    const std::int64_t last_row = (rows.rows - 1) * rows.stride;
-    const auto address = reinterpret_cast<std::uintptr_t>(rows.data);
-    rows.begin = address + std::min<std::int64_t>(last_row, 0) * size_of(rows.dtype);
-    rows.end = address + (std::max<std::int64_t>(last_row, 0) + rows.cols) * size_of(rows.dtype);
-  }
-  return rows;
+  return rows_along(tensor, *outer, inner->size);
 }
 
 void Check::same_shape(const Argument& tensor, const Argument& model) const {
-  if (tensor.given && tensor.layout.shape() != model.layout.shape()) {
+  if (tensor.given && !is_shaped(tensor.layout.shape(), model.layout.shape())) {
     refuse("{} has the shape {}, but {} has {}", tensor.name, to_string(tensor.layout.shape()), model.name,
            to_string(model.layout.shape()));
   }
@@ -131,17 +151,14 @@ Rows Check::per_column(const Argument& tensor, const Argument& model, int axes) 
 
   const Dims& shape = tensor.layout.shape();
   const std::span<const std::int64_t> wanted(model.layout.shape().end() - axes, model.layout.shape().end());
-  if (!std::ranges::equal(shape, wanted)) {
+  if (!is_shaped(shape, wanted)) {
     refuse("{} has the shape {}, but must have one element per column: {} has {}, and a row is its last {}",
            tensor.name, to_string(shape), model.name, to_string(model.layout.shape()), axes_text(axes));
   }
   return rows(tensor, axes);
 }
 
-Rows Check::per_row(const Argument& tensor, const Rows& model, DType dtype) const {
-  if (!tensor.given) {
-    return {};
-  }
+Rows Check::given_per_row(const Argument& tensor, const Rows& model, DType dtype) const {
   if (tensor.layout.size() != model.rows) {
     refuse("{} has {} elements, but {} has {} rows", tensor.name, tensor.layout.size(), model.name,
            model.rows);

@@ -90,7 +90,9 @@ class Check {
   [[nodiscard]] Rows per_column(const Argument& tensor, const Argument& model, int axes) const;
 
   /// An optional dense tensor with one element for each row of `model`, in any shape, as one row.
-  [[nodiscard]] Rows per_row(const Argument& tensor, const Rows& model, DType dtype = DType::f32) const;
+  [[nodiscard]] Rows per_row(const Argument& tensor, const Rows& model, DType dtype = DType::f32) const {
+    return tensor.given ? given_per_row(tensor, model, dtype) : Rows();
+  }
 
   /// Where both a tensor with one element for each row and the rows of `model` have several axes, these must
   /// agree. It would otherwise be taken though it is transposed.
@@ -165,6 +167,8 @@ class Check {
   void usable(const Argument& tensor, std::optional<DType> dtype) const;
   void same_shape(const Argument& tensor, const Argument& model) const;
   [[nodiscard]] Rows rows_of(const Argument& tensor, int axes) const;
+  [[nodiscard]] Rows merged_rows(const Argument& tensor, int axes) const;
+  [[nodiscard]] Rows given_per_row(const Argument& tensor, const Rows& model, DType dtype) const;
 
   std::string_view operation_;
 };

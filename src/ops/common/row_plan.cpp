@@ -68,18 +68,6 @@ std::int64_t segment_bytes(std::int64_t cols, int pack_size, std::int64_t segmen
 
 }  // namespace
 
-int pack_size_for(std::initializer_list<DType> types) {
-  return static_cast<int>(access_bytes / size_of(*std::ranges::max_element(types, {}, size_of)));
-}
-
-Alignment alignment_of(std::initializer_list<const Rows*> tensors, int pack_size) {
-  const bool aligned = std::ranges::all_of(tensors, [&](const Rows* rows) {
-    return rows->aligned_to(
-        std::min(size_of(rows->dtype) * static_cast<std::size_t>(pack_size), access_bytes));
-  });
-  return aligned ? Alignment::packs : Alignment::elements;
-}
-
 int RowPlan::rows_per_block() const {
   return threads <= warp_size ? shared_block_threads / threads : 1;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -23,14 +25,28 @@ inline constexpr std::size_t access_bytes = 16;
 
 /// Elements per pack: one such access of the widest of the tensors that stream through memory, so that all
 /// coalesce.
-int pack_size_for(std::initializer_list<DType> types);
+constexpr int pack_size_for(std::initializer_list<DType> types) {
+  std::size_t widest = 1;
+  for (const DType type : types) {
+    widest = std::max(widest, size_of(type));
+  }
+  return static_cast<int>(access_bytes >> std::countr_zero(widest));
+}
 
 /// Whether every row of every tensor starts on a whole pack. It can differ from call to call.
 enum class Alignment : std::uint8_t { packs, elements };
 
 inline constexpr std::array all_alignments = {Alignment::packs, Alignment::elements};
 
-Alignment alignment_of(std::initializer_list<const Rows*> tensors, int pack_size);
+inline Alignment alignment_of(std::initializer_list<const Rows*> tensors, int pack_size) {
+  for (const Rows* const rows : tensors) {
+    if (!rows->aligned_to(
+            std::min(size_of(rows->dtype) * static_cast<std::size_t>(pack_size), access_bytes))) {
+      return Alignment::elements;
+    }
+  }
+  return Alignment::packs;
+}
 
 /// How a kernel deals rows to threads: the host's side of `RowLayout` in kernels_src/common/share.cuh.
 struct RowPlan {
