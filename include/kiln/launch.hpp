@@ -85,7 +85,7 @@ class Argument {
   template <class T>
     requires(std::is_trivially_copyable_v<T> && !std::is_array_v<T>)
   Argument(const T& value)
-      : Argument(static_cast<const void*>(std::addressof(value)), sizeof value, detail::kind_of<T>()) {
+      : Argument(static_cast<const void*>(std::addressof(value)), sizeof(T), detail::kind_of<T>()) {
     spelling_ = detail::spelling_of<T>();
   }
 

@@ -52,7 +52,7 @@ bool is_integer_word(std::string_view word) {
 /// one.
 std::string integer_type(std::span<const std::string_view> words) {
   const auto count = [&](std::string_view word) { return std::ranges::count(words, word); };
-  std::string sign = count("unsigned") > 0 ? "unsigned " : "";
+  const std::string sign = count("unsigned") > 0 ? "unsigned " : "";
   if (count("char") > 0) {
     return (count("signed") > 0 ? "signed " : sign) + "char";
   }
