@@ -6,6 +6,7 @@
 
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
+#define __grid_constant__
 #define __shared__ __attribute__((shared))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
@@ -24,6 +25,9 @@ __device__ float fmaxf(float a, float b);
 __device__ float fminf(float a, float b);
 __device__ float logf(float value);
 __device__ float expf(float value);
+__device__ float expm1f(float value);
+__device__ float log1pf(float value);
+__device__ float sqrtf(float value);
 __device__ float rintf(float value);
 __device__ float __cosf(float angle);
 __device__ float __sinf(float angle);

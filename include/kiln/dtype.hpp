@@ -15,12 +15,12 @@ struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier)
 
 namespace kiln {
 
-/// The type of a tensor's elements. Later versions may add types.
-enum class DType : std::uint8_t { f32, f16, bf16, u8, i32, i64 };
+/// The type of a tensor's elements. e5m2 is the high byte of an f16. Later versions may add types.
+enum class DType : std::uint8_t { f32, f16, bf16, u8, i32, i64, i16, e5m2 };
 
 /// The size of one element in bytes.
 constexpr std::size_t size_of(DType type) noexcept {
-  constexpr std::array<std::size_t, 6> sizes = {4, 2, 2, 1, 4, 8};
+  constexpr std::array<std::size_t, 8> sizes = {4, 2, 2, 1, 4, 8, 2, 1};
   return sizes[static_cast<std::size_t>(type)];
 }
 
@@ -62,6 +62,8 @@ struct DTypeOf<__nv_bfloat16> : std::integral_constant<DType, DType::bf16> {};
 template <class T>
   requires(std::same_as<T, bool> || std::same_as<T, std::uint8_t>)
 struct DTypeOf<T> : std::integral_constant<DType, DType::u8> {};
+template <>
+struct DTypeOf<std::int16_t> : std::integral_constant<DType, DType::i16> {};
 template <std::signed_integral T>
   requires(sizeof(T) == 4 || sizeof(T) == 8)
 struct DTypeOf<T> : std::integral_constant<DType, sizeof(T) == 4 ? DType::i32 : DType::i64> {};

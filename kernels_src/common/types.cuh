@@ -16,6 +16,16 @@ struct bf16 {
   unsigned short bits;
 };
 
+/// The high byte of an f16.
+struct e5m2 {
+  unsigned char bits;
+};
+
+/// A signed integer, which a float holds exactly.
+struct i16 {
+  unsigned short bits;
+};
+
 /// A byte of a mask. It reads as 0 or 1.
 struct Flag {
   unsigned char bits;
@@ -49,6 +59,36 @@ struct Word<bf16> {
 };
 
 template <>
+struct Word<e5m2> {
+  enum : int { count = 4 };
+  static __device__ float get(unsigned word, int index) {
+    return ptx::widen_f16((word >> (8 * index) & 0xffU) << 8);
+  }
+
+  /// Adding half of the last place and cutting off rounds to nearest, with ties away from zero.
+  static __device__ unsigned make(const float* values) {
+    const auto bytes = [&](int i) {
+      const auto nudged = [](float x) {
+        return x + __uint_as_float(__float_as_uint(x) & 0xff800000U) * 0.125F;
+      };
+      const unsigned halves = ptx::narrow_f16(nudged(values[i]), nudged(values[i + 1]));
+      return (halves >> 8 & 0xffU) | (halves >> 16 & 0xff00U);
+    };
+    return bytes(0) | bytes(2) << 16;
+  }
+};
+
+template <>
+struct Word<i16> {
+  enum : int { count = 2 };
+  static __device__ float get(unsigned word, int index) { return static_cast<short>(word >> (16 * index)); }
+  static __device__ unsigned make(const float* values) {
+    return (static_cast<unsigned>(static_cast<int>(values[0])) & 0xffffU) |
+           static_cast<unsigned>(static_cast<int>(values[1])) << 16;
+  }
+};
+
+template <>
 struct Word<Flag> {
   enum : int { count = 4 };
   static __device__ float get(unsigned word, int index) {
@@ -70,8 +110,8 @@ __device__ inline T from_float(float value) {
   if constexpr (sizeof(T) == 4) {
     return value;
   } else {
-    const float pair[2] = {value, 0.0F};
-    return T{static_cast<unsigned short>(Word<T>::make(pair))};
+    const float values[Word<T>::count] = {value};
+    return T{static_cast<decltype(T::bits)>(Word<T>::make(values))};
   }
 }
 

@@ -97,8 +97,8 @@ std::string detail::type_name(std::string_view spelling) {
 }
 
 TemplateArgument::TemplateArgument(DType type) {
-  constexpr std::array<std::string_view, 6> names = {"float",         "__half", "__nv_bfloat16",
-                                                     "unsigned char", "int",    "long long"};
+  constexpr std::array<std::string_view, 8> names = {"float", "__half",    "__nv_bfloat16", "unsigned char",
+                                                     "int",   "long long", "short",         "__nv_fp8_e5m2"};
   text_ = names.at(static_cast<std::size_t>(type));
 }
 

@@ -48,6 +48,10 @@ std::string_view name_of(DType type) noexcept {
       return "i32";
     case DType::i64:
       return "i64";
+    case DType::i16:
+      return "i16";
+    case DType::e5m2:
+      return "e5m2";
   }
   return "an invalid type";
 }

@@ -2,14 +2,15 @@
 
 #include "ops/loss/describe.hpp"
 #include "ops/norm/describe.hpp"
+#include "ops/optim/describe.hpp"
 #include "ops/rope/describe.hpp"
 #include "ops/softmax/describe.hpp"
 
 namespace kiln::ops {
+namespace {
 
-const std::vector<Operation>& catalogue() {
-  // Never destroyed, since a host may call an operation from a destructor of its own.
-  static const auto* const operations = new std::vector<Operation>{
+std::vector<Operation> describe_all() {
+  std::vector<Operation> all = {
       describe_layer_norm(),
       describe_rms_norm(),
       describe_layer_norm_backward(),
@@ -22,6 +23,15 @@ const std::vector<Operation>& catalogue() {
       describe_rope(),
       describe_rope_backward(),
   };
+  std::ranges::move(describe_list_operations(), std::back_inserter(all));
+  return all;
+}
+
+}  // namespace
+
+const std::vector<Operation>& catalogue() {
+  // Never destroyed, since a host may call an operation from a destructor of its own.
+  static const auto* const operations = new std::vector(describe_all());
   return *operations;
 }
 

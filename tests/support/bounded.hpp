@@ -54,6 +54,12 @@ inline Bounded log(Bounded a) {
   return rounded(std::log(a.value), a.error / a.value, 2);
 }
 
+/// The bound holds at zero too, where the slope has none.
+inline Bounded sqrt(Bounded a) {
+  const double value = std::sqrt(a.value);
+  return rounded(value, std::min(a.error / std::max(value, 1e-300), std::sqrt(a.error)));
+}
+
 /// With the error of adding in pairs.
 inline Bounded sum(std::span<const Bounded> terms) {
   Bounded total;

@@ -1,6 +1,7 @@
 // A tensor's elements as doubles, whatever their type. The benchmarks use this file too.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <random>
@@ -17,6 +18,22 @@ namespace kiln::test {
 
 using Values = std::vector<double>;
 
+struct E5m2 {
+  E5m2() = default;
+
+  explicit E5m2(float value) {
+    const float nudge =
+        std::isnormal(value) ? std::copysign(std::ldexp(1.0F, std::ilogb(value) - 3), value) : 0;
+    bits = static_cast<std::uint8_t>(Half(value + nudge).bits >> 8U);
+  }
+
+  explicit operator float() const {
+    return static_cast<float>(std::bit_cast<Half>(static_cast<std::uint16_t>(bits << 8U)));
+  }
+
+  std::uint8_t bits;
+};
+
 /// Calls `visit` with a value of the C++ type for `dtype`, and one of a type that it converts to and from.
 template <class Visit>
 void with_type(DType dtype, Visit visit) {
@@ -31,6 +48,10 @@ void with_type(DType dtype, Visit visit) {
       return visit(std::uint8_t{}, std::uint8_t{});
     case DType::i32:
       return visit(std::int32_t{}, std::int32_t{});
+    case DType::i16:
+      return visit(std::int16_t{}, std::int16_t{});
+    case DType::e5m2:
+      return visit(E5m2{}, float{});
     case DType::i64:
       return visit(std::int64_t{}, std::int64_t{});
   }
@@ -76,6 +97,10 @@ inline Values values_of(const Results& results) {
 
 /// The most that rounding to nearest changes `value` by.
 inline double rounding_error(DType dtype, double value) {
+  if (dtype == DType::e5m2) {
+    return std::max((0x1p-3 + 0x1p-10) * std::fabs(value),
+                    0x1p-16);  // it is rounded to f16 first, and subnormals are cut off
+  }
   if (dtype == DType::f16) {
     return std::max(0x1p-11 * std::fabs(value), 0x1p-25);  // the second for subnormals
   }

@@ -46,14 +46,18 @@ class Call {
   [[nodiscard]] const detail::ContextScope& scope() const { return scope_; }
   [[nodiscard]] const detail::Device& device() const { return scope_.device(); }
 
-  /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
-  template <class Variant, class Params>
-  void launch(const Variant& variant, LaunchConfig config, Params params, Start start = Start::early) const {
+  /// Adds the problem to KILN_RECORD's manifest, as any launch does.
+  void record() const {
     if (settings().record) {
       problem_.once_in(detail::Access::variants(runtime_),
                        [this] { detail::Access::state(runtime_)->recorder().record(problem_); });
     }
+  }
 
+  /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
+  template <class Variant, class Params>
+  void launch(const Variant& variant, LaunchConfig config, Params params, Start start = Start::early) const {
+    record();
     detail::KernelState& kernel =
         detail::Access::variants(runtime_).kernel(variant, [&]() -> detail::KernelState& {
           const Recipe recipe = variant.recipe();

@@ -32,6 +32,14 @@ std::int64_t parse_type(const Field& field, std::string_view text) {
   std::string_view word = lower;
   consume(word, "torch.");
 
+  constexpr std::array<std::pair<std::string_view, std::int64_t>, 3> for_lists = {
+      {{"e5m2", field_value(DType::e5m2)}, {"i16", field_value(DType::i16)}, {"none", no_list}}};
+  for (const auto& [spelling, value] : for_lists) {
+    if (word == spelling && field.type == FieldType::list_dtype) {
+      return value;
+    }
+  }
+
   std::vector<std::string_view> known;
   for (const auto& [spelling, dtype] : type_spellings) {
     if (word == spelling) {
@@ -44,8 +52,8 @@ std::int64_t parse_type(const Field& field, std::string_view text) {
 }
 
 std::string spell(FieldType type, std::int64_t value) {
-  if (type == FieldType::dtype) {
-    return std::string(name_of(static_cast<DType>(value)));
+  if (type == FieldType::dtype || type == FieldType::list_dtype) {
+    return value == no_list ? "none" : std::string(name_of(static_cast<DType>(value)));
   }
   return type == FieldType::flag ? formatted("{}", value != 0) : std::to_string(value);
 }
@@ -53,15 +61,15 @@ std::string spell(FieldType type, std::int64_t value) {
 }  // namespace
 
 std::string_view values_of(FieldType type) {
-  if (type == FieldType::dtype) {
-    return "f32, f16 or bf16";
+  if (type == FieldType::dtype || type == FieldType::list_dtype) {
+    return type == FieldType::dtype ? "f32, f16 or bf16" : "a list's type or none";
   }
   return type == FieldType::flag ? "true or false" : "a positive integer";
 }
 
 std::int64_t parse_field(const Field& field, std::string_view text) {
   text = trim(text);
-  if (field.type == FieldType::dtype) {
+  if (field.type == FieldType::dtype || field.type == FieldType::list_dtype) {
     return parse_type(field, text);
   }
   if (const auto flag = parse_flag(text); flag && field.type == FieldType::flag) {

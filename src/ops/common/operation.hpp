@@ -19,7 +19,10 @@
 
 namespace kiln::ops {
 
-enum class FieldType { dtype, count, flag };
+enum class FieldType { dtype, list_dtype, count, flag };
+
+/// The value of a `list_dtype` that is "none".
+inline constexpr std::int64_t no_list = -1;
 
 struct Field {
   std::string_view name;

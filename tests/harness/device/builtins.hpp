@@ -7,6 +7,7 @@
 
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __shared__ static  // blocks run one after another
@@ -77,6 +78,10 @@ float fmaxf(float, float);
 float fminf(float, float);
 float logf(float);
 float expf(float);
+float expm1f(float);
+float log1pf(float);
+float sqrtf(float);
+float copysignf(float, float);
 float rintf(float);
 }
 

@@ -1,0 +1,58 @@
+// An element-wise update of your own, on the engine and at the speed of kiln's optimizers.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <kiln/export.hpp>
+#include <kiln/ops/common.hpp>
+#include <kiln/ops/tensor_list.hpp>
+
+namespace kiln::ops {
+
+enum class Use : std::uint8_t { read = 1, write = 2, update = 3 };
+
+struct ListUpdateRule {
+  struct List {
+    std::string name;
+    Use use = Use::update;
+  };
+
+  std::string name = "update";   ///< for messages
+  std::vector<List> lists = {};  ///< up to 8. The first counts as the gradients, to which `scaling` applies
+  std::vector<std::string> scalars = {};  ///< up to 12
+
+  /// CUDA statements for one element. They see a `float` of each of those names, and `int step`.
+  std::string code = {};
+};
+
+struct ListUpdateArgs {
+  std::vector<ListRef> lists = {};  ///< in the rule's order, each of its own type
+  std::vector<Scalar> scalars = {};
+  Step step = {};
+  Scaling scaling = {};
+  const std::int32_t* overflow = nullptr;  ///< while this flag is not 0, nothing is done
+  Workspace workspace = {};
+};
+
+/// It is compiled at its first use with each combination of types. It is cheap to copy and thread-safe, and
+/// must not outlive the runtime.
+class KILN_API ListUpdate {
+ public:
+  ListUpdate(Runtime& runtime, ListUpdateRule rule);
+
+  // Copied even when moved, so that there is no empty handle.
+  ListUpdate(const ListUpdate&) = default;
+  ListUpdate& operator=(const ListUpdate&) = default;
+  ~ListUpdate() = default;
+
+  void run(const ListUpdateArgs& args, StreamRef stream = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace kiln::ops

@@ -1,0 +1,119 @@
+// Operations on whole lists of tensors. The lists of a call have as many tensors, of the same sizes, and
+// types of their own.
+//
+// An `overflow` is a flag on the device that an operation only ever raises to 1. A `skip` is one that it only
+// reads: it does nothing while that is not 0.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include <kiln/export.hpp>
+#include <kiln/ops/common.hpp>
+#include <kiln/ops/tensor_list.hpp>
+
+namespace kiln::ops {
+
+/// y = x * scale.
+struct ScaleArgs {
+  ListRef x = {};
+  ListRef y = {};  ///< may be x
+  Scalar scale = 1;
+  std::int32_t* overflow = nullptr;  ///< raised by an infinity or NaN in x, or in its norm
+  Tensor total_norm = {};            ///< optional: the L2 norm of all of x, as one f32
+  Tensor norms = {};                 ///< optional: that of each of its tensors
+  Workspace workspace = {};
+};
+
+KILN_API void scale(Runtime& runtime, const ScaleArgs& args, StreamRef stream = {});
+
+/// z = a * x + b * y.
+struct AxpbyArgs {
+  ListRef x = {};
+  ListRef y = {};
+  ListRef z = {};  ///< may be x or y
+  Scalar a = 1;
+  Scalar b = 1;
+  std::int32_t* overflow = nullptr;  ///< raised by an infinity or NaN in an input that is checked
+  bool check_x = true;
+  bool check_y = true;
+  Workspace workspace = {};
+};
+
+KILN_API void axpby(Runtime& runtime, const AxpbyArgs& args, StreamRef stream = {});
+
+/// y = x, among f32, f16, bf16 and e5m2. With one buffer as y it flattens a list, and with one as x it fills
+/// a list from that.
+struct CastArgs {
+  ListRef x = {};
+  ListRef y = {};
+  const std::int32_t* skip = nullptr;
+  Workspace workspace = {};
+};
+
+KILN_API void cast(Runtime& runtime, const CastArgs& args, StreamRef stream = {});
+
+/// Copies the tensors end to end into `flat`.
+inline void flatten(Runtime& runtime, const ListRef& tensors, const Tensor& flat, StreamRef stream = {}) {
+  cast(runtime, {.x = tensors, .y = flat}, stream);
+}
+
+/// Views of consecutive parts of `flat`, shaped like the `tensors`. Nothing is copied.
+KILN_API std::vector<Tensor> unflatten(const Tensor& flat, std::span<const Tensor> tensors);
+
+enum class NormKind : std::uint8_t { l2, max };
+
+/// The norms of x * scale, which repeat bit for bit. A NaN makes either kind NaN.
+struct ListNormArgs {
+  ListRef x = {};
+  Tensor total_norm = {};  ///< of all, as one f32
+  Tensor norms = {};       ///< of each tensor. One of the two may be left out
+  NormKind kind = NormKind::l2;
+  Scalar scale = 1;
+  std::int32_t* overflow = nullptr;  ///< raised if the total is not finite, which a huge square is enough for
+  const std::int32_t* skip = nullptr;  ///< may be `overflow`
+  Workspace workspace = {};
+};
+
+KILN_API void list_norm(Runtime& runtime, const ListNormArgs& args, StreamRef stream = {});
+
+/// Unscales and clips gradients in place.
+struct ClipArgs {
+  ListRef grads = {};
+  Scaling scaling = {.max_norm = 1};
+  Tensor total_norm = {};  ///< optional: their L2 norm as they were stored, unless `scaling` gives it
+  std::int32_t* overflow = nullptr;  ///< raised if that is not finite
+  Workspace workspace = {};
+};
+
+KILN_API void clip_by_norm(Runtime& runtime, const ClipArgs& args, StreamRef stream = {});
+
+/// Looks for an infinity or NaN among the elements 0, stride, 2 * stride and so on of each tensor.
+struct CheckFiniteArgs {
+  ListRef x = {};
+  std::int32_t* overflow = nullptr;
+  std::int64_t stride = 1;
+  bool clear = false;  ///< lowers the flag first
+  Workspace workspace = {};
+};
+
+KILN_API void check_finite(Runtime& runtime, const CheckFiniteArgs& args, StreamRef stream = {});
+
+/// After an overflow, credit falls by 1, and the scale backs off if none is left. After a good step, credit
+/// is `hysteresis` again, and after `interval` of them in a row the scale grows, if it stays finite.
+struct LossScaleArgs {
+  Tensor scale = {};       ///< one f32
+  Tensor good_steps = {};  ///< one i32, which starts at 0
+  Tensor credit = {};      ///< one i32, which starts at `hysteresis`
+  std::int32_t* overflow = nullptr;
+  float growth = 2;
+  float backoff = 0.5F;
+  int interval = 2000;
+  int hysteresis = 1;
+  bool clear = false;  ///< lowers the flag afterwards, for the next step
+};
+
+KILN_API void update_loss_scale(Runtime& runtime, const LossScaleArgs& args, StreamRef stream = {});
+
+}  // namespace kiln::ops

@@ -1,0 +1,175 @@
+// Optimizers that step a whole model in one launch. docs/operations/optim.md has the formulas. They share
+// these arguments:
+//
+//   grads       are only read. A tensor that is left out, as `Tensor()`, takes no step.
+//   params      are updated.
+//   masters     if given, are updated in their place, and the params only receive a copy, which may be e5m2.
+//   remainders  if given, are i16, and the low halves of f32 masters whose high halves are the bf16 params.
+//   m, v        are the state, which starts at 0.
+//   overflow    is a flag on the device. While it is not 0, nothing is done.
+//
+// Each list has its own type: f32, f16 or bf16.
+#pragma once
+
+#include <cstdint>
+
+#include <kiln/export.hpp>
+#include <kiln/ops/common.hpp>
+#include <kiln/ops/lists.hpp>
+#include <kiln/ops/tensor_list.hpp>
+
+namespace kiln::ops {
+
+/// The older two correct the step size in place of the moments, and differ in where eps goes.
+enum class AdamFormula : std::uint8_t { usual, older_eps_outside_root, older_eps_inside_root };
+
+struct AdamArgs {
+  ListRef grads = {};
+  ListRef params = {};
+  ListRef masters = {};
+  ListRef remainders = {};
+  ListRef m = {};
+  ListRef v = {};
+  Step step = {};
+  Scalar lr = 1e-3;
+  Scalar beta1 = 0.9;
+  Scalar beta2 = 0.999;
+  Scalar eps = 1e-8;
+  Scalar weight_decay = 0;
+  Scalar bias_correction = 1;  ///< or 0 for none
+  bool decoupled = true;       ///< AdamW. Otherwise the decay is added to the gradient
+  Scaling scaling = {};
+  const std::int32_t* overflow = nullptr;
+  Workspace workspace = {};
+
+  ListRef unscaled_grads = {};  ///< optional: receives the gradients after `scaling`. It may be `grads`
+  AdamFormula formula = AdamFormula::usual;
+
+  /// An element whose gradient is not finite is left as it is, so that `adam_undo` can take the step back.
+  /// That raises `skipped` and, with masters, makes element 0 of that tensor's params infinite.
+  bool reversible = false;
+  std::int32_t* skipped = nullptr;
+};
+
+KILN_API void adam(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
+
+/// Takes back, up to rounding, the reversible step that had these arguments. It does nothing while `overflow`
+/// is 0.
+KILN_API void adam_undo(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
+
+struct SgdArgs {
+  ListRef grads = {};
+  ListRef params = {};
+  ListRef masters = {};
+  ListRef remainders = {};
+  ListRef m = {};  ///< needed with momentum
+  Step step = {};  ///< needed with dampening, which the first step is spared
+  Scalar lr = 1e-3;
+  Scalar momentum = 0;
+  Scalar dampening = 0;
+  Scalar weight_decay = 0;
+  bool nesterov = false;
+  bool decay_after_momentum = false;
+  Scaling scaling = {};
+  const std::int32_t* overflow = nullptr;
+  Workspace workspace = {};
+};
+
+KILN_API void sgd(Runtime& runtime, const SgdArgs& args, StreamRef stream = {});
+
+struct AdagradArgs {
+  ListRef grads = {};
+  ListRef params = {};
+  ListRef masters = {};
+  ListRef remainders = {};
+  ListRef v = {};  ///< the sums of squares
+  Scalar lr = 1e-2;
+  Scalar eps = 1e-10;
+  Scalar weight_decay = 0;
+  bool decoupled = false;
+  Scaling scaling = {};
+  const std::int32_t* overflow = nullptr;
+  Workspace workspace = {};
+};
+
+KILN_API void adagrad(Runtime& runtime, const AdagradArgs& args, StreamRef stream = {});
+
+struct NovoGradArgs {
+  ListRef grads = {};
+  ListRef params = {};
+  ListRef masters = {};
+  ListRef remainders = {};
+  ListRef m = {};
+  Tensor norms = {};  ///< the second moment: one f32 for each tensor, as a norm and not its square
+  Step step = {};
+  Scalar lr = 1e-3;
+  Scalar beta1 = 0.9;
+  Scalar beta2 = 0.999;
+  Scalar eps = 1e-8;
+  Scalar weight_decay = 0;
+  Scalar bias_correction = 1;
+  bool decoupled = true;
+  bool grad_averaging = true;
+  NormKind kind = NormKind::l2;
+  bool start_at_zero = false;  ///< otherwise the norms start at the first gradients'
+  Scaling scaling = {};
+  const std::int32_t* overflow = nullptr;
+  Workspace workspace = {};
+};
+
+KILN_API void novograd(Runtime& runtime, const NovoGradArgs& args, StreamRef stream = {});
+
+struct LambArgs {
+  ListRef grads = {};
+  ListRef params = {};
+  ListRef masters = {};
+  ListRef remainders = {};
+  ListRef m = {};
+  ListRef v = {};
+  Step step = {};
+  Scalar lr = 1e-3;
+  Scalar beta1 = 0.9;
+  Scalar beta2 = 0.999;
+  Scalar eps = 1e-6;
+  Scalar weight_decay = 0.01;
+  Scalar bias_correction = 1;
+  bool decoupled = true;
+  bool grad_averaging = true;
+  bool always_adapt = false;  ///< NVLAMB: the trust ratio also applies where there is no decay
+  Scaling scaling = {.max_norm = 1, .clip_eps = 0};
+  const std::int32_t* overflow = nullptr;
+  Workspace workspace = {};
+
+  ListRef updates = {};      ///< for `lamb_updates` alone. It may be `grads`
+  Tensor param_norms = {};   ///< optional: receives each tensor's L2 norm from before the step
+  Tensor update_norms = {};  ///< optional: receives that of each update
+};
+
+KILN_API void lamb(Runtime& runtime, const LambArgs& args, StreamRef stream = {});
+
+/// LAMB's first stage alone, for tensors that are sharded: it advances the moments, and writes the `updates`
+/// in place of applying them.
+KILN_API void lamb_updates(Runtime& runtime, const LambArgs& args, StreamRef stream = {});
+
+/// Its second stage, with the norms of the whole tensors.
+struct LambApplyArgs {
+  ListRef updates = {};
+  ListRef params = {};
+  ListRef masters = {};
+  ListRef remainders = {};
+  ConstTensor param_norms = {};  ///< one f32 for each tensor
+  ConstTensor update_norms = {};
+  ConstTensor update_norm_indices =
+      {};  ///< optional: one i64 for each tensor, which says where its norm is among those
+  Scalar lr = 1e-3;
+  Scalar weight_decay = 0.01;  ///< only tells where the trust ratio applies
+  bool always_adapt = false;
+  const std::int32_t* overflow = nullptr;
+  std::int32_t* status =
+      nullptr;  ///< gets `status_bad_offset` for an index out of range, whose tensor is skipped
+  Workspace workspace = {};
+};
+
+KILN_API void lamb_apply(Runtime& runtime, const LambApplyArgs& args, StreamRef stream = {});
+
+}  // namespace kiln::ops

@@ -1,0 +1,107 @@
+// What the host passes to the kernels for lists of tensors. Both sides compile this file.
+#pragma once
+
+namespace kiln {
+
+enum : int {
+  chunk_elements = 4096,  ///< each tensor is cut into chunks, so that blocks have about equal work
+  most_lists = 8,
+  most_hyperparameters = 12,
+  tensor_threads = 256,  ///< of the kernels that work on a value for each tensor
+  upload_words = 480,    ///< as many as fit in the 4 KiB of a kernel's parameters
+};
+
+/// Where the optimizers' settings are among the hyperparameters. SGD's momentum and dampening are the betas.
+enum Setting : unsigned char {
+  lr_setting,
+  beta1_setting,
+  beta2_setting,
+  eps_setting,
+  decay_setting,
+  correction_setting
+};
+
+/// A number from the host or, if it has an address, from the device.
+template <class T>
+struct Tunable {
+  const T* address;
+  T value;
+  int stride;  ///< 1 if each tensor has its own, and otherwise 0
+
+  [[nodiscard]] constexpr T of(int tensor) const {
+    return address != nullptr ? address[tensor * static_cast<long long>(stride)] : value;
+  }
+};
+
+/// Where each tensor's elements and chunks start, were all laid end to end. Both have a last entry for the
+/// end.
+struct ListTable {
+  const long long* starts;
+  const long long* first_chunks;
+  const int* owners;  ///< the tensor of each chunk, or null if it has to be searched for
+  int tensors;
+};
+
+/// Each tensor's address, which is null if it was left out, or else one buffer that holds them end to end.
+struct ListPlace {
+  void* const* pointers;
+  void* flat;
+};
+
+struct ScalingParams {
+  Tunable<float> scale{nullptr, 1, 0};
+  Tunable<float> loss_scale{nullptr, 1, 0};
+  Tunable<float> max_norm{};
+  const float* norm = nullptr;  ///< null for no clipping
+  float clip_eps = 0;
+};
+
+struct ListParams {
+  ListTable table;
+  ListPlace lists[most_lists];
+  Tunable<float> hyperparameters[most_hyperparameters];
+  ScalingParams scaling;
+  Tunable<int> step;
+
+  const int* gate;  ///< nothing is done if this flag is up or, with `runs_if_up`, if it is down
+  bool runs_if_up;
+  int* overflow;
+
+  float* partials;  ///< two for each block of a formula that reduces
+  int blocks_per_chunk;
+  float* norms[2];  ///< of each tensor, from those
+  float* total_norm;
+
+  // Each for one operation.
+  long long stride;
+  float* second_moments;
+  const long long* norm_indices;
+  long long norm_count;
+  int* status;
+};
+
+struct UploadParams {
+  long long* destination;
+  int count;
+  long long words[upload_words];
+};
+
+struct LossScaleParams {
+  float* scale;
+  int* good_steps;
+  int* credit;
+  int* overflow;
+  float growth;
+  float backoff;
+  int interval;
+  int hysteresis;
+  bool clears;
+};
+
+/// What a formula reduces each tensor to.
+enum class Measure : unsigned char { nothing, squares, largest };
+
+/// Where an optimizer's parameters have their full precision.
+enum class Precision : unsigned char { own, masters, remainders };
+
+}  // namespace kiln

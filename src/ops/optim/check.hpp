@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <optional>
+#include <span>
+
+#include <kiln/ops/tensor_list.hpp>
+
+#include "ops/optim/list_state.hpp"
+#include "ops/optim/signature.hpp"
+
+namespace kiln::ops {
+
+/// What a hyperparameter from the host must lie in. Those on the device cannot be checked.
+enum class Range : std::uint8_t { finite, not_negative, positive, below_one };
+
+/// A call's lists, which fit each other, and its other arguments as they are checked against those. With
+/// prepared lists, that takes the same time for any number of tensors, and allocates nothing.
+class CheckedLists {
+ public:
+  /// `lists` are by slot.
+  CheckedLists(ListOp op, std::initializer_list<const ListRef*> lists, OptionSet options = {})
+      : CheckedLists(signature_of(op), op, {lists.begin(), lists.size()}, options) {}
+
+  CheckedLists(const ListSignature& signature, ListOp op, std::span<const ListRef* const> lists,
+               OptionSet options);
+
+  [[nodiscard]] const Check& check() const { return check_; }
+  [[nodiscard]] std::string_view operation() const { return name_; }
+  [[nodiscard]] const ListOptions& options() const { return options_; }
+  [[nodiscard]] const std::array<std::optional<GivenList>, most_lists>& lists() const { return lists_; }
+
+  /// The list whose tensors are worked on: the first, unless that is one buffer and another is not.
+  [[nodiscard]] const ListState& lead() const { return lead_->state(); }
+
+  /// All but what `ListCall` adds.
+  ListParams params{};
+
+  Tunable<float> scalar(std::string_view name, const Scalar& scalar, Range range);
+  void set_step(const Step& step, bool is_needed);
+  void set_scaling(const Scaling& scaling);
+
+  /// An optional f32 output or input with so many elements, or else with one for each tensor.
+  float* floats(std::string_view name, const Tensor& tensor, std::optional<std::int64_t> count = {});
+  const float* floats(std::string_view name, const ConstTensor& tensor,
+                      std::optional<std::int64_t> count = {});
+
+  /// Any other memory that the call reads or writes.
+  void add_memory(const Rows& memory, Use use);
+
+  template <class Word>
+  Word* flag(std::string_view name, Word* word) {
+    if (!is_aligned(word, sizeof *word)) {
+      check_.refuse("{} is at {}, which is not a multiple of 4", name, static_cast<const void*>(word));
+    }
+    add_memory(Rows::of_bytes(name, word, sizeof *word), std::is_const_v<Word> ? Use::read : Use::write);
+    return word;
+  }
+
+  [[nodiscard]] bool counts_steps() const { return counts_steps_; }
+  [[nodiscard]] bool needs_own_norm() const { return needs_own_norm_; }
+
+  /// Refuses lists, and with KILN_CHECK any other memory, that are not for the scope's GPU.
+  void require_on(const detail::ContextScope& scope, bool checks_all) const;
+
+ private:
+  struct Memory {
+    Rows rows;
+    Use use;
+  };
+
+  void add_list(const ListRole& role, const ListRef* list);
+  void require_like_lead(const GivenList& list) const;
+  void require_apart(int written, int other) const;
+  Rows numbers(std::string_view name, const ConstTensor& tensor, DType dtype, Use use);
+  void add_floats(std::string_view name, const ConstTensor& tensor, std::optional<std::int64_t> count,
+                  Use use);
+
+  std::string_view name_;
+  Check check_;
+  ListOptions options_;
+  std::array<std::optional<GivenList>, most_lists> lists_;
+  const GivenList* lead_ = nullptr;
+  std::array<Memory, most_hyperparameters + 12> memory_{};
+  std::size_t memory_count_ = 0;
+  bool counts_steps_ = false;
+  bool needs_own_norm_ = false;
+};
+
+}  // namespace kiln::ops

@@ -1,0 +1,141 @@
+#include "ops/optim/list_call.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/common/row_plan.hpp"
+
+namespace kiln::ops {
+namespace {
+
+/// Of the norms and the partial measures.
+std::int64_t measure_floats(const ListState& lead) {
+  return std::int64_t{2} * lead.size() + 1 + lead.chunks() * most_chunk_parts * 2;
+}
+
+std::int64_t table_words(const ListState& lead, int unprepared_lists, bool has_layout) {
+  return std::int64_t{unprepared_lists} * lead.size() + (has_layout ? 0 : 2 * std::ssize(lead.starts()));
+}
+
+std::size_t scratch_bytes(std::int64_t words, std::int64_t floats) {
+  return words * sizeof(long long) + floats * sizeof(float);
+}
+
+}  // namespace
+
+ListCall::ListCall(Runtime& runtime, StreamRef stream, CheckedLists& checked, const Workspace& workspace)
+    : params(checked.params),
+      checked_(checked),
+      call_(runtime, stream, {signature_of(checked.options().op).name, checked.options()}, {}) {
+  checked.add_memory(checked.check().workspace(workspace), Use::update);
+  checked.require_on(call_.scope(), call_.settings().check);
+
+  const ListState& lead = checked.lead();
+  const auto unprepared = std::ranges::count_if(
+      checked.lists(), [](const auto& it) { return it && !it->is_flat() && !it->state().is_prepared(); });
+  const std::int64_t words = table_words(lead, static_cast<int>(unprepared), lead.is_prepared());
+  const bool measures = checked.needs_own_norm() || measure_of(checked.options()) != Measure::nothing ||
+                        checked.options().op == ListOp::clip_by_norm;
+  auto* const memory = reinterpret_cast<long long*>(
+      scratch_.emplace(call_, workspace, scratch_bytes(words, measures ? measure_floats(lead) : 0)).floats());
+
+  place_tables(memory);
+  if (measures) {
+    norms_ = reinterpret_cast<float*>(memory + words);
+    params.partials = spare_total() + 1;
+  }
+}
+
+void ListCall::place_tables(long long* memory) {
+  std::vector<long long> words;
+  const auto place = [&](std::span<const long long> part) {
+    long long* const start = memory + words.size();
+    words.insert(words.end(), part.begin(), part.end());
+    return start;
+  };
+
+  const ListState& lead = checked_.lead();
+  params.table = lead.is_prepared()
+                     ? lead.table()
+                     : ListTable{place(lead.starts()), place(lead.first_chunks()), nullptr, lead.size()};
+  for (int slot = 0; slot < most_lists; ++slot) {
+    if (const auto& list = checked_.lists()[slot]; list && list->is_flat()) {
+      params.lists[slot].flat = reinterpret_cast<void*>(list->state().pointers().front());
+    } else if (list) {
+      const ListState& state = list->state();
+      params.lists[slot].pointers = state.is_prepared()
+                                        ? state.device_pointers()
+                                        : reinterpret_cast<void* const*>(place(state.pointers()));
+    }
+  }
+
+  for (std::size_t done = 0; done < words.size(); done += upload_words) {
+    UploadParams upload{
+        memory + done, static_cast<int>(std::min<std::size_t>(words.size() - done, upload_words)), {}};
+    std::copy_n(&words[done], upload.count, std::begin(upload.words));
+    call_.launch(choose_list_kernel({}, Task::upload_table), {.block = tensor_threads}, upload);
+  }
+}
+
+void ListCall::begin_step() {
+  if (checked_.needs_own_norm()) {
+    measure_first_list(Measure::squares, spare_norms(0), spare_total());
+    params.scaling.norm = spare_total();
+  }
+  if (checked_.counts_steps()) {
+    for_each_tensor(Task::count_step);
+  }
+}
+
+void ListCall::measure_first_list(Measure measure, float* norms, float* total, std::int32_t* overflow) {
+  ListParams own = params;
+  own.scaling = {};
+  own.norms[0] = norms;
+  own.norms[1] = nullptr;
+  own.total_norm = total;
+  own.overflow = overflow;
+  run_with(own, Task::measure, measure);
+  reduce_with(own, measure, total != nullptr);
+}
+
+void ListCall::run_with(ListParams& own, Task task, Measure measure) const {
+  const Blocking blocking = blocking_for(choose_list_kernel(checked_.options(), task, measure).options.lists);
+  own.blocks_per_chunk = blocking.parts;
+  launch(own, task, measure, checked_.lead().chunks() * blocking.parts, blocking.threads);
+}
+
+void ListCall::run(detail::KernelState& kernel, const Blocking& blocking) {
+  call_.record();
+  if (const std::int64_t blocks = checked_.lead().chunks() * blocking.parts; blocks > 0) {
+    void* argument = &params;
+    kernel.launch(call_.scope(), {.grid = blocks, .block = blocking.threads, .early_start = true}, &argument);
+  }
+}
+
+void ListCall::reduce_with(const ListParams& own, Measure measure, bool wants_total) const {
+  launch(own, Task::tensor_norms, measure, own.table.tensors);
+  launch(own, Task::total_norm, measure, wants_total ? 1 : 0);
+}
+
+void ListCall::for_each_tensor(Task task, Measure measure) const {
+  launch(params, task, measure, std::max<std::int64_t>(divide_up(params.table.tensors, tensor_threads), 1));
+}
+
+void ListCall::for_each_chunk(Task task) const {
+  launch(params, task, Measure::nothing, checked_.lead().chunks());
+}
+
+void ListCall::launch(const ListParams& own, Task task, Measure measure, std::int64_t blocks,
+                      int threads) const {
+  if (blocks > 0) {
+    call_.launch(choose_list_kernel(checked_.options(), task, measure), {.grid = blocks, .block = threads},
+                 own);
+  }
+}
+
+std::size_t workspace_bytes(const ListRef& list) {
+  const GivenList given(Check("workspace_bytes"), "list", list);
+  return scratch_bytes(table_words(given.state(), most_lists, false), measure_floats(given.state()));
+}
+
+}  // namespace kiln::ops
