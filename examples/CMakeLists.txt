@@ -1,4 +1,4 @@
-set(examples quick_start tune_transpose)
+set(examples lion quick_start tune_transpose)
 
 # kiln itself links no CUDA library. This example's host does.
 find_library(KILN_CUDART_LIBRARY NAMES cudart libcudart.so.13 libcudart.so.12 NO_DEFAULT_PATH

@@ -17,6 +17,8 @@ from tables import Case
 MODULES = {
     "eager": "torch",
     "torch.compile": "torch",
+    "fused": "torch",
+    "foreach": "torch",
     "Liger": "liger_kernel",
     "CuPy": "cupy",
     "Triton": "triton",

@@ -35,7 +35,8 @@ Bench::Bench(std::string filter)
       cache_flush_(runtime_, std::size_t{1} << 28U) {}
 
 bool Bench::wants(std::string_view family, std::string_view name) const {
-  constexpr std::array<std::string_view, 5> families = {"runtime", "norm", "softmax", "loss", "rope"};
+  constexpr std::array<std::string_view, 6> families = {"runtime", "norm", "softmax",
+                                                        "loss",    "rope", "optim"};
   return std::ranges::count(families, filter_) > 0 ? family == filter_
                                                    : contains(formatted("{} {}", family, name), filter_);
 }

@@ -66,6 +66,7 @@ void bench_norms(Bench& bench);
 void bench_softmaxes(Bench& bench);
 void bench_losses(Bench& bench);
 void bench_ropes(Bench& bench);
+void bench_optimizers(Bench& bench);
 void bench_launches(Bench& bench);
 void bench_first_launches(Bench& bench);
 void bench_deployment(Bench& bench);

@@ -24,6 +24,7 @@ int main(int argc, char** argv) try {
   bench_softmaxes(bench);
   bench_losses(bench);
   bench_ropes(bench);
+  bench_optimizers(bench);
   std::puts(bench.results().dump().c_str());
   return 0;
 } catch (const std::exception& error) {

@@ -128,15 +128,16 @@ __device__ inline float lamb_update(const Settings& s, const State& x) {
   return x.m * s.inverse_c1 / (sqrtf(x.v) * s.inverse_root_c2 + s.eps) + (Decoupled ? s.decay * x.p : 0);
 }
 
-/// LAMB's first pass: the moments, the update u, and the norms of p and u.
-template <bool Decoupled, bool Averages>
+/// LAMB's first pass: the moments, the update u, and the norms of p and u. The moments are first rounded to M
+/// and V, so that u is the very one that the second pass makes from them.
+template <bool Decoupled, bool Averages, class M, class V>
 struct LambMoments : Formula<Measure::squares>, Settings {
   __device__ LambMoments(const ListParams& params, int tensor) : Settings(params, tensor) {}
 
   __device__ void step_of(State& x) {
     const float g = Decoupled ? x.g : x.g + decay * x.p;
-    x.m = beta1 * x.m + (Averages ? 1 - beta1 : 1) * g;
-    x.v = beta2 * x.v + (1 - beta2) * g * g;
+    x.m = to_float(from_float<M>(beta1 * x.m + (Averages ? 1 - beta1 : 1) * g));
+    x.v = to_float(from_float<V>(beta2 * x.v + (1 - beta2) * g * g));
     x.extra = lamb_update<Decoupled>(*this, x);
     take_measure(0, x.p);
     take_measure(1, x.extra);

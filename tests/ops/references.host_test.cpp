@@ -4,6 +4,7 @@
 
 #include "ops/loss/reference.hpp"
 #include "ops/norm/reference.hpp"
+#include "ops/optim/reference.hpp"
 #include "ops/rope/reference.hpp"
 #include "ops/softmax/reference.hpp"
 #include "support/fixture.hpp"
@@ -40,6 +41,24 @@ TEST(References, OfTheNormsAgreeWithPyTorch) {
       EXPECT_TRUE(agree(gradients.dweight, f["dweight"]));
       EXPECT_TRUE(kind == Norm::rms || agree(gradients.dbias, f["dbias"]));
     }
+  }
+}
+
+TEST(References, OfTheOptimizersAgreeWithPyTorchOverTwentySteps) {
+  const std::map<std::string, OptimizerReference> rules = {
+      {"adamw", {}},
+      {"adam", {.decoupled = false}},
+      {"adagrad", {.kind = Optimizer::adagrad, .decoupled = false}},
+      {"sgd", {.kind = Optimizer::sgd, .beta2 = 0.25, .decoupled = false}},
+      {"nesterov", {.kind = Optimizer::sgd, .beta2 = 0, .decoupled = false, .nesterov = true}}};
+  for (const auto& [name, rule] : rules) {
+    auto f = fixture(name);
+    OptimizerState state{exactly(f["start"]), Results(3), Results(3)};
+    for (int step = 0; step < 20; ++step) {
+      state = rule.step(tabulate(3, [&](std::size_t i) { return f["g"].at(std::size_t{3} * step + i); }),
+                        state, step + 1);
+    }
+    EXPECT_TRUE(agree(state.p, f["end"])) << name;
   }
 }
 

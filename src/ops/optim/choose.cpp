@@ -20,6 +20,9 @@ std::string_view device_name(Measure measure) {
 std::string rule_of(const ListOptions& call, Task task) {
   const auto has = [&](Option option) { return call.options.has(option); };
   const bool decoupled = has(Option::decoupled);
+  const auto reread_as = [&](Slot slot) {
+    return device_type(call.op == ListOp::lamb ? call.lists[slot].dtype : DType::f32);
+  };
   switch (call.op) {
     case ListOp::adam:
     case ListOp::adam_undo: {
@@ -36,7 +39,8 @@ std::string rule_of(const ListOptions& call, Task task) {
       return formatted("NovoGrad<{}, {}>", decoupled, has(Option::grad_averaging));
     default:
       return task == Task::main && call.op != ListOp::lamb_apply
-                 ? formatted("LambMoments<{}, {}>", decoupled, has(Option::grad_averaging))
+                 ? formatted("LambMoments<{}, {}, {}, {}>", decoupled, has(Option::grad_averaging),
+                             reread_as(m_slot), reread_as(v_slot))
                  : formatted("LambWeights<{}, {}, {}>", decoupled, has(Option::always_adapt),
                              call.op == ListOp::lamb_apply);
   }

@@ -1,0 +1,49 @@
+"""PyTorch's fused and foreach forms. They keep no masters, so for optimizers only f32 is compared."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+from peers.timing import BATCHES, device_time
+from peers.trial import Problem
+
+WIDTH = 1024
+LAYER = [WIDTH * size for size in (3 * WIDTH, 3, WIDTH, 1, 4 * WIDTH, 4, 4 * WIDTH, 1, 1, 1, 1, 1)]
+MODELS = {"gpt2_medium": [50257 * WIDTH, 1024 * WIDTH, *LAYER * 24, WIDTH, WIDTH], "small": [4096] * 4000}
+
+
+def host_time(call: Callable[[int], object]) -> float:
+    times = []
+    for i in range(BATCHES + 1):
+        torch.cuda.synchronize()
+        began = time.perf_counter()
+        call(i)
+        torch.cuda.synchronize()
+        times.append((time.perf_counter() - began) * 1e6)
+    return statistics.median(times[1:])
+
+
+def measure(peer: str, problem: Problem) -> float | None:
+    op, is_f32 = problem["op"], problem["dtype"] == "f32"
+    has_it = (op in ("adamw", "sgd") and is_f32) or (op in ("scale", "l2_norm") and peer == "foreach")
+    if peer not in ("fused", "foreach") or not has_it:
+        return None
+
+    dtype = torch.float32 if is_f32 else torch.bfloat16
+    tensors = [torch.randn(size, dtype=dtype, device="cuda") for size in MODELS[problem["model"]]]
+    if op == "scale":
+        return device_time(lambda _: torch._foreach_mul_(tensors, -1.0))
+    if op == "l2_norm":
+        return device_time(lambda _: torch.stack(torch._foreach_norm(tensors)).norm())
+
+    for tensor in tensors:
+        tensor.grad = torch.randn_like(tensor)
+    form = {peer: True}
+    optimizer = (
+        torch.optim.AdamW(tensors, **form)
+        if op == "adamw"
+        else torch.optim.SGD(tensors, momentum=0.9, weight_decay=0.01, **form)
+    )
+    return (host_time if problem["model"] == "small" else device_time)(lambda _: optimizer.step())

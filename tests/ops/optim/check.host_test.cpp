@@ -1,0 +1,56 @@
+#include <kiln/ops/list_update.hpp>
+#include <kiln/ops/optim.hpp>
+
+#include "support/check_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+class ListCheckTest : public CheckTest {
+ protected:
+  using List = std::vector<Tensor>;
+
+  testing::AssertionResult refuses(const ops::AdamArgs& args, std::string_view message) {
+    return refused("adam", [&] { ops::adam(runtime, args); }, message);
+  }
+
+  testing::AssertionResult refuses_m(const List& list, std::string_view message) {
+    return refuses(with(good, &ops::AdamArgs::m, list), message);
+  }
+
+  List g = {at(0, {4}), at(10, {6})};
+  List p = {at(100, {4}), at(110, {2, 3})};
+  List m = {at(200, {4}), at(210, {6})};
+  List v = {at(300, {4}), at(310, {6})};
+  ops::AdamArgs good{.grads = g, .params = p, .m = m, .v = v, .step = 1};
+};
+
+TEST_F(ListCheckTest, NamesTheTensorThatDoesNotFit) {
+  EXPECT_TRUE(refuses_m({m[0]}, "m has 1 tensors, but grads has 2"));
+  EXPECT_TRUE(refuses_m({m[0], at(210, {5})}, "m[1] has 5 elements, but grads[1] has 6"));
+  EXPECT_TRUE(refuses_m({m[0], at(210, DType::f16, {6})}, "m[1] is f16"));
+  EXPECT_TRUE(refuses_m({m[0], at(210, {6}, {2})}, "m[1] has the shape"));
+  EXPECT_TRUE(refuses_m({m[0], {}}, "m[1] is left out"));
+  EXPECT_TRUE(refuses_m({m[0], at(202, {6})}, "m[0] overlaps m[1]"));
+  EXPECT_TRUE(refuses_m({m[0], v[1]}, "m[1] overlaps v[1]"));
+}
+
+TEST_F(ListCheckTest, RefusesSettingsThatCannotWork) {
+  using Args = ops::AdamArgs;
+  EXPECT_TRUE(refuses(with(good, &Args::v, {}), "v is required"));
+  EXPECT_TRUE(refuses(with(good, &Args::step, 0), "step is 0"));
+  EXPECT_TRUE(refuses(with(good, &Args::beta2, 1), "beta2 is 1"));
+  EXPECT_TRUE(refuses(with(good, &Args::lr, -1), "lr is -1"));
+  EXPECT_TRUE(refuses(with(good, &Args::lr, at(400, {3})), "one for each of the 2 tensors"));
+  EXPECT_TRUE(refuses(with(good, &Args::lr, at(101, {1})), "lr overlaps params[0]"));
+  EXPECT_TRUE(refused(
+      "sgd", [&] { ops::sgd(runtime, {.grads = g, .params = p, .momentum = 0.5}); }, "m is required"));
+}
+
+TEST_F(ListCheckTest, RefusesARuleWhoseNamesClash) {
+  EXPECT_TRUE(
+      refused("lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p"}}, {"p"}, ""}); }, "'p' cannot name"));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,190 @@
+#include <limits>
+
+#include <kiln/ops/list_update.hpp>
+
+#include "ops/optim/list_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+class ListOperationTest : public ListTest {
+ protected:
+  void verify_scale(const Sizes& sizes, DType from, DType to, std::array<std::int64_t, 2> offsets,
+                    bool prepared) {
+    Tensors x = drawn(from, sizes, offsets[0]);
+    Tensors y = drawn(to, sizes, offsets[1]);
+    Matrix total(runtime, DType::f32, 1, 1);
+    Matrix norms(runtime, DType::f32, 1, std::ssize(sizes));
+    auto overflow = flag();
+    ops::scale(runtime, {x.list(runtime, prepared), y.list(runtime, prepared), 0.75, overflow.data(),
+                         total.vector(), norms.vector()});
+
+    const auto xs = x.read();
+    EXPECT_TRUE(y.holds(for_each(x, [&](std::size_t i) { return times(xs[i], 0.75); })));
+    EXPECT_TRUE(norms.holds(tabulate(xs.size(), [&](std::size_t i) { return norm_of(xs[i]); })));
+    EXPECT_TRUE(total.holds({norm_of(joined(xs))}));
+    EXPECT_TRUE(x.unchanged() && overflow.to_vector().front() == 0);
+  }
+};
+
+TEST_F(ListOperationTest, ScalesSeededSizesTypesAndPlacements) {
+  for (int trial = 0; trial < scaled(30, 4); ++trial) {
+    verify_scale(any_sizes(), any_type(), any_type(), {below(2) * below(8), below(2) * below(8)}, one_in(2));
+  }
+}
+
+TEST_F(ListOperationTest, TakesEachListAtEveryOffset) {
+  for (std::int64_t offset = 1; offset < 8; ++offset) {
+    verify_scale({33, 4099}, DType::bf16, DType::f32, {offset, 0}, true);
+    verify_scale({33, 4099}, DType::bf16, DType::f32, {0, offset}, false);
+  }
+}
+
+TEST_F(ListOperationTest, AnEmptyTensorMayBeAnywhereAndKeepsItsIndex) {
+  const int count = scaled(200, 6);
+  for (int empty = 0; empty < count; ++empty) {
+    Sizes sizes(count, 3);
+    sizes[empty] = 0;
+    verify_scale(sizes, DType::bf16, DType::f32, {}, empty % 2 == 0);
+  }
+  verify_scale({0, 0}, DType::bf16, DType::f32, {}, true);
+  verify_scale({0, 0}, DType::bf16, DType::f32, {}, false);
+}
+
+TEST_F(ListOperationTest, ATableMayTakeSeveralUploads) {
+  verify_scale(Sizes(scaled(3000, 130), 2), DType::bf16, DType::f32, {}, false);
+}
+
+TEST_F(ListOperationTest, AxpbyWatchesOnlyTheInputsThatItIsToldTo) {
+  Tensors x = drawn(DType::f16, usual_sizes);
+  Tensors y = drawn(DType::f32, usual_sizes);
+  const auto xs = x.read();
+  const auto ys = y.read();
+  ops::axpby(runtime, {x.views, y.views, y.views, 2, -0.5});
+  EXPECT_TRUE(y.holds(for_each(x, [&](std::size_t i) {
+    return tabulate(xs[i].size(), [&](std::size_t j) { return xs[i][j] * 2 - ys[i][j] * 0.5; });
+  })));
+
+  const Tensors bad(runtime, DType::f16, {{1, infinite}});
+  for (const bool checks : {false, true}) {
+    const Tensors good(runtime, DType::f32, {{1, 2}});
+    auto overflow = flag();
+    ops::axpby(
+        runtime,
+        {.x = bad.views, .y = good.views, .z = good.views, .overflow = overflow.data(), .check_x = checks});
+    EXPECT_EQ(overflow.to_vector().front(), checks);
+  }
+}
+
+TEST_F(ListOperationTest, NormsMatchFloat64AndRepeatBitForBit) {
+  const Sizes sizes = {7, 0, scaled(3'000'000, 20'000)};
+  Tensors x = drawn(DType::bf16, sizes);
+  const auto xs = x.read();
+  for (const ops::NormKind kind : {ops::NormKind::l2, ops::NormKind::max}) {
+    std::vector<Values> runs;
+    for (const bool prepared : {true, true, false}) {
+      Matrix total(runtime, DType::f32, 1, 1);
+      Matrix norms(runtime, DType::f32, 1, 3);
+      ops::list_norm(runtime, {x.list(runtime, prepared), total.vector(), norms.vector(), kind, 0.25});
+      EXPECT_TRUE(total.holds({norm_of(times(joined(xs), 0.25), kind)}));
+      EXPECT_TRUE(norms.holds(tabulate(3, [&](std::size_t i) { return norm_of(times(xs[i], 0.25), kind); })));
+      runs.push_back({total.read()[0], norms.read()[2]});
+    }
+    EXPECT_EQ(runs, std::vector(3, runs[0]));
+  }
+}
+
+TEST_F(ListOperationTest, WhatIsNotFiniteRaisesTheFlag) {
+  for (const double bad : {infinite, -infinite, not_a_number}) {
+    Values values(4100, 1);
+    values[4098] = bad;
+    const Tensors x(runtime, DType::bf16, {{1}, values});
+    const auto raises = [&](int before, const std::function<void(std::int32_t*)>& call) {
+      auto overflow = flag(before);
+      call(overflow.data());
+      return overflow.to_vector().front() == 1;
+    };
+
+    Matrix total(runtime, DType::f32, 1, 1);
+    for (const ops::NormKind kind : {ops::NormKind::l2, ops::NormKind::max}) {
+      EXPECT_TRUE(raises(0, [&](std::int32_t* it) {
+        ops::list_norm(runtime, {.x = x.views, .total_norm = total.vector(), .kind = kind, .overflow = it});
+      }));
+    }
+    for (const std::int64_t stride : {1, 2, 4, 683, 4098, 5000}) {
+      EXPECT_EQ(raises(1, [&](std::int32_t* it) { ops::check_finite(runtime, {x.views, it, stride, true}); }),
+                4098 % stride == 0);
+    }
+    EXPECT_TRUE(raises(0, [&](std::int32_t* it) { ops::scale(runtime, {x.views, x.views, 1, it}); }));
+  }
+}
+
+TEST_F(ListOperationTest, ClipsOnlyAboveTheLimit) {
+  for (const double limit : {2.0, 1000.0}) {
+    Tensors g = drawn(DType::f32, usual_sizes);
+    const auto before = g.read();
+    Matrix total(runtime, DType::f32, 1, 1);
+    ops::clip_by_norm(runtime, {g.views, {.loss_scale = 4, .max_norm = limit}, total.vector()});
+
+    const Bounded norm = norm_of(joined(before));
+    const Bounded factor = gradient_factor(0.25, norm, limit, 1e-6F);
+    EXPECT_TRUE(total.holds({norm}));
+    EXPECT_TRUE(g.holds(for_each(g, [&](std::size_t i) { return times(before[i], factor); })));
+  }
+}
+
+TEST_F(ListOperationTest, CastsToE5m2WithTiesAwayFromZeroUnlessSkipped) {
+  const Tensors x(runtime, DType::f32, {{1, 1.125, -1.125, 1.12, 1.375, 57344, 61440, 0, 0x1p-16}});
+  const Tensors y(runtime, DType::e5m2, {Values(9, 2)});
+  const auto skip = flag(1);
+  ops::cast(runtime, {x.views, y.views, skip.data()});
+  EXPECT_TRUE(y.unchanged());
+  ops::cast(runtime, {x.views, y.views});
+  ops::cast(runtime, {y.views, x.views});
+  EXPECT_EQ(values_of(x.read()[0]), (Values{1, 1.25, -1.25, 1, 1.5, 57344, infinite, 0, 0x1p-16}));
+}
+
+TEST_F(ListOperationTest, FlattensAndUnflattens) {
+  const Tensors x = drawn(DType::f32, usual_sizes);
+  const Tensors y = drawn(DType::f32, usual_sizes);
+  const Results all = joined(x.read());
+  Matrix flat(runtime, DType::f32, 1, std::ssize(all));
+  ops::flatten(runtime, x.views, flat.vector());
+  EXPECT_EQ(flat.read(), values_of(all));
+  ops::cast(runtime, {ops::unflatten(flat.vector(), x.views), y.views});
+  EXPECT_TRUE(y.holds(x.read()));
+}
+
+TEST_F(ListOperationTest, TheLossScaleBacksOffWithHysteresisAndGrowsWhileFinite) {
+  Matrix scale = holding(DType::f32, {0x1p126});
+  Matrix good_steps = holding(DType::i32, {0});
+  Matrix credit = holding(DType::i32, {2});
+  Values exponents;
+  for (const int overflowed : {0, 0, 0, 0, 1, 1, 1, 0, 1, 0, 0}) {
+    auto overflow = flag(overflowed);
+    ops::update_loss_scale(
+        runtime, {scale.vector(), good_steps.vector(), credit.vector(), overflow.data(), 2, 0.5, 2, 2, true});
+    exponents.push_back(std::log2(scale.read()[0]));
+    EXPECT_EQ(overflow.to_vector().front(), 0);
+  }
+  EXPECT_EQ(exponents, (Values{126, 127, 127, 127, 127, 126, 125, 125, 125, 125, 126}));
+}
+
+TEST_F(ListOperationTest, RunsAUsersOwnUpdate) {
+  const ops::ListUpdate update(runtime,
+                               {"decay", {{"g", ops::Use::read}, {"p"}}, {"rate"}, "p -= rate * step * g;"});
+  Tensors g = drawn(DType::bf16, usual_sizes, 1);
+  Tensors p = drawn(DType::f32, usual_sizes);
+  const auto gs = g.read();
+  const auto ps = p.read();
+  update.run(
+      {.lists = {g.list(runtime, true), p.views}, .scalars = {0.5}, .step = 3, .scaling = {.scale = 2}});
+  EXPECT_TRUE(p.holds(for_each(p, [&](std::size_t i) {
+    return tabulate(ps[i].size(), [&](std::size_t j) { return ps[i][j] - gs[i][j] * 3; });
+  })));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,336 @@
+#include <bit>
+
+#include "ops/optim/list_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+struct StepCase {
+  OptimizerReference rule;
+  DType grads = DType::f32;
+  DType params = DType::f32;
+  DType state = DType::f32;
+  bool has_masters = false;
+  bool prepared = true;
+  bool on_device = false;  ///< the step and the rate
+  double max_norm = 0;
+  int step = 3;
+  std::int64_t offset = 0;
+  std::int32_t overflow = 0;
+};
+
+class OptimizerTest : public ListTest {
+ protected:
+  /// Checks one step from a drawn state against float64, and that nothing else was written.
+  void verify(const StepCase& c, const Sizes& sizes) {
+    SCOPED_TRACE(formatted("optimizer {}, {} {} {}, masters {}, step {}", static_cast<int>(c.rule.kind),
+                           name_of(c.grads), name_of(c.params), name_of(c.state), c.has_masters, c.step));
+    Tensors g = drawn(c.grads, sizes, c.offset);
+    Tensors p = drawn(c.params, sizes);
+    Tensors masters = drawn(DType::f32, sizes);
+    Tensors m = drawn(c.state, sizes);
+    Tensors v = drawn(c.state, sizes, 0, 1, 0.1);
+    Matrix norms = holding(DType::f32, draw(std::ssize(sizes), 10));
+    Matrix step = holding(DType::i32, {static_cast<double>(c.step)});
+    Matrix lr = holding(DType::f32, Values(sizes.size(), c.rule.lr));
+    const auto overflow = flag(c.overflow);
+
+    const auto gs = g.read();
+    const std::array before = {(c.has_masters ? masters : p).read(), m.read(), v.read()};
+    const Values old_norms = norms.read();
+    const Bounded factor = gradient_factor(0.5, norm_of(joined(gs)), c.max_norm, 1e-6F);
+    std::vector<OptimizerState> want;
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      want.push_back(c.rule.step(times(gs[i], factor),
+                                 {before[0][i], before[1][i], before[2][i], old_norms[i]}, c.step));
+    }
+
+    run(c.rule, norms.vector(),
+        {.grads = g.list(runtime, c.prepared),
+         .params = p.list(runtime, c.prepared),
+         .masters = c.has_masters ? masters.list(runtime, c.prepared) : ops::ListRef(),
+         .m = m.list(runtime, c.prepared),
+         .v = v.list(runtime, c.prepared),
+         .step = c.on_device ? ops::Step(step.vector()) : ops::Step(c.step),
+         .lr = c.on_device ? ops::Scalar(lr.vector()) : ops::Scalar(c.rule.lr),
+         .scaling = {.loss_scale = 2, .max_norm = c.max_norm},
+         .overflow = overflow.data()});
+
+    EXPECT_TRUE(g.unchanged());
+    if (c.overflow != 0) {
+      EXPECT_TRUE(p.unchanged() && masters.unchanged() && m.unchanged() && v.unchanged() &&
+                  norms.unchanged());
+      return;
+    }
+    if (c.rule.kind == Optimizer::lamb && c.state != DType::f32) {
+      const std::array stored = {m.read(), v.read()};
+      for (std::size_t i = 0; i < sizes.size(); ++i) {
+        want[i].p = c.rule.lamb_from({before[0][i], stored[0][i], stored[1][i]}, c.step);
+      }
+    }
+    const auto wanted = [&](Results OptimizerState::* part) {
+      return for_each(g, [&](std::size_t i) { return want[i].*part; });
+    };
+    EXPECT_TRUE(p.holds(wanted(&OptimizerState::p)));
+    EXPECT_TRUE(masters.holds(c.has_masters ? wanted(&OptimizerState::p) : masters.read()));
+    EXPECT_TRUE(m.holds(wanted(&OptimizerState::m)));
+    EXPECT_TRUE(v.holds(wanted(&OptimizerState::v)));
+    EXPECT_TRUE(norms.holds(tabulate(want.size(), [&](std::size_t i) { return want[i].norm; })));
+  }
+
+  /// `args` with the rule's settings.
+  static ops::AdamArgs under(const OptimizerReference& rule, ops::AdamArgs args) {
+    args.beta1 = rule.beta1;
+    args.beta2 = rule.beta2;
+    args.eps = rule.eps;
+    args.weight_decay = rule.decay;
+    args.bias_correction = rule.corrects ? 1 : 0;
+    args.decoupled = rule.decoupled;
+    args.formula = rule.formula;
+    return args;
+  }
+
+  static ops::LambArgs as_lamb(const OptimizerReference& r, const ops::AdamArgs& a) {
+    return {a.grads,
+            a.params,
+            a.masters,
+            {},
+            a.m,
+            a.v,
+            a.step,
+            a.lr,
+            r.beta1,
+            r.beta2,
+            r.eps,
+            r.decay,
+            r.corrects ? 1 : 0,
+            r.decoupled,
+            r.averages,
+            r.always_adapt,
+            a.scaling,
+            a.overflow};
+  }
+
+  /// Takes the lists, and what else all optimizers have, from `a`.
+  void run(const OptimizerReference& r, const Tensor& norms, const ops::AdamArgs& a) {
+    switch (r.kind) {
+      case Optimizer::adam:
+        return ops::adam(runtime, under(r, a));
+      case Optimizer::sgd:
+        return ops::sgd(runtime, {a.grads,
+                                  a.params,
+                                  a.masters,
+                                  {},
+                                  r.beta1 != 0 ? a.m : ops::ListRef(),
+                                  a.step,
+                                  a.lr,
+                                  r.beta1,
+                                  r.beta2,
+                                  r.decay,
+                                  r.nesterov,
+                                  r.decoupled,
+                                  a.scaling,
+                                  a.overflow});
+      case Optimizer::adagrad:
+        return ops::adagrad(runtime, {a.grads,
+                                      a.params,
+                                      a.masters,
+                                      {},
+                                      a.v,
+                                      a.lr,
+                                      r.eps,
+                                      r.decay,
+                                      r.decoupled,
+                                      a.scaling,
+                                      a.overflow});
+      case Optimizer::novograd:
+        return ops::novograd(runtime, {a.grads,
+                                       a.params,
+                                       a.masters,
+                                       {},
+                                       a.m,
+                                       norms,
+                                       a.step,
+                                       a.lr,
+                                       r.beta1,
+                                       r.beta2,
+                                       r.eps,
+                                       r.decay,
+                                       r.corrects ? 1 : 0,
+                                       r.decoupled,
+                                       r.averages,
+                                       r.norm_kind,
+                                       r.start_at_zero,
+                                       a.scaling,
+                                       a.overflow});
+      case Optimizer::lamb:
+        return ops::lamb(runtime, as_lamb(r, a));
+    }
+  }
+
+  OptimizerReference any_rule(Optimizer kind) {
+    OptimizerReference rule{
+        .kind = kind, .decay = one_in(3) ? 0 : 0.25, .corrects = !one_in(3), .decoupled = one_in(2)};
+    if (kind == Optimizer::adam) {
+      rule.formula = static_cast<ops::AdamFormula>(rule.decoupled ? below(3) : 0);
+    } else if (kind == Optimizer::sgd) {
+      rule.beta1 = one_in(4) ? 0 : 0.875;
+      rule.nesterov = rule.beta1 != 0 && one_in(2);
+      rule.beta2 = rule.nesterov ? 0 : 0.25;
+    } else {
+      rule.averages = one_in(2);
+      rule.always_adapt = one_in(2);
+      rule.start_at_zero = one_in(2);
+      rule.norm_kind = static_cast<ops::NormKind>(below(2));
+    }
+    return rule;
+  }
+};
+
+TEST_F(OptimizerTest, EachMatchesFloat64OrSkipsTheStep) {
+  for (int kind = 0; kind < 5; ++kind) {
+    for (const std::int32_t overflow : {0, 1}) {
+      verify({.rule = {static_cast<Optimizer>(kind)}, .max_norm = 8, .overflow = overflow}, usual_sizes);
+    }
+  }
+}
+
+TEST_F(OptimizerTest, MatchFloat64OnSeededSizesTypesAndOptions) {
+  for (int trial = 0; trial < scaled(60, 10); ++trial) {
+    const bool has_masters = one_in(2);
+    verify({any_rule(static_cast<Optimizer>(trial % 5)), any_type(),
+            has_masters && one_in(4) ? DType::e5m2 : any_type(), any_type(), has_masters, one_in(2),
+            one_in(2), static_cast<double>(below(2)), one_in(3) ? 1 : 1 + static_cast<int>(below(5000)),
+            below(2) * below(8)},
+           any_sizes());
+  }
+}
+
+TEST_F(OptimizerTest, ATensorWithoutAGradientKeepsItsOwnCountOfSteps) {
+  const OptimizerReference rule;
+  const Sizes sizes = {9, 20};
+  const Tensors p = drawn(DType::f32, sizes);
+  const Tensors m = drawn(DType::f32, sizes, 0, 0, 1e-30);
+  const Tensors v(runtime, DType::f32, {Values(9), Values(20)});
+  Matrix steps = holding(DType::i32, {0, 0});
+  std::array<int, 2> counts{};
+  for (int step = 0; step < 20; ++step) {
+    Tensors g = drawn(DType::bf16, sizes);
+    std::array want = {p.read(), m.read(), v.read()};
+    for (std::size_t i = step % 3 == 0 ? 0 : 1; i < 2; ++i) {
+      const auto x = rule.step(g.read()[i], {want[0][i], want[1][i], want[2][i]}, ++counts.at(i));
+      want[0][i] = x.p;
+      want[1][i] = x.m;
+      want[2][i] = x.v;
+    }
+    g.views[0] = step % 3 == 0 ? g.views[0] : Tensor();
+    ops::adam(runtime, under(rule, {.grads = g.views,
+                                    .params = p.views,
+                                    .m = m.views,
+                                    .v = v.views,
+                                    .step = ops::Step::counted_in(steps.vector()),
+                                    .lr = rule.lr}));
+    ASSERT_TRUE(p.holds(want[0]) && m.holds(want[1]) && v.holds(want[2])) << step;
+  }
+  EXPECT_EQ(steps.read(), (Values{7, 20}));
+}
+
+TEST_F(OptimizerTest, Bf16WithRemaindersHasTheBitsOfF32) {
+  const Sizes sizes = {4101};
+  const Tensors g = drawn(DType::f32, sizes);
+  const Tensors high = drawn(DType::bf16, sizes);
+  const Tensors low(runtime, DType::i16, {Values(4101)});
+  const Tensors whole(runtime, DType::f32, {values_of(high.read()[0])});
+  for (int step = 0; step < 3; ++step) {
+    ops::sgd(runtime, {.grads = g.views, .params = high.views, .remainders = low.views, .lr = 0.125});
+    ops::sgd(runtime, {.grads = g.views, .params = whole.views, .lr = 0.125});
+  }
+
+  const Values highs = values_of(high.read()[0]);
+  const Values lows = values_of(low.read()[0]);
+  EXPECT_EQ(values_of(whole.read()[0]), values_of(tabulate(highs.size(), [&](std::size_t i) {
+              return std::bit_cast<float>(std::bit_cast<std::int32_t>(static_cast<float>(highs[i])) +
+                                          static_cast<std::int32_t>(lows[i]));
+            })));
+}
+
+TEST_F(OptimizerTest, AReversibleStepMarksWhatItSkipsAndIsTakenBack) {
+  std::vector gs = {draw(10), draw(4200)};
+  gs[1][4150] = infinite;
+  const Sizes sizes = {10, 4200};
+  const Tensors g(runtime, DType::f16, gs);
+  const Tensors copies = drawn(DType::f16, sizes);
+  const std::array state = {drawn(DType::f32, sizes), drawn(DType::f32, sizes),
+                            drawn(DType::f32, sizes, 0, 1, 0.1)};
+  const std::array before = {state[0].read(), state[1].read(), state[2].read()};
+  auto skipped = flag();
+  ops::AdamArgs args =
+      under({.formula = ops::AdamFormula::older_eps_outside_root}, {.grads = g.views,
+                                                                    .params = copies.views,
+                                                                    .masters = state[0].views,
+                                                                    .m = state[1].views,
+                                                                    .v = state[2].views,
+                                                                    .step = 2,
+                                                                    .lr = 0.125,
+                                                                    .reversible = true,
+                                                                    .skipped = skipped.data()});
+  ops::adam(runtime, args);
+  EXPECT_EQ(skipped.to_vector().front(), 1);
+  EXPECT_TRUE(std::isfinite(copies.read()[0][0].value) && copies.read()[1][0].value == infinite);
+  EXPECT_EQ(state[0].read()[1][4150].value, before[0][1][4150].value);
+  EXPECT_FALSE(state[0].holds(before[0]));
+
+  // Each way has fewer than 8 roundings, of terms that are below 8.
+  args.overflow = skipped.data();
+  ops::adam_undo(runtime, args);
+  for (std::size_t part = 0; part < 3; ++part) {
+    EXPECT_TRUE(state.at(part).holds(for_each(g, [&](std::size_t i) {
+      return tabulate(gs[i].size(), [&](std::size_t j) {
+        return Bounded(before.at(part)[i][j].value, 16 * 8 * f32_rounding);
+      });
+    })));
+  }
+}
+
+TEST_F(OptimizerTest, LambInTwoStagesTakesSettingsAndNormsForEachTensor) {
+  const Sizes sizes = {4100, 12};
+  const Tensors g = drawn(DType::bf16, sizes);
+  const Tensors p = drawn(DType::f32, sizes);
+  const Tensors m = drawn(DType::f32, sizes);
+  const Tensors v = drawn(DType::f32, sizes, 0, 1, 0.1);
+  const Tensors u = drawn(DType::f32, sizes);
+  const std::array<OptimizerReference, 2> rules = {
+      {{.kind = Optimizer::lamb}, {.kind = Optimizer::lamb, .beta1 = 0.5}}};
+  const auto ps = p.read();
+  const auto updates = for_each(g, [&](std::size_t i) {
+    return rules.at(i).step(g.read()[i], {ps[i], m.read()[i], v.read()[i]}, 4).update;
+  });
+
+  Matrix beta1 = holding(DType::f32, {0.875, 0.5});
+  Matrix norms(runtime, DType::f32, 1, 2);
+  ops::LambArgs args =
+      as_lamb(rules[0], {.grads = g.views, .params = p.views, .m = m.views, .v = v.views, .step = 4});
+  args.beta1 = beta1.vector();
+  args.updates = u.views;
+  args.update_norms = norms.vector();
+  ops::lamb_updates(runtime, args);
+  EXPECT_TRUE(u.holds(updates));
+  EXPECT_TRUE(norms.holds({norm_of(updates[0]), norm_of(updates[1])}) && p.unchanged());
+
+  Matrix p_norms = holding(DType::f32, {3, 5});
+  Matrix u_norms = holding(DType::f32, {2, 7, 4});
+  Matrix indices = holding(DType::i64, {2, 3});
+  auto status = flag();
+  ops::lamb_apply(runtime, {.updates = u.views,
+                            .params = p.views,
+                            .param_norms = p_norms.vector(),
+                            .update_norms = u_norms.vector(),
+                            .update_norm_indices = indices.vector(),
+                            .lr = rules[0].lr,
+                            .status = status.data()});
+  EXPECT_TRUE(p.holds({rules[0].apply(ps[0], u.read()[0], rules[0].trust(3, 4)), ps[1]}));
+  EXPECT_EQ(status.to_vector().front(), ops::status_bad_offset);
+}
+
+}  // namespace
+}  // namespace kiln::test
