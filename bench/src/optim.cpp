@@ -108,32 +108,26 @@ class Model {
   void call() {
     Runtime& runtime = bench_.runtime();
     const Stream& stream = bench_.stream();
-    const ops::ListRef masters = has_masters_ ? masters_ : ops::ListRef();
     const test::OptimizerReference r;
+    const auto with_model = [&](auto args) {
+      args.grads = g_;
+      args.params = p_;
+      args.masters = has_masters_ ? masters_ : ops::ListRef();
+      args.m = m_;
+      args.step = step;
+      args.lr = r.lr;
+      args.weight_decay = r.decay;
+      return args;
+    };
+
     if (op_ == "adamw") {
-      ops::adam(runtime, {g_, p_, masters, {}, m_, v_, step, r.lr, r.beta1, r.beta2, r.eps, r.decay}, stream);
+      const ops::AdamArgs args{.v = v_, .beta1 = r.beta1, .beta2 = r.beta2, .eps = r.eps};
+      ops::adam(runtime, with_model(args), stream);
     } else if (op_ == "sgd") {
-      ops::sgd(runtime, {g_, p_, masters, {}, m_, step, r.lr, r.beta1, 0, r.decay}, stream);
+      ops::sgd(runtime, with_model(ops::SgdArgs{.momentum = r.beta1}), stream);
     } else if (op_ == "lamb") {
-      ops::lamb(runtime,
-                {g_,
-                 p_,
-                 masters,
-                 {},
-                 m_,
-                 v_,
-                 step,
-                 r.lr,
-                 r.beta1,
-                 r.beta2,
-                 r.eps,
-                 r.decay,
-                 1,
-                 true,
-                 true,
-                 false,
-                 {}},
-                stream);
+      const ops::LambArgs args{.v = v_, .beta1 = r.beta1, .beta2 = r.beta2, .eps = r.eps, .scaling = {}};
+      ops::lamb(runtime, with_model(args), stream);
     } else if (op_ == "lion") {
       lion_.run({.lists = {g_, p_, m_}, .scalars = {r.lr}}, stream);
     } else if (op_ == "scale") {

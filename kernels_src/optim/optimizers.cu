@@ -183,9 +183,8 @@ struct Optimizer : Rule {
 
     p = master = x.p;
     if constexpr (Where == Precision::remainders) {
-      const unsigned bits =
-          x.p == x.p ? __float_as_uint(x.p)
-                     : 0x7fff0000U;  // NOLINT(misc-redundant-expression): or a NaN could carry into zero
+      // Rounding could carry a NaN's bits into zero.
+      const unsigned bits = isnan(x.p) ? 0x7fff0000U : __float_as_uint(x.p);
       p = __uint_as_float((bits + 0x8000U) & 0xffff0000U);
       remainder = static_cast<short>(bits);
     }

@@ -27,6 +27,10 @@ void operator delete(void* memory, std::size_t /*size*/) noexcept {
   std::free(memory);
 }
 
+int kiln::test::heap_allocations() {
+  return allocations;
+}
+
 namespace kiln::test {
 namespace {
 

@@ -5,6 +5,9 @@
 
 namespace kiln::test {
 
+/// How often this thread has called `operator new`.
+int heap_allocations();
+
 /// A new machine for each test. The runtime opens it at first use, so a test may set it up before that.
 class StandInTest : public RuntimeTest {
  protected:

@@ -159,14 +159,15 @@ struct LambApplyArgs {
   ListRef remainders = {};
   ConstTensor param_norms = {};  ///< one f32 for each tensor
   ConstTensor update_norms = {};
-  ConstTensor update_norm_indices =
-      {};  ///< optional: one i64 for each tensor, which says where its norm is among those
+
+  /// Optional: one i64 for each tensor, which says where its norm is among those.
+  ConstTensor update_norm_indices = {};
+
   Scalar lr = 1e-3;
   Scalar weight_decay = 0.01;  ///< only tells where the trust ratio applies
   bool always_adapt = false;
   const std::int32_t* overflow = nullptr;
-  std::int32_t* status =
-      nullptr;  ///< gets `status_bad_offset` for an index out of range, whose tensor is skipped
+  std::int32_t* status = nullptr;  ///< gets `status_bad_offset` if a tensor is skipped for its index
   Workspace workspace = {};
 };
 

@@ -39,13 +39,12 @@ enum class Alignment : std::uint8_t { packs, elements };
 inline constexpr std::array all_alignments = {Alignment::packs, Alignment::elements};
 
 inline Alignment alignment_of(std::initializer_list<const Rows*> tensors, int pack_size) {
+  bool is_aligned = true;
   for (const Rows* const rows : tensors) {
-    if (!rows->aligned_to(
-            std::min(size_of(rows->dtype) * static_cast<std::size_t>(pack_size), access_bytes))) {
-      return Alignment::elements;
-    }
+    const std::size_t pack_bytes = size_of(rows->dtype) * static_cast<std::size_t>(pack_size);
+    is_aligned = is_aligned && rows->aligned_to(std::min(pack_bytes, access_bytes));
   }
-  return Alignment::packs;
+  return is_aligned ? Alignment::packs : Alignment::elements;
 }
 
 /// How a kernel deals rows to threads: the host's side of `RowLayout` in kernels_src/common/share.cuh.

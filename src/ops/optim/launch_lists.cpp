@@ -65,9 +65,8 @@ void list_norm(Runtime& runtime, const ListNormArgs& args, StreamRef stream) {
   }
   checked.params.scaling.scale = checked.scalar("scale", args.scale, Range::finite);
   checked.params.overflow = checked.flag("overflow", args.overflow);
-  checked.params.gate = args.skip == args.overflow
-                            ? args.skip
-                            : checked.flag("skip", args.skip);  // only the last kernel raises it
+  // They may be one flag, since only the last kernel raises it.
+  checked.params.gate = args.skip == args.overflow ? args.skip : checked.flag("skip", args.skip);
   checked.params.total_norm = checked.floats("total_norm", args.total_norm, 1);
   float* const norms = checked.floats("norms", args.norms);
 

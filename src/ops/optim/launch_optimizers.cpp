@@ -162,12 +162,12 @@ void novograd(Runtime& runtime, const NovoGradArgs& args, StreamRef stream) {
   ListCall call(runtime, stream, checked, args.workspace);
   call.begin_step();
   call.params.norms[0] = call.spare_norms(0);
-  if (!checked.needs_own_norm() ||
-      measure != Measure::squares) {  // or else clipping has just left them there
+  const bool clipping_left_norms = checked.needs_own_norm() && measure == Measure::squares;
+  if (!clipping_left_norms) {
     call.measure_first_list(measure, call.params.norms[0], nullptr);
   }
   call.for_each_tensor(Task::blend_norms, measure);
-  call.run(Task::main, measure);
+  call.run(Task::main);
 }
 
 void lamb(Runtime& runtime, const LambArgs& args, StreamRef stream) {
@@ -189,8 +189,8 @@ void lamb_apply(Runtime& runtime, const LambApplyArgs& args, StreamRef stream) {
   ListParams& params = checked.params;
   const ConstTensor& indices = args.update_norm_indices;
   params.norm_count = indices.has_value() ? args.update_norms.size() : checked.lead().size();
-  params.norms[0] =
-      const_cast<float*>(checked.floats("param_norms", args.param_norms));  // which this pass only reads
+  // This pass only reads the norms.
+  params.norms[0] = const_cast<float*>(checked.floats("param_norms", args.param_norms));
   params.norms[1] = const_cast<float*>(checked.floats("update_norms", args.update_norms, params.norm_count));
   params.status = checked.flag("status", args.status);
   if (indices.has_value()) {

@@ -114,8 +114,8 @@ std::string_view ListRole::type_names() const {
 }
 
 const ListSignature& signature_of(ListOp op) {
-  static const auto* const signatures =
-      new std::vector(all_signatures());  // never destroyed, as the catalogue is not
+  // Never destroyed, as the catalogue is not.
+  static const auto* const signatures = new std::vector(all_signatures());
   return signatures->at(static_cast<std::size_t>(op));
 }
 

@@ -103,6 +103,10 @@ inline float __fmul_rn(float a, float b) {
 #define __sinf(angle) (fabsf(angle) < 4 ? __builtin_sinf(angle) : __builtin_nanf(""))
 #define __cosf(angle) (fabsf(angle) < 4 ? __builtin_cosf(angle) : __builtin_nanf(""))
 
+inline bool isnan(float value) {
+  return __builtin_isnan(value);
+}
+
 inline float rsqrtf(float value) {
   return 1 / __builtin_sqrtf(value);
 }

@@ -5,38 +5,97 @@ namespace {
 
 class GpuListTest : public GpuTest {};
 
-TEST_F(GpuListTest, ReachesEveryElementOfAHugeTensor) {
+/// Four bf16 tensors of zeros, of which only a few elements ever hold anything else.
+class HugeLists {
+ public:
+  HugeLists(Runtime& runtime, std::int64_t size)
+      : runtime_(runtime), places_{0, (1LL << 31) - 1, 1LL << 31, size - 1}, memory_(runtime, 4 * size) {
+    zero(runtime, memory_.data(), memory_.size() * sizeof(BFloat16));
+    for (int i = 0; i < 4; ++i) {
+      tensors_.emplace_back(memory_.data() + i * size, Dims(size));
+    }
+  }
+
+  const Tensor& operator[](int i) const { return tensors_.at(i); }
+
+  void set(const std::array<float, 4>& values) {
+    for (int i = 0; i < 4; ++i) {
+      const BFloat16 value(values.at(i));
+      for (const std::int64_t place : places_) {
+        copy(runtime_, element(i, place), &value, sizeof value);
+      }
+      runtime_.synchronize();
+    }
+  }
+
+  /// Whether those elements of a tensor are `value`, and by its norm no other is anything.
+  [[nodiscard]] testing::AssertionResult holds(int i, float value) const {
+    for (const std::int64_t place : places_) {
+      BFloat16 got{};
+      copy(runtime_, &got, element(i, place), sizeof got);
+      runtime_.synchronize();
+      if (static_cast<float>(got) != value) {
+        return testing::AssertionFailure() << "element " << place << " is " << static_cast<float>(got);
+      }
+    }
+    Matrix norm(runtime_, DType::f32, 1, 1);
+    ops::list_norm(runtime_, {tensors_.at(i), norm.vector()});
+    return norm.holds({2 * std::fabs(value)});
+  }
+
+ private:
+  [[nodiscard]] BFloat16* element(int i, std::int64_t place) const {
+    return static_cast<BFloat16*>(tensors_.at(i).data()) + place;
+  }
+
+  Runtime& runtime_;
+  std::array<std::int64_t, 4> places_;
+  DeviceBuffer<BFloat16> memory_;
+  std::vector<Tensor> tensors_;
+};
+
+TEST_F(GpuListTest, EveryOperationReachesEveryElementOfAHugeTensor) {
   if (runtime.devices().front().memory_bytes < 36ULL << 30U) {
     GTEST_SKIP() << "needs 36 GiB of device memory";
   }
   for (const std::int64_t size : {(1LL << 31) + 5, (1LL << 32) + 1}) {
-    std::vector<DeviceBuffer<BFloat16>> buffers;
-    std::vector<Tensor> tensors;
-    for (int i = 0; i < 4; ++i) {
-      tensors.emplace_back(buffers.emplace_back(runtime, size).data(), Dims(size));
-      zero(runtime, buffers.back().data(), size * sizeof(BFloat16));
-    }
-    const std::array<std::int64_t, 4> places = {0, (1LL << 31) - 1, 1LL << 31, size - 1};
-    const BFloat16 three(3.0F);
-    for (const std::int64_t place : places) {
-      copy(runtime, buffers[0].data() + place, &three, sizeof three);
-    }
+    HugeLists x(runtime, size);
 
-    // The gradients become 6, whose norm is 12, and Adam's first step is as long as its rate.
+    // From gradients of 3 and parameters of 1.
+    const auto gives = [&]<class Args>(void (*operation)(Runtime&, const Args&, StreamRef),
+                                       const std::type_identity_t<Args>& args, float expected) {
+      x.set({3, 1, 0, 0});
+      operation(runtime, args, {});
+      return x.holds(1, expected);
+    };
     Matrix norm(runtime, DType::f32, 1, 1);
-    ops::scale(runtime, {tensors[0], tensors[0], 2});
-    ops::list_norm(runtime, {tensors[0], norm.vector()});
-    EXPECT_TRUE(norm.holds({12}));
-    ops::adam(
-        runtime,
-        {.grads = tensors[0], .params = tensors[1], .m = tensors[2], .v = tensors[3], .step = 1, .lr = 0.5});
-    ops::list_norm(runtime, {tensors[1], norm.vector()});
-    EXPECT_TRUE(norm.holds({1}));
-    for (const std::int64_t place : places) {
-      BFloat16 p{};
-      copy(runtime, &p, buffers[1].data() + place, sizeof p);
-      runtime.synchronize();
-      EXPECT_EQ(static_cast<float>(p), -0.5F) << place;
+    EXPECT_TRUE(gives(ops::scale, {x[0], x[1], 2}, 6));
+    EXPECT_TRUE(gives(ops::axpby, {x[0], x[1], x[1], 2, -1}, 5));
+    EXPECT_TRUE(gives(ops::cast, {x[0], x[1]}, 3));
+    EXPECT_TRUE(gives(ops::clip_by_norm, {x[1], {.max_norm = 0.5}}, 0.25));
+    EXPECT_TRUE(gives(ops::sgd, {.grads = x[0], .params = x[1], .lr = 0.5}, -0.5));
+    EXPECT_TRUE(gives(ops::adagrad, {.grads = x[0], .params = x[1], .v = x[3], .lr = 0.5}, 0.5));
+    EXPECT_TRUE(
+        gives(ops::adam, {.grads = x[0], .params = x[1], .m = x[2], .v = x[3], .step = 1, .lr = 0.5}, 0.5));
+    EXPECT_TRUE(
+        gives(ops::lamb, {.grads = x[0], .params = x[1], .m = x[2], .v = x[3], .step = 1, .lr = 0.5}, 0.5));
+    EXPECT_TRUE(gives(ops::novograd,
+                      {.grads = x[0],
+                       .params = x[1],
+                       .m = x[2],
+                       .norms = norm.vector(),
+                       .step = 1,
+                       .lr = 1,
+                       .bias_correction = 0,
+                       .grad_averaging = false},
+                      0.5));
+
+    x.set({3, INFINITY, 0, 0});
+    const Tensor rest(static_cast<BFloat16*>(x[1].data()) + 1, {size - 1});
+    for (const std::int64_t stride : {std::int64_t{1}, size - 2, size - 3}) {
+      DeviceBuffer<std::int32_t> overflow(runtime, std::vector{0});
+      ops::check_finite(runtime, {rest, overflow.data(), stride});
+      EXPECT_EQ(overflow.to_vector().front(), stride != size - 3) << stride;
     }
   }
 }

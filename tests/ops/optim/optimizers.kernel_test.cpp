@@ -90,81 +90,57 @@ class OptimizerTest : public ListTest {
     return args;
   }
 
-  static ops::LambArgs as_lamb(const OptimizerReference& r, const ops::AdamArgs& a) {
-    return {a.grads,
-            a.params,
-            a.masters,
-            {},
-            a.m,
-            a.v,
-            a.step,
-            a.lr,
-            r.beta1,
-            r.beta2,
-            r.eps,
-            r.decay,
-            r.corrects ? 1 : 0,
-            r.decoupled,
-            r.averages,
-            r.always_adapt,
-            a.scaling,
-            a.overflow};
+  /// `args` with the lists, and what else all optimizers have, from `a`.
+  template <class Args>
+  static Args with_lists(const ops::AdamArgs& a, Args args) {
+    args.grads = a.grads;
+    args.params = a.params;
+    args.masters = a.masters;
+    args.lr = a.lr;
+    args.scaling = a.scaling;
+    args.overflow = a.overflow;
+    return args;
   }
 
-  /// Takes the lists, and what else all optimizers have, from `a`.
+  /// The same for those that have Adam's settings, and gradient averaging.
+  template <class Args>
+  static Args like_adam(const OptimizerReference& r, const ops::AdamArgs& a, Args args) {
+    args.m = a.m;
+    args.step = a.step;
+    args.beta1 = r.beta1;
+    args.beta2 = r.beta2;
+    args.eps = r.eps;
+    args.weight_decay = r.decay;
+    args.bias_correction = r.corrects ? 1 : 0;
+    args.decoupled = r.decoupled;
+    args.grad_averaging = r.averages;
+    return with_lists(a, args);
+  }
+
+  static ops::LambArgs as_lamb(const OptimizerReference& r, const ops::AdamArgs& a) {
+    return like_adam(r, a, ops::LambArgs{.v = a.v, .always_adapt = r.always_adapt});
+  }
+
   void run(const OptimizerReference& r, const Tensor& norms, const ops::AdamArgs& a) {
-    switch (r.kind) {
-      case Optimizer::adam:
-        return ops::adam(runtime, under(r, a));
-      case Optimizer::sgd:
-        return ops::sgd(runtime, {a.grads,
-                                  a.params,
-                                  a.masters,
-                                  {},
-                                  r.beta1 != 0 ? a.m : ops::ListRef(),
-                                  a.step,
-                                  a.lr,
-                                  r.beta1,
-                                  r.beta2,
-                                  r.decay,
-                                  r.nesterov,
-                                  r.decoupled,
-                                  a.scaling,
-                                  a.overflow});
-      case Optimizer::adagrad:
-        return ops::adagrad(runtime, {a.grads,
-                                      a.params,
-                                      a.masters,
-                                      {},
-                                      a.v,
-                                      a.lr,
-                                      r.eps,
-                                      r.decay,
-                                      r.decoupled,
-                                      a.scaling,
-                                      a.overflow});
-      case Optimizer::novograd:
-        return ops::novograd(runtime, {a.grads,
-                                       a.params,
-                                       a.masters,
-                                       {},
-                                       a.m,
-                                       norms,
-                                       a.step,
-                                       a.lr,
-                                       r.beta1,
-                                       r.beta2,
-                                       r.eps,
-                                       r.decay,
-                                       r.corrects ? 1 : 0,
-                                       r.decoupled,
-                                       r.averages,
-                                       r.norm_kind,
-                                       r.start_at_zero,
-                                       a.scaling,
-                                       a.overflow});
-      case Optimizer::lamb:
-        return ops::lamb(runtime, as_lamb(r, a));
+    if (r.kind == Optimizer::adam) {
+      ops::adam(runtime, under(r, a));
+    } else if (r.kind == Optimizer::sgd) {
+      const ops::SgdArgs args{.m = r.beta1 != 0 ? a.m : ops::ListRef(),
+                              .step = a.step,
+                              .momentum = r.beta1,
+                              .dampening = r.beta2,
+                              .weight_decay = r.decay,
+                              .nesterov = r.nesterov,
+                              .decay_after_momentum = r.decoupled};
+      ops::sgd(runtime, with_lists(a, args));
+    } else if (r.kind == Optimizer::adagrad) {
+      const ops::AdagradArgs args{.v = a.v, .eps = r.eps, .weight_decay = r.decay, .decoupled = r.decoupled};
+      ops::adagrad(runtime, with_lists(a, args));
+    } else if (r.kind == Optimizer::novograd) {
+      const ops::NovoGradArgs args{.norms = norms, .kind = r.norm_kind, .start_at_zero = r.start_at_zero};
+      ops::novograd(runtime, like_adam(r, a, args));
+    } else {
+      ops::lamb(runtime, as_lamb(r, a));
     }
   }
 
@@ -330,6 +306,52 @@ TEST_F(OptimizerTest, LambInTwoStagesTakesSettingsAndNormsForEachTensor) {
                             .status = status.data()});
   EXPECT_TRUE(p.holds({rules[0].apply(ps[0], u.read()[0], rules[0].trust(3, 4)), ps[1]}));
   EXPECT_EQ(status.to_vector().front(), ops::status_bad_offset);
+}
+
+TEST_F(OptimizerTest, AnEmptyTensorAnywhereLeavesEveryOtherUpdatedOnce) {
+  const int count = scaled(200, 4);
+  for (int empty = 0; empty < count; ++empty) {
+    Sizes sizes(count, 3);
+    sizes[empty] = 0;
+    verify({.rule = {}, .prepared = empty % 2 == 0, .max_norm = 8}, sizes);
+  }
+  verify({.rule = {Optimizer::lamb}, .max_norm = 8}, {0, 0});
+}
+
+TEST_F(OptimizerTest, AdamCanWriteTheUnscaledGradientsBack) {
+  const Tensors g = drawn(DType::f16, usual_sizes);
+  const Tensors p = drawn(DType::f32, usual_sizes);
+  const Tensors m = drawn(DType::f32, usual_sizes);
+  const Tensors v = drawn(DType::f32, usual_sizes, 0, 1, 0.1);
+  const auto gs = g.read();
+  ops::adam(runtime, {.grads = g.views,
+                      .params = p.views,
+                      .m = m.views,
+                      .v = v.views,
+                      .step = 1,
+                      .scaling = {.loss_scale = 4},
+                      .unscaled_grads = g.views});
+  EXPECT_TRUE(g.holds(for_each(g, [&](std::size_t i) { return times(gs[i], 0.25); })));
+}
+
+TEST_F(OptimizerTest, AWorkspaceOfTheSizeThatWasToldIsEnough) {
+  const Tensors g = drawn(DType::f32, usual_sizes);
+  const Tensors p = drawn(DType::f32, usual_sizes);
+  const Tensors m = drawn(DType::f32, usual_sizes);
+  const Tensors v = drawn(DType::f32, usual_sizes, 0, 1, 0.1);
+  const std::size_t bytes = ops::workspace_bytes(g.views);
+  Matrix workspace(runtime, DType::u8, 1, static_cast<std::int64_t>(bytes));
+  ops::LambArgs args{.grads = g.views, .params = p.views, .m = m.views, .v = v.views, .step = 1};
+
+  args.workspace = {workspace.tensor().data(), 16};
+  EXPECT_TRUE(
+      fails([&] { ops::lamb(runtime, args); }, ErrorCode::invalid_argument, {"the workspace has 16"}));
+  EXPECT_TRUE(p.unchanged() && m.unchanged());
+
+  args.workspace.bytes = bytes;
+  ops::lamb(runtime, args);
+  EXPECT_TRUE(workspace.guards_intact());
+  EXPECT_FALSE(p.unchanged());
 }
 
 }  // namespace
