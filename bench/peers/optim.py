@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from peers.timing import BATCHES, device_time
+from peers.timing import BATCHES, CALLS_PER_BATCH, device_time
 from peers.trial import Problem
 
 WIDTH = 1024
@@ -16,12 +16,13 @@ MODELS = {"gpt2_medium": [50257 * WIDTH, 1024 * WIDTH, *LAYER * 24, WIDTH, WIDTH
 
 def host_time(call: Callable[[int], object]) -> float:
     times = []
-    for i in range(BATCHES + 1):
+    for _ in range(BATCHES + 1):
         torch.cuda.synchronize()
         began = time.perf_counter()
-        call(i)
+        for i in range(CALLS_PER_BATCH):
+            call(i)
         torch.cuda.synchronize()
-        times.append((time.perf_counter() - began) * 1e6)
+        times.append((time.perf_counter() - began) * 1e6 / CALLS_PER_BATCH)
     return statistics.median(times[1:])
 
 

@@ -126,7 +126,8 @@ class Model {
     } else if (op_ == "sgd") {
       ops::sgd(runtime, with_model(ops::SgdArgs{.momentum = r.beta1}), stream);
     } else if (op_ == "lamb") {
-      const ops::LambArgs args{.v = v_, .beta1 = r.beta1, .beta2 = r.beta2, .eps = r.eps, .scaling = {}};
+      const ops::LambArgs args{
+          .v = v_, .beta1 = r.beta1, .beta2 = r.beta2, .eps = r.eps, .scaling = {.max_norm = 0}};
       ops::lamb(runtime, with_model(args), stream);
     } else if (op_ == "lion") {
       lion_.run({.lists = {g_, p_, m_}, .scalars = {r.lr}}, stream);

@@ -16,10 +16,12 @@ struct Settings {
         eps(params.hyperparameters[eps_setting].of(tensor)),
         decay(params.hyperparameters[decay_setting].of(tensor)),
         step(params.step.of(tensor)) {
-    // 1 - beta^step, in a form that keeps its digits where beta is near 1.
+    const auto t = static_cast<float>(max(step, 1));  // one on the device is unchecked
+
+    // 1 - beta^t, in a form that keeps its digits where beta is near 1.
     if (params.hyperparameters[correction_setting].of(tensor) != 0) {
-      inverse_c1 = -1 / expm1f(static_cast<float>(step) * log1pf(beta1 - 1));
-      inverse_root_c2 = rsqrtf(-expm1f(static_cast<float>(step) * log1pf(beta2 - 1)));
+      inverse_c1 = -1 / expm1f(t * log1pf(beta1 - 1));
+      inverse_root_c2 = rsqrtf(-expm1f(t * log1pf(beta2 - 1)));
     }
   }
 
@@ -128,25 +130,32 @@ __device__ inline float lamb_update(const Settings& s, const State& x) {
   return x.m * s.inverse_c1 / (sqrtf(x.v) * s.inverse_root_c2 + s.eps) + (Decoupled ? s.decay * x.p : 0);
 }
 
-/// LAMB's first pass: the moments, the update u, and the norms of p and u. The moments are first rounded to M
-/// and V, so that u is the very one that the second pass makes from them.
-template <bool Decoupled, bool Averages, class M, class V>
+template <bool Decoupled, bool Averages>
+__device__ inline void advance_lamb_moments(const Settings& s, State& x) {
+  const float g = Decoupled ? x.g : x.g + s.decay * x.p;
+  x.m = s.beta1 * x.m + (Averages ? 1 - s.beta1 : 1) * g;
+  x.v = s.beta2 * x.v + (1 - s.beta2) * g * g;
+}
+
+/// LAMB's first pass: the moments, the update u, and the norms of p and u.
+template <bool Decoupled, bool Averages>
 struct LambMoments : Formula<Measure::squares>, Settings {
   __device__ LambMoments(const ListParams& params, int tensor) : Settings(params, tensor) {}
 
   __device__ void step_of(State& x) {
-    const float g = Decoupled ? x.g : x.g + decay * x.p;
-    x.m = to_float(from_float<M>(beta1 * x.m + (Averages ? 1 - beta1 : 1) * g));
-    x.v = to_float(from_float<V>(beta2 * x.v + (1 - beta2) * g * g));
+    advance_lamb_moments<Decoupled, Averages>(*this, x);
     x.extra = lamb_update<Decoupled>(*this, x);
     take_measure(0, x.p);
     take_measure(1, x.extra);
   }
 };
 
-/// LAMB's second pass. Unless u is given, in place of the gradient, it is made again from the moments, which
-/// moves no more bytes than storing it would.
-template <bool Decoupled, bool AlwaysAdapts, bool IsGiven>
+/// Where the second pass gets u. Making it again from the new moments moves no more bytes than storing it
+/// would. Moments of 16 bits would lose it, so those are advanced only now.
+enum class UpdateFrom : unsigned char { list, new_moments, old_moments };
+
+/// LAMB's second pass. A list of updates takes the place of the gradients.
+template <bool Decoupled, bool Averages, bool AlwaysAdapts, UpdateFrom Source>
 struct LambWeights : Formula<>, Settings {
   __device__ LambWeights(const ListParams& params, int tensor) : Settings(params, tensor) {
     const i64 index = params.norm_indices != nullptr ? params.norm_indices[tensor] : tensor;
@@ -162,7 +171,10 @@ struct LambWeights : Formula<>, Settings {
   }
 
   __device__ void step_of(State& x) const {
-    x.p -= rate * (IsGiven ? x.g : lamb_update<Decoupled>(*this, x));
+    if constexpr (Source == UpdateFrom::old_moments) {
+      advance_lamb_moments<Decoupled, Averages>(*this, x);
+    }
+    x.p -= rate * (Source == UpdateFrom::list ? x.g : lamb_update<Decoupled>(*this, x));
   }
 
   float rate = 0;

@@ -63,8 +63,8 @@ struct ListParams {
   ScalingParams scaling;
   Tunable<int> step;
 
-  const int* gate;  ///< nothing is done if this flag is up or, with `runs_if_up`, if it is down
-  bool runs_if_up;
+  const int* gate;  ///< nothing is done if this flag is up
+  const int* cue;   ///< or if this one is down
   int* overflow;
 
   float* partials;  ///< two for each block of a formula that reduces

@@ -13,7 +13,7 @@ __device__ inline bool is_finite(float value) {
 }
 
 __device__ inline bool is_held_back(const ListParams& params) {
-  return params.gate != nullptr && (*params.gate != 0) != params.runs_if_up;
+  return (params.gate != nullptr && *params.gate != 0) || (params.cue != nullptr && *params.cue == 0);
 }
 
 __device__ inline bool is_left_out(const ListParams& params, int tensor) {

@@ -37,7 +37,9 @@ class KernelState {
   /// The same for a kernel without declared parameters.
   void launch(const ContextScope& scope, const LaunchConfig& config, std::span<const Argument> arguments);
 
-  const Resident& load(const ContextScope& scope) { return resident_in(scope, {}, nullptr); }
+  const Resident& load(const ContextScope& scope, const Purpose* purpose = nullptr) {
+    return resident_in(scope, {}, purpose);
+  }
 
   /// Forgets where it is loaded. No other thread may be using it.
   void forget() { residents_.clear(); }

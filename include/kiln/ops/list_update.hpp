@@ -24,7 +24,8 @@ struct ListUpdateRule {
   std::vector<List> lists = {};  ///< up to 8. The first counts as the gradients, to which `scaling` applies
   std::vector<std::string> scalars = {};  ///< up to 12
 
-  /// CUDA statements for one element. They see a `float` of each of those names, and `int step`.
+  /// CUDA statements for one element. They see a `float` of each of those names, and `int step`, which is 0
+  /// unless it is given. That of a list that is only written starts at 0, and is always stored.
   std::string code = {};
 };
 

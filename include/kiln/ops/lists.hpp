@@ -81,7 +81,7 @@ KILN_API void list_norm(Runtime& runtime, const ListNormArgs& args, StreamRef st
 /// Unscales and clips gradients in place.
 struct ClipArgs {
   ListRef grads = {};
-  Scaling scaling = {.max_norm = 1};
+  Scaling scaling = {};
   Tensor total_norm = {};  ///< optional: their L2 norm as they were stored, unless `scaling` gives it
   std::int32_t* overflow = nullptr;  ///< raised if that is not finite
   Workspace workspace = {};

@@ -1,4 +1,4 @@
-// Optimizers that step a whole model in one launch. docs/operations/optim.md has the formulas. They share
+// Optimizers that step a whole model at once. docs/operations/optim.md has the formulas. They share
 // these arguments:
 //
 //   grads       are only read. A tensor that is left out, as `Tensor()`, takes no step.
@@ -53,8 +53,8 @@ struct AdamArgs {
 
 KILN_API void adam(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
 
-/// Takes back, up to rounding, the reversible step that had these arguments. It does nothing while `overflow`
-/// is 0.
+/// Takes back, up to rounding, the reversible step that had these arguments. It does nothing while `skipped`
+/// is 0, or while `overflow` is up.
 KILN_API void adam_undo(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
 
 struct SgdArgs {
@@ -136,7 +136,7 @@ struct LambArgs {
   bool decoupled = true;
   bool grad_averaging = true;
   bool always_adapt = false;  ///< NVLAMB: the trust ratio also applies where there is no decay
-  Scaling scaling = {.max_norm = 1, .clip_eps = 0};
+  Scaling scaling = {};
   const std::int32_t* overflow = nullptr;
   Workspace workspace = {};
 
@@ -148,7 +148,8 @@ struct LambArgs {
 KILN_API void lamb(Runtime& runtime, const LambArgs& args, StreamRef stream = {});
 
 /// LAMB's first stage alone, for tensors that are sharded: it advances the moments, and writes the `updates`
-/// in place of applying them.
+/// in place of applying them. Where a gradient is left out, both norms are 0 and the update is not written:
+/// leave that out of the second stage too.
 KILN_API void lamb_updates(Runtime& runtime, const LambArgs& args, StreamRef stream = {});
 
 /// Its second stage, with the norms of the whole tensors.

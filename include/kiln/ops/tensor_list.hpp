@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -70,14 +71,17 @@ class ListRef {
   ConstTensor flat_;
 };
 
-/// A number from the host, or f32 on the device: one for all tensors, or one for each. A graph keeps the
-/// first kind as it was, and reads the second anew at each replay.
+/// A setting for all tensors or for each, from the host or as f32 on the device. Only the first kind can be
+/// checked. A graph keeps it as it was, and reads the second anew at each replay.
 struct Scalar {
   Scalar(double number) noexcept : value(static_cast<float>(number)) {}
+  Scalar(std::span<const float> numbers) noexcept : each(numbers) {}
+  Scalar(const std::vector<float>& numbers) noexcept : each(numbers) {}
   Scalar(const Tensor& numbers) noexcept : on_device(numbers) {}
   Scalar(const ConstTensor& numbers) noexcept : on_device(numbers) {}
 
-  float value = 0;
+  std::optional<float> value;
+  std::span<const float> each;  ///< it is uploaded in each call
   ConstTensor on_device;
 };
 
@@ -107,13 +111,13 @@ struct Step {
 struct Scaling {
   Scalar scale = 1;
   Scalar loss_scale = 1;
-  Scalar max_norm = 0;
+  std::optional<Scalar> max_norm = {};  ///< by default 1 in `clip_by_norm` and `lamb`, and otherwise 0
 
   /// The L2 norm of all gradients as they are stored, as one f32. Without it, a pass over the call's own
   /// finds it.
   ConstTensor norm = {};
 
-  float clip_eps = 1e-6F;
+  std::optional<float> clip_eps = {};  ///< by default 0 in `lamb`, and otherwise 1e-6
 };
 
 /// The scratch memory that is enough for any operation on lists with these sizes.

@@ -57,20 +57,27 @@ class Call {
   /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
   template <class Variant, class Params>
   void launch(const Variant& variant, LaunchConfig config, Params params, Start start = Start::early) const {
-    record();
-    detail::KernelState& kernel =
-        detail::Access::variants(runtime_).kernel(variant, [&]() -> detail::KernelState& {
-          const Recipe recipe = variant.recipe();
-          return shipped_program(runtime_, recipe.file)
-              .kernel(recipe.kernel, detail::declared<void(Params)>());
-        });
-
     config.early_start = start == Start::early;
     void* argument = &params;
-    kernel.launch(scope_, config, &argument, &problem_);
+    kernel_of<Params>(variant).launch(scope_, config, &argument, &problem_);
+  }
+
+  /// Has that kernel ready to be launched.
+  template <class Params, class Variant>
+  void load(const Variant& variant) const {
+    kernel_of<Params>(variant).load(scope_, &problem_);
   }
 
  private:
+  template <class Params, class Variant>
+  [[nodiscard]] detail::KernelState& kernel_of(const Variant& variant) const {
+    record();
+    return detail::Access::variants(runtime_).kernel(variant, [&]() -> detail::KernelState& {
+      const Recipe recipe = variant.recipe();
+      return shipped_program(runtime_, recipe.file).kernel(recipe.kernel, detail::declared<void(Params)>());
+    });
+  }
+
   Runtime& runtime_;
   CallProblem problem_;
   detail::ContextScope scope_;

@@ -102,7 +102,8 @@ void CheckedLists::require_like_lead(const GivenList& list) const {
 void CheckedLists::require_apart(int written, int other) const {
   const GivenList& first = *lists_[written];
   const GivenList& second = *lists_[other];
-  const bool in_place = !options_.lists[written].reads() && !options_.lists[other].writes();
+  const bool in_place = !options_.lists[written].reads() && !options_.lists[other].writes() &&
+                        first.state().size() == second.state().size();
   first.state().check_once_with(second.state(), in_place ? lie_apart_or_in_place : lie_apart, [&] {
     if (const auto overlap = first.state().overlap_with(second.state(), in_place)) {
       check_.refuse("{}[{}] overlaps {}[{}] in memory", first.name(), overlap->first, second.name(),
@@ -141,17 +142,30 @@ Rows CheckedLists::numbers(std::string_view name, const ConstTensor& tensor, DTy
 }
 
 Tunable<float> CheckedLists::scalar(std::string_view name, const Scalar& scalar, Range range) {
+  constexpr std::array<std::string_view, 4> ranges = {"finite", "finite and not negative",
+                                                      "finite and above 0", "at least 0 and below 1"};
+  const std::string_view wanted = ranges.at(static_cast<std::size_t>(range));
+  if (scalar.value) {
+    if (!is_within(*scalar.value, range)) {
+      check_.refuse("{} is {}, but must be {}", name, *scalar.value, wanted);
+    }
+    return {nullptr, *scalar.value, 0};
+  }
   if (scalar.on_device.has_value()) {
     const Rows rows = numbers(name, scalar.on_device, DType::f32, Use::read);
     return {static_cast<const float*>(rows.data), 0, rows.cols == lead().size() ? 1 : 0};
   }
 
-  constexpr std::array<std::string_view, 4> ranges = {"finite", "finite and not negative",
-                                                      "finite and above 0", "at least 0 and below 1"};
-  if (!is_within(scalar.value, range)) {
-    check_.refuse("{} is {}, but must be {}", name, scalar.value, ranges.at(static_cast<std::size_t>(range)));
+  if (std::ssize(scalar.each) != lead().size()) {
+    check_.refuse("{} has {} values, but there are {} tensors", name, scalar.each.size(), lead().size());
   }
-  return {nullptr, scalar.value, 0};
+  for (std::size_t i = 0; i < scalar.each.size(); ++i) {
+    if (!is_within(scalar.each[i], range)) {
+      check_.refuse("{}[{}] is {}, but must be {}", name, i, scalar.each[i], wanted);
+    }
+  }
+  ++host_arrays_;
+  return {scalar.each.data(), 0, still_on_host};
 }
 
 void CheckedLists::set_step(const Step& step, bool is_needed) {
@@ -167,13 +181,20 @@ void CheckedLists::set_step(const Step& step, bool is_needed) {
 }
 
 void CheckedLists::set_scaling(const Scaling& scaling) {
-  check_.finite_and_not_negative("clip_eps", scaling.clip_eps);
+  const bool is_lamb = options_.op == ListOp::lamb;
+  const Scalar max_norm = scaling.max_norm.value_or(is_lamb || options_.op == ListOp::clip_by_norm ? 1 : 0);
+  const float clip_eps = scaling.clip_eps.value_or(is_lamb ? 0 : 1e-6F);
+  const bool may_clip = max_norm.value.value_or(1) > 0;
+  check_.finite_and_not_negative("clip_eps", clip_eps);
+  if (scaling.norm.has_value() && !scaling.max_norm && !may_clip) {
+    check_.refuse("scaling has a norm, but no max_norm to clip it to");
+  }
+
   params.scaling = {scalar("scale", scaling.scale, Range::finite),
                     scalar("loss_scale", scaling.loss_scale, Range::positive),
-                    scalar("max_norm", scaling.max_norm, Range::finite),
-                    floats("scaling.norm", scaling.norm, 1), scaling.clip_eps};
-  needs_own_norm_ = params.scaling.norm == nullptr &&
-                    (scaling.max_norm.on_device.has_value() || scaling.max_norm.value > 0);
+                    scalar("max_norm", max_norm, Range::finite), floats("scaling.norm", scaling.norm, 1),
+                    clip_eps};
+  needs_own_norm_ = params.scaling.norm == nullptr && may_clip;
 }
 
 float* CheckedLists::floats(std::string_view name, const Tensor& tensor, std::optional<std::int64_t> count) {

@@ -15,6 +15,9 @@ namespace kiln::ops {
 /// What a hyperparameter from the host must lie in. Those on the device cannot be checked.
 enum class Range : std::uint8_t { finite, not_negative, positive, below_one };
 
+/// The stride of a setting whose values for each tensor have yet to be uploaded.
+inline constexpr int still_on_host = -1;
+
 /// A call's lists, which fit each other, and its other arguments as they are checked against those. With
 /// prepared lists, that takes the same time for any number of tensors, and allocates nothing.
 class CheckedLists {
@@ -58,6 +61,7 @@ class CheckedLists {
     return word;
   }
 
+  [[nodiscard]] int host_arrays() const { return host_arrays_; }
   [[nodiscard]] bool counts_steps() const { return counts_steps_; }
   [[nodiscard]] bool needs_own_norm() const { return needs_own_norm_; }
 
@@ -84,6 +88,7 @@ class CheckedLists {
   const GivenList* lead_ = nullptr;
   std::array<Memory, most_hyperparameters + 12> memory_{};
   std::size_t memory_count_ = 0;
+  int host_arrays_ = 0;
   bool counts_steps_ = false;
   bool needs_own_norm_ = false;
 };

@@ -17,12 +17,13 @@ std::string_view device_name(Measure measure) {
   return names.at(static_cast<std::size_t>(measure));
 }
 
+bool has_narrow_moments(const ListUses& lists) {
+  return lists[m_slot].dtype != DType::f32 || lists[v_slot].dtype != DType::f32;
+}
+
 std::string rule_of(const ListOptions& call, Task task) {
   const auto has = [&](Option option) { return call.options.has(option); };
   const bool decoupled = has(Option::decoupled);
-  const auto reread_as = [&](Slot slot) {
-    return device_type(call.op == ListOp::lamb ? call.lists[slot].dtype : DType::f32);
-  };
   switch (call.op) {
     case ListOp::adam:
     case ListOp::adam_undo: {
@@ -38,12 +39,16 @@ std::string rule_of(const ListOptions& call, Task task) {
     case ListOp::novograd:
       return formatted("NovoGrad<{}, {}>", decoupled, has(Option::grad_averaging));
     default:
-      return task == Task::main && call.op != ListOp::lamb_apply
-                 ? formatted("LambMoments<{}, {}, {}, {}>", decoupled, has(Option::grad_averaging),
-                             reread_as(m_slot), reread_as(v_slot))
-                 : formatted("LambWeights<{}, {}, {}>", decoupled, has(Option::always_adapt),
-                             call.op == ListOp::lamb_apply);
+      break;
   }
+
+  const bool averages = has(Option::grad_averaging);
+  if (task == Task::main && call.op != ListOp::lamb_apply) {
+    return formatted("LambMoments<{}, {}>", decoupled, averages);
+  }
+  const std::string_view moments = has_narrow_moments(call.lists) ? "old_moments" : "new_moments";
+  return formatted("LambWeights<{}, {}, {}, kiln::UpdateFrom::{}>", decoupled, averages,
+                   has(Option::always_adapt), call.op == ListOp::lamb_apply ? "list" : moments);
 }
 
 Recipe engine_recipe(const ListVariant& variant) {
@@ -77,17 +82,22 @@ Recipe engine_recipe(const ListVariant& variant) {
       optimizer_lists);
 }
 
-/// LAMB's first pass only reads the parameters, and its second only the moments.
-ListUses uses_in_lamb(ListUses lists, Task task) {
+/// LAMB's first pass only reads the parameters, and one of its passes only reads the moments.
+ListUses uses_in_lamb(const ListOptions& options, Task task) {
+  ListUses lists = options.lists;
   const auto only_read = [&](std::initializer_list<Slot> slots) {
     for (const Slot slot : slots) {
       lists[slot] = lists[slot].reads() ? ListUse{lists[slot].dtype, Use::read} : ListUse();
     }
   };
+  const bool advances_last = options.op == ListOp::lamb && has_narrow_moments(lists);
   if (task == Task::main) {
     only_read({params_slot, masters_slot, remainders_slot});
-  } else {
+  }
+  if (advances_last == (task == Task::main)) {
     only_read({m_slot, v_slot});
+  }
+  if (task != Task::main && !advances_last) {
     lists[grads_slot] = {};
   }
   return lists;
@@ -158,7 +168,7 @@ ListVariant choose_list_kernel(const ListOptions& options, Task task, Measure me
     variant = {
         {.lists = {{{options.lists[0].dtype, Use::read}}}, .op = ListOp::list_norm}, Task::main, measure};
   } else if (options.op == ListOp::lamb || options.op == ListOp::lamb_updates) {
-    variant.options.lists = uses_in_lamb(options.lists, task);
+    variant.options.lists = uses_in_lamb(options, task);
   }
   return variant;
 }

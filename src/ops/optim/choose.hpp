@@ -138,7 +138,6 @@ struct ListVariant {
   [[nodiscard]] Recipe recipe() const;
 };
 
-/// It keeps only what the task depends on, so that operations share kernels.
 ListVariant choose_list_kernel(const ListOptions& options, Task task, Measure measure = Measure::nothing);
 
 /// What the operation's own pass, or that of NovoGrad over the gradients, measures.

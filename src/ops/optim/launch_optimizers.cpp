@@ -6,7 +6,7 @@ namespace kiln::ops {
 namespace {
 
 bool may_be_on(const Scalar& scalar) {
-  return scalar.on_device.has_value() || scalar.value != 0;
+  return scalar.value != 0.0F;
 }
 
 /// Whichever of the usual settings `args` has.
@@ -57,17 +57,23 @@ void run_adam(Runtime& runtime, ListOp op, const AdamArgs& args, StreamRef strea
   if ((undoes || args.reversible) && args.step.is_counted) {
     check.refuse("a reversible step cannot count itself, since it may be taken back");
   }
-  checked.params.runs_if_up = undoes;
-  checked.params.overflow = undoes ? nullptr : checked.flag("skipped", args.skipped);
+  if ((undoes || args.reversible) && args.unscaled_grads.has_value()) {
+    check.refuse(
+        "a reversible step cannot write unscaled_grads, since taking it back needs them as they were");
+  }
+  std::int32_t* const skipped = checked.flag("skipped", args.skipped);
+  checked.params.cue = undoes ? skipped : nullptr;
+  checked.params.overflow = undoes ? nullptr : skipped;
 
   ListCall call(runtime, stream, checked, args.workspace);
-  call.begin_step();
-  call.run(Task::main, measure_of(checked.options()));
-  if (options.has(Option::reversible) && args.masters.has_value()) {
-    call.params.norms[0] = call.spare_norms(0);
-    call.reduce(Measure::largest, false);
-    call.for_each_tensor(Task::mark_skips);
-  }
+  call.step([&] {
+    call.run(Task::main, measure_of(checked.options()));
+    if (options.has(Option::reversible) && args.masters.has_value()) {
+      call.params.norms[0] = call.spare_norms(0);
+      call.reduce(Measure::largest, false);
+      call.for_each_tensor(Task::mark_skips);
+    }
+  });
 }
 
 void run_lamb(Runtime& runtime, ListOp op, const LambArgs& args, StreamRef stream) {
@@ -86,18 +92,19 @@ void run_lamb(Runtime& runtime, ListOp op, const LambArgs& args, StreamRef strea
                             checked.floats("update_norms", args.update_norms)};
 
   ListCall call(runtime, stream, checked, args.workspace);
-  call.begin_step();
-  call.run(Task::main, Measure::squares);
-  if (is_whole || norms[0] != nullptr || norms[1] != nullptr) {
-    for (const int i : {0, 1}) {
-      call.params.norms[i] = norms.at(i) != nullptr ? norms.at(i) : call.spare_norms(i);
+  call.step([&] {
+    call.run(Task::main, Measure::squares);
+    if (is_whole || norms[0] != nullptr || norms[1] != nullptr) {
+      for (const int i : {0, 1}) {
+        call.params.norms[i] = norms.at(i) != nullptr ? norms.at(i) : call.spare_norms(i);
+      }
+      call.reduce(Measure::squares, false);
     }
-    call.reduce(Measure::squares, false);
-  }
-  if (is_whole) {
-    call.params.norm_count = call.params.table.tensors;
-    call.run(Task::weights);
-  }
+    if (is_whole) {
+      call.params.norm_count = call.params.table.tensors;
+      call.run(Task::weights);
+    }
+  });
 }
 
 }  // namespace
@@ -123,13 +130,12 @@ void sgd(Runtime& runtime, const SgdArgs& args, StreamRef stream) {
   if (may_be_on(args.momentum) && !args.m.has_value()) {
     checked.check().refuse("with momentum, m is required, but was left out");
   }
-  if (args.nesterov && (!may_be_on(args.momentum) || args.dampening.value != 0)) {
+  if (args.nesterov && (!may_be_on(args.momentum) || args.dampening.value.value_or(0) != 0)) {
     checked.check().refuse("nesterov needs a momentum above 0, and no dampening");
   }
 
   ListCall call(runtime, stream, checked, args.workspace);
-  call.begin_step();
-  call.run(Task::main);
+  call.step([&] { call.run(Task::main); });
 }
 
 void adagrad(Runtime& runtime, const AdagradArgs& args, StreamRef stream) {
@@ -139,8 +145,7 @@ void adagrad(Runtime& runtime, const AdagradArgs& args, StreamRef stream) {
   check_settings(checked, args);
 
   ListCall call(runtime, stream, checked, args.workspace);
-  call.begin_step();
-  call.run(Task::main);
+  call.step([&] { call.run(Task::main); });
 }
 
 void novograd(Runtime& runtime, const NovoGradArgs& args, StreamRef stream) {
@@ -160,14 +165,15 @@ void novograd(Runtime& runtime, const NovoGradArgs& args, StreamRef stream) {
 
   const Measure measure = measure_of(checked.options());
   ListCall call(runtime, stream, checked, args.workspace);
-  call.begin_step();
-  call.params.norms[0] = call.spare_norms(0);
-  const bool clipping_left_norms = checked.needs_own_norm() && measure == Measure::squares;
-  if (!clipping_left_norms) {
-    call.measure_first_list(measure, call.params.norms[0], nullptr);
-  }
-  call.for_each_tensor(Task::blend_norms, measure);
-  call.run(Task::main);
+  call.step([&] {
+    call.params.norms[0] = call.spare_norms(0);
+    const bool clipping_left_norms = checked.needs_own_norm() && measure == Measure::squares;
+    if (!clipping_left_norms) {
+      call.measure_first_list(measure, call.params.norms[0], nullptr);
+    }
+    call.for_each_tensor(Task::blend_norms, measure);
+    call.run(Task::main);
+  });
 }
 
 void lamb(Runtime& runtime, const LambArgs& args, StreamRef stream) {

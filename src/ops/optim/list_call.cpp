@@ -13,8 +13,9 @@ std::int64_t measure_floats(const ListState& lead) {
   return std::int64_t{2} * lead.size() + 1 + lead.chunks() * most_chunk_parts * 2;
 }
 
-std::int64_t table_words(const ListState& lead, int unprepared_lists, bool has_layout) {
-  return std::int64_t{unprepared_lists} * lead.size() + (has_layout ? 0 : 2 * std::ssize(lead.starts()));
+/// Each of the `arrays` has a word, or less, for each tensor.
+std::int64_t table_words(const ListState& lead, int arrays, bool has_layout) {
+  return std::int64_t{arrays} * lead.size() + (has_layout ? 0 : 2 * std::ssize(lead.starts()));
 }
 
 std::size_t scratch_bytes(std::int64_t words, std::int64_t floats) {
@@ -33,7 +34,8 @@ ListCall::ListCall(Runtime& runtime, StreamRef stream, CheckedLists& checked, co
   const ListState& lead = checked.lead();
   const auto unprepared = std::ranges::count_if(
       checked.lists(), [](const auto& it) { return it && !it->is_flat() && !it->state().is_prepared(); });
-  const std::int64_t words = table_words(lead, static_cast<int>(unprepared), lead.is_prepared());
+  const std::int64_t words =
+      table_words(lead, static_cast<int>(unprepared) + checked.host_arrays(), lead.is_prepared());
   const bool measures = checked.needs_own_norm() || measure_of(checked.options()) != Measure::nothing ||
                         checked.options().op == ListOp::clip_by_norm;
   auto* const memory = reinterpret_cast<long long*>(
@@ -67,6 +69,21 @@ void ListCall::place_tables(long long* memory) {
                                         ? state.device_pointers()
                                         : reinterpret_cast<void* const*>(place(state.pointers()));
     }
+  }
+
+  const auto place_setting = [&](Tunable<float>& setting) {
+    if (setting.stride == still_on_host) {
+      const std::size_t start = words.size();
+      words.resize(start + divide_up(lead.size(), 2));
+      std::ranges::copy(std::as_bytes(std::span(setting.address, lead.size())),
+                        reinterpret_cast<std::byte*>(words.data() + start));
+      setting = {reinterpret_cast<const float*>(memory + start), 0, 1};
+    }
+  };
+  std::ranges::for_each(params.hyperparameters, place_setting);
+  for (Tunable<float>* const setting :
+       {&params.scaling.scale, &params.scaling.loss_scale, &params.scaling.max_norm}) {
+    place_setting(*setting);
   }
 
   for (std::size_t done = 0; done < words.size(); done += upload_words) {
@@ -106,7 +123,9 @@ void ListCall::run_with(ListParams& own, Task task, Measure measure) const {
 
 void ListCall::run(detail::KernelState& kernel, const Blocking& blocking) {
   call_.record();
-  if (const std::int64_t blocks = checked_.lead().chunks() * blocking.parts; blocks > 0) {
+  if (is_rehearsal_) {
+    kernel.load(call_.scope());
+  } else if (const std::int64_t blocks = checked_.lead().chunks() * blocking.parts; blocks > 0) {
     void* argument = &params;
     kernel.launch(call_.scope(), {.grid = blocks, .block = blocking.threads, .early_start = true}, &argument);
   }
@@ -127,15 +146,18 @@ void ListCall::for_each_chunk(Task task) const {
 
 void ListCall::launch(const ListParams& own, Task task, Measure measure, std::int64_t blocks,
                       int threads) const {
-  if (blocks > 0) {
-    call_.launch(choose_list_kernel(checked_.options(), task, measure), {.grid = blocks, .block = threads},
-                 own);
+  const ListVariant variant = choose_list_kernel(checked_.options(), task, measure);
+  if (blocks > 0 && is_rehearsal_) {
+    call_.load<ListParams>(variant);
+  } else if (blocks > 0) {
+    call_.launch(variant, {.grid = blocks, .block = threads}, own);
   }
 }
 
 std::size_t workspace_bytes(const ListRef& list) {
   const GivenList given(Check("workspace_bytes"), "list", list);
-  return scratch_bytes(table_words(given.state(), most_lists, false), measure_floats(given.state()));
+  constexpr int most_arrays = most_lists + most_hyperparameters + 3;  // the last are the scaling's
+  return scratch_bytes(table_words(given.state(), most_arrays, false), measure_floats(given.state()));
 }
 
 }  // namespace kiln::ops

@@ -22,9 +22,17 @@ class ListCall {
   }
   [[nodiscard]] float* spare_total() const { return spare_norms(2); }
 
-  /// What every optimizer starts with: finding the norm to clip by, unless that is given, and counting the
-  /// step.
-  void begin_step();
+  /// An optimizer's step: it finds the norm to clip by, unless that is given, counts the step, and has
+  /// `passes` launch the rest. A rehearsal first loads every kernel, so that one that fails to leaves no step
+  /// half done.
+  template <class Passes>
+  void step(Passes passes) {
+    for (const bool is_rehearsal : {true, false}) {
+      is_rehearsal_ = is_rehearsal;
+      begin_step();
+      passes();
+    }
+  }
 
   /// Measures the first list as it is stored, into `norms` and, unless it is null, `total`.
   void measure_first_list(Measure measure, float* norms, float* total, std::int32_t* overflow = nullptr);
@@ -45,6 +53,7 @@ class ListCall {
   ListParams& params;
 
  private:
+  void begin_step();
   void run_with(ListParams& own, Task task, Measure measure) const;
   void reduce_with(const ListParams& own, Measure measure, bool wants_total) const;
   void launch(const ListParams& own, Task task, Measure measure, std::int64_t blocks,
@@ -55,6 +64,7 @@ class ListCall {
   Call call_;
   std::optional<Scratch> scratch_;
   float* norms_ = nullptr;
+  bool is_rehearsal_ = false;
 };
 
 }  // namespace kiln::ops

@@ -35,7 +35,8 @@ std::string source_of(const ListUpdateRule& rule) {
   std::vector<std::string> lists;
   std::vector<std::string> arguments;
   for (const ListUpdateRule::List& list : rule.lists) {
-    parameters.push_back("[[maybe_unused]] float& " + list.name);
+    parameters.push_back(
+        formatted("[[maybe_unused]] {} {}", list.use == Use::read ? "const float" : "float&", list.name));
     arguments.push_back(formatted("x{}", lists.size()));
     lists.push_back("float& " + arguments.back());
   }
@@ -136,14 +137,9 @@ void ListUpdate::run(const ListUpdateArgs& args, StreamRef stream) const {
   checked.set_scaling(args.scaling);
   checked.params.gate = checked.flag("overflow", args.overflow);
 
-  // A fault in the code must show before the step is counted.
   const ListUses& uses = checked.options().lists;
-  detail::KernelState& kernel = state_->kernel_for(uses);
-  kernel.load({detail::Access::state(state_->runtime)->gpus(), stream});
-
   ListCall call(state_->runtime, stream, checked, args.workspace);
-  call.begin_step();
-  call.run(kernel, blocking_for(uses));
+  call.step([&] { call.run(state_->kernel_for(uses), blocking_for(uses)); });
 }
 
 }  // namespace kiln::ops

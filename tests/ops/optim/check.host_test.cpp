@@ -52,5 +52,39 @@ TEST_F(ListCheckTest, RefusesARuleWhoseNamesClash) {
       refused("lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p"}}, {"p"}, ""}); }, "'p' cannot name"));
 }
 
+TEST_F(ListCheckTest, NamesTheTensorWhoseSettingIsOutOfRange) {
+  using Args = ops::AdamArgs;
+  const std::vector<float> rates = {1, -2};
+  EXPECT_TRUE(refuses(with(good, &Args::lr, rates), "lr[1] is -2, but must be finite and not negative"));
+  EXPECT_TRUE(refuses(with(good, &Args::lr, std::span(rates).first(1)), "lr has 1 values, but there are 2"));
+  EXPECT_TRUE(refuses(with(good, &Args::lr, Tensor()), "lr has 0 values"));
+}
+
+TEST_F(ListCheckTest, RefusesOptionsThatDoNotGoTogether) {
+  using Args = ops::AdamArgs;
+  const List lows = {at(400, DType::i16, {4}), at(410, DType::i16, {6})};
+  const List masters = {at(500, {4}), at(510, {6})};
+  const Args split = with(good, &Args::remainders, lows);
+  EXPECT_TRUE(refuses(split, "params must be bf16"));
+  EXPECT_TRUE(refuses(with(split, &Args::masters, masters), "both masters and remainders"));
+  EXPECT_TRUE(refuses(with(good, &Args::scaling, {.norm = at(600, {1})}), "no max_norm"));
+  EXPECT_TRUE(refuses(with(with(good, &Args::reversible, true), &Args::unscaled_grads, g), "cannot write"));
+  EXPECT_TRUE(refused("lamb_apply", [&] { ops::lamb_apply(runtime, {g, p}); }, "param_norms is required"));
+}
+
+TEST_F(ListCheckTest, RefusesBadArgumentsOfTheSmallOperations) {
+  std::int32_t flag = 0;
+  const ops::LossScaleArgs scale{at(0, {1}), at(1, DType::i32, {1}), at(2, DType::i32, {1}), &flag, 0.5};
+  EXPECT_TRUE(refused("update_loss_scale", [&] { ops::update_loss_scale(runtime, scale); }, "growth is 0.5"));
+  EXPECT_TRUE(refused("unflatten", [&] { ops::unflatten(at(0, {9}), g); }, "within tensors[1]"));
+  EXPECT_TRUE(refused("check_finite", [&] { ops::check_finite(runtime, {g, &flag, 0}); }, "stride is 0"));
+}
+
+TEST_F(ListCheckTest, OneBufferIsNotInPlaceOfTheFirstTensor) {
+  const List x = {at(0, {4}), at(10, {4})};
+  EXPECT_TRUE(
+      refused("cast", [&] { ops::cast(runtime, {x, at(0, DType::bf16, {8})}); }, "y[0] overlaps x[0]"));
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -1,3 +1,5 @@
+#include <kiln/ops/list_update.hpp>
+
 #include "ops/optim/list_test.hpp"
 
 namespace kiln::test {
@@ -90,6 +92,39 @@ TEST_F(GpuListTest, EveryOperationReachesEveryElementOfAHugeTensor) {
                        .grad_averaging = false},
                       0.5));
 
+    // Those that carry on from another's result.
+    const ops::AdamArgs reversible{.grads = x[0],
+                                   .params = x[1],
+                                   .m = x[2],
+                                   .v = x[3],
+                                   .step = 1,
+                                   .lr = 0.5,
+                                   .beta1 = 0.5,
+                                   .beta2 = 0.75,
+                                   .reversible = true};
+    EXPECT_TRUE(gives(ops::adam, reversible, 0.5));
+    ops::adam_undo(runtime, reversible);
+    EXPECT_TRUE(x.holds(1, 1));
+    x.set({3, 1, 0, 0});
+    ops::lamb_updates(runtime, {.grads = x[0],
+                                .params = x[1],
+                                .m = x[2],
+                                .v = x[3],
+                                .step = 1,
+                                .weight_decay = 0,
+                                .updates = x[0],
+                                .update_norms = norm.vector()});
+    ops::lamb_apply(runtime, {.updates = x[0],
+                              .params = x[1],
+                              .param_norms = norm.vector(),
+                              .update_norms = norm.vector(),
+                              .lr = 0.25});
+    EXPECT_TRUE(x.holds(1, 0.75));
+    ops::ListUpdate(runtime, {"twice", {{"p"}}, {}, "p *= 2;"}).run({.lists = {x[1]}});
+    EXPECT_TRUE(x.holds(1, 1.5));
+    ops::list_norm(runtime, {.x = x[1], .total_norm = norm.vector(), .kind = ops::NormKind::max});
+    EXPECT_TRUE(norm.holds({1.5}));
+
     x.set({3, INFINITY, 0, 0});
     const Tensor rest(static_cast<BFloat16*>(x[1].data()) + 1, {size - 1});
     for (const std::int64_t stride : {std::int64_t{1}, size - 2, size - 3}) {
@@ -126,6 +161,25 @@ TEST_F(GpuListTest, AGraphReplaysStepsOnPreparedListsAndOnOthers) {
     results.push_back(values_of(p.read()[0]));
   }
   EXPECT_EQ(results, std::vector(3, results[0]));
+}
+
+TEST_F(GpuListTest, AGraphReadsARateAndAFlagOnTheDeviceAnew) {
+  const Stream stream(runtime);
+  const Tensors g(runtime, DType::f32, {{1}, {2}});
+  const Tensors p(runtime, DType::f32, {{0}, {0}});
+  DeviceBuffer<float> lr(runtime, 1);
+  DeviceBuffer<std::int32_t> overflow(runtime, 1);
+  const Graph graph(runtime, stream, [&] {
+    ops::sgd(runtime, {.grads = g.views, .params = p.views, .lr = lr.view({1}), .overflow = overflow.data()},
+             stream);
+  });
+  for (const int step : {1, 2, 4}) {
+    lr.write(std::vector{static_cast<float>(step)}, stream);
+    overflow.write(std::vector{step == 2 ? 1 : 0}, stream);
+    graph.replay();
+  }
+  stream.synchronize();
+  EXPECT_TRUE(p.holds({{-5}, {-10}}));
 }
 
 }  // namespace

@@ -155,6 +155,10 @@ TEST_F(ListOperationTest, FlattensAndUnflattens) {
   EXPECT_EQ(flat.read(), values_of(all));
   ops::cast(runtime, {ops::unflatten(flat.vector(), x.views), y.views});
   EXPECT_TRUE(y.holds(x.read()));
+
+  const Tensors z = drawn(DType::f32, usual_sizes);
+  ops::cast(runtime, {flat.vector(), z.views});
+  EXPECT_TRUE(z.holds(x.read()));
 }
 
 TEST_F(ListOperationTest, TheLossScaleBacksOffWithHysteresisAndGrowsWhileFinite) {
@@ -184,6 +188,22 @@ TEST_F(ListOperationTest, RunsAUsersOwnUpdate) {
   EXPECT_TRUE(p.holds(for_each(p, [&](std::size_t i) {
     return tabulate(ps[i].size(), [&](std::size_t j) { return ps[i][j] - gs[i][j] * 3; });
   })));
+}
+
+TEST_F(ListOperationTest, ClipsToOneUnlessToldOtherwise) {
+  const Tensors g(runtime, DType::f32, {{12}, {16}});
+  ops::clip_by_norm(runtime, {g.views, {.loss_scale = 4, .clip_eps = 0.0F}});
+  EXPECT_TRUE(g.holds({{Bounded(3) / 5}, {Bounded(4) / 5}}));
+}
+
+TEST_F(ListOperationTest, ANormIsSkippedWhileItsFlagIsUp) {
+  const Tensors x = drawn(DType::f32, usual_sizes);
+  Matrix total = holding(DType::f32, {7});
+  auto overflow = flag(1);
+  ops::list_norm(
+      runtime,
+      {.x = x.views, .total_norm = total.vector(), .overflow = overflow.data(), .skip = overflow.data()});
+  EXPECT_TRUE(total.unchanged());
 }
 
 }  // namespace

@@ -122,5 +122,26 @@ TEST_F(ListCallTest, ARecordingServesListsThatAreNotPreparedAndStepsThatClipAndC
   EXPECT_EQ(production.counters().compiles, 0);
 }
 
+TEST_F(ListCallTest, AStepWhoseLastKernelIsMissingLaunchesNone) {
+  const auto step = [](Runtime& on, bool always_adapts) {
+    const std::array lists = {SmallTensors(on, 2), SmallTensors(on, 2), SmallTensors(on, 2),
+                              SmallTensors(on, 2)};
+    ops::lamb(on, {.grads = lists[0].list,
+                   .params = lists[1].list,
+                   .m = lists[2].list,
+                   .v = lists[3].list,
+                   .step = 1,
+                   .always_adapt = always_adapts});
+  };
+  step(runtime, false);
+
+  RuntimeOptions locked = options();
+  locked.on_miss = OnMiss::error;
+  Runtime production(locked);
+  const int launches = machine.launches;
+  EXPECT_TRUE(fails([&] { step(production, true); }, ErrorCode::cache_miss, {"lamb"}));
+  EXPECT_EQ(machine.launches, launches);
+}
+
 }  // namespace
 }  // namespace kiln::test

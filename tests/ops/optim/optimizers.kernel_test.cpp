@@ -12,11 +12,12 @@ struct StepCase {
   DType state = DType::f32;
   bool has_masters = false;
   bool prepared = true;
-  bool on_device = false;  ///< the step and the rate
+  bool on_device = false;  ///< the step, the rate and the scaling, with its norm
   double max_norm = 0;
   int step = 3;
-  std::int64_t offset = 0;
+  std::array<std::int64_t, 5> offsets = {};  ///< of the grads, params, masters, m and v
   std::int32_t overflow = 0;
+  double second_moments = 1;  ///< their size, and that of the squares of the gradients
 };
 
 class OptimizerTest : public ListTest {
@@ -25,11 +26,12 @@ class OptimizerTest : public ListTest {
   void verify(const StepCase& c, const Sizes& sizes) {
     SCOPED_TRACE(formatted("optimizer {}, {} {} {}, masters {}, step {}", static_cast<int>(c.rule.kind),
                            name_of(c.grads), name_of(c.params), name_of(c.state), c.has_masters, c.step));
-    Tensors g = drawn(c.grads, sizes, c.offset);
-    Tensors p = drawn(c.params, sizes);
-    Tensors masters = drawn(DType::f32, sizes);
-    Tensors m = drawn(c.state, sizes);
-    Tensors v = drawn(c.state, sizes, 0, 1, 0.1);
+    const double size = std::sqrt(c.second_moments);
+    Tensors g = drawn(c.grads, sizes, c.offsets[0], 0, size);
+    Tensors p = drawn(c.params, sizes, c.offsets[1]);
+    Tensors masters = drawn(DType::f32, sizes, c.offsets[2]);
+    Tensors m = drawn(c.state, sizes, c.offsets[3], 0, size);
+    Tensors v = drawn(c.state, sizes, c.offsets[4], c.second_moments, c.second_moments / 10);
     Matrix norms = holding(DType::f32, draw(std::ssize(sizes), 10));
     Matrix step = holding(DType::i32, {static_cast<double>(c.step)});
     Matrix lr = holding(DType::f32, Values(sizes.size(), c.rule.lr));
@@ -38,7 +40,13 @@ class OptimizerTest : public ListTest {
     const auto gs = g.read();
     const std::array before = {(c.has_masters ? masters : p).read(), m.read(), v.read()};
     const Values old_norms = norms.read();
-    const Bounded factor = gradient_factor(0.5, norm_of(joined(gs)), c.max_norm, 1e-6F);
+    Matrix loss_scale = holding(DType::f32, {2});
+    Matrix max_norm = holding(DType::f32, {c.max_norm});
+    Matrix norm = holding(DType::f32, {50});
+    const ops::Scaling scaling =
+        c.on_device ? ops::Scaling{1, loss_scale.vector(), max_norm.vector(), norm.vector(), 0.125F}
+                    : ops::Scaling{1, 2, c.max_norm, {}, 0.125F};
+    const Bounded factor = gradient_factor(0.5, c.on_device ? 50 : norm_of(joined(gs)), c.max_norm, 0.125);
     std::vector<OptimizerState> want;
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       want.push_back(c.rule.step(times(gs[i], factor),
@@ -53,7 +61,7 @@ class OptimizerTest : public ListTest {
          .v = v.list(runtime, c.prepared),
          .step = c.on_device ? ops::Step(step.vector()) : ops::Step(c.step),
          .lr = c.on_device ? ops::Scalar(lr.vector()) : ops::Scalar(c.rule.lr),
-         .scaling = {.loss_scale = 2, .max_norm = c.max_norm},
+         .scaling = scaling,
          .overflow = overflow.data()});
 
     EXPECT_TRUE(g.unchanged());
@@ -61,12 +69,6 @@ class OptimizerTest : public ListTest {
       EXPECT_TRUE(p.unchanged() && masters.unchanged() && m.unchanged() && v.unchanged() &&
                   norms.unchanged());
       return;
-    }
-    if (c.rule.kind == Optimizer::lamb && c.state != DType::f32) {
-      const std::array stored = {m.read(), v.read()};
-      for (std::size_t i = 0; i < sizes.size(); ++i) {
-        want[i].p = c.rule.lamb_from({before[0][i], stored[0][i], stored[1][i]}, c.step);
-      }
     }
     const auto wanted = [&](Results OptimizerState::* part) {
       return for_each(g, [&](std::size_t i) { return want[i].*part; });
@@ -174,41 +176,78 @@ TEST_F(OptimizerTest, EachMatchesFloat64OrSkipsTheStep) {
 TEST_F(OptimizerTest, MatchFloat64OnSeededSizesTypesAndOptions) {
   for (int trial = 0; trial < scaled(60, 10); ++trial) {
     const bool has_masters = one_in(2);
-    verify({any_rule(static_cast<Optimizer>(trial % 5)), any_type(),
-            has_masters && one_in(4) ? DType::e5m2 : any_type(), any_type(), has_masters, one_in(2),
-            one_in(2), static_cast<double>(below(2)), one_in(3) ? 1 : 1 + static_cast<int>(below(5000)),
-            below(2) * below(8)},
+    verify({any_rule(static_cast<Optimizer>(trial % 5)),
+            any_type(),
+            has_masters && one_in(4) ? DType::e5m2 : any_type(),
+            any_type(),
+            has_masters,
+            one_in(2),
+            one_in(2),
+            static_cast<double>(below(2)),
+            one_in(3) ? 1 : 1 + static_cast<int>(below(5000)),
+            {below(2) * below(8)}},
            any_sizes());
   }
 }
 
+TEST_F(OptimizerTest, TakeEachListAtEveryOffset) {
+  for (std::size_t list = 0; list < 5; ++list) {
+    for (std::int64_t offset = 1; offset < 8; offset += scaled(1, 3)) {
+      StepCase c{.rule = {}, .grads = DType::bf16, .params = DType::f16, .has_masters = true};
+      c.offsets.at(list) = offset;
+      verify(c, {33, scaled(4099, 1027)});
+    }
+  }
+}
+
+TEST_F(OptimizerTest, LambStepsRightWhereAnF16MomentUnderflows) {
+  verify({.rule = {.kind = Optimizer::lamb, .eps = 0x1p-20, .decay = 0},
+          .state = DType::f16,
+          .second_moments = 1e-9},
+         usual_sizes);
+}
+
+/// A group of two types is two calls, with a counter for each tensor.
 TEST_F(OptimizerTest, ATensorWithoutAGradientKeepsItsOwnCountOfSteps) {
   const OptimizerReference rule;
   const Sizes sizes = {9, 20};
-  const Tensors p = drawn(DType::f32, sizes);
-  const Tensors m = drawn(DType::f32, sizes, 0, 0, 1e-30);
-  const Tensors v(runtime, DType::f32, {Values(9), Values(20)});
-  Matrix steps = holding(DType::i32, {0, 0});
-  std::array<int, 2> counts{};
-  for (int step = 0; step < 20; ++step) {
-    Tensors g = drawn(DType::bf16, sizes);
-    std::array want = {p.read(), m.read(), v.read()};
-    for (std::size_t i = step % 3 == 0 ? 0 : 1; i < 2; ++i) {
-      const auto x = rule.step(g.read()[i], {want[0][i], want[1][i], want[2][i]}, ++counts.at(i));
-      want[0][i] = x.p;
-      want[1][i] = x.m;
-      want[2][i] = x.v;
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const Tensors p = drawn(dtype, sizes);
+    const Tensors m = drawn(DType::f32, sizes, 0, 0, 1e-30);
+    const Tensors v(runtime, DType::f32, {Values(9), Values(20)});
+    Matrix steps = holding(DType::i32, {0, 0});
+    std::array<int, 2> counts{};
+    for (int step = 0; step < 20; ++step) {
+      Tensors g = drawn(dtype, sizes);
+      const auto overflow = flag(step == 10 ? 1 : 0);
+      std::array want = {p.read(), m.read(), v.read()};
+      for (std::size_t i = step % 3 == 0 ? 0 : 1; i < 2 && step != 10; ++i) {
+        const auto x = rule.step(g.read()[i], {want[0][i], want[1][i], want[2][i]}, ++counts.at(i));
+        want[0][i] = x.p;
+        want[1][i] = x.m;
+        want[2][i] = x.v;
+      }
+      g.views[0] = step % 3 == 0 ? g.views[0] : Tensor();
+      ops::adam(runtime, under(rule, {.grads = g.views,
+                                      .params = p.views,
+                                      .m = m.views,
+                                      .v = v.views,
+                                      .step = ops::Step::counted_in(steps.vector()),
+                                      .lr = rule.lr,
+                                      .overflow = overflow.data()}));
+      ASSERT_TRUE(p.holds(want[0]) && m.holds(want[1]) && v.holds(want[2])) << step;
     }
-    g.views[0] = step % 3 == 0 ? g.views[0] : Tensor();
-    ops::adam(runtime, under(rule, {.grads = g.views,
-                                    .params = p.views,
-                                    .m = m.views,
-                                    .v = v.views,
-                                    .step = ops::Step::counted_in(steps.vector()),
-                                    .lr = rule.lr}));
-    ASSERT_TRUE(p.holds(want[0]) && m.holds(want[1]) && v.holds(want[2])) << step;
+    EXPECT_EQ(steps.read(), (Values{7, 19}));
   }
-  EXPECT_EQ(steps.read(), (Values{7, 20}));
+}
+
+TEST_F(OptimizerTest, TakeSettingsForEachTensorFromTheHostAndGradientsFromOneBuffer) {
+  const Tensors p(runtime, DType::f32, {{1, 2}, {3}, {4}});
+  Matrix g = holding(DType::f32, {1, 2, 4, 8});
+  const std::vector<float> rates = {1, 0.5, 0.25};
+  const std::vector<float> scales = {1, 1, 2};
+  ops::sgd(runtime, {.grads = g.vector(), .params = p.views, .lr = rates, .scaling = {.scale = scales}});
+  EXPECT_TRUE(p.holds({{0, 0}, {1}, {0}}));
 }
 
 TEST_F(OptimizerTest, Bf16WithRemaindersHasTheBitsOfF32) {
@@ -256,8 +295,14 @@ TEST_F(OptimizerTest, AReversibleStepMarksWhatItSkipsAndIsTakenBack) {
   EXPECT_EQ(state[0].read()[1][4150].value, before[0][1][4150].value);
   EXPECT_FALSE(state[0].holds(before[0]));
 
-  // Each way has fewer than 8 roundings, of terms that are below 8.
-  args.overflow = skipped.data();
+  // Of these three, only the last runs. Each way has fewer than 8 roundings, of terms that are below 8.
+  auto overflow = flag(1);
+  args.overflow = overflow.data();
+  ops::adam_undo(runtime, args);
+  overflow.write(std::vector{0});
+  skipped.write(std::vector{0});
+  ops::adam_undo(runtime, args);
+  skipped.write(std::vector{1});
   ops::adam_undo(runtime, args);
   for (std::size_t part = 0; part < 3; ++part) {
     EXPECT_TRUE(state.at(part).holds(for_each(g, [&](std::size_t i) {

@@ -69,15 +69,6 @@ struct OptimizerReference {
     return x;
   }
 
-  /// LAMB's step from moments that have been advanced and stored.
-  [[nodiscard]] Results lamb_from(const OptimizerState& x, int t) const {
-    const Results u = tabulate(x.p.size(), [&](std::size_t i) {
-      return x.m[i] / correction(beta1, t) / (sqrt(x.v[i]) / sqrt(correction(beta2, t)) + eps) +
-             (decoupled ? x.p[i] * decay : 0);
-    });
-    return apply(x.p, u, trust(norm_of(x.p), norm_of(u)));
-  }
-
   [[nodiscard]] Bounded trust(Bounded p_norm, Bounded u_norm) const {
     return (always_adapt || decay != 0) && p_norm.value != 0 && u_norm.value != 0 ? p_norm / u_norm : 1;
   }
