@@ -123,16 +123,14 @@ Blocking blocking_for(const ListUses& lists) {
     bytes_read += list.reads() ? bytes : 0;
   }
 
-  // As for the row kernels: about 64 bytes in flight for each thread, in blocks that are small enough for
-  // some to load while others compute.
-  constexpr int bytes_in_flight = 64;
-  constexpr int usual_threads = 256;
-  const int pack_size = widest > 2 ? 4 : 8;
+  // A block must first find its chunk, so it has twice the bytes in flight that a row kernel's has. On an H100,
+  // half as many cost short lists 8%, and blocks of 256 threads 3%.
+  constexpr int bytes_in_flight = 128;
+  constexpr int threads = 128;
   const int elements = std::clamp(
       static_cast<int>(std::bit_ceil(static_cast<unsigned>(bytes_in_flight / std::max(bytes_read, 1)))),
-      pack_size, 32);
-  const int threads = std::min(usual_threads, chunk_elements / elements);
-  return {pack_size, threads, chunk_elements / (elements * threads)};
+      chunk_elements / (threads * most_chunk_parts), chunk_elements / threads);
+  return {widest > 2 ? 4 : 8, threads, chunk_elements / (elements * threads)};
 }
 
 Recipe ListVariant::recipe() const {
