@@ -24,6 +24,7 @@ __device__ float fmaf(float a, float b, float c);
 __device__ float fmaxf(float a, float b);
 __device__ float fminf(float a, float b);
 __device__ float logf(float value);
+__device__ float erff(float value);
 __device__ float expf(float value);
 __device__ bool isnan(float value);
 __device__ float expm1f(float value);

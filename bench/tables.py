@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 BENCH = Path(__file__).resolve().parent
+HOST_FAMILIES = ("runtime", "calls")  # their cases have a baseline in place of a floor
 LEAST_BYTES_WITH_FLOOR = 100e6  # smaller cases take the time of their latency, not of their bytes
 
 
@@ -36,7 +37,7 @@ def table_of(results: Results, family: str) -> str:
     """One family's cases in Markdown, aligned so that a terminal shows it well too."""
     cases = [case for case in results["cases"] if case["family"] == family]
     peers = list(dict.fromkeys(peer for case in cases for peer in case["peers"]))
-    against_bare = family == "runtime"
+    against_bare = family in HOST_FAMILIES
     floor_headings = ["baseline", "kiln / baseline"] if against_bare else ["floor", "share of floor rate"]
 
     rows = [["Case (times in µs)", "kiln", *floor_headings, *peers]]

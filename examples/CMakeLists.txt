@@ -16,5 +16,9 @@ if(TARGET with_cuda_runtime)
   target_link_libraries(with_cuda_runtime PRIVATE kiln_cuda_headers "${KILN_CUDART_LIBRARY}")
 endif()
 
+add_executable(train train/main.cpp)
+kiln_set_warnings(train)
+target_link_libraries(train PRIVATE kiln::kiln)
+
 add_subdirectory(service)
 kiln_set_warnings(service)

@@ -11,10 +11,11 @@ find_package(nlohmann_json REQUIRED)
 add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
 
 # The stand-in driver and the decoy NVRTCs lie outside every directory that kiln or the loader searches.
-add_library(kiln_stand_in OBJECT stand_in/contexts.cpp stand_in/kernels.cpp stand_in/resources.cpp)
+add_library(kiln_stand_in OBJECT stand_in/contexts.cpp stand_in/cublaslt.cpp stand_in/kernels.cpp stand_in/resources.cpp)
 kiln_set_warnings(kiln_stand_in)
 target_compile_features(kiln_stand_in PUBLIC cxx_std_20)
-target_include_directories(kiln_stand_in PUBLIC .)
+target_include_directories(kiln_stand_in PUBLIC . PRIVATE ../src)
+set_source_files_properties(stand_in/cublaslt.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(kiln_stand_in PUBLIC kiln_cuda_headers)
 set_target_properties(kiln_stand_in PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
@@ -60,7 +61,7 @@ foreach(tier host stand_in kernel gpu)
   kiln_set_warnings(${target})
   target_link_libraries(${target} PRIVATE kiln_test_support kiln_internal)
   target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
-  add_dependencies(${target} kiln_tool service kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
+  add_dependencies(${target} kiln_tool service train kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
                    kiln_decoy_nvrtc_12 kiln_decoy_nvrtc_13)
   set_target_properties(${target} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
   gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)

@@ -11,7 +11,7 @@ import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from tables import Case
+from tables import HOST_FAMILIES, Case
 
 # The module that each peer needs.
 MODULES = {
@@ -55,12 +55,12 @@ def measure_case(case: Case, peers: list[str]) -> dict[str, float]:
 
 
 def measure(cases: list[Case], peers: list[str], jobs: int) -> None:
-    """Fills in the `peers` of each case."""
+    """Adds to the `peers` of each case."""
     on_device = []
     for case in cases:
         # The host's times would suffer from compiles on the other cores.
-        case["peers"] = measure_case(case, peers) if case["family"] == "runtime" else {}
-        if case["family"] != "runtime" and importlib.util.find_spec("torch"):
+        case["peers"] |= measure_case(case, peers) if case["family"] == "runtime" else {}
+        if case["family"] not in HOST_FAMILIES and importlib.util.find_spec("torch"):
             on_device.append(case)
     if not on_device:
         return
@@ -71,6 +71,6 @@ def measure(cases: list[Case], peers: list[str], jobs: int) -> None:
     with ProcessPoolExecutor(jobs, context, worker.start, (context.Lock(),)) as pool:
         futures = [pool.submit(worker.measure, case, peers) for case in on_device]
         for case, future in zip(on_device, futures, strict=True):
-            case["peers"] = future.result()
+            case["peers"] |= future.result()
             times = ", ".join(f"{peer} {us:.2f} us" for peer, us in case["peers"].items())
             print(f"{case['name']}: kiln {case['us']:.2f} us, {times}", file=sys.stderr)

@@ -1,29 +1,13 @@
 """PyTorch's fused and foreach forms. They keep no masters, so for optimizers only f32 is compared."""
 
-import statistics
-import time
-from collections.abc import Callable
-
 import torch
 
-from peers.timing import BATCHES, CALLS_PER_BATCH, device_time
+from peers.timing import device_time, host_time
 from peers.trial import Problem
 
 WIDTH = 1024
 LAYER = [WIDTH * size for size in (3 * WIDTH, 3, WIDTH, 1, 4 * WIDTH, 4, 4 * WIDTH, 1, 1, 1, 1, 1)]
 MODELS = {"gpt2_medium": [50257 * WIDTH, 1024 * WIDTH, *LAYER * 24, WIDTH, WIDTH], "small": [4096] * 4000}
-
-
-def host_time(call: Callable[[int], object]) -> float:
-    times = []
-    for _ in range(BATCHES + 1):
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        for i in range(CALLS_PER_BATCH):
-            call(i)
-        torch.cuda.synchronize()
-        times.append((time.perf_counter() - began) * 1e6 / CALLS_PER_BATCH)
-    return statistics.median(times[1:])
 
 
 def measure(peer: str, problem: Problem) -> float | None:

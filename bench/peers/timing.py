@@ -30,3 +30,16 @@ def device_time(call: Callable[[int], object]) -> float:
         end.synchronize()
         times.append(start.elapsed_time(end) * 1e3 / CALLS_PER_BATCH)
     return statistics.median(times[1:])  # the first batch warms up
+
+
+def host_time(call: Callable[[int], object]) -> float:
+    """From an idle GPU until a batch has run."""
+    times = []
+    for _ in range(BATCHES + 1):
+        torch.cuda.synchronize()
+        began = time.perf_counter()
+        for i in range(CALLS_PER_BATCH):
+            call(i)
+        torch.cuda.synchronize()
+        times.append((time.perf_counter() - began) * 1e6 / CALLS_PER_BATCH)
+    return statistics.median(times[1:])

@@ -35,8 +35,8 @@ Bench::Bench(std::string filter)
       cache_flush_(runtime_, std::size_t{1} << 28U) {}
 
 bool Bench::wants(std::string_view family, std::string_view name) const {
-  constexpr std::array<std::string_view, 6> families = {"runtime", "norm", "softmax",
-                                                        "loss",    "rope", "optim"};
+  constexpr auto families = std::to_array<std::string_view>(
+      {"runtime", "calls", "norm", "softmax", "loss", "rope", "optim", "dense"});
   return std::ranges::count(families, filter_) > 0 ? family == filter_
                                                    : contains(formatted("{} {}", family, name), filter_);
 }
@@ -62,6 +62,23 @@ double Bench::device_time(const std::function<void(int)>& call) {
   return median({times.begin() + 1, times.end()});
 }
 
+double Bench::host_time(const std::function<void()>& call, bool waits) {
+  std::vector<double> times;
+  for (int batch = 0; batch < batches; ++batch) {
+    stream_.synchronize();
+    const auto start = Clock::now();
+    for (int i = 0; i < calls_per_batch; ++i) {
+      call();
+    }
+    if (waits) {
+      stream_.synchronize();
+    }
+    times.push_back(microseconds_since(start) / calls_per_batch);
+  }
+  stream_.synchronize();
+  return median({times.begin() + 1, times.end()});
+}
+
 double Bench::copy_rate() {
   if (copy_bytes_per_us_ == 0) {
     constexpr std::size_t bytes = std::size_t{1} << 30U;
@@ -83,13 +100,15 @@ double Bench::floor_for(double bytes) {
   return bytes / copy_rate();
 }
 
-void Bench::report(std::string_view family, std::string_view name, double us, double floor_us, Json problem) {
+void Bench::report(std::string_view family, std::string_view name, double us, double floor_us, Json problem,
+                   Json peers) {
   std::fputs(formatted("{}: {:.2f} us, floor {:.2f} us\n", name, us, floor_us).c_str(), stderr);
   cases_.push_back({{"family", family},
                     {"name", name},
                     {"us", us},
                     {"floor_us", floor_us},
-                    {"problem", std::move(problem)}});
+                    {"problem", std::move(problem)},
+                    {"peers", std::move(peers)}});
 }
 
 Json Bench::results() {

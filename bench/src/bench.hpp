@@ -45,8 +45,12 @@ class Bench {
   /// Microseconds that moving `bytes` takes at the rate of a large device-to-device copy.
   double floor_for(double bytes);
 
-  /// `problem` tells the peers what to run.
-  void report(std::string_view family, std::string_view name, double us, double floor_us, Json problem);
+  /// By the host's clock, from an idle GPU until a batch has been queued or, with `waits`, has run.
+  double host_time(const std::function<void()>& call, bool waits);
+
+  /// `problem` tells the peers what to run. `peers` has the times of those that are not in Python.
+  void report(std::string_view family, std::string_view name, double us, double floor_us, Json problem,
+              Json peers = Json::object());
 
   Json results();
 
@@ -62,11 +66,39 @@ class Bench {
   Json cases_ = Json::array();
 };
 
+/// Reports the host's time for each of two calls. They take turns, so that both see the same machine. A batch
+/// is too short to fill the stream's queue, which would make the host wait for the device.
+template <class Ours, class Bare>
+void compare_host_times(Bench& bench, std::string_view family, std::string_view name, Json problem,
+                        const Ours& ours, const Bare& bare) {
+  constexpr int batches = 501;
+  constexpr int calls_per_batch = 200;
+  const auto time = [&](const auto& call) {
+    bench.stream().synchronize();
+    const auto start = Clock::now();
+    for (int i = 0; i < calls_per_batch; ++i) {
+      call();
+    }
+    return microseconds_since(start) / calls_per_batch;
+  };
+
+  std::vector<double> our_times;
+  std::vector<double> bare_times;
+  for (int batch = 0; batch < batches; ++batch) {
+    our_times.push_back(time(ours));
+    bare_times.push_back(time(bare));
+  }
+  bench.stream().synchronize();
+  bench.report(family, name, median(our_times), median(bare_times), std::move(problem));
+}
+
 void bench_norms(Bench& bench);
 void bench_softmaxes(Bench& bench);
 void bench_losses(Bench& bench);
 void bench_ropes(Bench& bench);
 void bench_optimizers(Bench& bench);
+void bench_dense_layers(Bench& bench);
+void bench_training(Bench& bench);
 void bench_launches(Bench& bench);
 void bench_first_launches(Bench& bench);
 void bench_deployment(Bench& bench);

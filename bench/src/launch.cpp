@@ -11,31 +11,6 @@
 namespace kiln::bench {
 namespace {
 
-/// The two sides take turns, so that both see the same machine. A batch is too short to fill the stream's
-/// queue, which would make the host wait for the device.
-template <class Ours, class Bare>
-void compare(Bench& bench, std::string_view name, Json problem, const Ours& ours, const Bare& bare) {
-  constexpr int batches = 501;
-  constexpr int calls_per_batch = 200;
-  const auto time = [&](const auto& call) {
-    bench.stream().synchronize();
-    const auto start = Clock::now();
-    for (int i = 0; i < calls_per_batch; ++i) {
-      call();
-    }
-    return microseconds_since(start) / calls_per_batch;
-  };
-
-  std::vector<double> our_times;
-  std::vector<double> bare_times;
-  for (int batch = 0; batch < batches; ++batch) {
-    our_times.push_back(time(ours));
-    bare_times.push_back(time(bare));
-  }
-  bench.stream().synchronize();
-  bench.report("runtime", name, median(our_times), median(bare_times), std::move(problem));
-}
-
 void bench_held_kernel(Bench& bench, const cuda::Driver& driver, std::string_view name) {
   const Program program = bench.runtime().program(Source::embedded(bench_files(), "saxpy.cu"));
   const auto saxpy = program.kernel<void(float, const float*, float*, int)>("saxpy");
@@ -50,8 +25,9 @@ void bench_held_kernel(Bench& bench, const cuda::Driver& driver, std::string_vie
   std::array<void*, 4> arguments = {&minus_one, static_cast<void*>(&x), static_cast<void*>(&y), &n};
   CUstream stream = bench.stream().handle();
 
-  compare(
-      bench, name, {{"op", "launch"}}, [&] { saxpy.launch({.block = 32, .stream = stream}, 1.0F, x, y, n); },
+  compare_host_times(
+      bench, "runtime", name, {{"op", "launch"}},
+      [&] { saxpy.launch({.block = 32, .stream = stream}, 1.0F, x, y, n); },
       [&] { bare_launch(driver, function, 32, stream, arguments.data()); });
   if (balance.to_vector().front() != 0) {
     throw std::runtime_error("the two sides did not run equally often");
@@ -92,8 +68,8 @@ void bench_norm_call(Bench& bench, const cuda::Driver& driver, std::string_view 
   early_start.value.programmaticStreamSerializationAllowed =
       runtime.devices().front().capability_major >= 9 ? 1 : 0;
 
-  compare(
-      bench, name, {{"op", "norm_call"}, {"cols", cols}},
+  compare_host_times(
+      bench, "calls", name, {{"op", "norm_call"}, {"cols", cols}},
       [&] { ops::layer_norm(runtime, make_args(), stream); },
       [&] { bare_launch(driver, function, threads, stream, &argument, &early_start); });
 }
@@ -107,7 +83,7 @@ void bench_launches(Bench& bench) {
   if (constexpr std::string_view name = "launch of a held kernel"; bench.wants("runtime", name)) {
     bench_held_kernel(bench, driver, name);
   }
-  if (constexpr std::string_view name = "host cost of a norm call"; bench.wants("runtime", name)) {
+  if (constexpr std::string_view name = "host cost of a norm call"; bench.wants("calls", name)) {
     bench_norm_call(bench, driver, name);
   }
 }

@@ -25,6 +25,8 @@ int main(int argc, char** argv) try {
   bench_losses(bench);
   bench_ropes(bench);
   bench_optimizers(bench);
+  bench_dense_layers(bench);
+  bench_training(bench);
   std::puts(bench.results().dump().c_str());
   return 0;
 } catch (const std::exception& error) {

@@ -176,24 +176,6 @@ class Model {
   ops::ListUpdate lion_;
 };
 
-/// By the host's clock, from an idle GPU until a batch has been queued or, with `waits`, has run.
-double host_time(Bench& bench, Model& model, bool waits) {
-  std::vector<double> times;
-  for (int batch = 0; batch < Bench::batches; ++batch) {
-    bench.stream().synchronize();
-    const auto start = Clock::now();
-    for (int i = 0; i < Bench::calls_per_batch; ++i) {
-      model.call();
-    }
-    if (waits) {
-      bench.stream().synchronize();
-    }
-    times.push_back(microseconds_since(start) / Bench::calls_per_batch);
-  }
-  bench.stream().synchronize();
-  return median({times.begin() + 1, times.end()});
-}
-
 void measure_list_case(Bench& bench, const ListCase& of) {
   const std::string name =
       formatted("{} {} {}", of.op, of.is_small ? "4000x4096" : "GPT-2 medium", name_of(of.dtype));
@@ -204,8 +186,8 @@ void measure_list_case(Bench& bench, const ListCase& of) {
   const Sizes sizes = of.is_small ? Sizes(4000, 4096) : gpt2_medium();
   Model model(bench, of, sizes);
   model.check_first_call();
-  const double us =
-      of.is_small ? host_time(bench, model, true) : bench.device_time([&](int) { model.call(); });
+  const double us = of.is_small ? bench.host_time([&] { model.call(); }, true)
+                                : bench.device_time([&](int) { model.call(); });
   const auto elements = static_cast<double>(std::reduce(sizes.begin(), sizes.end()));
   bench.report(
       "optim", name, us, bench.floor_for(elements * of.bytes_per_element),
@@ -230,13 +212,13 @@ void bench_optimizers(Bench& bench) {
   }
 
   if (constexpr std::string_view name = "host cost of AdamW, 10,000 tensors against 10";
-      bench.wants("runtime", name)) {
+      bench.wants("calls", name)) {
     const auto cost = [&](const Sizes& sizes) {
       Model model(bench, {"adamw", DType::f32, 28}, sizes);
       model.check_first_call();
-      return host_time(bench, model, false);
+      return bench.host_time([&] { model.call(); }, false);
     };
-    bench.report("runtime", name, cost(Sizes(10'000, 16)), cost(Sizes(10, 16'000)), {{"op", "list_call"}});
+    bench.report("calls", name, cost(Sizes(10'000, 16)), cost(Sizes(10, 16'000)), {{"op", "list_call"}});
   }
 }
 

@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 3> pass_names = {"forward", "backward", "
 constexpr std::uint64_t period_elements = 1 << 17;
 
 /// Four times an H100's L2 cache.
-constexpr std::int64_t uncached_bytes = 200'000'000;
+constexpr std::size_t uncached_bytes = 200'000'000;
 
 }  // namespace
 
@@ -70,9 +70,11 @@ Workload::Workload(Bench& bench, const Case& of)
     : bench_(bench),
       case_(of),
       period_(std::gcd(rows(), static_cast<std::int64_t>(std::bit_ceil(period_elements / cols() + 1)))),
-      copies_(static_cast<int>(std::clamp<std::int64_t>(
-          uncached_bytes / (rows() * cols() * static_cast<std::int64_t>(size_of(of.dtype))), 1,
-          Bench::timed_calls))) {}
+      copies_(copies_for(rows() * cols() * size_of(of.dtype))) {}
+
+int Workload::copies_for(std::size_t bytes) {
+  return static_cast<int>(std::clamp<std::size_t>(uncached_bytes / bytes, 1, Bench::timed_calls));
+}
 
 Values Workload::integers(std::int64_t count, std::int64_t bound) {
   Values values(count);

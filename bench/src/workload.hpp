@@ -61,6 +61,9 @@ class Workload {
  public:
   Workload(Bench& bench, const Case& of);
 
+  /// How many of a tensor it takes for the cache not to hold them.
+  static int copies_for(std::size_t bytes);
+
   [[nodiscard]] std::int64_t cols() const { return case_.shape[case_.shape.rank() - 1]; }
   [[nodiscard]] std::int64_t rows() const { return Layout(case_.shape).size() / cols(); }
   [[nodiscard]] std::int64_t period() const { return period_; }

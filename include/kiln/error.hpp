@@ -28,6 +28,8 @@ enum class ErrorCode {
   compile_aborted,           ///< a worker process crashed, or was stopped at its time limit
   unknown_variable,          ///< the kernel's binary has no variable of that name
   tuning_failed,             ///< no candidate ran, or the stream is being captured
+  no_library,                ///< cuBLASLt or NCCL is missing or unusable
+  library_failed,            ///< a call to one of them failed
 };
 
 /// The base of kiln's exceptions. The message says what failed, with which values, and what to do.

@@ -5,6 +5,7 @@
 #include <kiln/dtype.hpp>
 #include <kiln/error.hpp>
 #include <kiln/event.hpp>
+#include <kiln/graph.hpp>
 #include <kiln/kernel.hpp>
 #include <kiln/launch.hpp>
 #include <kiln/log.hpp>

@@ -88,6 +88,9 @@ struct RuntimeOptions {
 
   /// By default, a memory pool per GPU that keeps what it was given until the runtime is gone.
   ScratchAllocator scratch_allocator = {};
+
+  /// KILN_CUBLASLT: the cuBLASLt library or its directory, or "none". By default it is searched for.
+  std::optional<std::filesystem::path> cublaslt = {};
 };
 
 /// How requests for binaries were served so far. Times are summed over threads.

@@ -50,6 +50,15 @@ struct Floats {
     return highest;
   }
 
+  /// Added to `total`, term by term.
+  __device__ float dot(const Floats& other, float total) const {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      total = fmaf(values[i], other.values[i], total);
+    }
+    return total;
+  }
+
   __device__ float sum() const {
     float total = values[0];
 #pragma unroll

@@ -127,4 +127,26 @@ struct Pack {
   }
 };
 
+/// For data that is not aligned.
+template <class T>
+struct Pack<T, 1> {
+  T element;
+
+  static __device__ Pack load(const T* address) { return {*address}; }
+  static __device__ Pack round(const Floats<1>& floats) { return {from_float<T>(floats.values[0])}; }
+  __device__ void store(T* address) const { *address = element; }
+  __device__ Floats<1> to_floats() const { return {to_float(element)}; }
+};
+
+/// Zeros if there is no `data`.
+template <int N, class T>
+__device__ inline Pack<T, N> load_or_zeros(const void* data, i64 offset) {
+  return data != nullptr ? Pack<T, N>::load(static_cast<const T*>(data) + offset) : Pack<T, N>();
+}
+
+template <class T, int N>
+__device__ inline void store_rounded(void* data, i64 offset, const Floats<N>& floats) {
+  Pack<T, N>::round(floats).store(static_cast<T*>(data) + offset);
+}
+
 }  // namespace kiln

@@ -28,7 +28,8 @@ template <class T, class Layout, class Logits>
 __device__ inline void store_gradient(const CrossEntropyParams& params, i64 row, const Share<Layout>& share,
                                       const Logits& x, i64 label, float peak, float sum) {
   T* const dlogits = static_cast<T*>(params.dlogits) + row * params.dlogits_stride;
-  const float dloss = params.scale * (params.dloss != nullptr ? params.dloss[row] : 1.0F);
+  const float dloss =
+      params.scale * (params.dloss != nullptr ? params.dloss[params.shares_dloss ? 0 : row] : 1.0F);
   const float factor = dloss * ptx::reciprocal(sum);
   const float even_share = dloss * params.smoothing * params.inverse_cols;
 

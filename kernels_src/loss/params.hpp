@@ -6,7 +6,7 @@ namespace kiln {
 struct CrossEntropyParams {
   const void* logits;
   const long long* labels;
-  const float* dloss;  ///< one per row, or null for ones
+  const float* dloss;  ///< null for ones
   float* loss;         ///< null in the backward kernel
   float* logsumexp;    ///< null unless wanted; an input of the backward kernel
   void* dlogits;
@@ -18,7 +18,8 @@ struct CrossEntropyParams {
   long long ignore_label;
   float inverse_cols;
   float smoothing;
-  float scale;  ///< of the gradient
+  float scale;        ///< of the gradient
+  bool shares_dloss;  ///< whether one serves all rows
 };
 
 enum : int { focal_threads = 128 };

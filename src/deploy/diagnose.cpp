@@ -46,6 +46,7 @@ class Examination {
     findings_.push_back({"kiln", Health::ok, formatted("version {}", version())});
     examine_driver();
     examine_compiler();
+    examine_cublaslt();
     examine_cache();
 
     bool launched = false;
@@ -70,7 +71,9 @@ class Examination {
       return true;
     } catch (const Error& error) {
       const bool lacks_gpu = error.code() == ErrorCode::no_driver || error.code() == ErrorCode::no_device;
-      const bool does_without = error.code() == ErrorCode::no_compiler && !state_.settings().prebuilt.empty();
+      const bool does_without =
+          error.code() == ErrorCode::no_library ||
+          (error.code() == ErrorCode::no_compiler && !state_.settings().prebuilt.empty());
       findings_.push_back(
           {std::move(topic), lacks_gpu || does_without ? Health::limited : Health::problem, error.what()});
       return false;
@@ -97,6 +100,16 @@ class Examination {
           headers ? headers->directories.front().string() : "not found; kiln's operations need none",
           linker ? linker->library.string() : "not found; only programs that link need it",
           join(cuda::search_nvrtc(state_.settings().nvrtc, driver_).tried, "\n  "));
+    });
+  }
+
+  void examine_cublaslt() {
+    can_multiply_ = attempt("cuBLASLt", [&] {
+      const cuda::CublasLt& library = state_.products().library(driver_);
+      if (gpus_ != nullptr) {
+        state_.products().prepare({*gpus_, StreamRef()});
+      }
+      return formatted("version {}, in {}", library.version(), library.file().string());
     });
   }
 
@@ -135,8 +148,14 @@ class Examination {
 
   void examine_operations(bool launched) {
     std::vector<std::string> names;
+    std::vector<std::string> stranded;
     for (const ops::Operation& operation : ops::catalogue()) {
-      names.emplace_back(operation.name);
+      (operation.needs_cublaslt && !can_multiply_ ? stranded : names).emplace_back(operation.name);
+    }
+    if (!stranded.empty()) {
+      findings_.push_back(
+          {"operations", Health::limited,
+           "cannot run without cuBLASLt: " + join(stranded, ", ") + ", and those made of them"});
     }
 
     if (launched) {
@@ -187,6 +206,7 @@ class Examination {
   std::optional<cuda::Version> driver_;
   compile::Compiler* compiler_ = nullptr;
   bool compiled_ = false;
+  bool can_multiply_ = false;
   std::vector<Finding> findings_;
 };
 

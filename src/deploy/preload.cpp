@@ -40,6 +40,11 @@ class Preloader {
       const int jobs = state_.settings().compile_jobs;
       const std::vector<Task> missing = leftovers_of(tasks, std::min(jobs, most_loading_threads),
                                                      [&](const Task& it) { return load(it, false); });
+      for (const auto& [gpu, site] : sites_) {
+        if (multiplies()) {
+          prepare_products(site);
+        }
+      }
       leftovers_of(missing, jobs, [&](const Task& it) { return load(it, true); });
     } catch (const std::exception& error) {
       obstacle.error = error.what();
@@ -105,8 +110,24 @@ class Preloader {
         }
       }
     });
-    status_->add_to_total(tasks.size());
+    status_->add_to_total(tasks.size() + (multiplies() ? sites_.size() : 0));
     return tasks;
+  }
+
+  [[nodiscard]] bool multiplies() const {
+    return std::ranges::any_of(Listing::of(manifest_).problems,
+                               [](const ListedProblem& it) { return it.operation->needs_cublaslt; });
+  }
+
+  void prepare_products(const Site& site) {
+    step([&] {
+      const PreloadResult result = attempt("cuBLASLt", [&] {
+        for (CUcontext context : site.contexts) {
+          state_.products().prepare({state_.gpus(), context});
+        }
+      });
+      status_->report(result, state_.logger());
+    });
   }
 
   template <class Enter>

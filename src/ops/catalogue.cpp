@@ -1,5 +1,6 @@
 #include "ops/catalogue.hpp"
 
+#include "ops/dense/describe.hpp"
 #include "ops/loss/describe.hpp"
 #include "ops/norm/describe.hpp"
 #include "ops/optim/describe.hpp"
@@ -22,6 +23,9 @@ std::vector<Operation> describe_all() {
       describe_focal_loss(),
       describe_rope(),
       describe_rope_backward(),
+      describe_matmul(),
+      describe_linear(),
+      describe_linear_backward(),
   };
   std::ranges::move(describe_list_operations(), std::back_inserter(all));
   return all;

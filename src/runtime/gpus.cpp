@@ -207,6 +207,17 @@ void ContextScope::reserve_scratch(std::size_t bytes) const {
   driver().check(result, action);
 }
 
+bool ContextScope::is_capturing() const {
+  // The query fails for the legacy stream, while one that it would wait for is being captured.
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = driver().stream_is_capturing(stream_, &status);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+    return true;
+  }
+  driver().check(result, "query a stream");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 void* ContextScope::allocate_in_order(std::size_t bytes) const {
   CUdeviceptr address = 0;
   driver().check(driver().pool_allocate(&address, bytes, scratch_pool(), stream_), "allocate scratch memory");

@@ -75,11 +75,14 @@ class ContextScope {
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
+  [[nodiscard]] const Gpus& gpus() const { return gpus_; }
   [[nodiscard]] const cuda::Driver& driver() const { return gpus_.driver(); }
   [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] ContextId id() const { return id_; }
   [[nodiscard]] CUstream stream() const { return stream_; }
   [[nodiscard]] const Device& device() const { return gpus_.device_of_current_context(id_); }
+
+  [[nodiscard]] bool is_capturing() const;
 
   /// Device memory for the work that is queued in the stream from now until it is released.
   [[nodiscard]] void* allocate_in_order(std::size_t bytes) const;

@@ -28,7 +28,8 @@ bool is_candidates_fault(const Error& error) {
   }
   constexpr std::array codes = {ErrorCode::compile_failed, ErrorCode::compile_aborted,
                                 ErrorCode::unknown_kernel, ErrorCode::signature_mismatch,
-                                ErrorCode::invalid_launch, ErrorCode::tuning_failed};
+                                ErrorCode::invalid_launch, ErrorCode::tuning_failed,
+                                ErrorCode::library_failed};
   return std::ranges::count(codes, error.code()) > 0;
 }
 
@@ -84,6 +85,22 @@ void race(const ContextScope& scope, std::vector<Entrant>& entrants) {
       });
     }
   }
+}
+
+std::size_t winner_among(const std::vector<Entrant>& entrants, std::string_view subject) {
+  const auto best = std::ranges::min_element(
+      entrants, {}, [](const Entrant& it) { return std::pair(!it.trial.error.empty(), it.trial.time); });
+  if (best != entrants.end() && best->trial.error.empty()) {
+    return static_cast<std::size_t>(best - entrants.begin());
+  }
+
+  constexpr std::size_t most_shown = 3;
+  std::string reasons;
+  for (std::size_t i = 0; i < std::min(entrants.size(), most_shown); ++i) {
+    reasons += formatted("\n{}: {}", entrants[i].name, entrants[i].trial.error);
+  }
+  fail(ErrorCode::tuning_failed, "none of the {} candidates for {} works{}:{}", entrants.size(), subject,
+       entrants.size() > most_shown ? ". The first are" : "", reasons);
 }
 
 }  // namespace kiln::detail

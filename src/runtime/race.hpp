@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include <kiln/tune.hpp>
@@ -11,6 +12,7 @@ namespace kiln::detail {
 
 /// One way to do the work.
 struct Entrant {
+  std::string name;
   std::function<void()> queue;
   std::function<void()> prepare = {};  ///< for its first run
   std::function<bool()> check = {};    ///< of the result of its first run
@@ -22,5 +24,8 @@ void unless_out(Entrant& entrant, const std::function<void()>& step);
 
 /// Times those that are not out, in the scope's stream.
 void race(const ContextScope& scope, std::vector<Entrant>& entrants);
+
+/// The index of the fastest. Throws if all are out.
+std::size_t winner_among(const std::vector<Entrant>& entrants, std::string_view subject);
 
 }  // namespace kiln::detail

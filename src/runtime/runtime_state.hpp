@@ -13,6 +13,7 @@
 #include "core/logger.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/gpus.hpp"
+#include "runtime/products.hpp"
 #include "runtime/recorder.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/tuning_results.hpp"
@@ -30,6 +31,7 @@ class RuntimeState {
   [[nodiscard]] Recorder& recorder() { return recorder_; }
   [[nodiscard]] Binaries& binaries() { return binaries_; }
   [[nodiscard]] TuningResults& tuning_results() { return tuning_results_; }
+  [[nodiscard]] Products& products() { return products_; }
 
   /// Opens the driver at first use. Every use of the driver starts here.
   Gpus& gpus() {
@@ -60,6 +62,7 @@ class RuntimeState {
   Counters counters_;
   Recorder recorder_;
   TuningResults tuning_results_;
+  Products products_{settings_, tuning_results_};
   Lazy<Gpus> gpus_;
   std::mutex compilers_mutex_;
   std::map<std::optional<cuda::Version>, compile::Compiler> compilers_;

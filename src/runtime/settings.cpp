@@ -23,6 +23,11 @@ std::optional<fs::path> path_setting(const std::optional<fs::path>& option, cons
   return platform::variable(variable);
 }
 
+std::optional<fs::path> library_setting(const std::optional<fs::path>& option, const char* variable) {
+  const std::optional<fs::path> path = path_setting(option, variable);
+  return path && *path != "none" ? platform::pin_path(*path) : path;
+}
+
 bool check_from_environment() {
   const std::string text = platform::variable("KILN_CHECK").value_or("0");
   const auto value = parse_flag(text);
@@ -95,7 +100,8 @@ Settings resolve_settings(const RuntimeOptions& options) {
       .prebuilt = options.prebuilt ? *options.prebuilt : prebuilt_from_environment(),
       .on_miss = options.on_miss ? *options.on_miss : on_miss_from_environment(),
       .record = options.record == fs::path() ? std::nullopt : path_setting(options.record, "KILN_RECORD"),
-      .nvrtc = path_setting(options.nvrtc, "KILN_NVRTC"),
+      .nvrtc = library_setting(options.nvrtc, "KILN_NVRTC"),
+      .cublaslt = library_setting(options.cublaslt, "KILN_CUBLASLT"),
       .check = options.check ? *options.check : check_from_environment(),
       .log_level = options.log_level ? *options.log_level : log_level_from_environment(),
       .device = options.device,
@@ -114,9 +120,6 @@ Settings resolve_settings(const RuntimeOptions& options) {
   }
   if (settings.isolation && settings.isolation->worker.has_parent_path()) {
     settings.isolation->worker = platform::pin_path(settings.isolation->worker);
-  }
-  if (settings.nvrtc && *settings.nvrtc != "none") {
-    settings.nvrtc = platform::pin_path(*settings.nvrtc);
   }
   return settings;
 }

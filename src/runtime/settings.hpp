@@ -14,8 +14,9 @@ struct Settings {
   std::uint64_t cache_max_size;
   std::vector<std::filesystem::path> prebuilt;  ///< absolute
   OnMiss on_miss;
-  std::optional<std::filesystem::path> record;  ///< absolute
-  std::optional<std::filesystem::path> nvrtc;   ///< absolute, or "none"
+  std::optional<std::filesystem::path> record;    ///< absolute
+  std::optional<std::filesystem::path> nvrtc;     ///< absolute, or "none"
+  std::optional<std::filesystem::path> cublaslt;  ///< likewise
   bool check;
   LogLevel log_level;
   int device;

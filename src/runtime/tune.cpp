@@ -90,7 +90,8 @@ class Tuning {
     require_no_capture();
     std::vector<Entrant> entrants;
     for (const Contender& it : contenders_) {
-      entrants.push_back({.queue = [&] { run(it.kernel, it.candidate); },
+      entrants.push_back({.name = it.name,
+                          .queue = [&] { run(it.kernel, it.candidate); },
                           .prepare = [&] { options_.prepare ? options_.prepare(it.candidate) : void(); },
                           .check = [&] { return !options_.check || options_.check(it.candidate); }});
     }
@@ -111,16 +112,12 @@ class Tuning {
     KernelPointer kernel;
   };
 
-  /// The query fails for the legacy stream, while one that it would wait for is being captured.
   void require_no_capture() const {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const CUresult result = scope_.driver().stream_is_capturing(scope_.stream(), &status);
-    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    if (scope_.is_capturing()) {
       fail(ErrorCode::tuning_failed,
            "{} cannot be timed while its stream is being captured into a graph. Tune it before the capture",
            result_.subject);
     }
-    scope_.driver().check(result, "query a stream");
   }
 
   void load_all(std::vector<Entrant>& entrants) const {
@@ -135,12 +132,7 @@ class Tuning {
   std::pair<TuneResult, KernelPointer> crown(const std::vector<Entrant>& entrants) {
     std::vector<Trial> trials;
     std::ranges::transform(entrants, std::back_inserter(trials), &Entrant::trial);
-    const auto best = std::ranges::min_element(
-        trials, {}, [](const Trial& it) { return std::pair(!it.error.empty(), it.time); });
-    const auto index = static_cast<std::size_t>(best - trials.begin());
-    if (!best->error.empty()) {
-      fail_all_out(trials);
-    }
+    const std::size_t index = winner_among(entrants, result_.subject);
 
     for (std::size_t i = 0; i < trials.size(); ++i) {
       runtime_.logger().write(
@@ -149,20 +141,10 @@ class Tuning {
     }
 
     result_.winner = contenders_[index].name;
-    result_.time = std::chrono::round<std::chrono::nanoseconds>(best->time);
+    result_.time = std::chrono::round<std::chrono::nanoseconds>(trials[index].time);
     runtime_.tuning_results().remember(key_, result_);
     return {{index, contenders_[index].candidate, result_.time, std::move(trials)},
             contenders_[index].kernel};
-  }
-
-  [[noreturn]] void fail_all_out(const std::vector<Trial>& trials) const {
-    constexpr std::size_t most_shown = 3;
-    std::string reasons;
-    for (std::size_t i = 0; i < std::min(trials.size(), most_shown); ++i) {
-      reasons += formatted("\n{}: {}", contenders_[i].name, trials[i].error);
-    }
-    fail(ErrorCode::tuning_failed, "none of the {} candidates for {} works{}:{}", trials.size(),
-         result_.subject, trials.size() > most_shown ? ". The first are" : "", reasons);
   }
 
   RuntimeState& runtime_;

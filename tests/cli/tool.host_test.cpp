@@ -199,5 +199,12 @@ TEST_F(ToolTest, DoctorNoticesAKernelThatDidNotRun) {
   EXPECT_TRUE(mentions(outcome.out, {"problem", "wrote 0 in place of 42"}));
 }
 
+TEST_F(ToolTest, DoctorSaysWhichOperationsLackCublasLt) {
+  const Outcome outcome = kiln({"doctor"}, without_driver(scratch, {{"KILN_CUBLASLT", "none"}}));
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_TRUE(mentions(outcome.out, {"cuBLASLt was not found",
+                                     "cannot run without cuBLASLt: matmul, linear, linear_backward"}));
+}
+
 }  // namespace
 }  // namespace kiln::test

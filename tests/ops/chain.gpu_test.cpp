@@ -129,7 +129,7 @@ TEST_P(ChainTest, GivesTheSameBitsFromAGraphBackToBackAndOneAtATime) {
   const std::vector<Values> expected = eager.results();
 
   for (int run = 0; run < 5; ++run) {
-    graph.replay();
+    graph.launch(stream);
     eager.queue();
     ASSERT_TRUE(captured.results() == expected);
     ASSERT_TRUE(eager.results() == expected);

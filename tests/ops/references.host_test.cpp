@@ -1,20 +1,16 @@
 // The references that every kernel is held to are themselves held to PyTorch. fixtures/make.py has the
 // settings.
-#include <nlohmann/json.hpp>
-
+#include "ops/dense/reference.hpp"
 #include "ops/loss/reference.hpp"
 #include "ops/norm/reference.hpp"
 #include "ops/optim/reference.hpp"
 #include "ops/rope/reference.hpp"
 #include "ops/softmax/reference.hpp"
 #include "support/fixture.hpp"
+#include "support/pytorch.hpp"
 
 namespace kiln::test {
 namespace {
-
-std::map<std::string, Values> fixture(const std::string& name) {
-  return nlohmann::json::parse(read(built("fixtures/pytorch.json"))).at(name);
-}
 
 testing::AssertionResult agree(const Results& ours, const Values& theirs) {
   const auto is_close = [](const Bounded& a, double b) {
@@ -103,6 +99,22 @@ TEST(References, HaveBoundsThatAdmitOneRoundingButNotTwoOrANan) {
   EXPECT_NE(first_mismatch({once[0] + 0x1p-8, once[1]}, y, DType::bf16, 2), "");
   EXPECT_NE(first_mismatch({once[0], NAN}, y, DType::bf16, 2), "");
   EXPECT_NE(first_mismatch({y[0].value * (1 + 2e-6), y[1].value}, y, DType::f32, 2), "");
+}
+
+TEST(References, OfTheDenseLayersAgreeWithPyTorch) {
+  using enum ops::Activation;
+  for (const auto& [name, activation] :
+       {std::pair("relu", relu), {"gelu_tanh", gelu_tanh}, {"gelu_erf", gelu_erf}, {"sigmoid", sigmoid}}) {
+    auto f = fixture(name);
+    const Grid x{exactly(f["x"]), 2, 3};
+    const Grid weight{exactly(f["weight"]), 4, 3};
+    const Results z = with_bias(product_of_rows(x, weight).values, f["bias"]);
+    EXPECT_TRUE(agree(activated(activation, z), f["y"])) << name;
+
+    const Results dz = times_slope(activation, exactly(f["dy"]), is_gelu(activation) ? values_of(z) : f["y"]);
+    const auto [dx, dweight, dbias] = dense_gradients({dz, 2, 4}, x, weight);
+    EXPECT_TRUE(agree(dx, f["dx"]) && agree(dweight, f["dweight"]) && agree(dbias, f["dbias"])) << name;
+  }
 }
 
 }  // namespace

@@ -150,7 +150,7 @@ TEST_F(GpuLaunchTest, CanBeUsedForTheFirstTimeDuringGraphCapture) {
   const Graph graph(runtime, stream, [&] { fill.launch({.stream = stream}, out.data(), 7); });
   EXPECT_EQ(out.to_vector(stream).front(), 0);
 
-  graph.replay();
+  graph.launch(stream);
   EXPECT_EQ(out.to_vector(stream).front(), 7);
 }
 

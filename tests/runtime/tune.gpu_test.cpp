@@ -52,7 +52,7 @@ TEST_F(GpuTuneTest, LeavesACaptureWholeAndServesItOnceTuned) {
     EXPECT_TRUE(tuned.trials.empty());
     tuned.kernel.launch(tuned.candidate.launch);
   });
-  served.replay();
+  served.launch(own);
   EXPECT_NO_THROW(own.synchronize());
 }
 

@@ -40,12 +40,21 @@ struct Machine {
   float clock = 0;  ///< what events record, in milliseconds. Only a test moves it
   bool is_capturing = false;
 
+  // It is also a cuBLASLt, which does make its products. That has three algorithms, of which the last needs a
+  // workspace.
+  std::size_t cublaslt_version = 130100;
+  std::vector<unsigned> missing_epilogues;
+  int algorithms = 3;
+  int product_status = 0;
+  std::function<void(int algorithm, unsigned epilogue)> on_product;
+
   // Calls so far.
   std::atomic<int> inits = 0;
   std::atomic<int> loads = 0;
   std::atomic<int> functions = 0;  ///< kernels loaded into a context
   std::atomic<int> launches = 0;
   std::atomic<int> attribute_changes = 0;
+  std::atomic<int> product_plans = 0;
 
   // What exists now.
   std::atomic<int> libraries = 0;
@@ -65,3 +74,6 @@ CUcontext create_context(int device);
 void reset_device(int device);
 
 }  // namespace stand_in
+
+/// For tests that did not link the stand-in.
+extern "C" stand_in::Machine* stand_in_machine();

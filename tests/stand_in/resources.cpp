@@ -77,6 +77,32 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return cuStreamSynchronize(stream);
 }
 
+// With nothing queued, there is nothing to capture.
+CUresult cuStreamBeginCapture(CUstream /*stream*/, CUstreamCaptureMode /*mode*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuStreamEndCapture(CUstream /*stream*/, CUgraph* /*graph*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* /*executable*/, CUgraph /*graph*/,
+                                     unsigned long long /*flags*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuGraphLaunch(CUgraphExec /*executable*/, CUstream /*stream*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuGraphDestroy(CUgraph /*graph*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec /*executable*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 // kiln's only host function delays a stream, and here nothing is ever queued.
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn /*function*/, void* /*data*/) {
   return cuStreamSynchronize(stream);

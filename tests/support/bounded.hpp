@@ -39,6 +39,10 @@ inline Bounded operator*(Bounded a, Bounded b) {
   return rounded(a.value * b.value, std::fabs(a.value) * b.error + std::fabs(b.value) * a.error);
 }
 
+inline Bounded operator-(Bounded a) {
+  return {-a.value, a.error};
+}
+
 /// As a product with the hardware's reciprocal, which is good to two roundings.
 inline Bounded operator/(Bounded a, Bounded b) {
   return a * rounded(1 / b.value, b.error / (b.value * b.value), 2);
@@ -58,6 +62,10 @@ inline Bounded log(Bounded a) {
 inline Bounded sqrt(Bounded a) {
   const double value = std::sqrt(a.value);
   return rounded(value, std::min(a.error / std::max(value, 1e-300), std::sqrt(a.error)));
+}
+
+inline Bounded sigmoid(Bounded z) {
+  return z.value < -80 ? Bounded(0, 0x1p-100) : Bounded(1) / (exp(-z) + 1);
 }
 
 /// With the error of adding in pairs.

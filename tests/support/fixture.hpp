@@ -38,18 +38,20 @@ inline Fill fill_of(Runtime& runtime) {
 class RuntimeTest : public testing::Test {
  protected:
   /// With a `lasting_cache`, that is used in place of its own.
-  explicit RuntimeTest(const fs::path& lasting_cache = {})
-      : cache(lasting_cache.empty() ? scratch / "cache" : lasting_cache) {}
+  explicit RuntimeTest(const fs::path& lasting_cache = {}, fs::path own_cublaslt = {})
+      : cache(lasting_cache.empty() ? scratch / "cache" : lasting_cache), cublaslt(std::move(own_cublaslt)) {}
 
   [[nodiscard]] RuntimeOptions options() {
     return {.cache_dir = cache,
             .check = false,
             .log_level = LogLevel::warn,
-            .log_sink = [this](LogLevel, std::string_view message) { warnings.emplace_back(message); }};
+            .log_sink = [this](LogLevel, std::string_view message) { warnings.emplace_back(message); },
+            .cublaslt = cublaslt};
   }
 
   Scratch scratch;
   fs::path cache;
+  fs::path cublaslt;
   std::vector<std::string> warnings;
   Runtime runtime{options()};
 };

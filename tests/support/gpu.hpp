@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "cuda/driver.hpp"
 #include "platform/shared_library.hpp"
 #include "support/fixture.hpp"
@@ -23,22 +21,5 @@ Function driver_function(const char* symbol) {
   const auto library = platform::SharedLibrary::open("libcuda.so.1", reason);
   return library ? library->find<Function>(symbol) : nullptr;
 }
-
-/// The work that `queue` puts into `stream`, captured in the strictest mode.
-class Graph {
- public:
-  Graph(Runtime& runtime, const Stream& stream, const std::function<void()>& queue);
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph();
-
-  void replay() const;
-
- private:
-  Runtime& runtime_;
-  const Stream& stream_;
-  CUgraph graph_ = nullptr;
-  CUgraphExec executable_ = nullptr;
-};
 
 }  // namespace kiln::test

@@ -80,7 +80,9 @@ testing::AssertionResult Matrix::guards_intact() const {
 }
 
 std::size_t Matrix::byte_of(std::int64_t index) const {
-  return guard_size + (placement_.offset + index + index / cols_ * placement_.padding) * size_of(dtype_);
+  return guard_size +
+         (placement_.offset + index + index / std::max<std::int64_t>(cols_, 1) * placement_.padding) *
+             size_of(dtype_);
 }
 
 }  // namespace kiln::test

@@ -115,6 +115,7 @@ Environment with_faults(const fs::path& below, const std::string& faults, Enviro
 
 Environment with_stand_in(const std::string& gpus, Environment more) {
   more["STAND_IN_GPUS"] = gpus;
+  more.emplace("KILN_CUBLASLT", built("stand_in/libcuda.so.1"));
   return with_libraries_from(built("stand_in"), std::move(more));
 }
 

@@ -11,6 +11,8 @@ int heap_allocations();
 /// A new machine for each test. The runtime opens it at first use, so a test may set it up before that.
 class StandInTest : public RuntimeTest {
  protected:
+  StandInTest() : RuntimeTest({}, built("stand_in/libcuda.so.1")) {}
+
   static CUcontext current_context() {
     CUcontext context = nullptr;
     cuCtxGetCurrent(&context);

@@ -107,6 +107,18 @@ inline double rounding_error(DType dtype, double value) {
   return (dtype == DType::f32 ? f32_rounding : 0x1p-8) * std::fabs(value);
 }
 
+inline Results exactly(const Values& values) {
+  return {values.begin(), values.end()};
+}
+
+/// After a stay in memory as `dtype`.
+inline Results stored_as(DType dtype, Results results) {
+  for (Bounded& it : results) {
+    it.error += rounding_error(dtype, std::fabs(it.value) + it.error);
+  }
+  return results;
+}
+
 /// Describes the first element that is further from what is `expected` than its arithmetic and one rounding
 /// to `dtype` explain. Empty if there is none.
 inline std::string first_mismatch(const Values& got, const Results& expected, DType dtype, std::size_t cols) {

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include <kiln/export.hpp>
@@ -59,8 +58,8 @@ inline void flatten(Runtime& runtime, const ListRef& tensors, const Tensor& flat
   cast(runtime, {.x = tensors, .y = flat}, stream);
 }
 
-/// Views of consecutive parts of `flat`, shaped like the `tensors`. Nothing is copied.
-KILN_API std::vector<Tensor> unflatten(const Tensor& flat, std::span<const Tensor> tensors);
+/// Views of consecutive parts of `flat`, with these `shapes`. Nothing is copied.
+KILN_API std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shapes);
 
 enum class NormKind : std::uint8_t { l2, max };
 

@@ -21,7 +21,7 @@ struct CrossEntropyArgs {
   Tensor loss = {};        ///< receives one f32 per row
   Tensor logsumexp = {};   ///< optional; receives one f32 per row, for `cross_entropy_backward`
   Tensor dlogits = {};     ///< optional; receives the gradient, from the same read of the logits
-  ConstTensor dloss = {};  ///< optional; one f32 per row, by which its gradient is multiplied
+  ConstTensor dloss = {};  ///< optional; one f32 per row or one for all, which multiplies the gradient
   float scale = 1;         ///< multiplies every gradient, as 1 / rows does for a mean
   float smoothing = 0;
   std::int64_t ignore_label = -100;  ///< such a row has no loss and no gradient

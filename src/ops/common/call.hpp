@@ -40,17 +40,15 @@ class Call {
   }
 
   [[nodiscard]] std::string_view operation() const { return problem_.operation(); }
-  [[nodiscard]] const detail::Settings& settings() const {
-    return detail::Access::state(runtime_)->settings();
-  }
+  [[nodiscard]] const detail::Settings& settings() const { return state().settings(); }
+  [[nodiscard]] detail::RuntimeState& state() const { return *detail::Access::state(runtime_); }
   [[nodiscard]] const detail::ContextScope& scope() const { return scope_; }
   [[nodiscard]] const detail::Device& device() const { return scope_.device(); }
 
   /// Adds the problem to KILN_RECORD's manifest, as any launch does.
   void record() const {
     if (settings().record) {
-      problem_.once_in(detail::Access::variants(runtime_),
-                       [this] { detail::Access::state(runtime_)->recorder().record(problem_); });
+      problem_.once_in(detail::Access::variants(runtime_), [this] { state().recorder().record(problem_); });
     }
   }
 

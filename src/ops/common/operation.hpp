@@ -101,6 +101,8 @@ struct Operation {
 
   /// The scratch memory that a call of any usual batch size takes, for an operation that takes any.
   std::size_t (*scratch_bytes)(const Problem& problem, const detail::Device& device) = nullptr;
+
+  bool needs_cublaslt = false;
 };
 
 }  // namespace kiln::ops

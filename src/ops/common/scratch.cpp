@@ -4,10 +4,14 @@
 
 namespace kiln::ops {
 
-Scratch::Scratch(const Call& call, const Workspace& workspace, std::size_t bytes)
-    : call_(call), data_(workspace.data), is_allocated_(workspace.data == nullptr && bytes > 0) {
+Scratch::Scratch(const detail::Settings& settings, const detail::ContextScope& scope,
+                 std::string_view operation, const Workspace& workspace, std::size_t bytes)
+    : allocator_(settings.scratch_allocator),
+      scope_(scope),
+      data_(workspace.data),
+      is_allocated_(workspace.data == nullptr && bytes > 0) {
   constexpr std::size_t alignment = 16;
-  const Check check(call.operation());
+  const Check check(operation);
   if (workspace.data != nullptr && workspace.bytes < bytes) {
     check.refuse("the workspace has {} bytes, but needs {}. workspace_bytes() tells", workspace.bytes, bytes);
   }
@@ -16,11 +20,9 @@ Scratch::Scratch(const Call& call, const Workspace& workspace, std::size_t bytes
   }
 
   if (is_allocated_) {
-    const ScratchAllocator& allocator = call.settings().scratch_allocator;
-    data_ = allocator.allocate ? allocator.allocate(bytes, call.scope().stream())
-                               : call.scope().allocate_in_order(bytes);
+    data_ = allocator_.allocate ? allocator_.allocate(bytes, scope.stream()) : scope.allocate_in_order(bytes);
     if (data_ == nullptr) {
-      fail(ErrorCode::system_failed, "{}: the scratch allocator returned null for {} bytes", call.operation(),
+      fail(ErrorCode::system_failed, "{}: the scratch allocator returned null for {} bytes", operation,
            bytes);
     }
   }
@@ -30,10 +32,10 @@ Scratch::~Scratch() {
   if (!is_allocated_) {
     return;
   }
-  if (const ScratchAllocator& allocator = call_.settings().scratch_allocator; allocator.release) {
-    allocator.release(data_, call_.scope().stream());
+  if (allocator_.release) {
+    allocator_.release(data_, scope_.stream());
   } else {
-    call_.scope().release_in_order(data_);
+    scope_.release_in_order(data_);
   }
 }
 

@@ -12,7 +12,10 @@ namespace kiln::ops {
 class Scratch {
  public:
   /// Refuses a workspace that is too small or misaligned.
-  Scratch(const Call& call, const Workspace& workspace, std::size_t bytes);
+  Scratch(const detail::Settings& settings, const detail::ContextScope& scope, std::string_view operation,
+          const Workspace& workspace, std::size_t bytes);
+  Scratch(const Call& call, const Workspace& workspace, std::size_t bytes)
+      : Scratch(call.settings(), call.scope(), call.operation(), workspace, bytes) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
@@ -20,7 +23,8 @@ class Scratch {
   [[nodiscard]] float* floats() const { return static_cast<float*>(data_); }
 
  private:
-  const Call& call_;
+  const ScratchAllocator& allocator_;
+  const detail::ContextScope& scope_;
   void* data_;
   bool is_allocated_;
 };

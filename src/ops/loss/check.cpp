@@ -52,7 +52,9 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
   const auto [logits, labels, dlogits, status] = check_loss(check, args);
   const Rows loss = check.per_row({"loss", loss_tensor}, logits);
   const Rows logsumexp = check.per_row({"logsumexp", args.logsumexp}, logits);
-  const Rows dloss = check.per_row({"dloss", args.dloss}, logits);
+  const bool shares_dloss = args.dloss.size() == 1;
+  const Rows dloss =
+      shares_dloss ? check.scalar({"dloss", args.dloss}) : check.per_row({"dloss", args.dloss}, logits);
   for (const Argument& tensor : {Argument("loss", loss_tensor), Argument("logsumexp", args.logsumexp),
                                  Argument("dloss", args.dloss)}) {
     check.same_leading_axes(tensor, {"logits", args.logits});
@@ -79,6 +81,7 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
       .inverse_cols = 1 / static_cast<float>(std::max<std::int64_t>(logits.cols, 1)),
       .smoothing = args.smoothing,
       .scale = args.scale,
+      .shares_dloss = shares_dloss,
   };
   const int pack_size = pack_size_for({logits.dtype});
   return {{outputs, logits.dtype},

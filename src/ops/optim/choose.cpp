@@ -123,8 +123,8 @@ Blocking blocking_for(const ListUses& lists) {
     bytes_read += list.reads() ? bytes : 0;
   }
 
-  // A block must first find its chunk, so it has twice the bytes in flight that a row kernel's has. On an H100,
-  // half as many cost short lists 8%, and blocks of 256 threads 3%.
+  // A block must first find its chunk, so it has twice the bytes in flight that a row kernel's has. On an
+  // H100, half as many cost short lists 8%, and blocks of 256 threads 3%.
   constexpr int bytes_in_flight = 128;
   constexpr int threads = 128;
   const int elements = std::clamp(

@@ -36,23 +36,22 @@ void cast(Runtime& runtime, const CastArgs& args, StreamRef stream) {
   ListCall(runtime, stream, checked, args.workspace).run(Task::main);
 }
 
-std::vector<Tensor> unflatten(const Tensor& flat, std::span<const Tensor> tensors) {
+std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shapes) {
   const Check check("unflatten");
   const std::int64_t size = check.dense({"flat", flat}, flat.dtype()).cols;
   std::vector<Tensor> views;
   std::int64_t start = 0;
-  for (const Tensor& tensor : tensors) {
-    check.required({formatted("tensors[{}]", views.size()), tensor});
-    if (tensor.size() > size - start) {
-      check.refuse("flat has {} elements, which end within tensors[{}]", size, views.size());
+  for (const Dims& shape : shapes) {
+    const Tensor view(static_cast<char*>(flat.data()) + start * size_of(flat.dtype()), flat.dtype(), shape);
+    if (view.size() > size - start) {
+      check.refuse("flat has {} elements, which end within shapes[{}]", size, views.size());
     }
-    views.emplace_back(static_cast<char*>(flat.data()) + start * size_of(flat.dtype()), flat.dtype(),
-                       tensor.shape());
-    start += tensor.size();
+    views.push_back(view);
+    start += view.size();
   }
 
   if (start != size) {
-    check.refuse("flat has {} elements, but the tensors have {} in all", size, start);
+    check.refuse("flat has {} elements, but the shapes have {} in all", size, start);
   }
   return views;
 }

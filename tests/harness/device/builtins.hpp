@@ -77,6 +77,7 @@ float fmaf(float, float, float);
 float fmaxf(float, float);
 float fminf(float, float);
 float logf(float);
+float erff(float);
 float expf(float);
 float expm1f(float);
 float log1pf(float);

@@ -76,7 +76,7 @@ TEST_F(ListCheckTest, RefusesBadArgumentsOfTheSmallOperations) {
   std::int32_t flag = 0;
   const ops::LossScaleArgs scale{at(0, {1}), at(1, DType::i32, {1}), at(2, DType::i32, {1}), &flag, 0.5};
   EXPECT_TRUE(refused("update_loss_scale", [&] { ops::update_loss_scale(runtime, scale); }, "growth is 0.5"));
-  EXPECT_TRUE(refused("unflatten", [&] { ops::unflatten(at(0, {9}), g); }, "within tensors[1]"));
+  EXPECT_TRUE(refused("unflatten", [&] { ops::unflatten(at(0, {9}), {{4}, {2, 3}}); }, "within shapes[1]"));
   EXPECT_TRUE(refused("check_finite", [&] { ops::check_finite(runtime, {g, &flag, 0}); }, "stride is 0"));
 }
 

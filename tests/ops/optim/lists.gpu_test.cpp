@@ -154,7 +154,7 @@ TEST_F(GpuListTest, AGraphReplaysStepsOnPreparedListsAndOnOthers) {
                              .step = ops::Step::counted_in({count.data(), {1}})};
     const Graph graph(runtime, stream, [&] { ops::lamb(runtime, args, stream); });
     for (int step = 0; step < 5; ++step) {
-      is_captured ? graph.replay() : ops::lamb(runtime, args, stream);
+      is_captured ? graph.launch(stream) : ops::lamb(runtime, args, stream);
     }
     stream.synchronize();
     EXPECT_EQ(count.to_vector().front(), 5);
@@ -176,7 +176,7 @@ TEST_F(GpuListTest, AGraphReadsARateAndAFlagOnTheDeviceAnew) {
   for (const int step : {1, 2, 4}) {
     lr.write(std::vector{static_cast<float>(step)}, stream);
     overflow.write(std::vector{step == 2 ? 1 : 0}, stream);
-    graph.replay();
+    graph.launch(stream);
   }
   stream.synchronize();
   EXPECT_TRUE(p.holds({{-5}, {-10}}));

@@ -153,7 +153,7 @@ TEST_F(ListOperationTest, FlattensAndUnflattens) {
   Matrix flat(runtime, DType::f32, 1, std::ssize(all));
   ops::flatten(runtime, x.views, flat.vector());
   EXPECT_EQ(flat.read(), values_of(all));
-  ops::cast(runtime, {ops::unflatten(flat.vector(), x.views), y.views});
+  ops::cast(runtime, {ops::unflatten(flat.vector(), {usual_sizes.begin(), usual_sizes.end()}), y.views});
   EXPECT_TRUE(y.holds(x.read()));
 
   const Tensors z = drawn(DType::f32, usual_sizes);

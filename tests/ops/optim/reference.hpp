@@ -7,10 +7,6 @@
 
 namespace kiln::test {
 
-inline Results exactly(const Values& values) {
-  return {values.begin(), values.end()};
-}
-
 inline Results times(const Results& x, Bounded factor) {
   return tabulate(x.size(), [&](std::size_t i) { return x[i] * factor; });
 }

@@ -1,0 +1,157 @@
+#include "ops/dense/reference.hpp"
+#include "runtime/access.hpp"
+#include "workload.hpp"
+
+namespace kiln::bench {
+namespace {
+
+using ops::Activation;
+
+struct LayerCase {
+  std::int64_t rows;
+  std::int64_t outputs;
+  std::int64_t inputs;
+  DType dtype;
+  Activation activation = Activation::none;
+
+  [[nodiscard]] std::string_view activation_name() const {
+    constexpr std::array<std::string_view, 5> names = {"", "relu", "gelu_tanh", "gelu_erf", "sigmoid"};
+    return names.at(static_cast<std::size_t>(activation));
+  }
+};
+
+/// A layer with a bias. Its x and its weight repeat a few rows, and small weights rotate through copies.
+class TimedLayer {
+ public:
+  TimedLayer(Bench& bench, const LayerCase& of)
+      : bench_(bench),
+        of_(of),
+        copies_(Workload::copies_for(of.outputs * of.inputs * size_of(of.dtype))),
+        x_(operand({of.rows, of.inputs}, std::min(of.rows, period) * of.inputs, 1, 1)),
+        weight_(operand({of.outputs, of.inputs}, period * of.inputs, 1 / std::sqrt(of.inputs), copies_)),
+        bias_(operand({of.outputs}, period, 1, 1)),
+        y_(bench.runtime(), of.dtype, {of.rows, of.outputs}, {NAN}, 1),
+        scope_(detail::Access::state(bench.runtime())->gpus(), bench.stream()),
+        bare_(bare_plan()),
+        bare_scratch_(bench.runtime(), bare_->scratch_bytes()) {}
+
+  void call(int i) {
+    ops::linear(bench_.runtime(), {x_.at(i), weight_.at(i), bias_.at(i), y_.at(i), of_.activation},
+                bench_.stream());
+  }
+
+  /// With descriptors and a workspace that were made before. It leaves out an activation that cuBLASLt lacks.
+  void call_bare(int i) { bare_->run(scope_, operands(i), bare_scratch_.data()); }
+
+  /// The first and the last row.
+  void check() const {
+    const test::Grid x{test::exactly(x_.values()), std::min(of_.rows, period), of_.inputs};
+    const Results z = test::with_bias(
+        test::product_of_rows(x, {test::exactly(weight_.values()), period, of_.inputs}).values,
+        bias_.values());
+    const Results y = test::activated(of_.activation, test::stored_as(of_.dtype, z));
+    for (const std::int64_t row : {std::int64_t{0}, of_.rows - 1}) {
+      y_.require(
+          test::tabulate(of_.outputs, [&](std::size_t i) { return y[row % period * period + i % period]; }),
+          row * of_.outputs);
+    }
+  }
+
+  [[nodiscard]] double bytes() const {
+    return static_cast<double>(x_.bytes() + weight_.bytes() + bias_.bytes() + y_.bytes());
+  }
+  [[nodiscard]] int copies() const { return copies_; }
+
+ private:
+  static constexpr std::int64_t period = 31;
+
+  Operand operand(const Dims& shape, std::int64_t drawn, double spread, int copies) {
+    return {bench_.runtime(), of_.dtype, shape, test::normal_values(random_, drawn, 0, spread), copies};
+  }
+
+  cuda::ProductOperands operands(int i) {
+    return {x_.at(i).data(),   weight_.at(i).data(), y_.at(i).data(), y_.at(i).data(), 1, 0,
+            bias_.at(i).data()};
+  }
+
+  std::shared_ptr<const detail::ProductPlan> bare_plan() {
+    namespace lt = cuda::lt;
+    const auto matrix = [&](std::int64_t stride, bool is_transposed) {
+      return cuda::MatrixForm{stride, 0, 256, of_.dtype, is_transposed};
+    };
+    const std::uint32_t epilogue = lt::with_bias | (of_.activation == Activation::relu ? lt::with_relu : 0U) |
+                                   (of_.activation == Activation::gelu_tanh ? lt::with_gelu : 0U);
+    return detail::Access::state(bench_.runtime())
+        ->products()
+        .plan(scope_,
+              {1, of_.rows, of_.outputs, of_.inputs, matrix(of_.inputs, false), matrix(of_.inputs, true),
+               matrix(of_.outputs, false), lt::Compute::f32, epilogue, 0, 256, 256},
+              operands(0), false);
+  }
+
+  Bench& bench_;
+  LayerCase of_;
+  int copies_;
+  std::mt19937 random_{1};
+  Operand x_;
+  Operand weight_;
+  Operand bias_;
+  Operand y_;
+  detail::ContextScope scope_;
+  std::shared_ptr<const detail::ProductPlan> bare_;
+  DeviceBuffer<std::byte> bare_scratch_;
+};
+
+/// The floor of a few rows is their bytes, and that of many is cuBLASLt.
+void measure_layer(Bench& bench, const LayerCase& of) {
+  const std::string name =
+      Case{"dense", "linear", of.activation_name(), Passes::forward, {of.rows, of.outputs, of.inputs},
+           of.dtype}
+          .name();
+  if (!bench.wants("dense", name)) {
+    return;
+  }
+
+  // Long products heat the card, so each side is timed both before and after the other.
+  TimedLayer layer(bench, of);
+  double bare_us = bench.device_time([&](int i) { layer.call_bare(i); });
+  const double us =
+      (bench.device_time([&](int i) { layer.call(i); }) + bench.device_time([&](int i) { layer.call(i); })) /
+      2;
+  layer.check();
+  bare_us = (bare_us + bench.device_time([&](int i) { layer.call_bare(i); })) / 2;
+
+  bench.report("dense", name, us, of.rows <= 8 ? bench.floor_for(layer.bytes()) : bare_us,
+               {{"op", "linear"},
+                {"variant", of.activation_name()},
+                {"shape", {of.rows, of.outputs, of.inputs}},
+                {"dtype", name_of(of.dtype)},
+                {"copies", layer.copies()}},
+               {{"cuBLASLt", bare_us}});
+}
+
+}  // namespace
+
+void bench_dense_layers(Bench& bench) {
+  for (const std::int64_t rows : {1, 2, 4, 8}) {
+    for (const auto& [outputs, inputs] :
+         {std::pair(4096, 4096), {14336, 4096}, {4096, 14336}, {768, 768}, {50257, 768}, {4099, 4099}}) {
+      measure_layer(bench, {rows, outputs, inputs, DType::f16});
+    }
+    measure_layer(bench, {rows, 4096, 4096, DType::f32});
+  }
+  for (const Activation activation :
+       {Activation::none, Activation::relu, Activation::gelu_tanh, Activation::gelu_erf}) {
+    measure_layer(bench, {8192, 16384, 4096, DType::bf16, activation});
+    measure_layer(bench, {16384, 3072, 768, DType::f16, activation});
+  }
+
+  if (constexpr std::string_view name = "host cost of a linear call"; bench.wants("calls", name)) {
+    TimedLayer layer(bench, {64, 64, 64, DType::f16});
+    compare_host_times(
+        bench, "calls", name, {{"op", "linear_call"}}, [&] { layer.call(0); }, [&] { layer.call_bare(0); });
+    layer.check();
+  }
+}
+
+}  // namespace kiln::bench

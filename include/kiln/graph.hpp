@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <kiln/export.hpp>
+#include <kiln/stream.hpp>
+
+namespace kiln {
+
+/// Owns a CUDA graph: work that was captured once, and is then queued as a whole for the cost of one launch.
+/// It keeps the runtime's binaries loaded, but not the memory or the lists that the work uses.
+class KILN_API Graph {
+ public:
+  /// Captures what `queue` puts into `stream`, without running it. The legacy stream cannot be captured.
+  Graph(Runtime& runtime, StreamRef stream, const std::function<void()>& queue);
+  Graph(Graph&&) noexcept;
+  Graph& operator=(Graph&&) noexcept;
+  ~Graph();
+
+  void launch(StreamRef stream = {}) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,111 @@
+// For kernels whose threads keep to the same columns while they walk down the rows. What belongs to a column,
+// such as a bias or a sum, so stays in registers.
+#pragma once
+
+#include "common/pack.cuh"
+#include "common/tile_params.hpp"
+
+namespace kiln {
+
+/// What lies side by side in memory, and so goes to neighbouring threads.
+enum class Adjacent : bool { places, rows };
+
+/// A second pass that goes backwards starts on what the first has left in the L2 cache.
+enum class Order : bool { forwards, backwards };
+
+/// One thread's part of a `Tiling`.
+template <Adjacent Which = Adjacent::places>
+class Tile {
+ public:
+  __device__ explicit Tile(const Tiling& tiling, Order order = Order::forwards)
+      : depth_(tiling.depth),
+        level_(Which == Adjacent::places ? threadIdx.x / tiling.width : threadIdx.x % tiling.depth),
+        level_threads_(Which == Adjacent::places ? tiling.width : 1) {
+    const unsigned block = order == Order::forwards ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
+    const unsigned across =
+        Which == Adjacent::places ? threadIdx.x % tiling.width : threadIdx.x / tiling.depth;
+    const i64 own_place = i64{block % tiling.place_blocks} * tiling.width + across;
+    band = block / tiling.place_blocks;
+    slab = band / tiling.row_blocks;
+    has_place_ = own_place < tiling.places;
+    place = has_place_ ? own_place : 0;
+
+    const i64 start = band % tiling.row_blocks * tiling.rows_per_block;
+    first_ = start + level_;
+    end_ = has_place_ ? min(start + tiling.rows_per_block, tiling.rows) : 0;
+  }
+
+  /// Calls `body(row, floats...)` for each of this thread's rows, with the `Pack` that each source gives for
+  /// that row. It starts the loads of `Unroll` rows before it uses any.
+  template <int Unroll, class Body, class... Sources>
+  __device__ void walk(Body body, Sources... sources) const {
+#pragma unroll 1
+    for (i64 row = first_; row < end_; row += i64{Unroll} * depth_) {
+      use<Unroll>(body, row, fetch<Unroll>(row, sources)...);
+    }
+  }
+
+  /// Combines the values of the block's threads that share a place, in a fixed order. Its leader gets the
+  /// result. A kernel may do so once.
+  template <class Reduction, int N>
+  __device__ Floats<N> reduce(Floats<N> value) const {
+    __shared__ float handed[N][most_tile_threads];
+    for (unsigned count = depth_; count > 1; count = (count + 1) / 2) {
+      const unsigned half = (count + 1) / 2;
+      if (level_ >= half && level_ < count) {
+#pragma unroll
+        for (int i = 0; i < N; ++i) {
+          handed[i][threadIdx.x] = value.values[i];
+        }
+      }
+      __syncthreads();
+      if (level_ + half < count) {
+        value = Reduction::combine(
+            value, value.map([&](float, int i) { return handed[i][threadIdx.x + half * level_threads_]; }));
+      }
+    }
+    return value;
+  }
+
+  __device__ bool leads() const { return has_place_ && level_ == 0; }
+
+  i64 place;      ///< 0 for a thread past the last, which has no rows
+  unsigned band;  ///< counts the blocks down the rows of all slabs
+  unsigned slab;
+
+ private:
+  template <class AnyPack, int Unroll>
+  struct Fetched {
+    AnyPack packs[Unroll];
+  };
+
+  /// Past the end it takes the first row again, which needs no branch.
+  template <int Unroll, class Source>
+  __device__ auto fetch(i64 row, Source source) const {
+    Fetched<decltype(source(row)), Unroll> fetched;
+#pragma unroll
+    for (int i = 0; i < Unroll; ++i) {
+      fetched.packs[i] = source(row + i * depth_ < end_ ? row + i * depth_ : row);
+    }
+    return fetched;
+  }
+
+  template <int Unroll, class Body, class... AnyFetched>
+  __device__ void use(Body& body, i64 row, const AnyFetched&... fetched) const {
+#pragma unroll
+    for (int i = 0; i < Unroll; ++i) {
+      if (row + i * depth_ < end_) {
+        body(row + i * depth_, fetched.packs[i].to_floats()...);
+      }
+    }
+  }
+
+  unsigned depth_;
+  unsigned level_;
+  unsigned level_threads_;  // from one level to the next
+  bool has_place_;
+  i64 first_;
+  i64 end_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,61 @@
+// The activations and their slopes.
+#pragma once
+
+#include "common/sigmoid.cuh"
+#include "dense/params.hpp"
+
+namespace kiln {
+
+/// The tanh form of GELU is z sigmoid(z (a + b z^2)), which loses no digits where z is negative.
+struct Gelu {
+  static constexpr float a() { return 1.59576912160573071F; }
+  static constexpr float b() { return 0.044715F * a(); }
+
+  static __device__ float tanh_gate(float z) { return sigmoid(z * (a() + b() * z * z)); }
+  static __device__ float erf_gate(float z) { return 0.5F + 0.5F * erff(z * 0.707106781186547524F); }
+
+  static __device__ float tanh_slope(float z) {
+    const float gate = tanh_gate(z);
+    const float near = fminf(fmaxf(z, -100), 100);  // or its cube could be infinite, and be multiplied by 0
+    return gate + gate * (1 - gate) * near * (a() + 3 * b() * near * near);
+  }
+
+  static __device__ float erf_slope(float z) {
+    return erf_gate(z) + z * 0.398942280401432678F * fast_exp(-0.5F * z * z);
+  }
+};
+
+template <int N>
+__device__ inline Floats<N> activated(Curve curve, const Floats<N>& z) {
+  switch (curve) {
+    case Curve::relu:
+      return z.map([](float it, int) { return it < 0 ? 0 : it; });
+    case Curve::gelu_tanh:
+      return z.map([](float it, int) { return it * Gelu::tanh_gate(it); });
+    case Curve::gelu_erf:
+      return z.map([](float it, int) { return it * Gelu::erf_gate(it); });
+    case Curve::sigmoid:
+      return z.map([](float it, int) { return sigmoid(it); });
+    default:
+      return z;
+  }
+}
+
+/// `kept` is z for GELU, and y for the others.
+template <int N>
+__device__ inline Floats<N> times_slope(Curve curve, const Floats<N>& dy, const Floats<N>& kept) {
+  switch (curve) {
+    case Curve::relu:
+      return kept.map([&](float y, int i) { return y > 0 ? dy.values[i] : 0; });
+    case Curve::gelu_tanh:
+      return dy * kept.map([](float z, int) { return Gelu::tanh_slope(z); });
+    case Curve::gelu_erf:
+      return dy * kept.map([](float z, int) { return Gelu::erf_slope(z); });
+    case Curve::sigmoid:
+      return dy * kept.map([](float y, int) { return y * (1 - y); });
+    default:
+      return dy;
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,64 @@
+// What goes before or after a product where cuBLASLt has no epilogue for it. Each makes one pass, in tiles.
+#include "common/column_sum.cuh"
+#include "common/reduce.cuh"
+#include "common/tile.cuh"
+#include "dense/curves.cuh"
+
+namespace kiln {
+
+/// y = curve(factor * x + bias), which may be in place.
+template <class X, class Y, class Bias, int N, int Unroll>
+__global__ void __launch_bounds__(most_tile_threads) activate(const ActivateParams params) {
+  ptx::await_previous_kernel();
+  const Tile<> tile(params.tiling);
+  const i64 column = tile.place * N;
+  const Floats<N> bias = load_or_zeros<N, Bias>(params.bias, column).to_floats();
+
+  tile.walk<Unroll>(
+      [&](i64 row, const Floats<N>& x) {
+        store_rounded<Y>(params.y.data, params.y.at(tile.slab, row, column),
+                         activated(params.curve, x * params.factor + bias));
+      },
+      [&](i64 row) { return load_or_zeros<N, X>(params.x.data, params.x.at(tile.slab, row, column)); });
+}
+
+/// dz = dy * slope, which may be in place, and each band's share of the bias gradient.
+template <class T, int N, int Unroll>
+__global__ void __launch_bounds__(most_tile_threads) apply_slope(const SlopeParams params) {
+  ptx::await_previous_kernel();
+  const Tile<> tile(params.tiling);
+  const i64 column = tile.place * N;
+
+  Floats<N> total{};
+  tile.walk<Unroll>(
+      [&](i64 row, const Floats<N>& dy, const Floats<N>& kept) {
+        const Floats<N> dz = times_slope(params.curve, dy, kept);
+        total = total + dz;
+        if (params.dz.data != nullptr) {
+          store_rounded<T>(params.dz.data, params.dz.at(0, row, column), dz);
+        }
+      },
+      [&](i64 row) { return load_or_zeros<N, T>(params.dy.data, params.dy.at(0, row, column)); },
+      [&](i64 row) { return load_or_zeros<N, T>(params.kept.data, params.kept.at(0, row, column)); });
+
+  if (params.partials != nullptr) {
+    total = tile.reduce<Sum<N>>(total);
+    if (tile.leads()) {
+      store_rounded<f32>(params.partials, tile.band * params.cols + column, total);
+    }
+  }
+}
+
+template <class Bias>
+__global__ void __launch_bounds__(bias_sum_threads) sum_bias_gradient(const BiasSumParams params) {
+  ptx::await_previous_kernel();
+  sum_columns<bias_sum_threads, 1>(
+      params.bands, params.cols, bias_sum_depth,
+      [&](i64 band, i64 column) { return Floats<1>{params.partials[band * params.cols + column]}; },
+      [&](i64 column, const Floats<1>& total) {
+        const auto before = load_or_zeros<1, Bias>(params.accumulates ? params.dbias : nullptr, column);
+        store_rounded<Bias>(params.dbias, column, before.to_floats() + total);
+      });
+}
+
+}  // namespace kiln

@@ -1,0 +1,92 @@
+// y = curve(alpha * x weight' + bias) for up to 8 rows of x, where reading the weights is all the time it
+// takes.
+//
+// A block has a few rows of the weights, and its threads take their packs in turn. Each starts all the loads
+// of a round before it uses any. x comes from the L1 cache, and is converted once for all those rows.
+#include "common/pack.cuh"
+#include "common/reduce.cuh"
+#include "dense/curves.cuh"
+
+namespace kiln {
+
+/// Adds up each of N values over a warp, and gives the total of value i to the lanes whose number, over 32 /
+/// N, is i. Halving what each lane holds takes N shuffles in place of 5 N.
+template <int N, int Lanes = warp_size>
+__device__ inline float scattered_sums(const Floats<N>& values) {
+  if constexpr (N == 1) {
+    return lane_reduce<Lanes, Sum<1>>(values).values[0];
+  } else {
+    const bool keeps_upper = (threadIdx.x & Lanes / 2) != 0;
+    return scattered_sums<N / 2, Lanes / 2>(Floats<N / 2>().map([&](float, int i) {
+      const float lower = values.values[i];
+      const float upper = values.values[i + N / 2];
+      return (keeps_upper ? upper : lower) + __shfl_xor_sync(~0U, keeps_upper ? lower : upper, Lanes / 2);
+    }));
+  }
+}
+
+/// This thread's part of each product, at [vector * Outputs + output]. Rows past the last repeat it.
+template <class T, int N, int Vectors, int Outputs, int Unroll>
+__device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorParams& params,
+                                                             i64 first_output) {
+  Floats<Vectors * Outputs> sums{};
+  const i64 step = i64{blockDim.x} * N;
+  for (i64 first = threadIdx.x * N; first < params.inputs; first += Unroll * step) {
+    Pack<T, N> weights[Unroll][Outputs];
+#pragma unroll
+    for (int i = 0; i < Unroll * Outputs; ++i) {
+      const i64 column = min(first + i / Outputs * step, params.inputs - N);
+      const i64 output = min(first_output + i % Outputs, params.outputs - 1);
+      weights[i / Outputs][i % Outputs] =
+          Pack<T, N>::load(static_cast<const T*>(params.weight.data) + params.weight.at(0, output, column));
+    }
+
+#pragma unroll
+    for (int i = 0; i < Unroll * Vectors; ++i) {
+      const int vector = i % Vectors;
+      if (const i64 column = first + i / Vectors * step; column < params.inputs) {
+        const T* const row =
+            static_cast<const T*>(params.x.data) + params.x.at(0, min(vector, params.vectors - 1), 0);
+        const Floats<N> x = Pack<T, N>::load(row + column).to_floats();
+#pragma unroll
+        for (int output = 0; output < Outputs; ++output) {
+          float& sum = sums.values[vector * Outputs + output];
+          sum = x.dot(weights[i / Vectors][output].to_floats(), sum);
+        }
+      }
+    }
+  }
+  return sums;
+}
+
+template <class T, class Y, class Bias, int N, int Vectors, int Outputs, int Unroll>
+__global__ void __launch_bounds__(most_vector_threads) matrix_vector(const MatrixVectorParams params) {
+  ptx::await_previous_kernel();
+  constexpr int results = Vectors * Outputs;
+  const i64 first_output = i64{blockIdx.x} * Outputs;
+  const float warp_total =
+      scattered_sums(partial_products<T, N, Vectors, Outputs, Unroll>(params, first_output));
+
+  __shared__ float totals[most_vector_threads];
+  totals[threadIdx.x] = warp_total;
+  __syncthreads();
+
+  const int vector = static_cast<int>(threadIdx.x) / Outputs;
+  const i64 output = first_output + threadIdx.x % Outputs;
+  if (vector >= params.vectors || output >= params.outputs) {
+    return;
+  }
+  float total = 0;
+  for (unsigned i = threadIdx.x * (warp_size / results); i < blockDim.x; i += warp_size) {
+    total += totals[i];
+  }
+
+  const Floats<1> z =
+      Floats<1>{params.alpha * total} + load_or_zeros<1, Bias>(params.bias, output).to_floats();
+  store_rounded<Y>(params.y.data, params.y.at(0, vector, output), activated(params.curve, z));
+  if (params.z.data != nullptr) {
+    store_rounded<Y>(params.z.data, params.z.at(0, vector, output), z);
+  }
+}
+
+}  // namespace kiln

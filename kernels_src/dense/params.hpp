@@ -1,0 +1,69 @@
+// What the host passes to the dense layers' kernels. Both sides compile this file.
+#pragma once
+
+#include "common/tile_params.hpp"
+
+namespace kiln {
+
+enum : int {
+  most_vectors = 8,
+  most_vector_threads = 128,
+  bias_sum_threads = 256,
+  bias_sum_depth = 32,
+};
+
+/// As `ops::Activation`. It is chosen at run time, once for a whole pack, so that all share their kernels.
+enum class Curve : unsigned char { none, relu, gelu_tanh, gelu_erf, sigmoid };
+
+template <class Void>
+struct Strided {
+  Void* data;
+  long long stride;
+  long long batch_stride;
+
+  [[nodiscard]] constexpr long long at(long long matrix, long long row, long long column) const {
+    return matrix * batch_stride + row * stride + column;
+  }
+};
+
+struct ActivateParams {
+  Tiling tiling;
+  Strided<const void> x;  ///< zeros if null
+  Strided<void> y;
+  const void* bias;  ///< likewise
+  float factor;
+  Curve curve;
+};
+
+struct SlopeParams {
+  Tiling tiling;
+  Strided<const void> dy;
+  Strided<const void> kept;  ///< z for GELU, and otherwise y
+  Strided<void> dz;          ///< optional
+  float* partials;           ///< optional: for each band, the sum of dz in each column
+  long long cols;
+  Curve curve;
+};
+
+struct BiasSumParams {
+  const float* partials;
+  long long bands;
+  long long cols;
+  void* dbias;
+  bool accumulates;
+};
+
+struct MatrixVectorParams {
+  Strided<const void> x;
+  Strided<const void> weight;
+  const void* bias;  ///< optional
+  Strided<void> y;
+  Strided<void> z;  ///< optional
+  long long inputs;
+  long long outputs;
+  int vectors;
+  float alpha;
+  Curve curve;
+};
+
+}  // namespace kiln

@@ -1,0 +1,170 @@
+#include "ops/dense/dense_call.hpp"
+
+#include "ops/common/scratch.hpp"
+#include "ops/common/tile_plan.hpp"
+
+namespace kiln::ops {
+namespace {
+
+/// Of `apply_slope` where it sums: enough to fill the GPU.
+constexpr int summing_blocks_per_multiprocessor = 4;
+
+/// cuBLASLt assumes the first unless it is told otherwise, and gains nothing between the two.
+std::int32_t alignment_class(const DenseMatrix& matrix) {
+  constexpr std::uintptr_t usual = 256;
+  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(matrix.stored.data) |
+                              matrix.batch_stride * size_of(matrix.dtype()) | usual;
+  const std::uintptr_t bytes = std::uintptr_t{1} << std::countr_zero(bits);
+  return static_cast<std::int32_t>(bytes == usual ? usual : std::min<std::uintptr_t>(bytes, access_bytes));
+}
+
+cuda::MatrixForm form_of(const DenseMatrix& matrix) {
+  return {matrix.stored.stride, matrix.batch_stride, alignment_class(matrix), matrix.dtype(),
+          matrix.is_transposed};
+}
+
+cuda::lt::Compute compute_for(const DenseProduct& product, Accumulation accumulation) {
+  if (accumulation == Accumulation::tf32 && product.a.dtype() == DType::f32) {
+    return cuda::lt::Compute::tf32;
+  }
+  return accumulation == Accumulation::f16 && product.c.dtype() == DType::f16 ? cuda::lt::Compute::f16
+                                                                              : cuda::lt::Compute::f32;
+}
+
+Strided<const void> to_read(const DenseMatrix& matrix) {
+  return {matrix.stored.data, matrix.stored.stride, matrix.batch_stride};
+}
+
+Strided<void> to_write(const DenseMatrix& matrix) {
+  return {matrix.writable(), matrix.stored.stride, matrix.batch_stride};
+}
+
+}  // namespace
+
+DenseCall::DenseCall(const DenseSetting& setting, const DenseOptions& options,
+                     std::initializer_list<const DenseMatrix*> matrices)
+    : setting_(setting),
+      options_(options),
+      call_(setting.runtime, setting.stream, {dense_name(options.op), options_}, {}) {
+  // Also where cuBLASLt does it all this time.
+  call_.record();
+  for (const DenseMatrix* const matrix : matrices) {
+    if (call_.settings().check && !matrix->is_empty()) {
+      detail::check_pointer(call_.scope(), setting.operation, matrix->stored.name, matrix->stored.data);
+    }
+  }
+}
+
+bool DenseCall::try_fused(const DenseProduct& product, const Fusion& fusion) const {
+  // Not every version of cuBLASLt looks at the alignment of these two.
+  const auto suits = [&](const DenseMatrix& it) {
+    return !it.has_value() || (it.dtype() == product.c.dtype() && it.stored.aligned_to(access_bytes));
+  };
+  constexpr std::int64_t aux_stride_step = 8;
+  return setting_.options.fuse && product.a.cols() > 0 && !product.c.is_empty() && suits(fusion.bias) &&
+         suits(fusion.aux) && fusion.aux.stored.stride % aux_stride_step == 0 && try_product(product, fusion);
+}
+
+void DenseCall::multiply(const DenseProduct& product) const {
+  if (!product.c.is_empty() && !try_product(product, {cuda::lt::no_epilogue})) {
+    fail(ErrorCode::library_failed,
+         "{}: cuBLASLt has no way to multiply {} by {} of {} with {} by {} into {} on this GPU",
+         setting_.operation, product.a.rows(), product.a.cols(), name_of(product.a.dtype()), product.b.rows(),
+         product.b.cols(), name_of(product.c.dtype()));
+  }
+}
+
+bool DenseCall::try_product(const DenseProduct& product, const Fusion& fusion) const {
+  const auto& [a, b, c] = std::tie(product.a, product.b, product.c);
+  const cuda::ProductForm form{c.batch,
+                               c.rows(),
+                               c.cols(),
+                               a.cols(),
+                               form_of(a),
+                               form_of(b),
+                               form_of(c),
+                               compute_for(product, setting_.options.accumulation),
+                               fusion.parts,
+                               fusion.aux.stored.stride,
+                               alignment_class(fusion.bias),
+                               alignment_class(fusion.aux)};
+  const cuda::ProductOperands operands{
+      a.stored.data, b.stored.data, c.stored.data,           c.writable(),
+      product.alpha, product.beta,  fusion.bias.stored.data, fusion.aux.stored.data};
+
+  const auto plan = call_.state().products().plan(call_.scope(), form, operands, setting_.options.tune);
+  if (plan->way) {
+    plan->run(call_.scope(), operands, Scratch(call_, setting_.for_products, plan->scratch_bytes()).floats());
+  }
+  return plan->way.has_value();
+}
+
+void DenseCall::multiply_vectors(const DenseProduct& product) const {
+  const DenseVariant variant = choose_matrix_vector(options_, product);
+  call_.launch(variant, matrix_vector_launch(variant, product),
+               MatrixVectorParams{to_read(product.a), to_read(product.b), product.bias.stored.data,
+                                  to_write(product.c), to_write(product.z), product.a.cols(),
+                                  product.c.cols(), static_cast<int>(product.c.rows()), product.alpha,
+                                  static_cast<Curve>(product.activation)});
+}
+
+void DenseCall::activate(const DenseMatrix& x, float factor, const DenseMatrix& bias, Activation activation,
+                         const DenseMatrix& y) const {
+  launch_tiles(choose_dense(options_, DenseTask::activate, {&x, &y, &bias}), y,
+               {{},
+                to_read(factor != 0 ? x : DenseMatrix()),
+                {},
+                bias.stored.data,
+                factor,
+                static_cast<Curve>(activation)});
+}
+
+void DenseCall::round_input(const DenseMatrix& x, const DenseMatrix& rounded) const {
+  launch_tiles(choose_dense(options_, DenseTask::round_input, {&x, &rounded}), rounded,
+               {{}, to_read(x), {}, nullptr, 1, Curve::none});
+}
+
+void DenseCall::clear(const DenseMatrix& gradient) const {
+  launch_tiles(choose_clearing(gradient.dtype()), gradient, {});
+}
+
+void DenseCall::launch_tiles(const DenseVariant& variant, const DenseMatrix& y, ActivateParams params) const {
+  if (!y.is_empty()) {
+    const TilePlan plan = plan_tiles({y.batch, y.rows(), y.cols() / variant.pack_size()});
+    params.tiling = plan.tiling;
+    params.y = to_write(y);
+    call_.launch(variant, plan.launch_config(), params);
+  }
+}
+
+void DenseCall::apply_slope(const LayerGradients& layer, const DenseMatrix& dy, const DenseMatrix& dz,
+                            float* partials, bool accumulates) const {
+  if (layer.outputs == 0) {
+    return;
+  }
+
+  const bool sums = layer.dbias.has_value();
+  const DenseVariant variant = choose_dense(options_, DenseTask::apply_slope, {&dy, &layer.kept, &dz});
+  const TileProblem problem{1, dy.rows(), layer.outputs / variant.pack_size()};
+  const TilePlan plan = sums ? plan_few_tiles(problem, std::int64_t{summing_blocks_per_multiprocessor} *
+                                                           call_.device().multiprocessors)
+                             : plan_tiles(problem);
+  call_.launch(variant, plan.launch_config(),
+               SlopeParams{plan.tiling, to_read(dy), to_read(layer.kept), to_write(dz),
+                           sums ? partials : nullptr, layer.outputs, static_cast<Curve>(layer.activation)});
+  if (sums) {
+    call_.launch(
+        DenseVariant{options_, DenseTask::sum_bias_gradient},
+        {.grid = divide_up(layer.outputs, bias_sum_threads / bias_sum_depth), .block = bias_sum_threads},
+        BiasSumParams{partials, plan.bands(), layer.outputs, layer.dbias.writable(), accumulates});
+  }
+}
+
+std::int64_t DenseCall::partials_for(std::int64_t outputs, const detail::Device& device) {
+  // Either there is one band, or each block has its share of one.
+  constexpr std::int64_t most_block_columns = std::int64_t{most_tile_threads} * 8;
+  return outputs + std::int64_t{summing_blocks_per_multiprocessor} * device.multiprocessors *
+                       std::min(outputs, most_block_columns);
+}
+
+}  // namespace kiln::ops

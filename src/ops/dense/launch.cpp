@@ -1,0 +1,206 @@
+// Each operation has a `with_pass`, which checks its arguments and hands the pass on: to be run, or to be
+// asked for its scratch memory.
+#include <vector>
+
+#include <kiln/ops/dense.hpp>
+
+#include "ops/common/scratch.hpp"
+#include "ops/dense/passes.hpp"
+
+namespace kiln::ops {
+namespace {
+
+constexpr LayerNames first_of_two{"x", "weight1", "bias1", "hidden", "dweight1", "dbias1"};
+constexpr LayerNames second_of_two{"hidden", "weight2", "bias2", "y", "dweight2", "dbias2"};
+
+/// `check_one(layer, x)` for each, with the layer's index added to an error.
+template <class CheckOne>
+auto check_each(const Check& check, const ConstTensor& x, std::span<const DenseLayer> layers,
+                CheckOne check_one) {
+  if (layers.empty()) {
+    check.refuse("it has no layers");
+  }
+
+  std::vector<decltype(check_one(layers[0], x))> checked;
+  checked.reserve(layers.size());
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    try {
+      checked.push_back(check_one(layers[i], i == 0 ? x : ConstTensor(layers[i - 1].y)));
+    } catch (const Error& error) {
+      fail(error.code(), "{} (in layers[{}])", error.what(), i);
+    }
+  }
+  return checked;
+}
+
+template <class Then>
+auto with_pass(const Check& /*check*/, const MatmulArgs& args, Then then) {
+  const std::array products = {check_matmul(args)};
+  return then(ForwardPass{DenseOp::matmul, products});
+}
+
+template <class Then>
+auto with_pass(const Check& check, const LinearArgs& args, Then then) {
+  const std::array products = {check_layer(check, args)};
+  return then(ForwardPass{DenseOp::linear, products});
+}
+
+template <class Then>
+auto with_pass(const Check& check, const MlpArgs& args, Then then) {
+  const auto products =
+      check_each(check, args.x, args.layers, [&](const DenseLayer& it, const ConstTensor& x) {
+        return check_layer(check,
+                           {x, it.weight, it.bias, it.y, it.activation, it.z, args.options, args.workspace});
+      });
+  return then(ForwardPass{DenseOp::linear, products});
+}
+
+template <class Then>
+auto with_pass(const Check& check, const LinearGeluLinearArgs& args, Then then) {
+  const std::array products = {
+      check_layer(check,
+                  {args.x, args.weight1, args.bias1, args.hidden, args.activation, args.z, args.options,
+                   args.workspace},
+                  first_of_two),
+      check_layer(
+          check,
+          {args.hidden, args.weight2, args.bias2, args.y, Activation::none, {}, args.options, args.workspace},
+          second_of_two)};
+  return then(ForwardPass{DenseOp::linear, products});
+}
+
+template <class Args>
+BackwardPass backward_pass(const Check& check, const Args& args, std::span<const LayerGradients> layers) {
+  return {layers,
+          check_outer_gradients(check, {.dy = args.dy, .dx = args.dx, .workspace = args.workspace}, layers),
+          args.accumulate};
+}
+
+template <class Then>
+auto with_pass(const Check& check, const LinearBackwardArgs& args, Then then) {
+  const std::array layers = {check_layer_backward(check, args, args.dx.has_value())};
+  return then(backward_pass(check, args, layers));
+}
+
+template <class Then>
+auto with_pass(const Check& check, const MlpBackwardArgs& args, Then then) {
+  const auto layers = check_each(check, args.x, args.layers, [&](const DenseLayer& it, const ConstTensor& x) {
+    const ConstTensor dy = &it == &args.layers.back() ? args.dy : ConstTensor(it.y);
+    return check_layer_backward(
+        check, {dy, x, it.weight, it.y, it.activation, it.z, {}, it.dweight, it.dbias, false, args.options},
+        &it != &args.layers.front() || args.dx.has_value());
+  });
+  return then(backward_pass(check, args, layers));
+}
+
+template <class Then>
+auto with_pass(const Check& check, const LinearGeluLinearBackwardArgs& args, Then then) {
+  const std::array layers = {check_layer_backward(check,
+                                                  {args.hidden,
+                                                   args.x,
+                                                   args.weight1,
+                                                   args.hidden,
+                                                   args.activation,
+                                                   args.z,
+                                                   {},
+                                                   args.dweight1,
+                                                   args.dbias1,
+                                                   false,
+                                                   args.options},
+                                                  args.dx.has_value(), first_of_two),
+                             check_layer_backward(check,
+                                                  {.dy = args.dy,
+                                                   .x = args.hidden,
+                                                   .weight = args.weight2,
+                                                   .dweight = args.dweight2,
+                                                   .dbias = args.dbias2},
+                                                  true, second_of_two)};
+  return then(backward_pass(check, args, layers));
+}
+
+template <class Args>
+void run_dense(Runtime& runtime, std::string_view operation, const Args& args, StreamRef stream) {
+  with_pass(Check(operation), args, [&](const auto& pass) {
+    detail::RuntimeState& state = *detail::Access::state(runtime);
+    const detail::ContextScope scope(state.gpus(), stream);
+    const std::size_t own = pass.own_bytes(scope.device());
+
+    // A product takes memory from the allocator only if it turns out to need any.
+    const std::size_t for_products =
+        args.workspace.data != nullptr ? detail::Products::most_scratch_bytes(scope.device()) : 0;
+    const Scratch scratch(state.settings(), scope, operation, args.workspace, own + for_products);
+    auto* const memory = reinterpret_cast<std::byte*>(scratch.floats());
+    pass.run(
+        {runtime, stream, operation, args.options, {for_products > 0 ? memory + own : nullptr, for_products}},
+        memory, scope.device());
+  });
+}
+
+template <class Args>
+std::size_t dense_bytes(Runtime& runtime, const Args& args, StreamRef stream) {
+  return with_pass(Check("workspace_bytes"), args, [&](const auto& pass) {
+    const detail::ContextScope scope(detail::Access::state(runtime)->gpus(), stream);
+    return pass.own_bytes(scope.device()) + detail::Products::most_scratch_bytes(scope.device());
+  });
+}
+
+}  // namespace
+
+void matmul(Runtime& runtime, const MatmulArgs& args, StreamRef stream) {
+  run_dense(runtime, "matmul", args, stream);
+}
+
+std::size_t workspace_bytes(Runtime& runtime, const MatmulArgs& args, StreamRef stream) {
+  return dense_bytes(runtime, args, stream);
+}
+
+void linear(Runtime& runtime, const LinearArgs& args, StreamRef stream) {
+  run_dense(runtime, "linear", args, stream);
+}
+
+std::size_t workspace_bytes(Runtime& runtime, const LinearArgs& args, StreamRef stream) {
+  return dense_bytes(runtime, args, stream);
+}
+
+void linear_backward(Runtime& runtime, const LinearBackwardArgs& args, StreamRef stream) {
+  run_dense(runtime, "linear_backward", args, stream);
+}
+
+std::size_t workspace_bytes(Runtime& runtime, const LinearBackwardArgs& args, StreamRef stream) {
+  return dense_bytes(runtime, args, stream);
+}
+
+void mlp(Runtime& runtime, const MlpArgs& args, StreamRef stream) {
+  run_dense(runtime, "mlp", args, stream);
+}
+
+std::size_t workspace_bytes(Runtime& runtime, const MlpArgs& args, StreamRef stream) {
+  return dense_bytes(runtime, args, stream);
+}
+
+void mlp_backward(Runtime& runtime, const MlpBackwardArgs& args, StreamRef stream) {
+  run_dense(runtime, "mlp_backward", args, stream);
+}
+
+std::size_t workspace_bytes(Runtime& runtime, const MlpBackwardArgs& args, StreamRef stream) {
+  return dense_bytes(runtime, args, stream);
+}
+
+void linear_gelu_linear(Runtime& runtime, const LinearGeluLinearArgs& args, StreamRef stream) {
+  run_dense(runtime, "linear_gelu_linear", args, stream);
+}
+
+std::size_t workspace_bytes(Runtime& runtime, const LinearGeluLinearArgs& args, StreamRef stream) {
+  return dense_bytes(runtime, args, stream);
+}
+
+void linear_gelu_linear_backward(Runtime& runtime, const LinearGeluLinearBackwardArgs& args,
+                                 StreamRef stream) {
+  run_dense(runtime, "linear_gelu_linear_backward", args, stream);
+}
+
+std::size_t workspace_bytes(Runtime& runtime, const LinearGeluLinearBackwardArgs& args, StreamRef stream) {
+  return dense_bytes(runtime, args, stream);
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,203 @@
+#include "ops/dense/passes.hpp"
+
+namespace kiln::ops {
+namespace {
+
+namespace lt = cuda::lt;
+
+/// Whole multiples of cuBLASLt's favourite alignment.
+std::size_t padded_bytes(std::int64_t elements, DType dtype) {
+  constexpr std::int64_t alignment = 256;
+  return divide_up(elements * static_cast<std::int64_t>(size_of(dtype)), alignment) * alignment;
+}
+
+DenseMatrix matrix_at(const std::byte* memory, DType dtype, std::int64_t rows, std::int64_t cols) {
+  return {{"the workspace", memory, dtype, rows, cols, std::max<std::int64_t>(cols, 1)}};
+}
+
+/// cuBLASLt has ReLU, and the tanh form of GELU, of which alone it can keep the input.
+bool try_whole(const DenseCall& call, const DenseProduct& it) {
+  const std::uint32_t bias = it.bias.has_value() ? lt::with_bias : 0U;
+  if (it.activation == Activation::gelu_tanh) {
+    return call.try_fused(it, {lt::with_gelu | bias | (it.z.has_value() ? lt::with_aux : 0U), it.bias, it.z});
+  }
+  return it.activation == Activation::relu && !it.z.has_value() &&
+         call.try_fused(it, {lt::with_relu | bias, it.bias});
+}
+
+/// Without an epilogue for the bias, the product is added to that, so that their sum is still rounded only
+/// once.
+void multiply_and_add_bias(const DenseCall& call, DenseProduct it) {
+  if (it.bias.has_value() && call.try_fused(it, {lt::with_bias, it.bias})) {
+    return;
+  }
+  if (it.bias.has_value() || it.a.cols() == 0) {
+    call.activate(it.c, it.beta, it.bias, Activation::none, it.c);
+    it.beta = 1;
+  }
+  if (it.a.cols() > 0) {
+    call.multiply(it);
+  }
+}
+
+void run_product(const DenseCall& call, const DenseProduct& product) {
+  if (suits_matrix_vector(product)) {
+    call.multiply_vectors(product);
+  } else if (!try_whole(call, product)) {
+    DenseProduct to_z = product;
+    to_z.c = product.z.has_value() ? product.z : product.c;
+    multiply_and_add_bias(call, to_z);
+    if (product.activation != Activation::none || product.z.has_value()) {
+      call.activate(to_z.c, 1, {}, product.activation, product.c);
+    }
+  }
+}
+
+/// The backward pass on its way down the layers.
+class Descent {
+ public:
+  Descent(const BackwardPass& pass, std::byte* memory, std::size_t buffer_bytes, float* partials)
+      : pass_(pass), buffers_{memory, memory + buffer_bytes}, partials_(partials), gradient_(pass.outer.dy) {}
+
+  /// From the gradient of a layer's y to that of its x. `below` is the layer that made x, if any.
+  void through(const DenseCall& call, const LayerGradients& layer, const LayerGradients* below) {
+    if (layer.activation != Activation::none && !has_slope_) {
+      const DenseMatrix dz = &layer == &pass_.layers.back() ? next_buffer(layer.outputs) : gradient_;
+      call.apply_slope(layer, gradient_, dz, partials_, pass_.accumulates);
+      gradient_ = dz;
+      has_dbias_ = true;
+    }
+    make_parameter_gradients(call, layer);
+
+    has_slope_ = false;
+    has_dbias_ = false;
+    if (below != nullptr) {
+      pass_on(call, {gradient_, layer.weight, next_buffer(layer.inputs)}, *below);
+    } else if (pass_.outer.dx.has_value()) {
+      multiply(call, {gradient_, layer.weight, pass_.outer.dx});
+    }
+  }
+
+ private:
+  DenseMatrix next_buffer(std::int64_t cols) {
+    std::swap(buffers_[0], buffers_[1]);
+    return matrix_at(buffers_[1], gradient_.dtype(), gradient_.rows(), cols);
+  }
+
+  static void multiply(const DenseCall& call, const DenseProduct& product) {
+    if (product.a.cols() > 0) {
+      call.multiply(product);
+    } else if (product.beta == 0) {
+      call.clear(product.c);
+    }
+  }
+
+  /// cuBLASLt can only overwrite one.
+  [[nodiscard]] bool can_fuse_dbias(const LayerGradients& layer) const {
+    return layer.dbias.has_value() && !has_dbias_ && !pass_.accumulates;
+  }
+
+  void make_parameter_gradients(const DenseCall& call, const LayerGradients& layer) const {
+    const DenseProduct product{gradient_.transposed(), layer.x, layer.dweight, 1,
+                               pass_.accumulates ? 1.0F : 0.0F};
+    if (layer.dweight.has_value()) {
+      if (can_fuse_dbias(layer) && call.try_fused(product, {lt::with_sums_of_b, layer.dbias})) {
+        return;
+      }
+      multiply(call, product);
+    }
+    if (layer.dbias.has_value() && !has_dbias_) {
+      call.apply_slope({.outputs = layer.outputs, .dbias = layer.dbias}, gradient_, {}, partials_,
+                       pass_.accumulates);
+    }
+  }
+
+  void pass_on(const DenseCall& call, const DenseProduct& product, const LayerGradients& below) {
+    constexpr std::uint32_t slope = lt::with_gelu_slope | lt::with_aux;
+    if (below.activation == Activation::gelu_tanh) {
+      has_dbias_ = can_fuse_dbias(below) &&
+                   call.try_fused(product, {slope | lt::with_column_sums, below.dbias, below.kept});
+      has_slope_ = has_dbias_ || call.try_fused(product, {slope, {}, below.kept});
+    }
+    if (!has_slope_) {
+      multiply(call, product);
+    }
+    gradient_ = product.c;
+  }
+
+  const BackwardPass& pass_;
+  std::array<std::byte*, 2> buffers_;  // the second was handed out last
+  float* partials_;
+  DenseMatrix gradient_;
+  bool has_slope_ = false;  // whether it is dz already
+  bool has_dbias_ = false;
+};
+
+/// Of one of the buffers for the gradients between the layers.
+std::size_t gradient_bytes(const BackwardPass& pass) {
+  std::int64_t widest = 0;
+  for (const LayerGradients& layer : pass.layers) {
+    const bool is_callers = &layer == &pass.layers.back() && layer.activation == Activation::none;
+    widest = std::max(widest, is_callers ? 0 : layer.outputs);
+  }
+  return padded_bytes(pass.outer.dy.rows() * widest, pass.outer.dy.dtype());
+}
+
+std::size_t partial_bytes(const BackwardPass& pass, const detail::Device& device) {
+  std::int64_t floats = 0;
+  for (const LayerGradients& layer : pass.layers) {
+    floats = std::max(floats, layer.dbias.has_value() ? DenseCall::partials_for(layer.outputs, device) : 0);
+  }
+  return padded_bytes(floats, DType::f32);
+}
+
+}  // namespace
+
+std::size_t ForwardPass::own_bytes(const detail::Device& /*device*/) const {
+  std::size_t bytes = 0;
+  for (const DenseProduct& it : products) {
+    bytes = std::max(
+        bytes, it.a.dtype() != it.b.dtype() ? padded_bytes(it.a.rows() * it.a.cols(), it.b.dtype()) : 0);
+  }
+  return bytes;
+}
+
+void ForwardPass::run(const DenseSetting& setting, std::byte* memory,
+                      const detail::Device& /*device*/) const {
+  for (DenseProduct it : products) {
+    if (it.c.is_empty()) {
+      continue;
+    }
+
+    const DType dtype = it.b.dtype();
+    const DenseCall call(
+        setting, {op, dtype, it.a.dtype(), it.c.dtype(), (it.bias.has_value() ? it.bias : it.c).dtype()},
+        {&it.a, &it.b, &it.c, &it.bias, &it.z});
+    if (it.a.dtype() != dtype) {
+      const DenseMatrix rounded = matrix_at(memory, dtype, it.a.rows(), it.a.cols());
+      call.round_input(it.a, rounded);
+      it.a = rounded;
+    }
+    run_product(call, it);
+  }
+}
+
+std::size_t BackwardPass::own_bytes(const detail::Device& device) const {
+  return partial_bytes(*this, device) + std::min<std::size_t>(layers.size(), 2) * gradient_bytes(*this);
+}
+
+void BackwardPass::run(const DenseSetting& setting, std::byte* memory, const detail::Device& device) const {
+  Descent descent(*this, memory + partial_bytes(*this, device), gradient_bytes(*this),
+                  reinterpret_cast<float*>(memory));
+  const DType dtype = outer.dy.dtype();
+  for (std::size_t i = layers.size(); i-- > 0;) {
+    const LayerGradients& it = layers[i];
+    const DenseCall call(
+        setting,
+        {DenseOp::linear_backward, dtype, dtype, dtype, it.dbias.has_value() ? it.dbias.dtype() : dtype},
+        {&outer.dy, &outer.dx, &it.x, &it.weight, &it.kept, &it.dweight, &it.dbias});
+    descent.through(call, it, i > 0 ? &layers[i - 1] : nullptr);
+  }
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,89 @@
+#include "runtime/products.hpp"
+
+#include <cstring>
+
+#include "cuda/library_search.hpp"
+#include "runtime/product_tuning.hpp"
+
+namespace kiln::detail {
+namespace {
+
+/// What cuBLASLt asks of its workspace.
+constexpr std::size_t workspace_alignment = 256;
+
+/// A plan has under 1 KiB. A host that passes this many shapes has so few repeats that starting again is
+/// cheap.
+constexpr std::size_t most_plans = 8192;
+
+/// NVIDIA's advice for each architecture.
+std::size_t workspace_limit(const Device& device) {
+  return std::size_t{device.capability.major >= 9 ? 32U : 4U} << 20U;
+}
+
+}  // namespace
+
+std::size_t ProductPlan::scratch_bytes() const {
+  return way->workspace_bytes > 0 ? way->workspace_bytes + workspace_alignment : 0;
+}
+
+void ProductPlan::run(const ContextScope& scope, const cuda::ProductOperands& operands, void* scratch) const {
+  std::size_t space = scratch_bytes();
+  void* const workspace =
+      space > 0 ? std::align(workspace_alignment, way->workspace_bytes, scratch, space) : nullptr;
+  library.multiply(descriptors, *way, operands, workspace, scope.stream());
+}
+
+std::size_t Products::most_scratch_bytes(const Device& device) {
+  return workspace_limit(device) + workspace_alignment;
+}
+
+cuda::CublasLt& Products::library(std::optional<cuda::Version> driver) {
+  return *library_.get(
+      [&] { return &cuda::CublasLt::open(cuda::find_cublaslt(settings_.cublaslt, driver)); });
+}
+
+std::shared_ptr<const ProductPlan> Products::plan(const ContextScope& scope, const cuda::ProductForm& form,
+                                                  const cuda::ProductOperands& operands, bool tunes) {
+  static_assert(std::has_unique_object_representations_v<cuda::ProductForm>);
+  Key key{scope.id(), tunes};
+  std::memcpy(&key[2], &form, sizeof form);
+  {
+    const std::shared_lock lock(plans_mutex_);
+    if (const auto known = plans_.find(key); known != plans_.end()) {
+      return known->second;
+    }
+  }
+
+  const cuda::RelaxedCapture relaxed(scope.driver());
+  cuda::CublasLt& lt = library(scope.driver().version());
+  const std::size_t limit = workspace_limit(scope.device());
+  ProductPlan plan{lt, lt.describe(scope.id(), form, operands), {}};
+  if (const auto likeliest = lt.candidates(plan.descriptors, 1, limit); !likeliest.empty()) {
+    plan.way = likeliest.front();
+  }
+  const bool is_settled = !tunes || !plan.way || tune_product(results_, scope, plan, operands, limit);
+
+  auto made = std::make_shared<const ProductPlan>(plan);
+  if (!is_settled) {
+    return made;
+  }
+  const std::scoped_lock lock(plans_mutex_);
+  if (plans_.size() >= most_plans) {
+    plans_.clear();
+  }
+  return plans_.try_emplace(key, std::move(made)).first->second;
+}
+
+void Products::prepare(const ContextScope& scope) {
+  // cuBLASLt reads its tables for a type when it is first asked about one.
+  constexpr std::int64_t size = 256;
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    const cuda::MatrixForm matrix{size, 0, workspace_alignment, dtype, false};
+    plan(
+        scope,
+        {1, size, size, size, matrix, matrix, matrix, cuda::lt::Compute::f32, cuda::lt::no_epilogue, 0, 0, 0},
+        {}, false);
+  }
+}
+
+}  // namespace kiln::detail

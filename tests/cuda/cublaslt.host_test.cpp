@@ -1,0 +1,69 @@
+#include "cuda/cublaslt.hpp"
+
+#include "cuda/library_search.hpp"
+#include "support/fixture.hpp"
+#include "support/process.hpp"
+
+#if __has_include(<cublasLt.h>)
+#include <cublasLt.h>
+#endif
+
+namespace kiln::test {
+namespace {
+
+TEST(CublasLtInterface, IsThatOfNvidiasHeader) {
+#if __has_include(<cublasLt.h>)
+  using namespace cuda::lt;
+  const auto numbers = [](auto... values) { return std::vector{static_cast<int>(values)...}; };
+  EXPECT_EQ(numbers(Status::invalid_value, Status::not_supported, Type::f32, Type::f16, Type::bf16,
+                    Compute::f16, Compute::f32, Compute::tf32),
+            numbers(CUBLAS_STATUS_INVALID_VALUE, CUBLAS_STATUS_NOT_SUPPORTED, CUDA_R_32F, CUDA_R_16F,
+                    CUDA_R_16BF, CUBLAS_COMPUTE_16F, CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32));
+  EXPECT_EQ(numbers(LayoutAttribute::batch_count, LayoutAttribute::batch_stride, reduce_in_compute_type),
+            numbers(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                    CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+
+  using enum ProductAttribute;
+  EXPECT_EQ(numbers(transpose_a, transpose_b, epilogue, bias, aux, aux_stride),
+            numbers(CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                    CUBLASLT_MATMUL_DESC_BIAS_POINTER, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER,
+                    CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD));
+  using enum PreferenceAttribute;
+  EXPECT_EQ(numbers(workspace_bytes, reduction_schemes, alignment_a, alignment_b, alignment_c, alignment_d),
+            numbers(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES));
+  EXPECT_EQ(numbers(no_epilogue, with_relu | with_bias, with_gelu | with_aux,
+                    with_gelu_slope | with_aux | with_column_sums, with_sums_of_b),
+            numbers(CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU_BIAS, CUBLASLT_EPILOGUE_GELU_AUX,
+                    CUBLASLT_EPILOGUE_DGELU_BGRAD, CUBLASLT_EPILOGUE_BGRADB));
+
+  EXPECT_EQ(
+      numbers(sizeof(cuda::lt::Layout), sizeof(Preference), sizeof(cuda::lt::Candidate),
+              offsetof(cuda::lt::Candidate, status)),
+      numbers(sizeof(cublasLtMatrixLayoutOpaque_t), sizeof(cublasLtMatmulPreferenceOpaque_t),
+              sizeof(cublasLtMatmulHeuristicResult_t), offsetof(cublasLtMatmulHeuristicResult_t, state)));
+  EXPECT_GE(sizeof(Product), sizeof(cublasLtMatmulDescOpaque_t));
+#else
+  GTEST_SKIP() << "needs cuBLASLt's header";
+#endif
+}
+
+TEST(CublasLtSearch, TakesTheNewestThatTheDriverRunsAlsoFromAWheelOfItsOwn) {
+  const Scratch scratch;
+  const fs::path newer = scratch.write("lib/python3.12/site-packages/nvidia/cu13/lib/libcublasLt.so.13", "");
+  const fs::path older =
+      scratch.write("lib/python3.12/site-packages/nvidia/cublas/lib/libcublasLt.so.12", "");
+  const ScopedEnvironment environment({{"VIRTUAL_ENV", scratch / ""}, {"CUDA_HOME", {}}, {"CUDA_PATH", {}}});
+
+  EXPECT_EQ(cuda::find_cublaslt({}, cuda::Version{13, 0}), newer);
+  EXPECT_EQ(cuda::find_cublaslt({}, cuda::Version{12, 4}), older);
+  EXPECT_EQ(cuda::find_cublaslt(older.parent_path(), {}), older);
+  EXPECT_TRUE(
+      fails([] { cuda::find_cublaslt("none", {}); }, ErrorCode::no_library, {"KILN_CUBLASLT is none"}));
+  EXPECT_TRUE(
+      fails([&] { cuda::CublasLt::open(older); }, ErrorCode::no_library, {"cannot load", older.string()}));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,83 @@
+#include <kiln/ops/dense.hpp>
+
+#include "support/check_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+class DenseCheckTest : public CheckTest {
+ protected:
+  testing::AssertionResult refuses(const ops::MatmulArgs& args, std::string_view message) {
+    return refused("matmul", [&] { ops::matmul(runtime, args); }, message);
+  }
+  testing::AssertionResult refuses(const ops::LinearArgs& args, std::string_view message) {
+    return refused("linear", [&] { ops::linear(runtime, args); }, message);
+  }
+  testing::AssertionResult refuses(const ops::LinearBackwardArgs& args, std::string_view message) {
+    return refused("linear_backward", [&] { ops::linear_backward(runtime, args); }, message);
+  }
+};
+
+TEST_F(DenseCheckTest, AProductNamesBothSidesOfAMismatch) {
+  using Args = ops::MatmulArgs;
+  const Args good{at(0, {2, 3}), at(100, {3, 4}), at(200, {2, 4})};
+  EXPECT_TRUE(refuses(with(good, &Args::transpose_b, true), "a is 2 by 3 and b transposed is 4 by 3"));
+  EXPECT_TRUE(refuses(with(good, &Args::c, at(200, {2, 5})), "is not c, which is 2 by 5"));
+  EXPECT_TRUE(refuses(with(good, &Args::a, at(0, {5, 2, 3})), "a is a batch of 5, but c is one of 1"));
+  EXPECT_TRUE(refuses(with(good, &Args::a, at(0, {6})), "a has the shape [6], but must be a matrix"));
+  EXPECT_TRUE(refuses(with(good, &Args::b, at(100, DType::f16, {3, 4})), "b is f16, but a is f32"));
+  EXPECT_TRUE(refuses(with(good, &Args::c, at(200, DType::f16, {2, 4})), "c is f16, but a is f32"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::options, {ops::Accumulation::f16}), "accumulation is f16, but a is f32"));
+  EXPECT_TRUE(refuses(with(good, &Args::bias, at(300, {2})), "bias has the shape [2]"));
+}
+
+TEST_F(DenseCheckTest, AProductRefusesBadStridesAndOverlaps) {
+  using Args = ops::MatmulArgs;
+  const Args good{at(0, {2, 3}), at(100, {3, 4}), at(200, {2, 4})};
+  EXPECT_TRUE(
+      refuses(with(good, &Args::a, at(0, {2, 3}, {6, 2})), "a has the shape [2, 3] and the strides [6, 2]"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::a, at(0, {2, 3}, {2, 1})), "a has runs of 3 elements that are 2 apart"));
+  EXPECT_TRUE(refuses(with(good, &Args::c, at(200, {2, 4}, {1, 2})), "its last axis must be dense"));
+  EXPECT_TRUE(refuses(with(good, &Args::c, at(200, {2, 2, 4}, {4, 4, 1})), "the elements of c overlap"));
+  EXPECT_TRUE(refuses(with(good, &Args::c, at(104, {2, 4})), "c overlaps b"));
+  EXPECT_TRUE(refuses(with(good, &Args::workspace, {&memory[200], 16}), "the workspace overlaps c"));
+}
+
+TEST_F(DenseCheckTest, ALayerNamesBothSidesOfAMismatch) {
+  using Args = ops::LinearArgs;
+  const Args good{at(0, {2, 5, 3}), at(100, {4, 3}), at(200, {4}), at(300, {2, 5, 4})};
+  EXPECT_TRUE(refuses(with(good, &Args::weight, at(100, {3, 4})),
+                      "x has the shape [2, 5, 3], but weight has [3, 4]"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::y, at(300, {5, 2, 4})), "y has the shape [5, 2, 4], but x has [2, 5, 3]"));
+  EXPECT_TRUE(refuses(with(good, &Args::x, at(0, DType::bf16, {2, 5, 3})), "x is bf16, but weight is f32"));
+  EXPECT_TRUE(refuses(with(good, &Args::z, at(300, {2, 5, 4})), "y overlaps z"));
+
+  const std::vector<ops::DenseLayer> layers = {{good.weight, good.bias, good.y},
+                                               {good.weight, {}, at(400, {2, 5, 4})}};
+  EXPECT_TRUE(refused(
+      "mlp", [&] { ops::mlp(runtime, {good.x, layers}); },
+      "weight has [4, 3], which is [outputs, inputs] (in layers[1])"));
+  EXPECT_TRUE(refused("mlp", [&] { ops::mlp(runtime, {good.x}); }, "no layers"));
+}
+
+TEST_F(DenseCheckTest, ABackwardPassNeedsWhatItsGradientsAreMadeOf) {
+  using Args = ops::LinearBackwardArgs;
+  const Args good{.dy = at(0, {5, 4}),
+                  .x = at(100, {5, 3}),
+                  .weight = at(200, {4, 3}),
+                  .dx = at(300, {5, 3}),
+                  .dweight = at(400, {4, 3})};
+  EXPECT_TRUE(refuses(with(good, &Args::x, {}), "x is required"));
+  EXPECT_TRUE(refuses(with(good, &Args::weight, {}), "weight is required"));
+  EXPECT_TRUE(refuses(with(good, &Args::activation, ops::Activation::gelu_erf), "z is required"));
+  EXPECT_TRUE(refuses(with(good, &Args::activation, ops::Activation::relu), "y is required"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::dx, at(300, {5, 4})), "dx has the shape [5, 4], but weight has 3 inputs"));
+  EXPECT_TRUE(refuses(with(good, &Args::dweight, at(200, {4, 3})), "dweight overlaps weight"));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,134 @@
+#include <kiln/ops/dense.hpp>
+#include <kiln/ops/norm.hpp>
+
+#include "support/stand_in.hpp"
+
+namespace kiln::test {
+namespace {
+
+/// On its clock, algorithm 1 is the fastest, though it comes second.
+class ProductPlanTest : public StandInTest {
+ protected:
+  ProductPlanTest() {
+    machine.on_product = [this](int algorithm, unsigned /*epilogue*/) {
+      algorithms.push_back(algorithm);
+      machine.clock += algorithm == 1 ? 0.1F : 0.12F;
+    };
+  }
+
+  /// Of 16 by 16 floats, so many from the start of their memory.
+  ops::MatmulArgs product(int offset = 0) {
+    return {.a = {memory.data() + offset, {16, 16}},
+            .b = {memory.data() + 512, {16, 16}},
+            .c = {memory.data() + 1024, {16, 16}}};
+  }
+
+  /// The algorithms that one tuned product runs in a new process.
+  std::vector<int> tuned_run() {
+    Runtime fresh(options());
+    ops::MatmulArgs args = product();
+    args.options.tune = true;
+    algorithms.clear();
+    ops::matmul(fresh, args);
+    return algorithms;
+  }
+
+  DeviceBuffer<float> memory{runtime, std::vector(4096, 1.0F)};
+  std::vector<int> algorithms;
+};
+
+TEST_F(ProductPlanTest, IsMadeOnceForEachShapeAndAlignment) {
+  for (const int offset : {0, 0, 64, 1, 3, 4, 8}) {
+    ops::matmul(runtime, product(offset));
+  }
+  EXPECT_EQ(machine.product_plans, 3);
+  EXPECT_EQ(machine.allocations, 1);
+}
+
+TEST_F(ProductPlanTest, AWinnerIsRememberedForItsVersionAndCheckedAgain) {
+  EXPECT_GT(tuned_run().size(), 3);
+  EXPECT_EQ(tuned_run(), std::vector{1});
+
+  ++machine.cublaslt_version;
+  EXPECT_GT(tuned_run().size(), 3);
+
+  machine.algorithms = 1;
+  EXPECT_EQ(std::ranges::count(tuned_run(), 1), 0);
+  EXPECT_EQ(tuned_run(), std::vector{0});
+}
+
+TEST_F(ProductPlanTest, TuningWaitsUntilTheCaptureIsOver) {
+  ops::MatmulArgs args = product();
+  args.options.tune = true;
+  machine.is_capturing = true;
+  ops::matmul(runtime, args);
+  EXPECT_EQ(algorithms, std::vector{2});
+
+  machine.is_capturing = false;
+  ops::matmul(runtime, args);
+  EXPECT_EQ(algorithms.back(), 1);
+}
+
+TEST_F(ProductPlanTest, NoStatusIsDropped) {
+  machine.product_status = 13;
+  EXPECT_TRUE(fails([&] { ops::matmul(runtime, product()); }, ErrorCode::library_failed,
+                    {"cuBLASLt 13.1.0", "16x16x16 f32", "EXECUTION_FAILED"}));
+  machine.algorithms = 0;
+  EXPECT_TRUE(
+      fails([&] { ops::matmul(runtime, product(1)); }, ErrorCode::library_failed, {"matmul", "no way"}));
+}
+
+TEST_F(ProductPlanTest, WithoutCublasLtEverythingElseWorks) {
+  RuntimeOptions without = options();
+  without.cublaslt = scratch / "absent";
+  Runtime host(without);
+  ops::rms_norm(host, {.x = memory.view({8}), .y = memory.view({8})});
+  EXPECT_TRUE(fails([&] { ops::matmul(host, product()); }, ErrorCode::no_library,
+                    {"cuBLASLt was not found", "KILN_CUBLASLT", "absent"}));
+}
+
+TEST_F(ProductPlanTest, ARecordingOfFusedCallsServesTheFallbacksAndPreloadsCublasLt) {
+  const auto train = [&](Runtime& on, std::int64_t rows, int offset, bool fuse) {
+    const auto at = [&](int part, const Dims& shape) {
+      return Tensor(memory.data() + std::int64_t{512} * part + offset, shape);
+    };
+    ops::linear(on, {at(0, {rows, 16}),
+                     at(1, {16, 16}),
+                     at(2, {16}),
+                     at(3, {rows, 16}),
+                     ops::Activation::relu,
+                     {},
+                     {.fuse = fuse}});
+    ops::linear_backward(on, {.dy = at(3, {rows, 16}),
+                              .x = at(0, {rows, 16}),
+                              .dweight = at(1, {16, 16}),
+                              .dbias = at(2, {16}),
+                              .options = {.fuse = fuse}});
+  };
+  RuntimeOptions recording = options();
+  recording.record = scratch / "app.json";
+  {
+    Runtime host(recording);
+    train(host, 16, 0, true);
+  }
+  EXPECT_EQ(machine.launches, 0);
+  const Manifest manifest = Manifest::file(scratch / "app.json");
+  ASSERT_TRUE(warm(runtime, manifest).complete());
+
+  RuntimeOptions locked = options();
+  locked.on_miss = OnMiss::error;
+  Runtime production(locked);
+  const int plans = machine.product_plans;
+  preload(production, manifest).wait();
+  EXPECT_GT(machine.product_plans, plans);
+
+  const int loads = machine.loads;
+  for (const std::int64_t rows : {0, 1, 2, 3, 8, 16}) {
+    train(production, rows, 0, false);
+    train(production, rows, 1, true);
+  }
+  EXPECT_EQ(machine.loads, loads);
+}
+
+}  // namespace
+}  // namespace kiln::test

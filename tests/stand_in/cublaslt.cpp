@@ -1,0 +1,278 @@
+// A cuBLASLt that follows NVIDIA's manual, in column-major terms and float64. It is as strict as the real one
+// about strides, and refuses memory that is less aligned than it was told.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <new>
+#include <numbers>
+#include <numeric>
+
+#include "cuda/cublaslt_interface.hpp"
+#include "stand_in/world.hpp"
+
+namespace lt = kiln::cuda::lt;
+using lt::Status;
+using stand_in::Entry;
+
+namespace {
+
+__extension__ using Float16 = _Float16;
+
+struct Stored {
+  lt::Type type;
+  std::int64_t rows;
+  std::int64_t cols;
+  std::int64_t stride;
+  std::int32_t batch = 1;
+  std::int64_t batch_stride = 0;
+
+  [[nodiscard]] std::int64_t at(std::int64_t matrix, std::int64_t row, std::int64_t col) const {
+    return matrix * batch_stride + col * stride + row;
+  }
+
+  [[nodiscard]] double read(const void* data, std::int64_t i) const {
+    if (type == lt::Type::bf16) {
+      return std::bit_cast<float>(std::uint32_t{static_cast<const std::uint16_t*>(data)[i]} << 16U);
+    }
+    return type == lt::Type::f32 ? static_cast<const float*>(data)[i]
+                                 : static_cast<float>(static_cast<const Float16*>(data)[i]);
+  }
+
+  void write(void* data, std::int64_t i, double value) const {
+    const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    if (type == lt::Type::bf16) {
+      static_cast<std::uint16_t*>(data)[i] =
+          static_cast<std::uint16_t>((bits + 0x7fffU + (bits >> 16U & 1U)) >> 16U);
+    } else if (type == lt::Type::f16) {
+      static_cast<Float16*>(data)[i] = static_cast<Float16>(value);
+    } else {
+      static_cast<float*>(data)[i] = static_cast<float>(value);
+    }
+  }
+
+  /// The rows of this matrix, or its columns, one after another.
+  [[nodiscard]] std::vector<double> lines(const void* data, std::int64_t matrix, bool are_columns) const {
+    std::vector<double> values(rows * cols);
+    for (std::int64_t i = 0; i < rows * cols; ++i) {
+      values[i] = read(data, are_columns ? at(matrix, i % rows, i / rows) : at(matrix, i / cols, i % cols));
+    }
+    return values;
+  }
+};
+
+struct Described {
+  lt::Type scale;
+  std::int32_t transpose_a = 0;
+  std::int32_t transpose_b = 0;
+  std::uint32_t epilogue = lt::no_epilogue;
+  void* bias = nullptr;
+  void* aux = nullptr;
+  std::int64_t aux_stride = 0;
+
+  [[nodiscard]] bool has(std::uint32_t part) const { return (epilogue & part) != 0; }
+};
+
+struct Preferred {
+  std::uint64_t workspace_bytes = 0;
+  std::array<std::uint32_t, 4> alignments = {256, 256, 256, 256};
+};
+
+constexpr std::size_t needed_workspace = 1000;
+
+template <class Own, class Opaque>
+auto& as(Opaque* opaque) {
+  return *reinterpret_cast<std::conditional_t<std::is_const_v<Opaque>, const Own, Own>*>(opaque);
+}
+
+template <class Field>
+Status assign(Field& field, const void* value, std::size_t size) {
+  std::memcpy(static_cast<void*>(&field), value, std::min(size, sizeof(Field)));
+  return size == sizeof(Field) ? Status::success : Status::invalid_value;
+}
+
+bool lies_on(const void* address, std::uint64_t alignment) {
+  return reinterpret_cast<std::uintptr_t>(address) % alignment == 0;
+}
+
+bool fits(const Described& it, const Stored& a, const Stored& b, const Stored& c) {
+  const auto is_sound = [&](const Stored& m) {
+    return m.rows > 0 && m.cols > 0 && m.stride >= m.rows && m.batch == c.batch;
+  };
+  return is_sound(a) && is_sound(b) && is_sound(c) && (it.transpose_a != 0 ? a.cols : a.rows) == c.rows &&
+         (it.transpose_b != 0 ? b.rows : b.cols) == c.cols &&
+         (it.transpose_a != 0 ? a.rows : a.cols) == (it.transpose_b != 0 ? b.cols : b.rows) &&
+         (!it.has(lt::with_aux) || (it.aux_stride % 8 == 0 && it.aux_stride >= c.rows));
+}
+
+double finish(const Described& it, const Stored& d, std::int64_t row, std::int64_t col, double z) {
+  const auto gelu = [](double x) {
+    return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+  };
+  z += it.has(lt::with_bias) ? d.read(it.bias, row) : 0;
+  if (it.has(lt::with_gelu_slope)) {
+    constexpr double step = 1e-5;
+    const double x = d.read(it.aux, col * it.aux_stride + row);
+    return z * (gelu(x + step) - gelu(x - step)) / (2 * step);
+  }
+  if (it.has(lt::with_aux)) {
+    d.write(it.aux, col * it.aux_stride + row, z);
+  }
+  return it.has(lt::with_gelu) ? gelu(z) : std::max(z, it.has(lt::with_relu) ? 0 : z);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, readability-function-size): NVIDIA's names and parameters
+extern "C" {
+
+stand_in::Machine* stand_in_machine() {
+  return &Entry()->machine;
+}
+
+std::size_t cublasLtGetVersion() {
+  return Entry()->machine.cublaslt_version;
+}
+
+const char* cublasLtGetStatusName(Status status) {
+  return status == Status::invalid_value ? "CUBLAS_STATUS_INVALID_VALUE" : "CUBLAS_STATUS_EXECUTION_FAILED";
+}
+
+Status cublasLtCreate(lt::Handle* handle) {
+  *handle = reinterpret_cast<lt::Handle>(stand_in::live_context());
+  return *handle != nullptr ? Status::success : Status::invalid_value;
+}
+
+Status cublasLtMatrixLayoutInit_internal(lt::Layout* layout, std::size_t /*size*/, lt::Type type,
+                                         std::int64_t rows, std::int64_t cols, std::int64_t stride) {
+  new (layout) Stored{type, rows, cols, stride};
+  return Status::success;
+}
+
+Status cublasLtMatmulDescInit_internal(lt::Product* product, std::size_t /*size*/, lt::Compute /*compute*/,
+                                       lt::Type scale) {
+  new (product) Described{scale};
+  return Status::success;
+}
+
+Status cublasLtMatmulPreferenceInit_internal(lt::Preference* preference, std::size_t /*size*/) {
+  new (preference) Preferred();
+  return Status::success;
+}
+
+Status cublasLtMatrixLayoutSetAttribute(lt::Layout* layout, lt::LayoutAttribute attribute, const void* value,
+                                        std::size_t size) {
+  Stored& it = as<Stored>(layout);
+  return attribute == lt::LayoutAttribute::batch_count ? assign(it.batch, value, size)
+                                                       : assign(it.batch_stride, value, size);
+}
+
+Status cublasLtMatmulDescSetAttribute(lt::Product* product, lt::ProductAttribute attribute, const void* value,
+                                      std::size_t size) {
+  using enum lt::ProductAttribute;
+  Described& it = as<Described>(product);
+  if (attribute == transpose_a || attribute == transpose_b) {
+    return assign(attribute == transpose_a ? it.transpose_a : it.transpose_b, value, size);
+  }
+  if (attribute == bias || attribute == aux) {
+    return assign(attribute == bias ? it.bias : it.aux, value, size);
+  }
+  return attribute == epilogue ? assign(it.epilogue, value, size) : assign(it.aux_stride, value, size);
+}
+
+Status cublasLtMatmulPreferenceSetAttribute(lt::Preference* preference, lt::PreferenceAttribute attribute,
+                                            const void* value, std::size_t size) {
+  using Attribute = lt::PreferenceAttribute;
+  Preferred& it = as<Preferred>(preference);
+  if (attribute >= Attribute::alignment_a) {
+    return assign(it.alignments.at(static_cast<int>(attribute) - static_cast<int>(Attribute::alignment_a)),
+                  value, size);
+  }
+  return attribute == Attribute::workspace_bytes ? assign(it.workspace_bytes, value, size) : Status::success;
+}
+
+/// An algorithm is its number, and then the alignment that it needs of each matrix.
+Status cublasLtMatmulAlgoCheck(lt::Handle /*handle*/, const lt::Product* /*product*/, const lt::Layout* /*a*/,
+                               const lt::Layout* /*b*/, const lt::Layout* /*c*/, const lt::Layout* /*d*/,
+                               const lt::Algorithm* algorithm, lt::Candidate* result) {
+  result->workspace_bytes = algorithm->words[0] == 2 ? needed_workspace : 0;
+  return static_cast<int>(algorithm->words[0]) < Entry()->machine.algorithms ? Status::success
+                                                                             : Status::not_supported;
+}
+
+Status cublasLtMatmulAlgoGetHeuristic(lt::Handle handle, const lt::Product* product, const lt::Layout* a,
+                                      const lt::Layout* b, const lt::Layout* c, const lt::Layout* d,
+                                      const lt::Preference* preference, int wanted, lt::Candidate* results,
+                                      int* found) {
+  const Entry world;
+  const Described& it = as<Described>(product);
+  if (!fits(it, as<Stored>(a), as<Stored>(b), as<Stored>(c))) {
+    return Status::invalid_value;
+  }
+
+  ++world->machine.product_plans;
+  const auto& [to_a, to_b, to_c, to_d] = as<Preferred>(preference).alignments;
+  *found = std::ranges::count(world->machine.missing_epilogues, it.epilogue) > 0
+               ? 0
+               : std::min(wanted, world->machine.algorithms);
+  for (int i = 0; i < *found; ++i) {
+    results[i] = {{{{static_cast<std::uint64_t>(world->machine.algorithms - 1 - i), to_a, to_b, to_c, to_d}}},
+                  0,
+                  Status::success,
+                  1,
+                  {}};
+    cublasLtMatmulAlgoCheck(handle, product, a, b, c, d, &results[i].algorithm, &results[i]);
+  }
+  return Status::success;
+}
+
+Status cublasLtMatmul(lt::Handle /*handle*/, const lt::Product* product, const void* alpha, const void* a,
+                      const lt::Layout* a_layout, const void* b, const lt::Layout* b_layout, const void* beta,
+                      const void* c, const lt::Layout* /*c_layout*/, void* d, const lt::Layout* d_layout,
+                      const lt::Algorithm* algorithm, void* workspace, std::size_t workspace_bytes,
+                      CUstream stream) {
+  const Entry world;
+  const Described& it = as<Described>(product);
+  const auto& words = algorithm->words;
+  const std::size_t needed = words[0] == 2 ? needed_workspace : 0;
+  if (!lies_on(a, words[1]) || !lies_on(b, words[2]) || !lies_on(c, words[3]) || !lies_on(d, words[4]) ||
+      !lies_on(it.bias, 16) || !lies_on(it.aux, 16) || !lies_on(workspace, 256) || workspace_bytes < needed ||
+      stand_in::check_stream(stream) != CUDA_SUCCESS) {
+    return Status::invalid_value;
+  }
+  std::fill_n(static_cast<char*>(workspace), needed, 0);
+  if (world->machine.on_product) {
+    world->machine.on_product(static_cast<int>(words[0]), it.epilogue);
+  }
+
+  const Stored& out = as<Stored>(d_layout);
+  const Stored factor{it.scale, 1, 1, 1};
+  for (std::int64_t matrix = 0; matrix < out.batch; ++matrix) {
+    const std::vector<double> rows = as<Stored>(a_layout).lines(a, matrix, it.transpose_a != 0);
+    const std::vector<double> cols = as<Stored>(b_layout).lines(b, matrix, it.transpose_b == 0);
+    const std::int64_t k = std::ssize(rows) / out.rows;
+    std::vector<double> sums(out.rows);
+    for (std::int64_t i = 0; i < out.rows * out.cols; ++i) {
+      const auto [col, row] = std::div(i, out.rows);
+      const double before =
+          factor.read(beta, 0) != 0 ? factor.read(beta, 0) * out.read(c, out.at(matrix, row, col)) : 0;
+      const double result =
+          finish(it, out, row, col,
+                 factor.read(alpha, 0) *
+                         std::inner_product(&rows[row * k], &rows[row * k] + k, &cols[col * k], 0.0) +
+                     before);
+      out.write(d, out.at(matrix, row, col), result);
+      sums[row] += result;
+    }
+    for (std::int64_t row = 0; row < out.rows && it.has(lt::with_column_sums); ++row) {
+      out.write(it.bias, row, sums[row]);
+    }
+    for (std::int64_t col = 0; col < out.cols && it.has(lt::with_sums_of_b); ++col) {
+      out.write(it.bias, col, std::accumulate(&cols[col * k], &cols[col * k] + k, 0.0));
+    }
+  }
+  return static_cast<Status>(world->machine.product_status);
+}
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming, readability-function-size)
