@@ -16,17 +16,18 @@ def device_time(call: Callable[[int], object]) -> float:
     """`call` is given its number, for rotating through buffers."""
     torch.zeros(CACHE_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
     times: list[float] = []
-    queueing = 0.0
+    queueing: list[float] = []
     for batch in range(BATCHES + 1):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        # The delay outlasts Python's queueing of the batch, going by the one before.
-        torch.cuda._sleep(int((2 * queueing + 1e-3) * CYCLES_PER_SECOND))
+        # The delay outlasts Python's queueing of the batch, going by the quickest so far: one that fills the
+        # driver's queue waits for the delay itself.
+        torch.cuda._sleep(int((3 * min(queueing, default=0) + 1e-3) * CYCLES_PER_SECOND))
         began = time.perf_counter()
         start.record()
         for i in range(CALLS_PER_BATCH):
             call(batch * CALLS_PER_BATCH + i)
         end.record()
-        queueing = time.perf_counter() - began
+        queueing.append(time.perf_counter() - began)
         end.synchronize()
         times.append(start.elapsed_time(end) * 1e3 / CALLS_PER_BATCH)
     return statistics.median(times[1:])  # the first batch warms up

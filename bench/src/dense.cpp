@@ -48,8 +48,8 @@ class TimedLayer {
     const test::Grid x{test::exactly(x_.values()), std::min(of_.rows, period), of_.inputs};
     const Results z = test::with_bias(
         test::product_of_rows(x, {test::exactly(weight_.values()), period, of_.inputs}).values,
-        bias_.values());
-    const Results y = test::activated(of_.activation, test::stored_as(of_.dtype, z));
+        bias_.values(), of_.dtype);
+    const Results y = test::activated(of_.activation, test::stored_as(of_.dtype, z), of_.dtype);
     for (const std::int64_t row : {std::int64_t{0}, of_.rows - 1}) {
       y_.require(
           test::tabulate(of_.outputs, [&](std::size_t i) { return y[row % period * period + i % period]; }),

@@ -108,10 +108,11 @@ TEST(References, OfTheDenseLayersAgreeWithPyTorch) {
     auto f = fixture(name);
     const Grid x{exactly(f["x"]), 2, 3};
     const Grid weight{exactly(f["weight"]), 4, 3};
-    const Results z = with_bias(product_of_rows(x, weight).values, f["bias"]);
-    EXPECT_TRUE(agree(activated(activation, z), f["y"])) << name;
+    const Results z = with_bias(product_of_rows(x, weight).values, f["bias"], DType::f32);
+    EXPECT_TRUE(agree(activated(activation, z, DType::f32), f["y"])) << name;
 
-    const Results dz = times_slope(activation, exactly(f["dy"]), is_gelu(activation) ? values_of(z) : f["y"]);
+    const Results dz =
+        times_slope(activation, exactly(f["dy"]), is_gelu(activation) ? values_of(z) : f["y"], DType::f32);
     const auto [dx, dweight, dbias] = dense_gradients({dz, 2, 4}, x, weight);
     EXPECT_TRUE(agree(dx, f["dx"]) && agree(dweight, f["dweight"]) && agree(dbias, f["dbias"])) << name;
   }

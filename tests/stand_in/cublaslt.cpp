@@ -1,5 +1,6 @@
 // A cuBLASLt that follows NVIDIA's manual, in column-major terms and float64. It is as strict as the real one
-// about strides, and refuses memory that is less aligned than it was told.
+// about strides, and refuses memory that is less aligned than it was told. It is as inexact as the real one
+// on an H100: its tanh has 17 bits, and it rounds a product before it adds that to C.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -49,6 +50,12 @@ struct Stored {
     } else {
       static_cast<float*>(data)[i] = static_cast<float>(value);
     }
+  }
+
+  [[nodiscard]] double rounded(double value) const {
+    alignas(float) std::array<std::byte, sizeof(float)> element{};
+    write(element.data(), 0, value);
+    return read(element.data(), 0);
   }
 
   /// The rows of this matrix, or its columns, one after another.
@@ -106,19 +113,19 @@ bool fits(const Described& it, const Stored& a, const Stored& b, const Stored& c
 }
 
 double finish(const Described& it, const Stored& d, std::int64_t row, std::int64_t col, double z) {
-  const auto gelu = [](double x) {
-    return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+  const double factor = std::sqrt(2 / std::numbers::pi);
+  const auto gate = [&](double x) {
+    return (1 + std::round(std::tanh(factor * (x + 0.044715 * x * x * x)) * 0x1p16) / 0x1p16) / 2;
   };
   z += it.has(lt::with_bias) ? d.read(it.bias, row) : 0;
   if (it.has(lt::with_gelu_slope)) {
-    constexpr double step = 1e-5;
     const double x = d.read(it.aux, col * it.aux_stride + row);
-    return z * (gelu(x + step) - gelu(x - step)) / (2 * step);
+    return z * gate(x) * (1 + 2 * (1 - gate(x)) * factor * (x + 3 * 0.044715 * x * x * x));
   }
   if (it.has(lt::with_aux)) {
     d.write(it.aux, col * it.aux_stride + row, z);
   }
-  return it.has(lt::with_gelu) ? gelu(z) : std::max(z, it.has(lt::with_relu) ? 0 : z);
+  return it.has(lt::with_gelu) ? z * gate(z) : std::max(z, it.has(lt::with_relu) ? 0 : z);
 }
 
 }  // namespace
@@ -254,13 +261,12 @@ Status cublasLtMatmul(lt::Handle /*handle*/, const lt::Product* product, const v
     std::vector<double> sums(out.rows);
     for (std::int64_t i = 0; i < out.rows * out.cols; ++i) {
       const auto [col, row] = std::div(i, out.rows);
-      const double before =
-          factor.read(beta, 0) != 0 ? factor.read(beta, 0) * out.read(c, out.at(matrix, row, col)) : 0;
-      const double result =
-          finish(it, out, row, col,
-                 factor.read(alpha, 0) *
-                         std::inner_product(&rows[row * k], &rows[row * k] + k, &cols[col * k], 0.0) +
-                     before);
+      double z =
+          factor.read(alpha, 0) * std::inner_product(&rows[row * k], &rows[row * k] + k, &cols[col * k], 0.0);
+      if (factor.read(beta, 0) != 0) {
+        z = out.rounded(z) + factor.read(beta, 0) * out.read(c, out.at(matrix, row, col));
+      }
+      const double result = finish(it, out, row, col, z);
       out.write(d, out.at(matrix, row, col), result);
       sums[row] += result;
     }

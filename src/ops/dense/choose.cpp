@@ -56,17 +56,29 @@ DenseVariant choose_dense(const DenseOptions& options, DenseTask task,
 }
 
 bool suits_matrix_vector(const DenseProduct& product) {
+  const auto& [a, b, c] = std::tie(product.a, product.b, product.c);
+  if (c.batch != 1 || c.rows() > most_vectors || a.is_transposed || !b.is_transposed || product.beta != 0) {
+    return false;
+  }
+
   // With few outputs there are few blocks, and cuBLASLt splits long sums over more.
   constexpr std::int64_t many_outputs = 512;
   constexpr std::int64_t long_sum = 8192;
-  const auto& [a, b, c] = std::tie(product.a, product.b, product.c);
-  return c.batch == 1 && c.rows() <= most_vectors && !a.is_transposed && b.is_transposed &&
-         product.beta == 0 && (c.cols() >= many_outputs || a.cols() <= long_sum);
+  constexpr std::int64_t short_sum = 1024;
+  if (c.cols() < many_outputs && a.cols() > long_sum) {
+    return false;
+  }
+
+  // For 16 bits cuBLASLt has tensor cores, whose time does not grow with the rows. The limits are from an
+  // H100.
+  return b.dtype() == DType::f32 || c.rows() == 1 || (c.rows() == 2 && a.cols() <= long_sum) ||
+         (c.rows() <= 4 && a.cols() <= short_sum);
 }
 
 DenseVariant choose_matrix_vector(const DenseOptions& options, const DenseProduct& product) {
   DenseVariant variant = choose_dense(options, DenseTask::matrix_vector, {&product.a, &product.b});
-  variant.vectors = static_cast<std::uint8_t>(std::bit_ceil(static_cast<unsigned>(product.c.rows())));
+  const std::array buckets = vector_buckets(options.dtype);
+  variant.vectors = static_cast<std::uint8_t>(*std::ranges::lower_bound(buckets, product.c.rows()));
   return variant;
 }
 
@@ -95,7 +107,7 @@ std::vector<DenseVariant> all_dense_kernels(const DenseOptions& options) {
     if (options.in != options.dtype) {
       all.push_back({options, DenseTask::round_input, alignment});
     }
-    for (const int vectors : vector_buckets) {
+    for (const int vectors : vector_buckets(options.dtype)) {
       all.push_back({options, DenseTask::matrix_vector, alignment, static_cast<std::uint8_t>(vectors)});
     }
   }

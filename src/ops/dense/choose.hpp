@@ -26,7 +26,10 @@ struct DenseOptions {
 
 enum class DenseTask : std::uint8_t { round_input, activate, matrix_vector, apply_slope, sum_bias_gradient };
 
-inline constexpr std::array vector_buckets = {1, 2, 4, 8};
+/// The counts of rows that `matrix_vector` is compiled for. In f32, the kernel for 8 beats the one for 4.
+constexpr std::array<int, 3> vector_buckets(DType dtype) {
+  return {1, 2, dtype == DType::f32 ? most_vectors : 4};
+}
 
 struct DenseVariant {
   DenseOptions options;

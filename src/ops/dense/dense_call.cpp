@@ -61,6 +61,13 @@ bool DenseCall::try_fused(const DenseProduct& product, const Fusion& fusion) con
     return !it.has_value() || (it.dtype() == product.c.dtype() && it.stored.aligned_to(access_bytes));
   };
   constexpr std::int64_t aux_stride_step = 8;
+
+  // Its GELU uses the hardware's tanh, which is good to 17 bits.
+  if ((fusion.parts & (cuda::lt::with_gelu | cuda::lt::with_gelu_slope)) != 0 &&
+      product.c.dtype() == DType::f32 &&
+      compute_for(product, setting_.options.accumulation) == cuda::lt::Compute::f32) {
+    return false;
+  }
   return setting_.options.fuse && product.a.cols() > 0 && !product.c.is_empty() && suits(fusion.bias) &&
          suits(fusion.aux) && fusion.aux.stored.stride % aux_stride_step == 0 && try_product(product, fusion);
 }

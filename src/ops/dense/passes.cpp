@@ -25,18 +25,24 @@ bool try_whole(const DenseCall& call, const DenseProduct& it) {
          call.try_fused(it, {lt::with_relu | bias, it.bias});
 }
 
-/// Without an epilogue for the bias, the product is added to that, so that their sum is still rounded only
-/// once.
-void multiply_and_add_bias(const DenseCall& call, DenseProduct it) {
-  if (it.bias.has_value() && call.try_fused(it, {lt::with_bias, it.bias})) {
-    return;
+/// The product, with the bias if cuBLASLt can add that, and then a kernel for the rest.
+void run_in_steps(const DenseCall& call, const DenseProduct& whole) {
+  DenseProduct product = whole;
+  product.c = whole.z.has_value() ? whole.z : whole.c;
+  const bool has_terms = whole.a.cols() > 0;
+  DenseMatrix bias = whole.bias;
+  if (bias.has_value() && call.try_fused(product, {lt::with_bias, bias})) {
+    bias = {};
+  } else if (has_terms) {
+    call.multiply(product);
   }
-  if (it.bias.has_value() || it.a.cols() == 0) {
-    call.activate(it.c, it.beta, it.bias, Activation::none, it.c);
-    it.beta = 1;
+
+  const Activation in_place = whole.z.has_value() ? Activation::none : whole.activation;
+  if (!has_terms || bias.has_value() || in_place != Activation::none) {
+    call.activate(product.c, has_terms ? 1 : whole.beta, bias, in_place, product.c);
   }
-  if (it.a.cols() > 0) {
-    call.multiply(it);
+  if (whole.z.has_value()) {
+    call.activate(whole.z, 1, {}, whole.activation, whole.c);
   }
 }
 
@@ -44,12 +50,7 @@ void run_product(const DenseCall& call, const DenseProduct& product) {
   if (suits_matrix_vector(product)) {
     call.multiply_vectors(product);
   } else if (!try_whole(call, product)) {
-    DenseProduct to_z = product;
-    to_z.c = product.z.has_value() ? product.z : product.c;
-    multiply_and_add_bias(call, to_z);
-    if (product.activation != Activation::none || product.z.has_value()) {
-      call.activate(to_z.c, 1, {}, product.activation, product.c);
-    }
+    run_in_steps(call, product);
   }
 }
 

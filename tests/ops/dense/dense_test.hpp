@@ -38,7 +38,7 @@ class DenseTest : public OperationTest {
 
   /// Where no epilogue has the activation, its input is first stored.
   static Results activated_from(DType dtype, Activation activation, const Results& z) {
-    return activation == Activation::none ? z : activated(activation, stored_as(dtype, z));
+    return activation == Activation::none ? z : activated(activation, stored_as(dtype, z), dtype);
   }
 };
 

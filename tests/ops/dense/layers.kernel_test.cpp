@@ -49,7 +49,7 @@ class LayerTest : public DenseTest {
     for (std::size_t i = 0; i < layers.size(); ++i) {
       const Layer& layer = layers[i];
       const Results z = with_bias(product_of_rows(inputs.back(), layer.weight.grid).values,
-                                  it.has_bias ? values_of(layer.bias.grid.values) : Values());
+                                  it.has_bias ? values_of(layer.bias.grid.values) : Values(), it.dtype);
       ASSERT_TRUE(layer.y.holds(activated_from(it.dtype, it.activations[i], z))) << i;
       ASSERT_TRUE(!views[i].z.has_value() || layer.z.holds(z)) << i;
       inputs.push_back({exactly(layer.y.read()), it.rows, it.widths[i + 1]});
@@ -143,15 +143,16 @@ class LayerTest : public DenseTest {
     const Results dz =
         activation == Activation::none
             ? dy
-            : stored_as(it.dtype,
-                        times_slope(activation, dy, (is_gelu(activation) ? layer.z : layer.y).read()));
+            : stored_as(it.dtype, times_slope(activation, dy,
+                                              (is_gelu(activation) ? layer.z : layer.y).read(), it.dtype));
     const DenseGradients want = dense_gradients({dz, it.rows, layer.weight.grid.rows}, x, layer.weight.grid);
     const auto onto = [&](const Factor& before, const Results& added) {
       return it.accumulates
                  ? tabulate(added.size(), [&](std::size_t i) { return before.grid.values[i] + added[i]; })
                  : added;
     };
-    EXPECT_TRUE(layer.dweight.matrix.holds(onto(layer.dweight, want.dweight)));
+    EXPECT_TRUE(layer.dweight.matrix.holds(
+        onto(layer.dweight, it.accumulates ? stored_as(it.gradients, want.dweight) : want.dweight)));
     EXPECT_TRUE(
         layer.dbias.matrix.holds(it.has_bias ? onto(layer.dbias, want.dbias) : layer.dbias.grid.values));
     return want.dx;
@@ -198,7 +199,7 @@ TEST_F(LayerTest, FewRowsTakeAnyWidths) {
       verify({.rows = rows,
               .widths = {inputs, 1 + below(scaled(600, 9))},
               .activations = {any_activation()},
-              .dtype = scaled(any_type(), DType::bf16),
+              .dtype = rows > 2 && inputs > 1000 ? DType::f32 : scaled(any_type(), DType::bf16),
               .aligned = inputs % 8 == 0});
     }
   }
@@ -277,7 +278,37 @@ TEST_F(LayerTest, TakesLeadingAxesAndF32AroundAWeightOf16Bits) {
                           y.tensor({batch, 2, 3, 16})});
 
     x.grid.values = exactly(rounded_to(DType::f16, values_of(x.grid.values)));
-    EXPECT_TRUE(y.holds(with_bias(product_of_rows(x.grid, weight.grid).values, values_of(bias.grid.values))));
+    EXPECT_TRUE(y.holds(
+        with_bias(product_of_rows(x.grid, weight.grid).values, values_of(bias.grid.values), DType::f32)));
+  }
+}
+
+TEST_F(LayerTest, GradientsMatchFiniteDifferences) {
+  for (const Activation activation : all_activations) {
+    Factor x = drawn(DType::f32, 10, 4);
+    Factor weight = drawn(DType::f32, 3, 4, {}, 0.5);
+    Factor bias = drawn(DType::f32, 1, 3);
+    Factor dy = drawn(DType::f32, 10, 3);
+    Matrix y(runtime, DType::f32, 10, 3);
+    Matrix z(runtime, DType::f32, 10, 3);
+    std::array gradients = {Matrix(runtime, DType::f32, 10, 4), Matrix(runtime, DType::f32, 3, 4),
+                            Matrix(runtime, DType::f32, 1, 3)};
+    ops::linear(runtime, {x.matrix.tensor(), weight.matrix.tensor(), bias.matrix.vector(), y.tensor(),
+                          activation, z.tensor()});
+    ops::linear_backward(
+        runtime, {dy.matrix.tensor(), x.matrix.tensor(), weight.matrix.tensor(), y.tensor(), activation,
+                  z.tensor(), gradients[0].tensor(), gradients[1].tensor(), gradients[2].vector()});
+
+    const std::array inputs = {x.matrix.read(), weight.matrix.read(), bias.matrix.read()};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const auto layer = [&](const Values& moved) {
+        std::array at = inputs;
+        at.at(i) = moved;
+        const Grid product = product_of_rows({exactly(at[0]), 10, 4}, {exactly(at[1]), 3, 4});
+        return activated(activation, with_bias(product.values, at[2], DType::f32), DType::f32);
+      };
+      EXPECT_TRUE(gradients.at(i).holds(finite_differences(layer, inputs.at(i), dy.matrix.read()))) << i;
+    }
   }
 }
 

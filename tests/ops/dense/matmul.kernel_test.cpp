@@ -54,18 +54,18 @@ class MatmulTest : public DenseTest {
                 {views[0], views[1], c.tensor({it.batch, it.m, it.n}), it.transposes[0], it.transposes[1],
                  0.5F, it.beta, it.has_bias ? bias.matrix.vector() : Tensor(), it.activation, it.options});
 
-    // What the product is added to may first be stored.
-    Results z =
-        with_bias(tabulate(before.size(), [&](std::size_t i) { return Bounded(before[i]) * it.beta; }),
-                  it.has_bias ? values_of(bias.grid.values) : Values());
-    z = it.beta != 0 && it.has_bias ? stored_as(it.out, z) : z;
     const double unit = it.options.accumulation == ops::Accumulation::f32 ? 2 * f32_rounding : 0x1p-11;
-    for (std::int64_t index = 0, i = 0; index < it.batch; ++index) {
+    Results z;
+    for (std::int64_t index = 0; index < it.batch; ++index) {
       for (const Bounded& sum : product_of_rows(matrix_of(0, index), matrix_of(1, index), unit).values) {
-        z[i] = z[i] + sum * 0.5;
-        ++i;
+        z.push_back(sum * 0.5);
       }
     }
+    if (it.beta != 0) {
+      z = stored_as(it.out, z);
+      z = tabulate(z.size(), [&](std::size_t i) { return z[i] + Bounded(before[i]) * it.beta; });
+    }
+    z = with_bias(z, it.has_bias ? values_of(bias.grid.values) : Values(), it.out);
     EXPECT_TRUE(c.holds(activated_from(it.out, it.activation, z)));
     EXPECT_TRUE(factors[0].matrix.unchanged() && factors[1].matrix.unchanged());
   }

@@ -46,17 +46,21 @@ inline Grid product_of_rows(const Grid& a, const Grid& b, double unit = 2 * f32_
           a.rows, b.rows};
 }
 
-/// Adds the `bias`, if there is one, to each row.
-inline Results with_bias(const Results& z, const Values& bias) {
-  return bias.empty() ? z : tabulate(z.size(), [&](std::size_t i) { return z[i] + bias[i % bias.size()]; });
+/// Adds the `bias`, if there is one, to each row. Without an epilogue, the product is first stored.
+inline Results with_bias(const Results& product, const Values& bias, DType result) {
+  const Results stored = stored_as(result, product);
+  return bias.empty()
+             ? product
+             : tabulate(stored.size(), [&](std::size_t i) { return stored[i] + bias[i % bias.size()]; });
 }
 
 inline bool is_gelu(ops::Activation activation) {
   return activation == ops::Activation::gelu_tanh || activation == ops::Activation::gelu_erf;
 }
 
-/// The share of z that GELU lets through, and its slope.
-inline std::pair<Bounded, Bounded> gelu_gate(ops::Activation activation, Bounded z) {
+/// The share of z that GELU lets through, and its slope. For a `result` of 16 bits, an epilogue may find them
+/// with the hardware's tanh.
+inline std::pair<Bounded, Bounded> gelu_gate(ops::Activation activation, Bounded z, DType result) {
   using std::numbers::pi;
   if (activation == ops::Activation::gelu_erf) {
     const Bounded density = exp(-(z * z) * 0.5) * rounded(1 / std::sqrt(2 * pi));
@@ -64,14 +68,15 @@ inline std::pair<Bounded, Bounded> gelu_gate(ops::Activation activation, Bounded
             density};
   }
   const Bounded factor = rounded(2 * std::sqrt(2 / pi));
-  const Bounded gate = sigmoid(factor * z * (z * z * rounded(0.044715) + 1));
+  Bounded gate = sigmoid(factor * z * (z * z * rounded(0.044715) + 1));
+  gate.error += result == DType::f32 ? 0 : 0x1p-17;
   return {gate, gate * (Bounded(1) - gate) * factor * (z * z * rounded(0.134145) + 1)};
 }
 
-inline Results activated(ops::Activation activation, const Results& z) {
+inline Results activated(ops::Activation activation, const Results& z, DType result) {
   return tabulate(z.size(), [&](std::size_t i) {
     if (is_gelu(activation)) {
-      return z[i] * gelu_gate(activation, z[i]).first;
+      return z[i] * gelu_gate(activation, z[i], result).first;
     }
     if (activation == ops::Activation::relu) {
       return Bounded(std::max(z[i].value, 0.0), z[i].error);
@@ -81,10 +86,10 @@ inline Results activated(ops::Activation activation, const Results& z) {
 }
 
 /// `kept` is z for GELU, and otherwise y.
-inline Results times_slope(ops::Activation activation, const Results& dy, const Values& kept) {
+inline Results times_slope(ops::Activation activation, const Results& dy, const Values& kept, DType result) {
   return tabulate(dy.size(), [&](std::size_t i) {
     if (is_gelu(activation)) {
-      const auto [gate, gate_slope] = gelu_gate(activation, kept[i]);
+      const auto [gate, gate_slope] = gelu_gate(activation, kept[i], result);
       return dy[i] * (gate + gate_slope * kept[i]);
     }
     if (activation == ops::Activation::relu) {
