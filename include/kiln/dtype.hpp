@@ -20,7 +20,7 @@ enum class DType : std::uint8_t { f32, f16, bf16, u8, i32, i64, i16, e5m2 };
 
 /// The size of one element in bytes.
 constexpr std::size_t size_of(DType type) noexcept {
-  constexpr std::array<std::size_t, 8> sizes = {4, 2, 2, 1, 4, 8, 2, 1};
+  constexpr std::array<std::uint8_t, 8> sizes = {4, 2, 2, 1, 4, 8, 2, 1};
   return sizes[static_cast<std::size_t>(type)];
 }
 

@@ -51,7 +51,7 @@ class KILN_API Layout {
     for (int axis = shape.rank() - 1; axis >= 0; --axis) {
       // Only a shape that is negative, huge or impossible needs a closer look.
       if (static_cast<std::uint64_t>(size_ | shape[axis]) >> small_size_bits != 0) {
-        check_shape(shape);
+        check_shape(shape_);
       }
       strides_.values_[static_cast<std::size_t>(axis)] = size_;
       size_ *= shape[axis];
@@ -86,7 +86,8 @@ template <class Void>
 class BasicTensor : public Layout {
  public:
   /// No tensor: what an optional argument is when it is left out.
-  BasicTensor() = default;
+  // NOLINTNEXTLINE(modernize-use-equals-default): `{}` would then zero its padding too, which is slow
+  constexpr BasicTensor() noexcept {}
 
   BasicTensor(Void* data, DType dtype, const Dims& shape)
       : Layout(shape), data_(data), dtype_(dtype), given_(true) {}

@@ -54,9 +54,9 @@ class Call {
 
   /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
   template <class Variant, class Params>
-  void launch(const Variant& variant, LaunchConfig config, Params params, Start start = Start::early) const {
+  void launch(const Variant& variant, LaunchConfig config, const Params& params, Start start = Start::early) const {
     config.early_start = start == Start::early;
-    void* argument = &params;
+    void* argument = const_cast<Params*>(&params);  // which the driver only reads
     kernel_of<Params>(variant).launch(scope_, config, &argument, &problem_);
   }
 
