@@ -36,6 +36,8 @@ __device__ float __sinf(float angle);
 __device__ float __fmul_rn(float a, float b);
 __device__ void __nanosleep(unsigned nanoseconds);
 __device__ unsigned atomicAdd(unsigned* address, unsigned value);
+__device__ float atomicAdd(float* address, float value);
+__device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 __device__ int atomicOr(int* address, int value);
 __device__ size_t __cvta_generic_to_shared(const void* address);
 template <class T>

@@ -11,7 +11,8 @@ find_package(nlohmann_json REQUIRED)
 add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
 
 # The stand-in driver and the decoy NVRTCs lie outside every directory that kiln or the loader searches.
-add_library(kiln_stand_in OBJECT stand_in/contexts.cpp stand_in/cublaslt.cpp stand_in/kernels.cpp stand_in/resources.cpp)
+add_library(kiln_stand_in OBJECT stand_in/contexts.cpp stand_in/cublaslt.cpp stand_in/kernels.cpp stand_in/nccl.cpp
+                                 stand_in/resources.cpp)
 kiln_set_warnings(kiln_stand_in)
 target_compile_features(kiln_stand_in PUBLIC cxx_std_20)
 target_include_directories(kiln_stand_in PUBLIC . PRIVATE ../src)

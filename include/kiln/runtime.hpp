@@ -91,6 +91,9 @@ struct RuntimeOptions {
 
   /// KILN_CUBLASLT: the cuBLASLt library or its directory, or "none". By default it is searched for.
   std::optional<std::filesystem::path> cublaslt = {};
+
+  /// KILN_NCCL: the same for NCCL. By default, the one that the process has loaded comes first.
+  std::optional<std::filesystem::path> nccl = {};
 };
 
 /// How requests for binaries were served so far. Times are summed over threads.

@@ -9,6 +9,10 @@ struct Floats {
 
   float values[N];
 
+  static __device__ Floats all(float value) {
+    return Floats().map([&](float, int) { return value; });
+  }
+
   /// Returns `operation(values[i], i)` for each i.
   template <class Operation>
   __device__ Floats map(Operation operation) const {

@@ -103,6 +103,21 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+/// Adds four floats to aligned global memory, each atomically.
+__device__ inline void add_four(float* sums, const float* terms) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};"
+               :
+               : "l"(sums), "f"(terms[0]), "f"(terms[1]), "f"(terms[2]), "f"(terms[3])
+               : "memory");
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    atomicAdd(sums + i, terms[i]);
+  }
+#endif
+}
+
 // Clusters, from sm_90 on. A block's shared memory may be written to only once that block is known to run.
 
 __device__ inline unsigned cluster_size() {

@@ -6,6 +6,8 @@ namespace kiln::status_bit {
 enum : int {
   bad_label = 1,
   bad_offset = 2,
+  bad_length = 4,
+  bad_index = 8,
 };
 
 }  // namespace kiln::status_bit

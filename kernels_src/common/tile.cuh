@@ -10,7 +10,8 @@ namespace kiln {
 /// What lies side by side in memory, and so goes to neighbouring threads.
 enum class Adjacent : bool { places, rows };
 
-/// A second pass that goes backwards starts on what the first has left in the L2 cache.
+/// A second pass that goes backwards, through all slabs at once, starts on what the first has left in the L2
+/// cache.
 enum class Order : bool { forwards, backwards };
 
 /// One thread's part of a `Tiling`.
@@ -18,30 +19,48 @@ template <Adjacent Which = Adjacent::places>
 class Tile {
  public:
   __device__ explicit Tile(const Tiling& tiling, Order order = Order::forwards)
-      : depth_(tiling.depth),
+      : round_step_(tiling.round_step),
+        depth_(tiling.depth),
         level_(Which == Adjacent::places ? threadIdx.x / tiling.width : threadIdx.x % tiling.depth),
         level_threads_(Which == Adjacent::places ? tiling.width : 1) {
-    const unsigned block = order == Order::forwards ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
     const unsigned across =
         Which == Adjacent::places ? threadIdx.x % tiling.width : threadIdx.x / tiling.depth;
-    const i64 own_place = i64{block % tiling.place_blocks} * tiling.width + across;
-    band = block / tiling.place_blocks;
-    slab = band / tiling.row_blocks;
+    const i64 own_place = i64{blockIdx.x % tiling.place_blocks} * tiling.width + across;
     has_place_ = own_place < tiling.places;
     place = has_place_ ? own_place : 0;
 
-    const i64 start = band % tiling.row_blocks * tiling.rows_per_block;
+    band = blockIdx.x / tiling.place_blocks;
+    if (order == Order::backwards) {
+      const unsigned slabs = gridDim.x / (tiling.place_blocks * tiling.row_blocks);
+      band = (slabs - band % slabs) * tiling.row_blocks - 1 - band / slabs;
+    }
+    slab = band / tiling.row_blocks;
+
+    const i64 start = band % tiling.row_blocks * tiling.block_step;
     first_ = start + level_;
-    end_ = has_place_ ? min(start + tiling.rows_per_block, tiling.rows) : 0;
+    end_ = has_place_ ? min(start + tiling.block_span, tiling.rows) : 0;
+  }
+
+  /// Without the rows from `row` on.
+  __device__ Tile before(i64 row) const {
+    Tile front = *this;
+    front.end_ = min(end_, row);
+    return front;
+  }
+
+  /// What `source` gives for this thread's first row, or zeros if it has none.
+  template <class Source>
+  __device__ auto peek(Source source) const {
+    return (first_ < end_ ? source(first_) : decltype(source(first_))()).to_floats();
   }
 
   /// Calls `body(row, floats...)` for each of this thread's rows, with the `Pack` that each source gives for
-  /// that row. It starts the loads of `Unroll` rows before it uses any.
-  template <int Unroll, class Body, class... Sources>
+  /// that row. It starts the loads of a whole round before it uses any.
+  template <class Body, class... Sources>
   __device__ void walk(Body body, Sources... sources) const {
 #pragma unroll 1
-    for (i64 row = first_; row < end_; row += i64{Unroll} * depth_) {
-      use<Unroll>(body, row, fetch<Unroll>(row, sources)...);
+    for (i64 row = first_; row < end_; row += round_step_) {
+      use(body, row, fetch(row, sources)...);
     }
   }
 
@@ -74,32 +93,33 @@ class Tile {
   unsigned slab;
 
  private:
-  template <class AnyPack, int Unroll>
+  template <class AnyPack>
   struct Fetched {
-    AnyPack packs[Unroll];
+    AnyPack packs[tile_unroll];
   };
 
   /// Past the end it takes the first row again, which needs no branch.
-  template <int Unroll, class Source>
+  template <class Source>
   __device__ auto fetch(i64 row, Source source) const {
-    Fetched<decltype(source(row)), Unroll> fetched;
+    Fetched<decltype(source(row))> fetched;
 #pragma unroll
-    for (int i = 0; i < Unroll; ++i) {
+    for (int i = 0; i < tile_unroll; ++i) {
       fetched.packs[i] = source(row + i * depth_ < end_ ? row + i * depth_ : row);
     }
     return fetched;
   }
 
-  template <int Unroll, class Body, class... AnyFetched>
+  template <class Body, class... AnyFetched>
   __device__ void use(Body& body, i64 row, const AnyFetched&... fetched) const {
 #pragma unroll
-    for (int i = 0; i < Unroll; ++i) {
+    for (int i = 0; i < tile_unroll; ++i) {
       if (row + i * depth_ < end_) {
         body(row + i * depth_, fetched.packs[i].to_floats()...);
       }
     }
   }
 
+  i64 round_step_;
   unsigned depth_;
   unsigned level_;
   unsigned level_threads_;  // from one level to the next

@@ -6,6 +6,7 @@
 namespace kiln {
 
 using i64 = long long;
+using u64 = unsigned long long;
 using f32 = float;
 
 struct f16 {
@@ -93,6 +94,10 @@ struct Word<Flag> {
   enum : int { count = 4 };
   static __device__ float get(unsigned word, int index) {
     return (word & 0xffU << 8 * index) != 0 ? 1.0F : 0.0F;
+  }
+  static __device__ unsigned make(const float* values) {
+    const auto byte = [&](int i) { return values[i] != 0 ? 1U << 8 * i : 0; };
+    return byte(0) | byte(1) | byte(2) | byte(3);
   }
 };
 

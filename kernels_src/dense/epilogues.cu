@@ -1,5 +1,5 @@
 // What goes before or after a product where cuBLASLt has no epilogue for it. Each makes one pass, in tiles.
-#include "common/column_sum.cuh"
+#include "common/column_reduce.cuh"
 #include "common/reduce.cuh"
 #include "common/tile.cuh"
 #include "dense/curves.cuh"
@@ -7,14 +7,14 @@
 namespace kiln {
 
 /// y = curve(factor * x + bias), which may be in place.
-template <class X, class Y, class Bias, int N, int Unroll>
+template <class X, class Y, class Bias, int N>
 __global__ void __launch_bounds__(most_tile_threads) activate(const ActivateParams params) {
   ptx::await_previous_kernel();
   const Tile<> tile(params.tiling);
   const i64 column = tile.place * N;
   const Floats<N> bias = load_or_zeros<N, Bias>(params.bias, column).to_floats();
 
-  tile.walk<Unroll>(
+  tile.walk(
       [&](i64 row, const Floats<N>& x) {
         store_rounded<Y>(params.y.data, params.y.at(tile.slab, row, column),
                          activated(params.curve, x * params.factor + bias));
@@ -23,14 +23,14 @@ __global__ void __launch_bounds__(most_tile_threads) activate(const ActivatePara
 }
 
 /// dz = dy * slope, which may be in place, and each band's share of the bias gradient.
-template <class T, int N, int Unroll>
+template <class T, int N>
 __global__ void __launch_bounds__(most_tile_threads) apply_slope(const SlopeParams params) {
   ptx::await_previous_kernel();
   const Tile<> tile(params.tiling);
   const i64 column = tile.place * N;
 
   Floats<N> total{};
-  tile.walk<Unroll>(
+  tile.walk(
       [&](i64 row, const Floats<N>& dy, const Floats<N>& kept) {
         const Floats<N> dz = times_slope(params.curve, dy, kept);
         total = total + dz;
@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(most_tile_threads) apply_slope(const SlopePara
 template <class Bias>
 __global__ void __launch_bounds__(bias_sum_threads) sum_bias_gradient(const BiasSumParams params) {
   ptx::await_previous_kernel();
-  sum_columns<bias_sum_threads, 1>(
+  reduce_columns<bias_sum_threads, Sum<1>>(
       params.bands, params.cols, bias_sum_depth,
       [&](i64 band, i64 column) { return Floats<1>{params.partials[band * params.cols + column]}; },
       [&](i64 column, const Floats<1>& total) {

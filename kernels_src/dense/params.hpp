@@ -15,17 +15,6 @@ enum : int {
 /// As `ops::Activation`. It is chosen at run time, once for a whole pack, so that all share their kernels.
 enum class Curve : unsigned char { none, relu, gelu_tanh, gelu_erf, sigmoid };
 
-template <class Void>
-struct Strided {
-  Void* data;
-  long long stride;
-  long long batch_stride;
-
-  [[nodiscard]] constexpr long long at(long long matrix, long long row, long long column) const {
-    return matrix * batch_stride + row * stride + column;
-  }
-};
-
 struct ActivateParams {
   Tiling tiling;
   Strided<const void> x;  ///< zeros if null

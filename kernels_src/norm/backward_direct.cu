@@ -3,7 +3,7 @@
 // Blocks have one of two jobs. At `blockIdx.y` 0, a team holds a row and makes its dx, as in the forward
 // pass. At 1, a block reads a few columns of all rows again, and adds up their dweight and dbias. So one
 // launch does it all, where the time between two would be most of the cost.
-#include "common/column_sum.cuh"
+#include "common/column_reduce.cuh"
 #include "common/optional.cuh"
 #include "common/reduce.cuh"
 #include "common/row.cuh"
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(Layout::block_threads)
     const auto terms = row.terms(piece, piece.load(row.dy), piece.load(row.saved));
     return Floats<2>{(terms.dy * terms.n).sum(), terms.dy.sum()};
   };
-  sum_columns<Layout::block_threads, 2>(
+  reduce_columns<Layout::block_threads, Sum<2>>(
       params.rows, Cols, params.depth, term,
       [&](i64 column, const Floats<2>& sums) { store_parameter_gradients<G>(params, column, sums); });
 }

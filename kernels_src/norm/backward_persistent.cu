@@ -6,7 +6,7 @@
 //
 // The host makes the number of teams a multiple of the pack size. All rows of one team are then aligned
 // alike, and a thread owns the same columns in each, whatever the width.
-#include "common/column_sum.cuh"
+#include "common/column_reduce.cuh"
 #include "common/optional.cuh"
 #include "common/pacer.cuh"
 #include "common/reduce.cuh"
@@ -168,7 +168,7 @@ __global__ void __launch_bounds__(norm_total_threads) norm_backward_total(const 
     const float* const partial = params.partials + team * params.cols + column;
     return Floats<2>{*partial, WithDbias ? partial[params.teams * params.cols] : 0.0F};
   };
-  sum_columns<norm_total_threads, 2>(
+  reduce_columns<norm_total_threads, Sum<2>>(
       params.teams, params.cols, params.depth, term,
       [&](i64 column, const Floats<2>& sums) { store_parameter_gradients<G>(params, column, sums); });
 }

@@ -161,7 +161,7 @@ struct LambWeights : Formula<>, Settings {
     const i64 index = params.norm_indices != nullptr ? params.norm_indices[tensor] : tensor;
     is_idle = index < 0 || index >= params.norm_count;
     if (is_idle) {
-      raise_status(params.status, status_bit::bad_offset);
+      raise_status(params.status, status_bit::bad_index);
       return;
     }
 

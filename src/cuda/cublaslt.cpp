@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "platform/shared_library.hpp"
+#include "cuda/library_search.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -47,31 +47,19 @@ CublasLt& CublasLt::open(const std::filesystem::path& file) {
 }
 
 CublasLt::CublasLt(std::filesystem::path file) : file_(std::move(file)) {
-  std::string reason;
-  const auto library = platform::SharedLibrary::open(file_, reason);
-  if (!library) {
-    fail(ErrorCode::no_library, "cannot load {}: {}. Reinstall cuBLAS", file_.string(), reason);
-  }
-
-  const auto resolve = [&]<class Function>(Function& function, const char* name) {
-    function = library->find<Function>(name);
-    if (function == nullptr) {
-      fail(ErrorCode::no_library, "{} has no {}, and so is not the cuBLASLt of CUDA 12 or later",
-           file_.string(), name);
-    }
-  };
-  resolve(lt_.version, "cublasLtGetVersion");
-  resolve(lt_.status_name, "cublasLtGetStatusName");
-  resolve(lt_.create, "cublasLtCreate");
-  resolve(lt_.init_layout, "cublasLtMatrixLayoutInit_internal");
-  resolve(lt_.init_product, "cublasLtMatmulDescInit_internal");
-  resolve(lt_.init_preference, "cublasLtMatmulPreferenceInit_internal");
-  resolve(lt_.set_layout, "cublasLtMatrixLayoutSetAttribute");
-  resolve(lt_.set_product, "cublasLtMatmulDescSetAttribute");
-  resolve(lt_.set_preference, "cublasLtMatmulPreferenceSetAttribute");
-  resolve(lt_.suggest, "cublasLtMatmulAlgoGetHeuristic");
-  resolve(lt_.check, "cublasLtMatmulAlgoCheck");
-  resolve(lt_.multiply, "cublasLtMatmul");
+  const OptionalLibrary library(file_, "cuBLAS", "the cuBLASLt of CUDA 12 or later");
+  library.resolve(lt_.version, "cublasLtGetVersion");
+  library.resolve(lt_.status_name, "cublasLtGetStatusName");
+  library.resolve(lt_.create, "cublasLtCreate");
+  library.resolve(lt_.init_layout, "cublasLtMatrixLayoutInit_internal");
+  library.resolve(lt_.init_product, "cublasLtMatmulDescInit_internal");
+  library.resolve(lt_.init_preference, "cublasLtMatmulPreferenceInit_internal");
+  library.resolve(lt_.set_layout, "cublasLtMatrixLayoutSetAttribute");
+  library.resolve(lt_.set_product, "cublasLtMatmulDescSetAttribute");
+  library.resolve(lt_.set_preference, "cublasLtMatmulPreferenceSetAttribute");
+  library.resolve(lt_.suggest, "cublasLtMatmulAlgoGetHeuristic");
+  library.resolve(lt_.check, "cublasLtMatmulAlgoCheck");
+  library.resolve(lt_.multiply, "cublasLtMatmul");
 }
 
 std::string CublasLt::version() const {

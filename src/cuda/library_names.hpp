@@ -7,6 +7,7 @@
 namespace kiln::cuda {
 
 inline constexpr const char* driver_file = "libcuda.so.1";
+inline constexpr const char* nccl_file = "libnccl.so.2";
 
 /// What one CUDA major version calls its files. The unversioned names are never used: runtime-only packages
 /// lack them, and where they exist they may belong to another installation.

@@ -63,6 +63,15 @@ fs::path find_library(const WantedLibrary& wanted, const std::optional<fs::path>
   return found;
 }
 
+platform::SharedLibrary open_found(const fs::path& file, std::string_view title) {
+  std::string reason;
+  const auto library = platform::SharedLibrary::open(file, reason);
+  if (!library) {
+    fail(ErrorCode::no_library, "cannot load {}: {}. Reinstall {}", file.string(), reason, title);
+  }
+  return *library;
+}
+
 }  // namespace
 
 fs::path find_cublaslt(const std::optional<fs::path>& setting, std::optional<Version> driver) {
@@ -74,6 +83,18 @@ fs::path find_cublaslt(const std::optional<fs::path>& setting, std::optional<Ver
     }
   }
   return find_library(wanted, setting);
+}
+
+fs::path find_nccl(const std::optional<fs::path>& setting) {
+  return find_library(
+      {"NCCL", "KILN_NCCL", "nvidia-nccl-cu13 or nvidia-nccl-cu12", "nccl", nccl_file, {nccl_file}}, setting);
+}
+
+OptionalLibrary::OptionalLibrary(fs::path file, std::string_view title, std::string_view expected)
+    : file_(std::move(file)), expected_(expected), library_(open_found(file_, title)) {}
+
+void OptionalLibrary::refuse_for_lack_of(const char* name) const {
+  fail(ErrorCode::no_library, "{} has no {}, and so is not {}", file_.string(), name, expected_);
 }
 
 }  // namespace kiln::cuda

@@ -47,6 +47,7 @@ class Examination {
     examine_driver();
     examine_compiler();
     examine_cublaslt();
+    examine_nccl();
     examine_cache();
 
     bool launched = false;
@@ -111,6 +112,14 @@ class Examination {
       }
       return formatted("version {}, in {}", library.version(), library.file().string());
     });
+  }
+
+  void examine_nccl() {
+    if (!attempt("NCCL", [&] {
+          return formatted("version {}, in {}", state_.nccl().version(), state_.nccl().file().string());
+        })) {
+      findings_.push_back({"NCCL", Health::limited, "only batch_norm with a communicator needs it"});
+    }
   }
 
   void examine_cache() {

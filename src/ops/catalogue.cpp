@@ -1,11 +1,15 @@
 #include "ops/catalogue.hpp"
 
+#include "ops/channel_norm/describe.hpp"
 #include "ops/dense/describe.hpp"
+#include "ops/index/describe.hpp"
 #include "ops/loss/describe.hpp"
 #include "ops/norm/describe.hpp"
 #include "ops/optim/describe.hpp"
 #include "ops/rope/describe.hpp"
 #include "ops/softmax/describe.hpp"
+#include "ops/sparsity/describe.hpp"
+#include "ops/transducer/describe.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -26,8 +30,12 @@ std::vector<Operation> describe_all() {
       describe_matmul(),
       describe_linear(),
       describe_linear_backward(),
+      describe_permutation_search(),
   };
-  std::ranges::move(describe_list_operations(), std::back_inserter(all));
+  for (const auto family : {describe_list_operations, describe_channel_norms, describe_transducer_operations,
+                            describe_index_operations}) {
+    std::ranges::move(family(), std::back_inserter(all));
+  }
   return all;
 }
 

@@ -14,6 +14,9 @@ class SharedLibrary {
   /// Opens a path, or a bare name through the loader. On failure, `reason` gets the loader's words.
   static std::optional<SharedLibrary> open(const std::filesystem::path& path, std::string& reason);
 
+  /// Whether the process has loaded a library of this name, from anywhere.
+  static bool is_open(const char* name);
+
   /// Null if the library has no such function.
   template <class FunctionPointer>
   [[nodiscard]] FunctionPointer find(const char* name) const {

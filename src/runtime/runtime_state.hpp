@@ -11,6 +11,7 @@
 #include "compile/compiler.hpp"
 #include "core/lazy.hpp"
 #include "core/logger.hpp"
+#include "cuda/nccl.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/gpus.hpp"
 #include "runtime/products.hpp"
@@ -32,6 +33,9 @@ class RuntimeState {
   [[nodiscard]] Binaries& binaries() { return binaries_; }
   [[nodiscard]] TuningResults& tuning_results() { return tuning_results_; }
   [[nodiscard]] Products& products() { return products_; }
+  [[nodiscard]] const cuda::Nccl& nccl() {
+    return nccl_.get([&] { return cuda::Nccl(settings_.nccl); });
+  }
 
   /// Opens the driver at first use. Every use of the driver starts here.
   Gpus& gpus() {
@@ -63,6 +67,7 @@ class RuntimeState {
   Recorder recorder_;
   TuningResults tuning_results_;
   Products products_{settings_, tuning_results_};
+  Lazy<cuda::Nccl> nccl_;
   Lazy<Gpus> gpus_;
   std::mutex compilers_mutex_;
   std::map<std::optional<cuda::Version>, compile::Compiler> compilers_;

@@ -102,6 +102,7 @@ Settings resolve_settings(const RuntimeOptions& options) {
       .record = options.record == fs::path() ? std::nullopt : path_setting(options.record, "KILN_RECORD"),
       .nvrtc = library_setting(options.nvrtc, "KILN_NVRTC"),
       .cublaslt = library_setting(options.cublaslt, "KILN_CUBLASLT"),
+      .nccl = library_setting(options.nccl, "KILN_NCCL"),
       .check = options.check ? *options.check : check_from_environment(),
       .log_level = options.log_level ? *options.log_level : log_level_from_environment(),
       .device = options.device,

@@ -17,6 +17,7 @@ struct Settings {
   std::optional<std::filesystem::path> record;    ///< absolute
   std::optional<std::filesystem::path> nvrtc;     ///< absolute, or "none"
   std::optional<std::filesystem::path> cublaslt;  ///< likewise
+  std::optional<std::filesystem::path> nccl;      ///< likewise
   bool check;
   LogLevel log_level;
   int device;

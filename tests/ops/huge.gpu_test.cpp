@@ -1,13 +1,19 @@
 // Tensors of more than 2^31 elements. All rows are zero but the last, so an offset that wraps shows there.
+#include <kiln/ops/channel_norm.hpp>
+#include <kiln/ops/index.hpp>
 #include <kiln/ops/loss.hpp>
 #include <kiln/ops/norm.hpp>
 #include <kiln/ops/rope.hpp>
 #include <kiln/ops/softmax.hpp>
+#include <kiln/ops/transducer.hpp>
 
+#include "ops/channel_norm/reference.hpp"
+#include "ops/index/reference.hpp"
 #include "ops/loss/reference.hpp"
 #include "ops/norm/reference.hpp"
 #include "ops/rope/reference.hpp"
 #include "ops/softmax/reference.hpp"
+#include "ops/transducer/reference.hpp"
 #include "support/gpu.hpp"
 
 namespace kiln::test {
@@ -174,6 +180,56 @@ TEST_P(HugeTest, LossesReachTheLastRow) {
                                .loss = logsumexp.tensor(),
                                .dlogits = logits.tensor()});
   EXPECT_EQ(logsumexp.mismatch(want.loss) + logits.mismatch(want.dlogits), "");
+}
+
+TEST_P(HugeTest, BatchNormReachesTheLastSampleInBothLayouts) {
+  for (const bool is_last : {false, true}) {
+    const std::size_t channels = is_last ? cols : 1;
+    const ChannelReference reference{Values(channels, 1), Values(channels), cols / channels, is_last};
+    const Dims shape(rows, 1, cols);
+    HugeMatrix x(runtime, DType::bf16, rows, xs);
+    HugeMatrix mean(runtime, DType::f32, 1, Values(channels));
+    HugeMatrix rstd(runtime, DType::f32, 1, Values(channels));
+    ops::batch_norm(runtime, {.x = x.tensor(shape),
+                              .y = x.tensor(shape),
+                              .channels = is_last ? ops::Channels::last : ops::Channels::first,
+                              .mean = mean.tensor({channels}),
+                              .rstd = rstd.tensor({channels})});
+
+    const Results sums = reference.channel_sums(exactly(xs));
+    const auto count = static_cast<double>(rows * reference.pixels);
+    EXPECT_EQ(
+        mean.mismatch(tabulate(
+            channels, [&](std::size_t i) { return Bounded(sums[i].value, 32 * sums[i].error) / count; })),
+        "");
+    EXPECT_EQ(x.mismatch(reference.forward(xs, exactly(mean.last_row()), exactly(rstd.last_row()))), "");
+  }
+}
+
+TEST_P(HugeTest, TheIndexedMultiplyReachesTheLastRow) {
+  const IndexReference reference{{0}, 1, xs.size()};
+  HugeMatrix a(runtime, DType::bf16, rows, xs);
+  HugeMatrix b(runtime, DType::bf16, rows, dys);
+  HugeMatrix index(runtime, DType::i64, rows, {static_cast<double>(rows - 1)});
+  ops::index_multiply(runtime, {a.tensor(), b.tensor(), index.tensor(), b.tensor()});
+  EXPECT_EQ(b.mismatch(reference.gathered(xs, dys)), "");
+}
+
+TEST_P(HugeTest, TheTransducerReachesTheLastSample) {
+  const DeviceBuffer<std::int32_t> ones(runtime, std::vector(rows, 1));
+  const DeviceBuffer<std::int32_t> zeros(runtime, std::vector(rows, 0));
+  const ops::TransducerBatch batch{ones.view({rows}), zeros.view({rows})};
+  HugeMatrix f(runtime, DType::bf16, rows, xs);
+  HugeMatrix h(runtime, DType::bf16, rows, dys);
+  const Tensor cells = h.tensor({rows, 1, 1, cols});
+  ops::transducer_joint(runtime, {f.tensor({rows, 1, cols}), f.tensor({rows, 1, cols}), batch, cells});
+  EXPECT_EQ(h.mismatch(tabulate(cols, [&](std::size_t col) { return 2 * xs[col]; })), "");
+
+  const auto want = TransducerReference{1, {}, 0}.run(h.last_row());
+  HugeMatrix loss(runtime, DType::f32, rows, {0});
+  ops::transducer_loss(runtime,
+                       {cells, {nullptr, DType::i32, {rows, 0}}, batch, 0, loss.tensor({rows}), {}, cells});
+  EXPECT_EQ(loss.mismatch({want.loss}) + h.mismatch(want.dlogits), "");
 }
 
 TEST_P(HugeTest, RopeReachesTheLastRow) {

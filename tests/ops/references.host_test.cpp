@@ -1,20 +1,24 @@
 // The references that every kernel is held to are themselves held to PyTorch. fixtures/make.py has the
 // settings.
+#include "ops/channel_norm/reference.hpp"
 #include "ops/dense/reference.hpp"
+#include "ops/index/reference.hpp"
 #include "ops/loss/reference.hpp"
 #include "ops/norm/reference.hpp"
 #include "ops/optim/reference.hpp"
 #include "ops/rope/reference.hpp"
 #include "ops/softmax/reference.hpp"
+#include "ops/sparsity/reference.hpp"
+#include "ops/transducer/reference.hpp"
 #include "support/fixture.hpp"
 #include "support/pytorch.hpp"
 
 namespace kiln::test {
 namespace {
 
-testing::AssertionResult agree(const Results& ours, const Values& theirs) {
-  const auto is_close = [](const Bounded& a, double b) {
-    return std::fabs(a.value - b) <= 1e-12 * (1 + std::fabs(b));
+testing::AssertionResult agree(const Results& ours, const Values& theirs, double unit = 1e-12) {
+  const auto is_close = [&](const Bounded& a, double b) {
+    return std::fabs(a.value - b) <= unit * (1 + std::fabs(b));
   };
   if (theirs.empty() || !std::ranges::equal(ours, theirs, is_close)) {
     return testing::AssertionFailure()
@@ -116,6 +120,66 @@ TEST(References, OfTheDenseLayersAgreeWithPyTorch) {
     const auto [dx, dweight, dbias] = dense_gradients({dz, 2, 4}, x, weight);
     EXPECT_TRUE(agree(dx, f["dx"]) && agree(dweight, f["dweight"]) && agree(dbias, f["dbias"])) << name;
   }
+}
+
+TEST(References, OfBatchNormAndGroupNormAgreeWithPyTorch) {
+  for (const std::string name : {"batch_norm", "batch_norm in evaluation", "group_norm"}) {
+    auto f = fixture(name);
+    const bool is_batch = name != "group_norm";
+    const bool training = name != "batch_norm in evaluation";
+    const ChannelReference reference{
+        f["weight"], f["bias"], 3, false, is_batch ? 0U : 2U, is_batch ? Gate::relu : Gate::silu, 1.0 / 32};
+    auto [mean, variance, rstd] = reference.statistics(f["x"]);
+    if (!training) {
+      mean = exactly(f["running_mean"]);
+      rstd = tabulate(4, [&](std::size_t i) { return reference.rstd_of(f["running_variance"][i]); });
+    } else if (is_batch) {
+      EXPECT_TRUE(agree(mean, f["running_mean"]) && agree(variance, f["running_variance"]));
+    }
+    EXPECT_TRUE(agree(reference.forward(f["x"], mean, rstd, f["residual"]), f["y"])) << name;
+
+    const auto [dx, dweight, dbias, dresidual] =
+        reference.backward(f["dy"], f["x"], mean, rstd, f["residual"], training);
+    EXPECT_TRUE(agree(dx, f["dx"]) && agree(dweight, f["dweight"]) && agree(dbias, f["dbias"])) << name;
+    EXPECT_TRUE(!is_batch || agree(dresidual, f["dresidual"])) << name;
+  }
+}
+
+TEST(References, OfTheTransducerAgreeWithPyTorchAndTorchaudio) {
+  auto f = fixture("transducer_joint");
+  const JointReference joint{3, 4, 2};
+  const Values mask = joint.relu_mask(f["f"], f["g"]);
+  EXPECT_TRUE(agree(joint.forward(f["f"], f["g"], mask), f["y"]));
+  EXPECT_TRUE(agree(joint.df(f["dy"], mask), f["df"]) && agree(joint.dg(f["dy"], mask), f["dg"]));
+
+  constexpr double of_f32 = 4e-6;  // which is all that torchaudio has
+  for (const bool has_softmax : {true, false}) {
+    f = fixture(has_softmax ? "transducer_loss" : "unfused transducer_loss");
+    const auto [loss, dlogits] = TransducerReference{3, {2, 0}, 1, has_softmax}.run(f["x"], f["dy"].at(0));
+    EXPECT_TRUE(agree({loss}, f["y"], of_f32));
+    EXPECT_TRUE(agree(dlogits, f["dx"], of_f32));
+  }
+}
+
+TEST(References, OfTheIndexedMultiplyAgreeWithPyTorchToTheSecondOrder) {
+  auto f = fixture("index_multiply");
+  const IndexReference reference{f["index"], 3, 2};
+  EXPECT_TRUE(agree(reference.gathered(f["a"], f["b"]), f["y"]));
+  EXPECT_TRUE(agree(reference.scattered(f["dy"], f["b"]), f["da"]));
+  EXPECT_TRUE(agree(reference.gathered(f["a"], f["dy"]), f["db"]));
+
+  f = fixture("index_multiply_backward");
+  const Values dda(f["dy"].begin(), f["dy"].begin() + 6);
+  const Values ddb(f["dy"].begin() + 6, f["dy"].end());
+  EXPECT_TRUE(agree(reference.ddy(f["a"], f["b"], dda, ddb), f["dseed"]));
+  EXPECT_TRUE(agree(reference.scattered(f["seed"], ddb), f["da"]));
+  EXPECT_TRUE(agree(reference.gathered(dda, f["seed"]), f["db"]));
+}
+
+TEST(References, OfTheKeptMagnitudeAgreesWithPyTorch) {
+  auto f = fixture("kept_magnitude");
+  const std::vector<std::int32_t> order(f["order"].begin(), f["order"].end());
+  EXPECT_TRUE(agree({kept_of(f["weight"], 8, order)}, f["kept"]));
 }
 
 }  // namespace

@@ -38,8 +38,50 @@ class OperationTest : public KernelTest {
   /// One row of `values`.
   Matrix holding(DType dtype, const Values& values) { return holding(dtype, std::ssize(values), values); }
 
+  /// Runs what `queue(stream)` queues. On a GPU, every other call does so as a graph.
+  void run(const std::function<void(StreamRef)>& queue) {
+    if (on_harness() || ++runs_ % 2 == 0) {
+      queue({});
+      runtime.synchronize();
+    } else {
+      const Stream stream(runtime);
+      const Graph graph(runtime, stream, [&] { queue(stream); });
+      graph.launch(stream);
+      stream.synchronize();
+    }
+  }
+
+  /// The same for one operation, with a workspace of the size that it asks for in one call of three.
+  template <class Args>
+  void run(void (*operation)(Runtime&, const Args&, StreamRef), std::type_identity_t<Args> args) {
+    DeviceBuffer<std::byte> memory;
+    if constexpr (requires { args.workspace; }) {
+      memory = DeviceBuffer<std::byte>(runtime, one_in(3) ? workspace_bytes(runtime, args) : 0);
+      args.workspace = {memory.data(), memory.size()};
+    }
+    run([&](StreamRef stream) { operation(runtime, args, stream); });
+  }
+
  private:
+  int runs_ = 0;
   std::mt19937 random_{3};
+};
+
+class StatusWord {
+ public:
+  explicit StatusWord(Runtime& runtime) : word_(runtime, std::vector{0}) {}
+
+  [[nodiscard]] std::int32_t* data() { return word_.data(); }
+
+  /// It leaves zero.
+  std::int32_t take() {
+    const std::int32_t bits = word_.to_vector().front();
+    word_.write(std::vector{0});
+    return bits;
+  }
+
+ private:
+  DeviceBuffer<std::int32_t> word_;
 };
 
 /// The gradient of `sum(seed * function(x))` by central differences, with a bound for them and for an f32

@@ -18,5 +18,7 @@ struct Workspace {
 /// the word.
 inline constexpr std::int32_t status_bad_label = 1;
 inline constexpr std::int32_t status_bad_offset = 2;
+inline constexpr std::int32_t status_bad_length = 4;
+inline constexpr std::int32_t status_bad_index = 8;
 
 }  // namespace kiln::ops

@@ -168,7 +168,7 @@ struct LambApplyArgs {
   Scalar weight_decay = 0.01;  ///< only tells where the trust ratio applies
   bool always_adapt = false;
   const std::int32_t* overflow = nullptr;
-  std::int32_t* status = nullptr;  ///< gets `status_bad_offset` if a tensor is skipped for its index
+  std::int32_t* status = nullptr;  ///< gets `status_bad_index` if a tensor is skipped for its index
   Workspace workspace = {};
 };
 

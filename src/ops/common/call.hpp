@@ -54,7 +54,8 @@ class Call {
 
   /// Launches the kernel that `variant.recipe()` names, which takes `params` as its one parameter.
   template <class Variant, class Params>
-  void launch(const Variant& variant, LaunchConfig config, const Params& params, Start start = Start::early) const {
+  void launch(const Variant& variant, LaunchConfig config, const Params& params,
+              Start start = Start::early) const {
     config.early_start = start == Start::early;
     void* argument = const_cast<Params*>(&params);  // which the driver only reads
     kernel_of<Params>(variant).launch(scope_, config, &argument, &problem_);

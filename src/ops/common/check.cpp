@@ -11,7 +11,8 @@
 namespace kiln::ops {
 namespace {
 
-static_assert(status_bad_label == status_bit::bad_label && status_bad_offset == status_bit::bad_offset);
+static_assert(status_bad_label == status_bit::bad_label && status_bad_offset == status_bit::bad_offset &&
+              status_bad_length == status_bit::bad_length && status_bad_index == status_bit::bad_index);
 
 std::string axes_text(int axes) {
   return formatted("{} {}", axes, axes == 1 ? "axis" : "axes");
@@ -89,6 +90,11 @@ void Check::required(const Argument& tensor) const {
 
 Rows Check::rows(const Argument& tensor, int axes) const {
   usable(tensor, std::nullopt);
+  return rows_of(tensor, axes);
+}
+
+Rows Check::rows(const Argument& tensor, int axes, DType dtype) const {
+  usable(tensor, dtype);
   return rows_of(tensor, axes);
 }
 
@@ -175,16 +181,36 @@ void Check::require_leading_axes(const Argument& tensor, const Argument& model, 
   }
 }
 
-Rows Check::scalar(const Argument& tensor) const {
+Rows Check::scalar(const Argument& tensor, DType dtype) const {
   if (tensor.given && tensor.layout.size() != 1) {
     refuse("{} has {} elements, but must have one", tensor.name, tensor.layout.size());
   }
-  return tensor.given ? dense(tensor, DType::f32) : Rows();
+  return tensor.given ? dense(tensor, dtype) : Rows();
 }
 
 Rows Check::dense(const Argument& tensor, DType dtype) const {
   usable(tensor, dtype);
   return rows_of(tensor, tensor.layout.rank());
+}
+
+Rows Check::shaped(const Argument& tensor, const Dims& shape, const Argument& model,
+                   std::optional<DType> dtype) const {
+  if (!tensor.given) {
+    return {};
+  }
+  if (!is_shaped(tensor.layout.shape(), shape)) {
+    refuse("{} has the shape {}, but must have {} to go with {}, which has {}", tensor.name,
+           to_string(tensor.layout.shape()), to_string(shape), model.name, to_string(model.layout.shape()));
+  }
+  usable(tensor, dtype);
+  return rows_of(tensor, shape.rank());
+}
+
+void Check::rank(const Argument& tensor, int axes, std::string_view pattern) const {
+  required(tensor);
+  if (tensor.layout.rank() != axes) {
+    refuse("{} has the shape {}, but must be {}", tensor.name, to_string(tensor.layout.shape()), pattern);
+  }
 }
 
 Rows Check::span(const Argument& tensor, std::optional<DType> dtype) const {

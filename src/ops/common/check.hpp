@@ -79,11 +79,23 @@ class Check {
 
   /// A required floating-point tensor whose last `axes` axes are dense, and whose others step by one stride.
   [[nodiscard]] Rows rows(const Argument& tensor, int axes) const;
+  [[nodiscard]] Rows rows(const Argument& tensor, int axes, DType dtype) const;
 
   /// The same for one shaped like `model`.
   [[nodiscard]] Rows rows_like(const Argument& tensor, const Argument& model, int axes) const;
 
-  /// The same for an output, whose rows must not overlap each other.
+  /// The same for an optional one, which must have the `model`'s type too.
+  [[nodiscard]] Rows twin(const Argument& tensor, const Argument& model, int axes) const {
+    same_type(model, tensor);
+    return tensor.given ? rows_like(tensor, model, axes) : Rows();
+  }
+
+  [[nodiscard]] Rows output_twin(const Argument& tensor, const Argument& model, int axes) const {
+    same_type(model, tensor);
+    return tensor.given ? output_rows(tensor, model, axes) : Rows();
+  }
+
+  /// Like `rows_like`, for an output, whose rows must not overlap each other.
   [[nodiscard]] Rows output_rows(const Argument& tensor, const Argument& model, int axes) const;
 
   /// An optional dense tensor shaped like the last `axes` axes of `model`, as one row.
@@ -102,11 +114,19 @@ class Check {
     }
   }
 
-  /// An optional tensor of one f32.
-  [[nodiscard]] Rows scalar(const Argument& tensor) const;
+  /// An optional tensor of one element.
+  [[nodiscard]] Rows scalar(const Argument& tensor, DType dtype = DType::f32) const;
 
   /// A required dense tensor of any shape, as one row.
   [[nodiscard]] Rows dense(const Argument& tensor, DType dtype) const;
+
+  /// An optional dense tensor of the `shape` that goes with `model`, as one row. Without a `dtype`, any
+  /// floating-point type will do.
+  [[nodiscard]] Rows shaped(const Argument& tensor, const Dims& shape, const Argument& model,
+                            std::optional<DType> dtype = {}) const;
+
+  /// `pattern` is such as "[rows, features]".
+  void rank(const Argument& tensor, int axes, std::string_view pattern) const;
 
   /// A required tensor with any strides, as one row from its lowest element to its highest. Without a
   /// `dtype`, any floating-point type will do.
@@ -129,6 +149,12 @@ class Check {
   void finite_and_not_negative(std::string_view name, float value) const {
     if (!std::isfinite(value) || value < 0) {
       refuse("{} is {}, but must be finite and not negative", name, value);
+    }
+  }
+
+  void fraction(std::string_view name, float value) const {
+    if (std::isnan(value) || value < 0 || value > 1) {
+      refuse("{} is {}, but must be from 0 to 1", name, value);
     }
   }
 

@@ -187,7 +187,6 @@ RowPlan plan_one_pass(const RowProblem& problem, cuda::Capability gpu) {
 }
 
 std::vector<RowProblem> problems_of_width(std::int64_t cols, int pack_size) {
-  constexpr std::int64_t many_rows = 1 << 20;
   std::vector<RowProblem> problems;
   for (const std::int64_t rows : {std::int64_t{1}, many_rows}) {
     for (const Alignment alignment : all_alignments) {

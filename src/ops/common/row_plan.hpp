@@ -69,6 +69,9 @@ struct RowPlan {
                                            std::size_t column_bytes = 0) const;
 };
 
+/// Enough to fill any GPU.
+inline constexpr std::int64_t many_rows = 1 << 20;
+
 struct RowProblem {
   std::int64_t rows;  ///< a plan may tell few from many, but no more
   std::int64_t cols;

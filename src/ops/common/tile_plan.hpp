@@ -6,11 +6,9 @@
 #include <kiln/launch.hpp>
 
 #include "common/tile_params.hpp"
+#include "ops/common/row_plan.hpp"
 
 namespace kiln::ops {
-
-/// The rows that a thread loads at once.
-inline constexpr int tile_unroll = 4;
 
 struct TileProblem {
   std::int64_t slabs;
@@ -33,7 +31,20 @@ struct TilePlan {
 TilePlan plan_tiles(const TileProblem& problem, int rounds = 1);
 
 /// For one that leaves a partial result for each band: at most `blocks` blocks, unless one band of each slab
-/// takes more.
+/// takes more. They take the rounds in turn, and so move down each slab together.
 TilePlan plan_few_tiles(const TileProblem& problem, std::int64_t blocks);
+
+/// No plan of that kind has more bands times columns, whatever its rows and packs.
+std::int64_t most_band_columns(std::int64_t slabs, std::int64_t cols, std::int64_t blocks);
+
+/// Tiles have no edges, so they have packs only if all the `tensors` are whole aligned packs. Otherwise it
+/// is 1.
+int tile_pack_size(std::initializer_list<const Rows*> tensors, int pack_size);
+
+/// For a checked tensor whose slabs are `rows` of its rows.
+template <class Void>
+Strided<Void> strided(Void* data, const Rows& tensor, std::int64_t rows = 0) {
+  return {data, tensor.stride, rows * tensor.stride};
+}
 
 }  // namespace kiln::ops

@@ -1,7 +1,6 @@
 #include "ops/dense/choose.hpp"
 
 #include "core/format.hpp"
-#include "ops/common/tile_plan.hpp"
 
 namespace kiln::ops {
 
@@ -27,13 +26,12 @@ Recipe DenseVariant::recipe() const {
   const std::string bias = device_type(options.bias);
   switch (task) {
     case DenseTask::round_input:
-      return {epilogues, formatted("kiln::activate<{0}, {1}, {1}, {2}, {3}>", device_type(options.in),
-                                   factors, pack_size(), tile_unroll)};
-    case DenseTask::activate:
       return {epilogues,
-              formatted("kiln::activate<{0}, {0}, {1}, {2}, {3}>", out, bias, pack_size(), tile_unroll)};
+              formatted("kiln::activate<{0}, {1}, {1}, {2}>", device_type(options.in), factors, pack_size())};
+    case DenseTask::activate:
+      return {epilogues, formatted("kiln::activate<{0}, {0}, {1}, {2}>", out, bias, pack_size())};
     case DenseTask::apply_slope:
-      return {epilogues, formatted("kiln::apply_slope<{}, {}, {}>", factors, pack_size(), tile_unroll)};
+      return {epilogues, formatted("kiln::apply_slope<{}, {}>", factors, pack_size())};
     case DenseTask::sum_bias_gradient:
       return {epilogues, formatted("kiln::sum_bias_gradient<{}>", bias)};
     default:

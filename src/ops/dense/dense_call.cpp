@@ -168,10 +168,8 @@ void DenseCall::apply_slope(const LayerGradients& layer, const DenseMatrix& dy, 
 }
 
 std::int64_t DenseCall::partials_for(std::int64_t outputs, const detail::Device& device) {
-  // Either there is one band, or each block has its share of one.
-  constexpr std::int64_t most_block_columns = std::int64_t{most_tile_threads} * 8;
-  return outputs + std::int64_t{summing_blocks_per_multiprocessor} * device.multiprocessors *
-                       std::min(outputs, most_block_columns);
+  return most_band_columns(1, outputs,
+                           std::int64_t{summing_blocks_per_multiprocessor} * device.multiprocessors);
 }
 
 }  // namespace kiln::ops

@@ -15,16 +15,10 @@ struct LossRows {
   Rows status;
 };
 
-void require_fraction(const Check& check, std::string_view name, float value) {
-  if (std::isnan(value) || value < 0 || value > 1) {
-    check.refuse("{} is {}, but must be from 0 to 1", name, value);
-  }
-}
-
 template <class Args>
 LossRows check_loss(const Check& check, const Args& args) {
   const Argument model("logits", args.logits);
-  require_fraction(check, "smoothing", args.smoothing);
+  check.fraction("smoothing", args.smoothing);
   check.required({"labels", args.labels});
 
   LossRows rows;
@@ -127,7 +121,7 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
   if (!args.loss.has_value() && !args.dlogits.has_value()) {
     check.refuse("needs loss, dlogits or both, but both were left out");
   }
-  require_fraction(check, "alpha", args.alpha);
+  check.fraction("alpha", args.alpha);
   check.finite_and_not_negative("gamma", args.gamma);
   if (args.classes < 0 || args.classes > logits.cols) {
     check.refuse("classes is {}, but logits has {} columns", args.classes, logits.cols);

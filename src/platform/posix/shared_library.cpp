@@ -82,6 +82,10 @@ std::optional<SharedLibrary> SharedLibrary::open(const std::filesystem::path& pa
   return SharedLibrary(handle);
 }
 
+bool SharedLibrary::is_open(const char* name) {
+  return dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}
+
 void* SharedLibrary::find_address(const char* name) const {
   return dlsym(handle_, name);
 }

@@ -69,6 +69,10 @@ inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
              : static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) << shift >> 32);
 }
 
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return static_cast<unsigned long long>(static_cast<unsigned __int128>(a) * b >> 64);
+}
+
 #define __builtin_assume(condition) ((condition) ? void() : __builtin_trap())
 
 extern "C" {

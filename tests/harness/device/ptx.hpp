@@ -42,6 +42,15 @@ void copy_to_shared(void* shared, const void* global, unsigned wanted = Bytes) {
   harness::services->start_copy(shared, global, wanted);
 }
 
+inline void add_four(float* sums, const float* terms) {
+  if (reinterpret_cast<size_t>(sums) % 16 != 0) {
+    __builtin_trap();
+  }
+  for (int i = 0; i < 4; ++i) {
+    sums[i] += terms[i];
+  }
+}
+
 inline void close_copy_group() {
   harness::services->close_copy_group();
 }

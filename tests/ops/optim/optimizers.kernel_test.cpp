@@ -350,7 +350,7 @@ TEST_F(OptimizerTest, LambInTwoStagesTakesSettingsAndNormsForEachTensor) {
                             .lr = rules[0].lr,
                             .status = status.data()});
   EXPECT_TRUE(p.holds({rules[0].apply(ps[0], u.read()[0], rules[0].trust(3, 4)), ps[1]}));
-  EXPECT_EQ(status.to_vector().front(), ops::status_bad_offset);
+  EXPECT_EQ(status.to_vector().front(), ops::status_bad_index);
 }
 
 TEST_F(OptimizerTest, AnEmptyTensorAnywhereLeavesEveryOtherUpdatedOnce) {

@@ -1,0 +1,67 @@
+// Rows of one matrix, picked by an index, times the rows of another.
+//
+// a is [sources, features], b is [rows, features], and the index has one i64 for each row. All matrices have
+// one type. An index that is out of range picks a row of zeros, and sets `status_bad_index`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <kiln/export.hpp>
+#include <kiln/ops/common.hpp>
+#include <kiln/runtime.hpp>
+#include <kiln/stream.hpp>
+#include <kiln/tensor.hpp>
+
+namespace kiln::ops {
+
+struct IndexMultiplyArgs {
+  ConstTensor a = {};
+  ConstTensor b = {};
+  ConstTensor index = {};
+  Tensor y = {};  ///< may be b
+  std::int32_t* status = nullptr;
+};
+
+/// y[i] = a[index[i]] * b[i]
+KILN_API void index_multiply(Runtime& runtime, const IndexMultiplyArgs& args, StreamRef stream = {});
+
+struct IndexMultiplyBackwardArgs {
+  ConstTensor dy = {};
+  ConstTensor a = {};
+  ConstTensor b = {};
+  ConstTensor index = {};
+  Tensor da = {};  ///< optional. It is summed in f32 in no fixed order, so its last bit may vary
+  Tensor db = {};  ///< optional; may be dy or b
+  std::int32_t* status = nullptr;
+  Workspace workspace = {};
+};
+
+KILN_API void index_multiply_backward(Runtime& runtime, const IndexMultiplyBackwardArgs& args,
+                                      StreamRef stream = {});
+
+/// The gradient of `index_multiply_backward`. `dda` and `ddb` are the gradients of its da and db, and are
+/// zeros if left out. Each result is optional.
+struct IndexMultiplyDoubleBackwardArgs {
+  ConstTensor dda = {};
+  ConstTensor ddb = {};
+  ConstTensor dy = {};
+  ConstTensor a = {};
+  ConstTensor b = {};
+  ConstTensor index = {};
+  Tensor ddy = {};
+  Tensor da = {};
+  Tensor db = {};
+  std::int32_t* status = nullptr;
+  Workspace workspace = {};
+};
+
+KILN_API void index_multiply_double_backward(Runtime& runtime, const IndexMultiplyDoubleBackwardArgs& args,
+                                             StreamRef stream = {});
+
+KILN_API std::size_t workspace_bytes(Runtime& runtime, const IndexMultiplyBackwardArgs& args,
+                                     StreamRef stream = {});
+KILN_API std::size_t workspace_bytes(Runtime& runtime, const IndexMultiplyDoubleBackwardArgs& args,
+                                     StreamRef stream = {});
+
+}  // namespace kiln::ops

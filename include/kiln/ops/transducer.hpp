@@ -1,0 +1,100 @@
+// The joint and the loss of a transducer (RNN-T).
+//
+// A sample of T frames and U labels has a lattice of T by U + 1 cells. A tensor with a row for each cell is
+// either padded, as [batch, most T, most U + 1, cols], or packed, as [cells, cols].
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include <kiln/export.hpp>
+#include <kiln/ops/common.hpp>
+#include <kiln/runtime.hpp>
+#include <kiln/stream.hpp>
+#include <kiln/tensor.hpp>
+
+namespace kiln::ops {
+
+/// The sizes of the samples, in device memory. A sample whose sizes do not fit is skipped, and sets
+/// `status_bad_length` or `status_bad_offset`.
+struct TransducerBatch {
+  ConstTensor frame_counts = {};  ///< i32 T for each sample, at least 1
+  ConstTensor label_counts = {};  ///< i32 U for each sample
+  ConstTensor offsets = {};       ///< for the packed layout: the i64 running sum of T (U + 1), inclusive
+};
+
+struct TransducerJointArgs {
+  ConstTensor f = {};  ///< [batch, most T, cols]
+  ConstTensor g = {};  ///< [batch, most U + 1, cols]
+  TransducerBatch batch = {};
+  Tensor h = {};     ///< its padding is filled with -1
+  Tensor mask = {};  ///< optional; u8, shaped like h; receives whether ReLU and dropout let each element pass
+  bool relu = false;
+  float dropout = 0;       ///< the chance that an element is dropped
+  std::uint64_t seed = 0;  ///< of the dropout
+  ConstTensor step = {};   ///< optional; one i64 that is mixed into the seed, so that a graph can draw anew
+  std::int32_t* status = nullptr;
+};
+
+/// h[t, u] = dropout(relu(f[t] + g[u]))
+KILN_API void transducer_joint(Runtime& runtime, const TransducerJointArgs& args, StreamRef stream = {});
+
+struct TransducerJointBackwardArgs {
+  ConstTensor dh = {};
+  TransducerBatch batch = {};
+  Tensor df = {};         ///< its padding is filled with zeros
+  Tensor dg = {};         ///< likewise
+  ConstTensor mask = {};  ///< needed after ReLU or dropout
+  float dropout = 0;
+  std::int32_t* status = nullptr;
+  Workspace workspace = {};
+};
+
+KILN_API void transducer_joint_backward(Runtime& runtime, const TransducerJointBackwardArgs& args,
+                                        StreamRef stream = {});
+
+/// The f32 that a lattice has for each cell.
+inline constexpr std::int64_t transducer_cell_floats = 8;
+
+/// A sample that is skipped, also for `status_bad_label`, has no loss and a zero gradient.
+struct TransducerLossArgs {
+  ConstTensor logits = {};
+  ConstTensor labels = {};  ///< i32 [batch, most U]
+  TransducerBatch batch = {};
+  std::optional<std::int32_t> blank = {};  ///< required
+  Tensor loss = {};                        ///< receives one f32 for each sample
+  Tensor lattice = {};  ///< optional; for the backward pass. Like logits, with `transducer_cell_floats` cols
+  Tensor dlogits = {};  ///< optional; receives the gradient, and may be logits
+  ConstTensor dloss =
+      {};           ///< optional; one f32 for each sample or one for all, which multiplies the gradient
+  float scale = 1;  ///< multiplies every gradient
+  bool log_softmax = true;  ///< without it, the logits are log-probabilities already
+  std::int32_t* status = nullptr;
+  Workspace workspace = {};
+};
+
+/// Minus the log of the probability of the labels, summed over all their alignments to the frames.
+KILN_API void transducer_loss(Runtime& runtime, const TransducerLossArgs& args, StreamRef stream = {});
+
+/// The fields mean what they do in `TransducerLossArgs`. What the forward pass skipped is skipped again.
+struct TransducerLossBackwardArgs {
+  ConstTensor logits = {};
+  ConstTensor labels = {};
+  TransducerBatch batch = {};
+  std::optional<std::int32_t> blank = {};
+  ConstTensor lattice = {};
+  Tensor dlogits = {};
+  ConstTensor dloss = {};
+  float scale = 1;
+  bool log_softmax = true;
+};
+
+KILN_API void transducer_loss_backward(Runtime& runtime, const TransducerLossBackwardArgs& args,
+                                       StreamRef stream = {});
+
+KILN_API std::size_t workspace_bytes(Runtime& runtime, const TransducerJointBackwardArgs& args,
+                                     StreamRef stream = {});
+KILN_API std::size_t workspace_bytes(Runtime& runtime, const TransducerLossArgs& args, StreamRef stream = {});
+
+}  // namespace kiln::ops

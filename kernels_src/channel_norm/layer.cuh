@@ -1,0 +1,69 @@
+// What the passes and the merges share: a channel's coefficients, and moments.
+#pragma once
+
+#include "channel_norm/params.hpp"
+#include "common/pack.cuh"
+
+namespace kiln {
+
+__device__ inline float element_or(const AnyVector& vector, i64 index, float otherwise) {
+  if (vector.data == nullptr) {
+    return otherwise;
+  }
+  if (vector.type == FloatType::f32) {
+    return static_cast<const f32*>(vector.data)[index];
+  }
+  return vector.type == FloatType::f16 ? to_float(static_cast<const f16*>(vector.data)[index])
+                                       : to_float(static_cast<const bf16*>(vector.data)[index]);
+}
+
+__device__ inline void set_element(const AnyVector& vector, i64 index, float value) {
+  if (vector.data == nullptr) {
+    return;
+  }
+  if (vector.type == FloatType::f32) {
+    store_rounded<f32, 1>(vector.data, index, {value});
+  } else if (vector.type == FloatType::f16) {
+    store_rounded<f16, 1>(vector.data, index, {value});
+  } else {
+    store_rounded<bf16, 1>(vector.data, index, {value});
+  }
+}
+
+/// A channel's place in `mean` and `rstd`.
+__device__ inline i64 group_of(const ChannelLayer& layer, i64 slab, i64 channel) {
+  return slab * layer.groups() + channel / layer.group_size;
+}
+
+__device__ inline float scale_of(const ChannelLayer& layer, i64 channel, float rstd) {
+  return element_or(layer.weight, channel, 1) * rstd;
+}
+
+/// A reduction to N means, N sums of squared distances from them, and their one count. Merging these, as
+/// Chan, Golub and LeVeque do, never subtracts large squares.
+template <int N>
+struct Moments {
+  using Value = Floats<2 * N + 1>;
+
+  static __device__ Value identity() { return {}; }
+  static __device__ float count(const Value& value) { return value.values[2 * N]; }
+
+  static __device__ Value combine(const Value& a, const Value& b) {
+    Value result = a + b;
+    const float share = count(b) > 0 ? count(b) / count(result) : 0;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const float distance = b.values[i] - a.values[i];
+      result.values[i] = a.values[i] + distance * share;
+      result.values[N + i] += distance * (count(a) * share) * distance;
+    }
+    return result;
+  }
+
+  /// The biased one.
+  static __device__ float variance(const Value& value, int i = 0) {
+    return count(value) > 0 ? value.values[N + i] / count(value) : 0;
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,150 @@
+// From records, of bands or of ranks, to the coefficients of passes.cu. Over a group of n elements, where A
+// and B are a channel's sums of e and of e * (x - mean):
+//
+//     scale   = weight * rstd
+//     offset  = rstd * sum(weight * A) / n         slope = rstd^3 * sum(weight * B) / n
+//     dweight = sum over slabs of rstd * B         dbias = sum over slabs of A
+#include "channel_norm/layer.cuh"
+#include "common/column_reduce.cuh"
+
+namespace kiln {
+
+/// A channel's two numbers, and the count.
+__device__ inline Floats<3> read_record(const ChannelMergeParams& params, i64 record, i64 channel) {
+  const float* const numbers = params.records + record * params.layer.record_size();
+  return {numbers[channel], numbers[params.layer.channels + channel], numbers[2 * params.layer.channels]};
+}
+
+__device__ inline void write_record(const ChannelMergeParams& params, i64 channel, const Floats<3>& numbers) {
+  params.record[channel] = numbers.values[0];
+  params.record[params.layer.channels + channel] = numbers.values[1];
+  if (channel == 0) {
+    params.record[2 * params.layer.channels] = numbers.values[2];
+  }
+}
+
+/// Where a channel is, with the place of its group in `mean` and `rstd`.
+struct Member {
+  i64 slab;
+  i64 group;
+  i64 channel;
+  bool is_first;
+};
+
+/// Reduces `term(channel, its record)` over each group's channels and records, and then calls
+/// `use(member, total)` for each of those channels.
+template <int Threads, class Reduction, class Term, class Use>
+__device__ inline void merge_groups(const ChannelMergeParams& params, Term term, Use use) {
+  const ChannelLayer& layer = params.layer;
+  const unsigned width = Threads / params.depth;
+  const i64 group = i64{blockIdx.x} * width + threadIdx.x % width;
+  const i64 slab = group / layer.groups();
+  const i64 first_channel = group % layer.groups() * layer.group_size;
+
+  __shared__ Floats<3> totals[Threads];
+  reduce_columns<Threads, Reduction>(
+      params.records_per_slab * layer.group_size, layer.slabs * layer.groups(), params.depth,
+      [&](i64 row, i64) {
+        const i64 channel = first_channel + row % layer.group_size;
+        return term(channel,
+                    read_record(params, slab * params.records_per_slab + row / layer.group_size, channel));
+      },
+      [&](i64, const Floats<3>& total) { totals[threadIdx.x] = total; });
+  __syncthreads();
+
+  for (i64 i = threadIdx.x / width; slab < layer.slabs && i < layer.group_size; i += params.depth) {
+    use(Member{slab, group, first_channel + i, i == 0}, totals[threadIdx.x % width]);
+  }
+}
+
+__device__ inline void write_coefficients(const ChannelLayer& layer, const Member& it, float mean,
+                                          float rstd) {
+  *layer.coefficient(Coefficient::mean, it.slab, it.channel) = mean;
+  *layer.coefficient(Coefficient::scale, it.slab, it.channel) = scale_of(layer, it.channel, rstd);
+  *layer.coefficient(Coefficient::bias, it.slab, it.channel) = element_or(layer.bias, it.channel, 0);
+}
+
+__device__ inline void update_running(const AnyVector& running, i64 channel, float momentum, float value) {
+  set_element(running, channel, (1 - momentum) * element_or(running, channel, 0) + momentum * value);
+}
+
+__device__ inline void use_moments(const ChannelMergeParams& params, const Member& it,
+                                   const Floats<3>& total) {
+  const ChannelLayer& layer = params.layer;
+  const float count = Moments<1>::count(total);
+  float mean = total.values[0];
+  float variance = Moments<1>::variance(total);
+  float unbiased = total.values[1] / fmaxf(count - 1, 1);
+  if (params.record != nullptr) {
+    return write_record(params, it.channel, {mean, variance, count});
+  }
+  if (params.statistics == Statistics::given) {
+    return write_coefficients(layer, it, layer.mean[it.group], layer.rstd[it.group]);
+  }
+
+  if (params.statistics == Statistics::running) {
+    mean = element_or(params.running_mean, it.channel, 0);
+    variance = unbiased = element_or(params.running_variance, it.channel, 1);
+  } else if (count > 0) {
+    update_running(params.running_mean, it.channel, params.momentum, mean);
+    update_running(params.running_variance, it.channel, params.momentum, unbiased);
+  }
+
+  const float rstd = rsqrtf(variance + params.eps);
+  write_coefficients(layer, it, mean, rstd);
+  if (it.is_first) {
+    set_element({layer.mean, FloatType::f32}, it.group, mean);
+    set_element({layer.rstd, FloatType::f32}, it.group, rstd);
+    set_element({params.variance, FloatType::f32}, it.group, unbiased);
+  }
+}
+
+template <int Threads>
+__global__ void __launch_bounds__(Threads) merge_moments(const ChannelMergeParams params) {
+  ptx::await_previous_kernel();
+  merge_groups<Threads, Moments<1>>(
+      params, [](i64, const Floats<3>& it) { return it * Floats<3>{1, it.values[2], 1}; },
+      [&](const Member& it, const Floats<3>& total) { use_moments(params, it, total); });
+}
+
+/// Without records, the statistics are constants.
+template <int Threads>
+__global__ void __launch_bounds__(Threads) merge_gradient_sums(const ChannelMergeParams params) {
+  ptx::await_previous_kernel();
+  const ChannelLayer& layer = params.layer;
+  merge_groups<Threads, Sum<3>>(
+      params,
+      [&](i64 channel, const Floats<3>& it) {
+        const float weight = element_or(layer.weight, channel, 1);
+        return it * Floats<3>{weight, weight, 1};
+      },
+      [&](const Member& it, const Floats<3>& total) {
+        const float rstd = layer.rstd[it.group];
+        const float factor = rstd / fmaxf(total.values[2], 1);
+        write_coefficients(layer, it, layer.mean[it.group], rstd);
+        *layer.coefficient(Coefficient::offset, it.slab, it.channel) = total.values[0] * factor;
+        *layer.coefficient(Coefficient::slope, it.slab, it.channel) = total.values[1] * factor * rstd * rstd;
+      });
+}
+
+template <int Threads>
+__global__ void __launch_bounds__(Threads) total_parameter_gradients(const ChannelMergeParams params) {
+  ptx::await_previous_kernel();
+  const ChannelLayer& layer = params.layer;
+  reduce_columns<Threads, Sum<4>>(
+      layer.slabs * params.records_per_slab, layer.channels, params.depth,
+      [&](i64 record, i64 channel) {
+        const Floats<3> it = read_record(params, record, channel);
+        const float rstd = layer.rstd[group_of(layer, record / params.records_per_slab, channel)];
+        return Floats<4>{it.values[0], it.values[1], it.values[2], it.values[1] * rstd};
+      },
+      [&](i64 channel, const Floats<4>& total) {
+        set_element(params.dbias, channel, total.values[0] * params.gradient_scale);
+        set_element(params.dweight, channel, total.values[3] * params.gradient_scale);
+        if (params.record != nullptr) {
+          write_record(params, channel, {total.values[0], total.values[1], total.values[2]});
+        }
+      });
+}
+
+}  // namespace kiln

@@ -1,0 +1,86 @@
+// What the host passes to the kernels of batch norm and group norm. Both sides compile this file.
+//
+// Statistics are taken over each group of channels in each slab. Group norm has a slab for each sample, and
+// batch norm one slab with a group for each channel. Partial results are records of 2 * channels + 1 floats:
+// two numbers for each channel, and the count of a channel's elements.
+#pragma once
+
+#include "common/tile_params.hpp"
+
+namespace kiln {
+
+enum : int {
+  merge_threads = 256,
+
+  // The blocks of a reducing pass that a multiprocessor holds.
+  resident_moment_blocks = 4,
+  resident_gradient_blocks = 2,
+};
+
+enum class Gate : unsigned char { none, relu, silu };
+
+/// As `DType`.
+enum class FloatType : unsigned char { f32, f16, bf16 };
+
+/// An optional vector that is so short that its type can be left to run time.
+struct AnyVector {
+  void* data;
+  FloatType type;
+};
+
+/// What an element's result depends on, beside itself. Each is a plane of [slabs, channels].
+enum class Coefficient : unsigned char { mean, scale, bias, offset, slope, count };
+
+struct ChannelLayer {
+  long long slabs;
+  long long channels;
+  long long group_size;
+  AnyVector weight;
+  AnyVector bias;
+  float* mean;  ///< [slabs, groups]
+  float* rstd;
+  float* coefficients;
+
+  [[nodiscard]] constexpr long long groups() const { return channels / group_size; }
+  [[nodiscard]] constexpr long long record_size() const { return 2 * channels + 1; }
+  [[nodiscard]] constexpr float* coefficient(Coefficient which, long long slab, long long channel) const {
+    return coefficients + (static_cast<int>(which) * slabs + slab) * channels + channel;
+  }
+};
+
+/// For a pass over the elements. With the channels last, a matrix has a row for each pixel, and otherwise one
+/// for each sample.
+struct ChannelPassParams {
+  Tiling tiling;
+  ChannelLayer layer;
+  Strided<const void> x;
+  Strided<const void> residual;
+  Strided<const void> dy;
+  Strided<void> y;  ///< or dx
+  Strided<void> dresidual;
+  float* records;  ///< receives one for each band
+  long long pixels;
+  unsigned long long inverse_pixel_packs;  ///< (2^64 - 1) / the packs of a sample's channel
+};
+
+enum class Statistics : unsigned char { from_records, running, given };
+
+/// For the small kernels between the passes.
+struct ChannelMergeParams {
+  ChannelLayer layer;
+  const float* records;
+  long long records_per_slab;
+  float* record;  ///< optional; receives them all as one, in place of any statistics
+  float* variance;
+  AnyVector running_mean;
+  AnyVector running_variance;
+  AnyVector dweight;
+  AnyVector dbias;
+  float eps;
+  float momentum;
+  float gradient_scale;
+  unsigned depth;  ///< threads for each group
+  Statistics statistics;
+};
+
+}  // namespace kiln

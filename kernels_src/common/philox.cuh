@@ -1,0 +1,34 @@
+// Random bits as a function of a key and a counter: Philox 4x32 of Salmon, Moraes, Dror and Shaw (2011).
+#pragma once
+
+#include "common/pack.cuh"
+
+namespace kiln {
+
+/// Seven rounds are the fewest that pass their statistical tests.
+template <int Rounds = 7>
+__device__ inline Words<4> philox(u64 key, Words<4> counter) {
+  auto low_key = static_cast<unsigned>(key);
+  auto high_key = static_cast<unsigned>(key >> 32);
+#pragma unroll
+  for (int round = 0; round < Rounds; ++round) {
+    const u64 first = u64{0xd2511f53U} * counter.values[0];
+    const u64 second = u64{0xcd9e8d57U} * counter.values[2];
+    counter = {
+        static_cast<unsigned>(second >> 32) ^ counter.values[1] ^ low_key, static_cast<unsigned>(second),
+        static_cast<unsigned>(first >> 32) ^ counter.values[3] ^ high_key, static_cast<unsigned>(first)};
+    low_key += 0x9e3779b9U;
+    high_key += 0xbb67ae85U;
+  }
+  return counter;
+}
+
+/// Number `index` of their 8 halves.
+__device__ inline unsigned half_word(const Words<4>& bits, unsigned index) {
+  const auto of_pair = [&](int first) {
+    return (index & 2) == 0 ? bits.values[first] : bits.values[first + 1];
+  };
+  return (index < 4 ? of_pair(0) : of_pair(2)) >> index % 2 * 16 & 0xffffU;
+}
+
+}  // namespace kiln

@@ -1,0 +1,237 @@
+// What 2:4 sparsity keeps of a weight, and would keep with its columns in other stripes.
+//
+// One thread sums a stripe over all rows, in double and in order. So a stripe's score depends only on the set
+// of its columns, ties are real ties, and a search that follows the gains must end. Neighbouring threads read
+// the same few columns of the same row, which the cache serves.
+#include "common/reduce.cuh"
+#include "common/status.cuh"
+#include "sparsity/params.hpp"
+
+namespace kiln {
+
+/// Any four columns of the weight. One that is -1 makes it bad.
+struct Stripe {
+  int columns[stripe_columns];
+
+  __device__ bool is_bad() const { return min(min(columns[0], columns[1]), min(columns[2], columns[3])) < 0; }
+};
+
+template <class Column>
+__device__ inline Stripe stripe_of(Column column) {
+  return {column(0), column(1), column(2), column(3)};
+}
+
+/// `index` if it is below `bound`, and otherwise -1.
+__device__ inline int trusted(const SparsityParams& params, int index, i64 bound) {
+  if (index < 0 || index >= bound) {
+    raise_status(params.status, status_bit::bad_index);
+    return -1;
+  }
+  return index;
+}
+
+__device__ inline int column_at(const SparsityParams& params, int stripe, int place) {
+  if (trusted(params, stripe, params.cols / stripe_columns) < 0) {
+    return -1;
+  }
+  const int column = stripe * stripe_columns + place;
+  return params.order != nullptr ? trusted(params, params.order[column], params.cols) : column;
+}
+
+/// The two largest magnitudes. NaN counts as 0.
+template <class T>
+__device__ inline Floats<2> kept_of_row(const SparsityParams& params, const Stripe& stripe, i64 row) {
+  const T* const weights = static_cast<const T*>(params.weight) + row * params.stride;
+  const Floats<4> all =
+      Floats<4>().map([&](float, int i) { return fmaxf(fabsf(to_float(weights[stripe.columns[i]])), 0); });
+  const float first = fmaxf(all.values[0], all.values[1]);
+  const float second = fmaxf(all.values[2], all.values[3]);
+  const float of_rest = fmaxf(fminf(all.values[0], all.values[1]), fminf(all.values[2], all.values[3]));
+  return {fmaxf(first, second), fmaxf(fminf(first, second), of_rest)};
+}
+
+/// NaN if it is bad.
+template <class T>
+__device__ inline double kept_of(const SparsityParams& params, const Stripe& stripe) {
+  if (stripe.is_bad()) {
+    return __uint_as_float(0x7fc00000U);
+  }
+
+  double total = 0;
+#pragma unroll 8
+  for (i64 row = 0; row < params.rows; ++row) {
+    const Floats<2> kept = kept_of_row<T>(params, stripe, row);
+    total += double{kept.values[0]} + kept.values[1];
+  }
+  return total;
+}
+
+/// Zero unless it is more than the sums' rounding could make of a tie.
+__device__ inline double gain_of(double after, double before) {
+  const double gain = after - before;
+  return gain > 1e-14 * before || gain < -1e-14 * before ? gain : 0;
+}
+
+/// The stripes of one group's permutations. With up to 16 columns, a table has each set of four many times
+/// over, so all of those are scored first.
+template <class T>
+class GroupScores {
+ public:
+  __device__ GroupScores(const SparsityParams& params, const int* stripes, double* known)
+      : params_(params), stripes_(stripes), size_(params.group_stripes * stripe_columns), known_(known) {
+    if (size_ > most_known_columns || i64{params.permutations} * params.group_stripes <= choose(size_, 4)) {
+      known_ = nullptr;
+      return;
+    }
+    for (int rank = static_cast<int>(threadIdx.x); rank < choose(size_, 4); rank += scoring_threads) {
+      known[rank] = score(with_rank(rank));
+    }
+    __syncthreads();
+  }
+
+  __device__ double of_permutation(int permutation) const {
+    double total = 0;
+    for (int first = 0; first < size_; first += stripe_columns) {
+      const int* const places = params_.table + i64{permutation} * size_ + first;
+      const Stripe stripe = stripe_of([&](int i) { return trusted(params_, places[i], size_); });
+      const int rank = known_ != nullptr ? rank_of(stripe) : -1;
+      total += rank >= 0 ? known_[rank] : score(stripe);
+    }
+    return total;
+  }
+
+  enum : int { most_known_columns = 16, most_known = 1820 };
+
+ private:
+  static __device__ int choose(int n, int k) {
+    int ways = 1;
+    for (int i = 0; i < k; ++i) {
+      ways = ways * (n - i) / (i + 1);
+    }
+    return ways;
+  }
+
+  /// Among the sets of four, or -1 unless its places ascend.
+  static __device__ int rank_of(const Stripe& stripe) {
+    const int* const it = stripe.columns;
+    const bool ascends = 0 <= it[0] && it[0] < it[1] && it[1] < it[2] && it[2] < it[3];
+    return ascends ? it[0] + choose(it[1], 2) + choose(it[2], 3) + choose(it[3], 4) : -1;
+  }
+
+  static __device__ Stripe with_rank(int rank) {
+    Stripe stripe;
+#pragma unroll
+    for (int i = stripe_columns - 1; i >= 0; --i) {
+      int place = i;
+      while (choose(place + 1, i + 1) <= rank) {
+        ++place;
+      }
+      stripe.columns[i] = place;
+      rank -= choose(place, i + 1);
+    }
+    return stripe;
+  }
+
+  /// For places within the group.
+  __device__ double score(const Stripe& places) const {
+    return kept_of<T>(params_, stripe_of([&](int i) {
+                        const int place = places.columns[i];
+                        return place < 0 ? -1
+                                         : column_at(params_, stripes_[place / stripe_columns],
+                                                     place % stripe_columns);
+                      }));
+  }
+
+  const SparsityParams& params_;
+  const int* stripes_;
+  int size_;
+  double* known_;
+};
+
+/// A block for each group.
+template <class T>
+__global__ void __launch_bounds__(scoring_threads) score_permutations(const SparsityParams params) {
+  ptx::await_previous_kernel();
+  __shared__ double known[GroupScores<T>::most_known];
+  const GroupScores<T> scores(params, params.groups + i64{blockIdx.x} * params.group_stripes, known);
+
+  __shared__ double gains[scoring_threads];
+  __shared__ int bests[scoring_threads];
+  const double before = scores.of_permutation(0);
+  gains[threadIdx.x] = 0;
+  bests[threadIdx.x] = 0;
+  for (i64 permutation = threadIdx.x; permutation < params.permutations; permutation += scoring_threads) {
+    const double gain = gain_of(scores.of_permutation(static_cast<int>(permutation)), before);
+    if (gain > gains[threadIdx.x]) {
+      gains[threadIdx.x] = gain;
+      bests[threadIdx.x] = static_cast<int>(permutation);
+    }
+  }
+  __syncthreads();
+
+  if (threadIdx.x == 0) {
+    int winner = 0;
+    for (int i = 1; i < scoring_threads; ++i) {
+      winner =
+          gains[i] > gains[winner] || (gains[i] == gains[winner] && bests[i] < bests[winner]) ? i : winner;
+    }
+    params.scores[blockIdx.x] = static_cast<float>(gains[winner]);
+    params.best[blockIdx.x] = bests[winner];
+  }
+}
+
+/// A thread for each swap.
+template <class T>
+__global__ void __launch_bounds__(scoring_threads) score_swaps(const SparsityParams params) {
+  ptx::await_previous_kernel();
+  const i64 swap = i64{blockIdx.x} * scoring_threads + threadIdx.x;
+  if (swap >= params.count * swaps_per_pair) {
+    return;
+  }
+
+  const int* const pair = params.groups + swap / swaps_per_pair * 2;
+  const int places[2] = {static_cast<int>(swap / stripe_columns % stripe_columns),
+                         static_cast<int>(swap % stripe_columns)};
+  const auto kept = [&](int side, bool is_swapped) {
+    return kept_of<T>(params, stripe_of([&](int i) {
+                        return is_swapped && i == places[side]
+                                   ? column_at(params, pair[1 - side], places[1 - side])
+                                   : column_at(params, pair[side], i);
+                      }));
+  };
+  params.scores[swap] =
+      pair[0] != pair[1]
+          ? static_cast<float>(gain_of(kept(0, true) + kept(1, true), kept(0, false) + kept(1, false)))
+          : 0;
+}
+
+/// Its threads take the stripes of all rows in turn.
+template <class T>
+__global__ void __launch_bounds__(scoring_threads) kept_magnitude(const SparsityParams params) {
+  ptx::await_previous_kernel();
+  const i64 stripes = params.cols / stripe_columns;
+  double total = 0;
+  for (i64 i = i64{blockIdx.x} * scoring_threads + threadIdx.x; i < params.rows * stripes;
+       i += params.count * scoring_threads) {
+    const Stripe stripe =
+        stripe_of([&](int place) { return column_at(params, static_cast<int>(i % stripes), place); });
+    total += stripe.is_bad() ? 0 : kept_of_row<T>(params, stripe, i / stripes).sum();
+  }
+
+  const Floats<1> part = block_reduce<scoring_threads, Sum<1>>(Floats<1>{static_cast<float>(total)});
+  if (threadIdx.x == 0) {
+    params.partials[blockIdx.x] = part.values[0];
+  }
+}
+
+template <int Threads>
+__global__ void __launch_bounds__(Threads) total_kept_magnitude(const SparsityParams params) {
+  ptx::await_previous_kernel();
+  const Floats<1> total =
+      block_reduce<Threads, Sum<1>>(Floats<1>{threadIdx.x < params.count ? params.partials[threadIdx.x] : 0});
+  if (threadIdx.x == 0) {
+    *params.scores = total.values[0];
+  }
+}
+
+}  // namespace kiln

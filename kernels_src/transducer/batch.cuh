@@ -1,0 +1,90 @@
+// From the lengths and offsets in device memory, none of which is trusted, to rows.
+#pragma once
+
+#include "common/status.cuh"
+#include "common/types.cuh"
+#include "transducer/params.hpp"
+
+namespace kiln {
+
+/// One sample's lattice. A bad one has no cells.
+struct Sample {
+  __device__ Sample(const BatchParams& batch, unsigned sample) : index(sample) {
+    const int frame_count = batch.frame_counts[sample];
+    const int label_count = batch.label_counts[sample];
+    if (frame_count < 1 || frame_count > batch.most_frames || label_count < 0 ||
+        label_count >= batch.most_width) {
+      fault = status_bit::bad_length;
+    }
+
+    if (batch.offsets == nullptr) {
+      pitch = batch.most_width;
+      first = static_cast<int>(sample) * batch.most_frames * pitch;
+    } else if (fault == 0) {
+      const i64 begin = sample > 0 ? batch.offsets[sample - 1] : 0;
+      const i64 end = batch.offsets[sample];
+      pitch = label_count + 1;
+      first = static_cast<int>(begin);
+      if (begin < 0 || end < begin || end > batch.cells || end - begin != i64{frame_count} * pitch) {
+        fault = status_bit::bad_offset;
+      }
+    }
+
+    frames = fault == 0 ? frame_count : 0;
+    width = fault == 0 ? label_count + 1 : 0;
+  }
+
+  __device__ int row_of(int t, int u) const { return first + t * pitch + u; }
+
+  __device__ void report(const BatchParams& batch) const {
+    if (fault != 0) {
+      raise_status(batch.status, fault);
+    }
+  }
+
+  unsigned index;
+  int fault = 0;
+  int first = 0;  ///< row
+  int pitch = 1;  ///< rows from one frame to the next
+  int frames;
+  int width;
+};
+
+/// Which cell a row is.
+struct Cell {
+  __device__ Cell(const BatchParams& batch, int row) : sample(batch, sample_of(batch, row)) {
+    const unsigned place = static_cast<unsigned>(row) - sample.first;
+    t = place / sample.pitch;
+    u = place % sample.pitch;
+  }
+
+  __device__ bool is_padding() const {
+    return t >= static_cast<unsigned>(sample.frames) || u >= static_cast<unsigned>(sample.width);
+  }
+  __device__ bool is_last_frame() const { return static_cast<int>(t) == sample.frames - 1; }
+  __device__ bool has_label() const { return static_cast<int>(u) < sample.width - 1; }
+
+  Sample sample;
+  unsigned t;
+  unsigned u;
+
+ private:
+  static __device__ unsigned sample_of(const BatchParams& batch, unsigned row) {
+    if (batch.offsets == nullptr) {
+      return row / (batch.most_frames * batch.most_width);
+    }
+
+    unsigned low = 0;
+    for (unsigned high = batch.samples - 1; low < high;) {
+      const unsigned middle = (low + high) / 2;
+      if (batch.offsets[middle] > row) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    return low;
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,230 @@
+// The transducer loss, where b and e are a cell's log-probabilities of the blank and of the next label, and
+// (+) adds probabilities:
+//
+//     alpha(t, u) = (alpha(t - 1, u) + b(t - 1, u)) (+) (alpha(t, u - 1) + e(t, u - 1))
+//     beta(t, u)  = (beta(t + 1, u) + b(t, u)) (+) (beta(t, u + 1) + e(t, u)),        loss = -beta(0, 0)
+//     Pb = exp(alpha + b + beta(t + 1, u) + loss),    Pe = exp(alpha + e + beta(t, u + 1) + loss)
+//     dx = dloss * ((Pb + Pe) * softmax(x) - Pb * [blank] - Pe * [label])
+//
+// One read of the logits leaves three numbers for each cell, and a second makes the gradient.
+#include "common/log_sum_exp.cuh"
+#include "common/optional.cuh"
+#include "common/reduce.cuh"
+#include "common/row.cuh"
+#include "transducer/batch.cuh"
+
+namespace kiln {
+
+/// -1 if the cell has none, or a bad one.
+__device__ inline int label_at(const TransducerLossParams& params, unsigned sample, i64 u, bool has_label) {
+  const int label = has_label ? params.labels[sample * params.labels_stride + u] : -1;
+  return label >= 0 && label < params.cols ? label : -1;
+}
+
+template <class T, bool HasSoftmax, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads) transducer_cells(const TransducerLossParams params) {
+  ptx::await_previous_kernel();
+  const i64 row = Layout::team(params.cols);
+  if (row >= params.batch.cells) {
+    return;
+  }
+  const Cell cell(params.batch, static_cast<int>(row));
+  if (cell.is_padding()) {
+    return;
+  }
+
+  const T* const logits = static_cast<const T*>(params.logits) + row * params.logits_stride;
+  const int label = label_at(params, cell.sample.index, cell.u, cell.has_label());
+  const T at_blank = logits[params.blank];
+  const T at_label = logits[max(label, 0)];
+
+  using Reduction = LogSumExp<>;
+  Reduction::Value total{0, 1};
+  if constexpr (HasSoftmax) {
+    const Share<Layout> share(params.cols, logits);
+    SharedMemory shared;
+    const Row<T, Layout, Phase::same> x(logits, share, shared);
+    total = Reduction::identity();
+    share.for_each([&](auto piece) { Reduction::add(total, x[piece]); });
+    total = team_reduce<Layout, Reduction>(total, params.cols);
+  }
+
+  if (Layout::leads(params.cols)) {
+    const float peak = Reduction::peak(total);
+    const float log_sum = logf(Reduction::sum(total));
+    LatticeCell& kept = params.lattice[row];
+    kept.logsumexp = peak + log_sum;
+    kept.blank = to_float(at_blank) - peak - log_sum;
+    kept.emit = label >= 0 ? to_float(at_label) - peak - log_sum : minus_infinity();
+  }
+}
+
+/// What it adds to the higher is below 1, so f32 is enough for that.
+__device__ inline double log_add_exp(double a, double b) {
+  const double higher = a > b ? a : b;
+  const double lower = a > b ? b : a;
+  return lower == minus_infinity() ? higher : higher + log1pf(expf(static_cast<float>(lower - higher)));
+}
+
+/// Works out alpha, or beta, which is the same from the opposite corner. Each thread takes one label, a frame
+/// behind its neighbour, so the block moves as an anti-diagonal. More labels than threads go strip by strip.
+template <bool IsBeta>
+class Wavefront {
+ public:
+  __device__ Wavefront(LatticeCell* lattice, const Sample& sample) : lattice_(lattice), sample_(sample) {}
+
+  /// Returns the value of this thread's last cell.
+  __device__ double cross_strip(int first_label) const {
+    __shared__ double handed[2][most_lattice_threads];
+    const int rank = static_cast<int>(threadIdx.x);
+    const int u = first_label + rank;
+    const int steps = sample_.frames + min(sample_.width - first_label, static_cast<int>(blockDim.x)) - 1;
+
+    double value = 0;
+    double from_above = u == 0 ? 0 : minus_infinity();
+    for (int first_step = 0; first_step < steps; first_step += fetched_steps) {
+      Floats<fetched_steps> blank;
+      Floats<fetched_steps> emit;
+#pragma unroll
+      for (int i = 0; i < fetched_steps; ++i) {
+        const LatticeCell& cell =
+            at(max(0, min(first_step + i - rank, sample_.frames - 1)), min(u, sample_.width - 1));
+        blank.values[i] = cell.blank;
+        emit.values[i] = cell.emit;
+      }
+
+#pragma unroll
+      for (int i = 0; i < fetched_steps; ++i) {
+        if (const int t = first_step + i - rank; t >= 0 && t < sample_.frames && u < sample_.width) {
+          const double from_side = rank > 0 ? handed[(i + 1) % 2][rank - 1] : from_strip_before(t, u);
+          value = IsBeta ? log_add_exp(from_above + blank.values[i], from_side + emit.values[i])
+                         : log_add_exp(from_above, from_side);
+          (IsBeta ? at(t, u).beta : at(t, u).alpha) = value;
+          from_above = IsBeta ? value : value + blank.values[i];
+          handed[i % 2][rank] = IsBeta ? value : value + emit.values[i];
+        }
+        __syncthreads();
+      }
+    }
+    return value;
+  }
+
+ private:
+  /// The steps that one wait for memory serves.
+  enum : int { fetched_steps = 8 };
+
+  __device__ LatticeCell& at(int t, int u) const {
+    return lattice_[IsBeta ? sample_.row_of(sample_.frames - 1 - t, sample_.width - 1 - u)
+                           : sample_.row_of(t, u)];
+  }
+
+  __device__ double from_strip_before(int t, int u) const {
+    if (u == 0) {
+      return minus_infinity();
+    }
+    return IsBeta ? at(t, u - 1).beta : at(t, u - 1).alpha + at(t, u - 1).emit;
+  }
+
+  LatticeCell* lattice_;
+  const Sample& sample_;
+};
+
+__device__ inline bool has_bad_label(const TransducerLossParams& params, const Sample& sample) {
+  __shared__ int found;
+  if (threadIdx.x == 0) {
+    found = 0;
+  }
+  __syncthreads();
+  for (i64 u = threadIdx.x; u < sample.width - 1; u += blockDim.x) {
+    if (label_at(params, sample.index, u, true) < 0) {
+      atomicOr(&found, 1);
+    }
+  }
+  __syncthreads();
+  return found != 0;
+}
+
+/// A block for each sample's beta and then, if a gradient is to follow, one for each sample's alpha.
+template <int Threads>
+__global__ void __launch_bounds__(Threads) transducer_paths(const TransducerLossParams params) {
+  ptx::await_previous_kernel();
+  const Sample sample(params.batch, blockIdx.x % params.batch.samples);
+  const auto threads = static_cast<int>(blockDim.x);
+  if (blockIdx.x != sample.index) {
+    for (int first = 0; first < sample.width; first += threads) {
+      Wavefront<false>(params.lattice, sample).cross_strip(first);
+    }
+    return;
+  }
+
+  if (sample.fault != 0 || has_bad_label(params, sample)) {
+    if (threadIdx.x == 0) {
+      params.loss[sample.index] = 0;
+      raise_status(params.batch.status, sample.fault != 0 ? sample.fault : status_bit::bad_label);
+      if (sample.fault == 0) {
+        params.lattice[sample.first].beta = -minus_infinity();
+      }
+    }
+    return;
+  }
+
+  for (int first = 0; first < sample.width; first += threads) {
+    const double beta = Wavefront<true>(params.lattice, sample).cross_strip(first);
+    if (first + static_cast<int>(threadIdx.x) == sample.width - 1) {
+      params.loss[sample.index] = static_cast<float>(-beta);
+    }
+  }
+}
+
+template <class T, bool HasSoftmax, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads)
+    transducer_gradient(const TransducerLossParams params) {
+  ptx::await_previous_kernel();
+  const i64 row = Layout::team(params.cols);
+  if (row >= params.batch.cells) {
+    return;
+  }
+
+  T* const dlogits = static_cast<T*>(params.dlogits) + row * params.dlogits_stride;
+  const Share<Layout> share(params.cols, dlogits);
+  const auto clear = [&] { share.store(dlogits, [](auto piece) { return piece.zeros(); }); };
+  const Cell cell(params.batch, static_cast<int>(row));
+  if (cell.is_padding()) {
+    return clear();
+  }
+
+  SharedMemory shared;
+  const Optional<HasSoftmax, Row<T, Layout>> x(
+      static_cast<const T*>(params.logits) + row * params.logits_stride, share, shared);
+  const LatticeCell* const kept = params.lattice + row;
+  const double total = params.lattice[cell.sample.first].beta;
+  const double at_end = cell.has_label() ? minus_infinity() : 0;
+  const double after_blank = cell.is_last_frame() ? at_end : kept[cell.sample.pitch].beta;
+  const double after_label = cell.has_label() ? kept[1].beta : 0;
+  const int label = label_at(params, cell.sample.index, cell.u, cell.has_label());
+  const float dloss =
+      params.scale *
+      (params.dloss != nullptr ? params.dloss[params.shares_dloss ? 0 : cell.sample.index] : 1.0F);
+  const float by_blank =
+      dloss * fast_exp(static_cast<float>(kept->alpha - total + kept->blank + after_blank));
+  const float by_label = dloss * fast_exp(static_cast<float>(kept->alpha - total + kept->emit + after_label));
+  const float logsumexp = kept->logsumexp;
+  if (total == -minus_infinity()) {
+    return clear();
+  }
+
+  share.store(dlogits, [&](auto piece) {
+    const auto gradient = x[piece].map([&](float logit, int) {
+      return HasSoftmax ? fast_exp(logit - logsumexp) * (by_blank + by_label) : 0;
+    });
+    if (!piece.has(params.blank) && !piece.has(label)) {
+      return gradient;
+    }
+    return gradient.map([&](float value, int i) {
+      return value - (i == piece.place_of(params.blank) ? by_blank : 0) -
+             (i == piece.place_of(label) ? by_label : 0);
+    });
+  });
+}
+
+}  // namespace kiln

@@ -1,0 +1,80 @@
+// What the host passes to the transducer's kernels. Both sides compile this file.
+#pragma once
+
+#include "common/tile_params.hpp"
+
+namespace kiln {
+
+enum : int {
+  joint_warps = 8,                                ///< of a block of the backward pass
+  joint_band_frames = joint_warps * tile_unroll,  ///< that such a block sums over
+  most_lattice_threads = 256,
+};
+
+/// Where the samples' cells lie among the rows. There are fewer than 2^31.
+struct BatchParams {
+  const int* frame_counts;
+  const int* label_counts;
+  const long long* offsets;  ///< null if padded
+  int* status;
+  int samples;
+  int cells;
+  int most_frames;
+  int most_width;  ///< U + 1
+};
+
+struct JointParams {
+  Tiling tiling;
+  BatchParams batch;
+  Strided<const void> f;
+  Strided<const void> g;
+  const long long* step;  ///< optional
+  Strided<void> h;
+  Strided<void> mask;  ///< optional
+  unsigned long long seed;
+  unsigned dropped_below;  ///< of 16 random bits
+  float kept_scale;
+  bool has_relu;
+};
+
+struct JointBackwardParams {
+  Tiling tiling;  ///< of dg
+  BatchParams batch;
+  Strided<const void> dh;
+  Strided<const void> mask;
+  Strided<void> df;
+  Strided<void> dg;
+  float* partials;  ///< [samples, bands, most_width, cols]
+  long long cols;
+  int bands;
+  float kept_scale;
+};
+
+/// The sums along a path grow with its length, and would keep too few digits in f32.
+struct LatticeCell {
+  double alpha;
+  double beta;  ///< in the first cell of a sample with a bad label, infinity
+  float logsumexp;
+  float blank;  ///< the log-probabilities of the two ways out
+  float emit;
+  float unused;
+};
+
+struct TransducerLossParams {
+  BatchParams batch;
+  const void* logits;
+  const int* labels;
+  const float* dloss;  ///< null for ones
+  LatticeCell* lattice;
+  float* loss;
+  void* dlogits;
+  long long cols;
+  long long logits_stride;
+  long long labels_stride;
+  long long dlogits_stride;
+  int blank;
+  float scale;
+  bool shares_dloss;
+};
+
+}  // namespace kiln

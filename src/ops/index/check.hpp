@@ -1,0 +1,23 @@
+#pragma once
+
+#include <kiln/ops/index.hpp>
+
+#include "index/params.hpp"
+#include "ops/common/footprint.hpp"
+#include "ops/index/choose.hpp"
+
+namespace kiln::ops {
+
+struct CheckedIndex {
+  IndexVariant variant;
+  std::int64_t rows;
+  IndexParams params;  ///< without the tiling and the sums
+  Workspace workspace;
+  Footprint footprint;
+};
+
+CheckedIndex check_index_multiply(const IndexMultiplyArgs& args);
+CheckedIndex check_index_multiply(const IndexMultiplyBackwardArgs& args);
+CheckedIndex check_index_multiply(const IndexMultiplyDoubleBackwardArgs& args);
+
+}  // namespace kiln::ops

@@ -1,0 +1,282 @@
+// The host's side of the search. The weight stays where it is, and only the order of its columns is uploaded.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include <kiln/memory.hpp>
+
+#include "ops/sparsity/check.hpp"
+#include "ops/sparsity/choices.hpp"
+
+namespace kiln::ops {
+namespace {
+
+/// The current order, on the host and on the device.
+class Arrangement {
+ public:
+  Arrangement(Runtime& runtime, const SearchPermutationArgs& args, StreamRef stream)
+      : runtime_(runtime),
+        stream_(stream),
+        weight_(args.weight),
+        order_(args.weight.shape()[1]),
+        uploaded_(runtime, order_.size(), stream),
+        kept_(runtime, 1, stream),
+        random_(args.seed) {
+    std::iota(order_.begin(), order_.end(), 0);
+  }
+
+  [[nodiscard]] const Indices& order() const { return order_; }
+  [[nodiscard]] int stripes() const { return static_cast<int>(order_.size() / stripe_columns); }
+  std::int32_t& column(int stripe, int place) { return order_[std::size_t{stripe_columns} * stripe + place]; }
+
+  /// The standard's distributions differ between libraries, but this does not.
+  int draw_below(int bound) { return static_cast<int>(random_() % bound); }
+
+  template <class T>
+  DeviceBuffer<T> allocate(std::size_t size) {
+    return {runtime_, size, stream_};
+  }
+
+  /// Runs a scoring operation on the current order.
+  template <class Args>
+  void score(void (*operation)(Runtime&, const Args&, StreamRef), std::type_identity_t<Args> args) {
+    uploaded_.write(order_, stream_);
+    args.weight = weight_;
+    args.order = uploaded_.view({order_.size()});
+    operation(runtime_, args, stream_);
+  }
+
+  double kept() {
+    score(kept_magnitude, {.kept = kept_.view({1})});
+    return kept_.to_vector(stream_).front();
+  }
+
+  [[nodiscard]] StreamRef stream() const { return stream_; }
+
+ private:
+  Runtime& runtime_;
+  StreamRef stream_;
+  ConstTensor weight_;
+  Indices order_;
+  DeviceBuffer<std::int32_t> uploaded_;
+  DeviceBuffer<float> kept_;
+  std::mt19937_64 random_;
+};
+
+/// Scores every group of stripes, and later only those of which a stripe has changed.
+class GroupClimber {
+ public:
+  GroupClimber(Arrangement& arrangement, int size)
+      : arrangement_(arrangement),
+        size_(size),
+        table_(stripe_partitions(size)),
+        has_changed_(arrangement.stripes(), true) {
+    for_each_choice(arrangement.stripes(), size,
+                    [&](const Indices& group) { groups_.insert(groups_.end(), group.begin(), group.end()); });
+    scores_.resize(groups_.size() / size);
+    uploaded_table_ = arrangement.allocate<std::int32_t>(table_.size());
+    uploaded_table_.write(table_, arrangement.stream());
+    uploaded_groups_ = arrangement.allocate<std::int32_t>(groups_.size());
+    gains_ = arrangement.allocate<float>(scores_.size());
+    bests_ = arrangement.allocate<std::int32_t>(scores_.size());
+  }
+
+  void note_change(int stripe) { has_changed_[stripe] = true; }
+
+  /// Permutes the groups that gain most and share no stripe. False if none gains.
+  bool climb() {
+    rescore();
+    std::vector<std::size_t> gainers;
+    for (std::size_t group = 0; group < scores_.size(); ++group) {
+      if (scores_[group].gain > 0) {
+        gainers.push_back(group);
+      }
+    }
+
+    std::ranges::stable_sort(gainers, std::greater(), [&](std::size_t group) { return scores_[group].gain; });
+    for (const std::size_t group : gainers) {
+      if (!is_stale(group)) {
+        permute(group);
+      }
+    }
+    return !gainers.empty();
+  }
+
+ private:
+  struct Score {
+    float gain;
+    std::int32_t best;
+  };
+
+  [[nodiscard]] std::span<const std::int32_t> stripes_of(std::size_t group) const {
+    return std::span(groups_).subspan(group * size_, size_);
+  }
+
+  [[nodiscard]] bool is_stale(std::size_t group) const {
+    return std::ranges::any_of(stripes_of(group), [&](int stripe) { return has_changed_[stripe]; });
+  }
+
+  void rescore() {
+    Indices stale;
+    for (std::size_t group = 0; group < scores_.size(); ++group) {
+      if (is_stale(group)) {
+        std::ranges::copy(stripes_of(group), std::back_inserter(stale));
+      }
+    }
+
+    const std::size_t count = stale.size() / size_;
+    const std::size_t columns = std::size_t{stripe_columns} * size_;
+    uploaded_groups_.write(stale, arrangement_.stream());
+    arrangement_.score(score_permutations, {.groups = uploaded_groups_.view({count, size_}),
+                                            .table = uploaded_table_.view({table_.size() / columns, columns}),
+                                            .gain = gains_.view({count}),
+                                            .best = bests_.view({count})});
+    std::vector<float> gains(count);
+    Indices bests(count);
+    gains_.read(gains, arrangement_.stream());
+    bests_.read(bests, arrangement_.stream());
+
+    for (std::size_t group = 0, i = 0; i < count; ++group) {
+      if (is_stale(group)) {
+        scores_[group] = {gains[i], bests[i]};
+        ++i;
+      }
+    }
+    has_changed_.assign(has_changed_.size(), false);
+  }
+
+  void permute(std::size_t group) {
+    const auto column = [&](int place) -> std::int32_t& {
+      return arrangement_.column(stripes_of(group)[place / stripe_columns], place % stripe_columns);
+    };
+    const int columns = size_ * stripe_columns;
+    Indices permuted(columns);
+    std::ranges::transform(
+        std::span(table_).subspan(static_cast<std::size_t>(scores_[group].best) * columns, columns),
+        permuted.begin(), column);
+    for (int place = 0; place < columns; ++place) {
+      column(place) = permuted[place];
+      note_change(stripes_of(group)[place / stripe_columns]);
+    }
+  }
+
+  Arrangement& arrangement_;
+  int size_;
+  Indices table_;
+  Indices groups_;
+  std::vector<Score> scores_;
+  std::vector<bool> has_changed_;
+  DeviceBuffer<std::int32_t> uploaded_table_;
+  DeviceBuffer<std::int32_t> uploaded_groups_;
+  DeviceBuffer<float> gains_;
+  DeviceBuffer<std::int32_t> bests_;
+};
+
+class SwapClimber {
+ public:
+  explicit SwapClimber(Arrangement& arrangement)
+      : arrangement_(arrangement),
+        stripes_(arrangement.stripes()),
+        pairs_(arrangement.allocate<std::int32_t>(stripes_.size())),
+        gains_(arrangement.allocate<float>(stripes_.size() / 2 * swaps_per_pair)) {
+    std::iota(stripes_.begin(), stripes_.end(), 0);
+  }
+
+  void note_change(int /*stripe*/) { fruitless_rounds_ = 0; }
+
+  /// Pairs the stripes anew, and makes each pair's best swap. False once a pair that gains is unlikely to be
+  /// left.
+  bool climb() {
+    for (int i = arrangement_.stripes() - 1; i > 0; --i) {
+      std::swap(stripes_[i], stripes_[arrangement_.draw_below(i + 1)]);
+    }
+    const std::size_t count = stripes_.size() / 2;
+    pairs_.write(stripes_, arrangement_.stream());
+    arrangement_.score(
+        score_swaps, {.pairs = pairs_.view({count, 2}), .gains = gains_.view({count, int{swaps_per_pair}})});
+    const std::vector<float> gains = gains_.to_vector(arrangement_.stream());
+
+    ++fruitless_rounds_;
+    for (std::size_t pair = 0; pair < count; ++pair) {
+      const auto own = std::span(gains).subspan(pair * swaps_per_pair, swaps_per_pair);
+      const auto best = static_cast<int>(std::ranges::max_element(own) - own.begin());
+      if (own[best] > 0) {
+        std::swap(arrangement_.column(stripes_[2 * pair], best / stripe_columns),
+                  arrangement_.column(stripes_[2 * pair + 1], best % stripe_columns));
+        fruitless_rounds_ = 0;
+      }
+    }
+
+    // Each pair has then met about so many times.
+    constexpr std::size_t meetings = 5;
+    return fruitless_rounds_ < meetings * stripes_.size();
+  }
+
+ private:
+  Arrangement& arrangement_;
+  Indices stripes_;
+  DeviceBuffer<std::int32_t> pairs_;
+  DeviceBuffer<float> gains_;
+  std::size_t fruitless_rounds_ = 0;
+};
+
+template <class Climber>
+void swap_at_random(Arrangement& arrangement, Climber& climber) {
+  const int first = arrangement.draw_below(arrangement.stripes());
+  const int second = (first + 1 + arrangement.draw_below(arrangement.stripes() - 1)) % arrangement.stripes();
+  std::int32_t& one = arrangement.column(first, arrangement.draw_below(stripe_columns));
+  std::swap(one, arrangement.column(second, arrangement.draw_below(stripe_columns)));
+  climber.note_change(first);
+  climber.note_change(second);
+}
+
+template <class Climber>
+void climb_and_escape(const SearchPermutationArgs& args, Arrangement& arrangement, Climber climber,
+                      FoundPermutation& found) {
+  const auto start = std::chrono::steady_clock::now();
+  SearchProgress progress{0, args.escapes, found.kept_before, found.kept_before};
+  for (bool goes_on = true; goes_on;) {
+    if (!climber.climb()) {
+      if (progress.escapes_left == 0) {
+        return;
+      }
+      --progress.escapes_left;
+      swap_at_random(arrangement, climber);
+    }
+
+    ++progress.round;
+    progress.kept = arrangement.kept();
+    if (progress.kept > found.kept_after) {
+      found.order = arrangement.order();
+      found.kept_after = progress.most_kept = progress.kept;
+    }
+    goes_on = (!args.progress || args.progress(progress)) &&
+              (!args.time_limit || std::chrono::steady_clock::now() - start < *args.time_limit);
+  }
+}
+
+}  // namespace
+
+FoundPermutation search_permutation(Runtime& runtime, const SearchPermutationArgs& args, StreamRef stream) {
+  check_search(args);
+  Arrangement arrangement(runtime, args, stream);
+  const double kept = arrangement.kept();
+  if (!std::isfinite(kept)) {
+    Check(sparsity_operation).refuse("the magnitudes of weight add up to {}, but must be finite", kept);
+  }
+
+  FoundPermutation found{arrangement.order(), kept, kept};
+  if (arrangement.stripes() < 2) {
+    return found;
+  }
+  if (args.strategy == SearchStrategy::all_groups) {
+    climb_and_escape(args, arrangement,
+                     GroupClimber(arrangement, std::min(args.group_stripes, arrangement.stripes())), found);
+  } else {
+    climb_and_escape(args, arrangement, SwapClimber(arrangement), found);
+  }
+  return found;
+}
+
+}  // namespace kiln::ops

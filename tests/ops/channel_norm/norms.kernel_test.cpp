@@ -1,0 +1,214 @@
+#include "ops/channel_norm/channel_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+class ChannelNormTest : public ChannelTest {
+ protected:
+  /// Both passes of whichever norm it is.
+  void verify(const ChannelCase& it) {
+    SCOPED_TRACE(it.text());
+    const ChannelReference reference = any_layer(it);
+    Matrix weight = per_channel(it, reference.weight);
+    Matrix bias = per_channel(it, reference.bias);
+    Matrix x = filled(it, draw(it.size(), it.mean));
+    Matrix residual = filled(it, draw(it.size()));
+    const Values xs = x.read();
+    const Values residuals = it.has_residual ? residual.read() : Values();
+    Matrix y = filled(it, xs);
+
+    const bool is_batch = it.groups == 0;
+    Matrix mean(runtime, DType::f32, is_batch ? 1 : it.samples, is_batch ? it.channels : it.groups);
+    Matrix rstd(runtime, DType::f32, is_batch ? 1 : it.samples, is_batch ? it.channels : it.groups);
+    const ops::BatchNormArgs args{.x = it.view(it.in_place ? y : x),
+                                  .weight = it.is_affine ? weight.vector() : Tensor(),
+                                  .bias = it.is_affine ? bias.vector() : Tensor(),
+                                  .y = it.view(y),
+                                  .channels = it.layout,
+                                  .mean = is_batch ? mean.vector() : mean.tensor(),
+                                  .rstd = is_batch ? rstd.vector() : rstd.tensor(),
+                                  .training = it.training,
+                                  .residual = it.has_residual ? it.view(residual) : Tensor(),
+                                  .relu = it.has_gate};
+
+    ChannelReference::Statistics want = reference.statistics(xs);
+    if (is_batch) {
+      want = verify_batch_statistics(it, args, reference, want);
+    } else {
+      run(ops::group_norm, {args.x, args.weight, args.bias, args.y, it.layout, it.groups, args.mean,
+                            args.rstd, args.eps, it.has_gate});
+    }
+    ASSERT_TRUE(mean.holds(want.mean));
+    ASSERT_TRUE(rstd.holds(want.rstd));
+    EXPECT_TRUE(y.holds(reference.forward(xs, exactly(mean.read()), exactly(rstd.read()), residuals)));
+
+    Matrix dy = filled(it, draw(it.size()));
+    const auto gradients =
+        reference.backward(dy.read(), xs, exactly(mean.read()), exactly(rstd.read()), residuals, it.training);
+    verify_backward(it, args, it.view(x), dy, gradients);
+    EXPECT_TRUE(x.unchanged() && residual.unchanged() && weight.unchanged() && bias.unchanged());
+  }
+
+ private:
+  /// Returns the statistics that should have been used.
+  ChannelReference::Statistics verify_batch_statistics(const ChannelCase& it, ops::BatchNormArgs args,
+                                                       const ChannelReference& reference,
+                                                       const ChannelReference::Statistics& measured) {
+    Matrix running_mean = per_channel(it, draw(it.channels));
+    Matrix running_variance = per_channel(it, draw(it.channels, 2, 0.2));
+    Matrix variance(runtime, DType::f32, 1, it.channels);
+    const Results means = exactly(running_mean.read());
+    const Results variances = exactly(running_variance.read());
+    args.running_mean = running_mean.vector();
+    args.running_variance = running_variance.vector();
+    args.variance = variance.vector();
+    run(ops::batch_norm, args);
+
+    if (!it.training) {
+      EXPECT_TRUE(running_mean.unchanged() && running_variance.unchanged());
+      return {means, variances,
+              tabulate(it.channels, [&](std::size_t i) { return reference.rstd_of(variances[i]); })};
+    }
+    const auto moved = [&](const Results& from, const Results& to) {
+      return tabulate(it.channels,
+                      [&](std::size_t i) { return from[i] * (Bounded(1) - 0.1F) + to[i] * 0.1F; });
+    };
+    EXPECT_TRUE(running_mean.holds(moved(means, measured.mean)));
+    EXPECT_TRUE(running_variance.holds(moved(variances, measured.variance)));
+    EXPECT_TRUE(variance.holds(measured.variance));
+    return measured;
+  }
+
+  /// Gradients are left out at random.
+  void verify_backward(const ChannelCase& it, const ops::BatchNormArgs& forward, const Tensor& x, Matrix& dy,
+                       const ChannelReference::Gradients& want) {
+    Matrix own_dx = blank(it);
+    Matrix& dx = it.in_place ? dy : own_dx;
+    Matrix dresidual = blank(it);
+    Matrix dweight = per_channel(it, Values(it.channels));
+    Matrix dbias = per_channel(it, Values(it.channels));
+    const ops::BatchNormBackwardArgs args{it.view(dy),
+                                          x,
+                                          forward.weight,
+                                          forward.bias,
+                                          forward.mean,
+                                          forward.rstd,
+                                          one_in(6) ? Tensor() : it.view(dx),
+                                          one_in(4) ? Tensor() : dweight.vector(),
+                                          one_in(4) ? Tensor() : dbias.vector(),
+                                          it.layout,
+                                          it.training,
+                                          forward.residual,
+                                          it.has_residual && !one_in(3) ? it.view(dresidual) : Tensor(),
+                                          it.has_gate};
+    if (it.groups == 0) {
+      run(ops::batch_norm_backward, args);
+    } else {
+      run(ops::group_norm_backward, {args.dy, x, args.weight, args.bias, args.mean, args.rstd, args.dx,
+                                     args.dweight, args.dbias, it.layout, it.groups, it.has_gate});
+    }
+
+    const auto holds_if = [](const Tensor& given, const Matrix& matrix, const Results& results) {
+      return given.has_value() ? matrix.holds(results) : testing::AssertionResult(matrix.unchanged());
+    };
+    EXPECT_TRUE(holds_if(args.dx, dx, want.dx));
+    EXPECT_TRUE(holds_if(args.dweight, dweight, want.dweight));
+    EXPECT_TRUE(holds_if(args.dbias, dbias, want.dbias));
+    EXPECT_TRUE(holds_if(args.dresidual, dresidual, want.dresidual));
+  }
+};
+
+TEST_F(ChannelNormTest, BatchNormMatchesFloat64OnSeededShapesTypesAndOptions) {
+  for (int trial = 0; trial < scaled(100, 30); ++trial) {
+    ChannelCase it = any_case();
+    it.has_residual = one_in(2);
+    it.training = !one_in(4);
+    verify(it);
+  }
+}
+
+TEST_F(ChannelNormTest, SoDoesGroupNormWithAnyGroups) {
+  for (int trial = 0; trial < scaled(100, 30); ++trial) {
+    ChannelCase it = any_case();
+    it.channels *= 1 + below(3);
+    it.groups = std::gcd(it.channels, one_in(4) ? it.channels : 1 + below(32));
+    verify(it);
+  }
+}
+
+TEST_F(ChannelNormTest, BothTakeManyPixelsManyChannelsOrOneOfEach) {
+  for (const ops::Channels layout : {ops::Channels::first, ops::Channels::last}) {
+    for (const std::int64_t groups : {0, 1}) {
+      verify(
+          {.samples = 2, .channels = 3, .pixels = scaled(300'001, 9001), .layout = layout, .groups = groups});
+      verify({.samples = 2, .channels = scaled(5001, 1101), .pixels = 3, .layout = layout, .groups = groups});
+      verify({.samples = 1, .channels = 1, .pixels = 1, .layout = layout, .groups = groups});
+    }
+  }
+}
+
+TEST_F(ChannelNormTest, TheVarianceSurvivesALargeMean) {
+  for (const ops::Channels layout : {ops::Channels::first, ops::Channels::last}) {
+    for (const std::int64_t groups : {0, 3}) {
+      verify({.channels = 3, .pixels = 999, .layout = layout, .groups = groups, .mean = 1e4});
+    }
+  }
+}
+
+TEST_F(ChannelNormTest, AConstantGroupHasTheRstdOfEps) {
+  Matrix x = holding(DType::f32, 3, Values(300, 1234.5));
+  Matrix rstd(runtime, DType::f32, 1, 1);
+  run(ops::group_norm, {.x = x.tensor({1, 100, 3}),
+                        .y = x.tensor({1, 100, 3}),
+                        .channels = ops::Channels::last,
+                        .groups = 1,
+                        .rstd = rstd.tensor(),
+                        .eps = 0.25F});
+  EXPECT_TRUE(rstd.holds({rounded(2, 0, 4)}));
+  EXPECT_EQ(x.read(), Values(300));
+}
+
+TEST_F(ChannelNormTest, AnEmptyBatchLeavesTheRunningStatisticsAndHasZeroGradients) {
+  const Tensor x(nullptr, DType::f32, {0, 3, 5});
+  const Tensor per_group(nullptr, DType::f32, {0, 3});
+  Matrix running = holding(DType::f32, {1, 2, 3});
+  Matrix mean(runtime, DType::f32, 1, 3);
+  Matrix rstd(runtime, DType::f32, 1, 3);
+  run(ops::batch_norm,
+      {.x = x, .y = x, .mean = mean.vector(), .rstd = rstd.vector(), .running_mean = running.vector()});
+  EXPECT_TRUE(running.unchanged());
+
+  Matrix dweight(runtime, DType::f32, 1, 3);
+  run(ops::batch_norm_backward,
+      {.dy = x, .x = x, .mean = mean.vector(), .rstd = rstd.vector(), .dx = x, .dweight = dweight.vector()});
+  EXPECT_EQ(dweight.read(), Values(3));
+
+  run(ops::group_norm, {.x = x, .y = x, .groups = 3});
+  run(ops::group_norm_backward, {.dy = x,
+                                 .x = x,
+                                 .mean = per_group,
+                                 .rstd = per_group,
+                                 .dx = x,
+                                 .dbias = running.vector(),
+                                 .groups = 3});
+  EXPECT_EQ(running.read(), Values(3));
+}
+
+TEST_F(ChannelNormTest, TheReferencesGradientsMatchFiniteDifferences) {
+  for (const std::int64_t groups : {0, 2}) {
+    const ChannelCase it{.channels = 4, .pixels = 5, .has_gate = true, .groups = groups};
+    const ChannelReference reference = any_layer(it);
+    const Values x = draw(it.size());
+    const Values dy = draw(it.size());
+    const auto forward = [&](const Values& moved) {
+      const auto statistics = reference.statistics(moved);
+      return reference.forward(moved, statistics.mean, statistics.rstd);
+    };
+    const auto statistics = reference.statistics(x);
+    const Values dx = values_of(reference.backward(dy, x, statistics.mean, statistics.rstd).dx);
+    EXPECT_EQ(first_mismatch(dx, finite_differences(forward, x, dy), DType::f32, 4), "");
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,119 @@
+#include <kiln/ops/index.hpp>
+
+#include "ops/index/reference.hpp"
+#include "support/operation_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+class IndexTest : public OperationTest {
+ protected:
+  Values any_index(std::int64_t rows, std::int64_t sources) {
+    Values index(rows);
+    std::ranges::generate(index, [&] { return static_cast<double>(below(sources)); });
+    return index;
+  }
+
+  /// All three passes.
+  void verify(DType dtype, const Values& indices, std::int64_t sources, std::int64_t cols, bool aligned,
+              std::int32_t bits = 0) {
+    const std::int64_t rows = std::ssize(indices);
+    SCOPED_TRACE(formatted("{} of {} rows of {} {}", rows, sources, cols, name_of(dtype)));
+    const auto blank = [&](std::int64_t count) {
+      return Matrix(runtime, dtype, count, cols, anywhere(aligned));
+    };
+    const auto drawn = [&](std::int64_t count) {
+      return holding(dtype, cols, draw(count * cols), anywhere(aligned));
+    };
+    const IndexReference reference{indices, static_cast<std::size_t>(sources),
+                                   static_cast<std::size_t>(cols)};
+    Matrix index(runtime, DType::i64, 1, rows);
+    index.write(indices);
+    Matrix a = drawn(sources);
+    Matrix b = drawn(rows);
+    Matrix y = blank(rows);
+    run(ops::index_multiply, {a.tensor(), b.tensor(), index.vector(), y.tensor(), status.data()});
+    EXPECT_TRUE(y.holds(reference.gathered(a.read(), b.read())));
+    EXPECT_EQ(status.take(), bits);
+
+    Matrix dy = drawn(rows);
+    Matrix da = blank(sources);
+    Matrix db = blank(rows);
+    run(ops::index_multiply_backward,
+        {dy.tensor(), a.tensor(), b.tensor(), index.vector(), da.tensor(), db.tensor(), status.data()});
+    EXPECT_TRUE(da.holds(reference.scattered(dy.read(), b.read())));
+    EXPECT_TRUE(db.holds(reference.gathered(a.read(), dy.read())));
+    EXPECT_EQ(status.take(), bits);
+
+    Matrix dda = drawn(sources);
+    Matrix ddb = drawn(rows);
+    run(ops::index_multiply_double_backward,
+        {dda.tensor(), ddb.tensor(), dy.tensor(), a.tensor(), b.tensor(), index.vector(), y.tensor(),
+         da.tensor(), db.tensor(), status.data()});
+    EXPECT_TRUE(y.holds(reference.ddy(a.read(), b.read(), dda.read(), ddb.read())));
+    EXPECT_TRUE(da.holds(reference.scattered(dy.read(), ddb.read())));
+    EXPECT_TRUE(db.holds(reference.gathered(dda.read(), dy.read())));
+    EXPECT_EQ(status.take(), bits);
+    EXPECT_TRUE(a.unchanged() && b.unchanged() && dy.unchanged() && dda.unchanged() && ddb.unchanged());
+  }
+
+  StatusWord status{runtime};
+};
+
+TEST_F(IndexTest, MatchesFloat64OnSeededShapesTypesAndPlacements) {
+  for (int trial = 0; trial < scaled(60, 16); ++trial) {
+    const bool aligned = one_in(2);
+    const std::int64_t sources = any_width(6, false);
+    verify(scaled(any_type(), one_in(2) ? DType::f32 : DType::f16),
+           any_index(any_width(scaled(10, 7), false), sources), sources, any_width(scaled(9, 7), aligned),
+           aligned);
+  }
+}
+
+TEST_F(IndexTest, WithNoRowsTheGradientOfAIsZero) {
+  verify(DType::f16, {}, 5, 8, true);
+}
+
+TEST_F(IndexTest, ManyRepeatsAreSummedInF32) {
+  Matrix ones = holding(DType::f16, 8, Values(8 * 5000UL, 1));
+  Matrix a = holding(DType::f16, Values(8, 1));
+  Matrix index = holding(DType::i64, Values(5000));
+  Matrix da(runtime, DType::f16, 1, 8);
+  run(ops::index_multiply_backward, {ones.tensor(), a.tensor(), ones.tensor(), index.vector(), da.tensor()});
+  EXPECT_EQ(da.read(), Values(8, 5000));  // a sum in f16 would stop at 2048
+}
+
+TEST_F(IndexTest, ABadIndexPicksZerosAndRaisesTheStatus) {
+  for (const double bad : {-1.0, 3.0, 0x1p32, 0x1p62}) {
+    verify(DType::f32, {2, bad, 0, 2}, 3, 8, true, ops::status_bad_index);
+  }
+  verify(DType::f16, {0}, 0, 3, false, ops::status_bad_index);
+}
+
+TEST_F(IndexTest, WorksInPlaceAndWithArgumentsLeftOut) {
+  const IndexReference reference{{1, 0, 1}, 2, 4};
+  Matrix index = holding(DType::i64, reference.index);
+  Matrix a = holding(DType::f32, 4, draw(8));
+  Matrix b = holding(DType::f32, 4, draw(12));
+  Matrix dy = holding(DType::f32, 4, draw(12));
+  Matrix ddy(runtime, DType::f32, 3, 4);
+  run(ops::index_multiply_double_backward, {.ddb = dy.tensor(),
+                                            .dy = dy.tensor(),
+                                            .a = a.tensor(),
+                                            .b = b.tensor(),
+                                            .index = index.vector(),
+                                            .ddy = ddy.tensor()});
+  const Results picked_dy = reference.gathered(a.read(), dy.read());
+  EXPECT_TRUE(ddy.holds(picked_dy));
+
+  run(ops::index_multiply_backward,
+      {.dy = dy.tensor(), .a = a.tensor(), .b = b.tensor(), .index = index.vector(), .db = dy.tensor()});
+  EXPECT_TRUE(dy.holds(picked_dy));
+
+  const Results y = reference.gathered(a.read(), b.read());
+  run(ops::index_multiply, {a.tensor(), b.tensor(), index.vector(), b.tensor()});
+  EXPECT_TRUE(b.holds(y));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,122 @@
+#include "ops/transducer/check.hpp"
+
+#include "ops/transducer/describe.hpp"
+#include "support/check_test.hpp"
+#include "support/choice_test.hpp"
+
+namespace kiln::test {
+namespace {
+
+class TransducerCheckTest : public CheckTest {
+ protected:
+  ops::TransducerBatch padded{at(900, DType::i32, {2}), at(910, DType::i32, {2})};
+  ops::TransducerBatch packed{padded.frame_counts, padded.label_counts, at(920, DType::i64, {2})};
+};
+
+TEST_F(TransducerCheckTest, TheJointNamesWhatIsWrong) {
+  using Args = ops::TransducerJointArgs;
+  const Args good{at(0, {2, 3, 4}), at(100, {2, 5, 4}), padded, at(200, {2, 3, 5, 4})};
+  const auto refuses = [&](const Args& args, std::string_view message) {
+    return refused("transducer_joint", [&] { ops::transducer_joint(runtime, args); }, message);
+  };
+
+  EXPECT_TRUE(
+      refuses(with(good, &Args::f, at(0, {6, 4})), "f has the shape [6, 4], but must be [batch, T, cols]"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::g, at(100, {2, 5, 3})), "g has the shape [2, 5, 3], but f has [2, 3, 4]"));
+  EXPECT_TRUE(refuses(with(good, &Args::g, at(100, DType::f16, {2, 5, 4})), "g is f16, but f is f32"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::h, at(200, {2, 5, 3, 4})), "the other arguments make it [2, 3, 5, 4]"));
+  EXPECT_TRUE(refuses(with(good, &Args::batch, packed), "must be [cells, cols], since there are offsets"));
+  EXPECT_TRUE(refuses(with(good, &Args::batch, {padded.frame_counts}), "label_counts is required"));
+  EXPECT_TRUE(refuses(with(good, &Args::batch, {at(900, DType::i32, {3}), padded.label_counts}),
+                      "frame_counts has the shape [3], but must have [2] to go with f"));
+  EXPECT_TRUE(refuses(with(good, &Args::mask, at(400, {2, 3, 5, 4})), "mask is f32, but must be u8"));
+  EXPECT_TRUE(refuses(with(good, &Args::h, at(110, {2, 3, 5, 4})), "h overlaps g"));
+  EXPECT_TRUE(refuses(with(good, &Args::dropout, 1.5F), "dropout is 1.5"));
+  EXPECT_TRUE(refuses(with(good, &Args::step, at(400, {1})), "step is f32, but must be i64"));
+  EXPECT_TRUE(refused(
+      "transducer_joint_backward",
+      [&] {
+        ops::transducer_joint_backward(runtime,
+                                       {good.h, padded, at(0, {2, 3, 4}), at(100, {2, 5, 4}), {}, 0.5F});
+      },
+      "mask is required"));
+}
+
+TEST_F(TransducerCheckTest, TheLossNamesWhatIsWrong) {
+  using Args = ops::TransducerLossArgs;
+  const Args good{at(0, {2, 3, 5, 4}), at(200, DType::i32, {2, 4}), padded, 0, at(300, {2})};
+  const auto refuses = [&](const Args& args, std::string_view message) {
+    return refused("transducer_loss", [&] { ops::transducer_loss(runtime, args); }, message);
+  };
+
+  EXPECT_TRUE(refuses(with(good, &Args::blank, {}), "blank is required"));
+  EXPECT_TRUE(refuses(with(good, &Args::blank, 4), "blank is 4, but logits has 4 classes"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::labels, at(200, DType::i64, {2, 4})), "labels is i64, but must be i32"));
+  EXPECT_TRUE(refuses(with(good, &Args::labels, at(200, DType::i32, {2, 5})),
+                      "the other arguments make it [2, 3, 6, 4]"));
+  EXPECT_TRUE(refuses(with(good, &Args::loss, {}), "loss is required"));
+  EXPECT_TRUE(refuses(with(good, &Args::dloss, at(400, {3})), "dloss has the shape [3], but must have [2]"));
+  EXPECT_TRUE(refuses(with(good, &Args::lattice, at(400, {30, 8})), "must have [2, 3, 5, 8]"));
+  EXPECT_TRUE(refuses(with(good, &Args::lattice, at(401, {2, 3, 5, 8})), "not a multiple of 8"));
+  EXPECT_TRUE(refuses(with(good, &Args::dlogits, at(4, {2, 3, 5, 4})), "dlogits overlaps logits"));
+  EXPECT_TRUE(refuses(with(good, &Args::logits, at(0, {2, 1 << 30, 5, 4})), "at most 2^31 - 1"));
+  EXPECT_TRUE(refused(
+      "transducer_loss_backward",
+      [&] { ops::transducer_loss_backward(runtime, {good.logits, good.labels, padded, 0}); },
+      "lattice is required"));
+}
+
+using TransducerChoiceTest = ChoiceTest;
+
+TEST_F(TransducerChoiceTest, TheLossKernelsCoverEveryBatchAndAlignment) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const DType dtype = pick_type("dtype");
+    const bool has_softmax = pick_flag("log_softmax");
+    const std::int64_t cols = any_width();
+    warm("transducer_loss", {{"cols", {std::to_string(cols)}}, {"gradient", {"true"}}});
+
+    const Dims shape(any_rows(), cols);
+    const auto checked = ops::check_transducer_loss(ops::TransducerLossArgs{
+        .logits = place(dtype, shape),
+        .labels = place(DType::i32, {2, 9}),
+        .batch = {place(DType::i32, {2}), place(DType::i32, {2}), place(DType::i64, {2})},
+        .blank = 0,
+        .loss = place(DType::f32, {2}),
+        .dlogits = place(dtype, shape),
+        .log_softmax = has_softmax});
+    for (const ops::Pass pass : {ops::Pass::forward, ops::Pass::backward}) {
+      ASSERT_TRUE(is_warm(ops::choose_transducer_cells(pass, checked.options, checked.rows, gpu()).recipe()));
+    }
+    ASSERT_TRUE(is_recorded_whole(checked.options, cols));
+  }
+}
+
+TEST_F(TransducerChoiceTest, SoDoThoseOfTheJoint) {
+  for (int trial = 0; trial < 100; ++trial) {
+    const bool is_forward = one_in(2);
+    const DType dtype = pick_type("dtype");
+    const bool is_masked = pick_flag(is_forward ? "dropout" : "mask");
+    warm(is_forward ? "transducer_joint" : "transducer_joint_backward");
+
+    const Dims shape(2, any_rows(), 3, any_width());
+    const ops::TransducerBatch batch{place(DType::i32, {2}), place(DType::i32, {2})};
+    const Tensor f = place(dtype, {2, shape[1], shape[3]});
+    const Tensor g = place(dtype, {2, 3, shape[3]});
+    const Tensor h = place(dtype, shape);
+    const Tensor mask = place(DType::u8, shape, is_masked);
+    const ops::JointVariant variant =
+        is_forward
+            ? ops::check_joint(ops::TransducerJointArgs{f, g, batch, h, mask, false, is_masked ? 0.5F : 0})
+                  .variant
+            : ops::check_joint(ops::TransducerJointBackwardArgs{h, batch, f, g, mask}).variant;
+    ASSERT_TRUE(is_warm(variant.recipe()));
+    ASSERT_TRUE(is_forward || is_warm(ops::JointTotalVariant{dtype, variant.pack_size}.recipe()));
+    ASSERT_TRUE(is_recorded_whole(variant.options));
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test
