@@ -20,6 +20,7 @@ MODULES = {
     "fused": "torch",
     "foreach": "torch",
     "Liger": "liger_kernel",
+    "torchaudio": "torchaudio",
     "CuPy": "cupy",
     "Triton": "triton",
 }

@@ -54,11 +54,11 @@ def as_tuple(result: torch.Tensor | Tensors) -> Tensors:
     return (result,) if isinstance(result, torch.Tensor) else result
 
 
-def require_close(got: Tensors, want: Tensors, dtype: str) -> None:
+def require_close(got: Tensors, want: Tensors, dtype: str, f32_error: float = 1e-4) -> None:
     """Loose enough for peers that round more than once."""
     for one, exact in zip(got, want, strict=True):
         error = float((one.detach().double() - exact.detach()).norm() / exact.detach().norm())
-        if not error < (1e-4 if dtype == "f32" else 3e-2):
+        if not error < (f32_error if dtype == "f32" else 3e-2):
             raise ValueError(f"its result is off by {error:.1e}")
 
 
@@ -68,6 +68,7 @@ class Trial:
     formula: Function
     draw: Callable[[], Tensors]  # the first arguments, which stream through memory
     parameters: Tensors = ()  # the rest, which every call shares
+    f32_error: float = 1e-4  # long sums of logarithms have more
 
     def measure(self, function: Function | None) -> float | None:
         if function is None:
@@ -90,7 +91,7 @@ class Trial:
         outputs = [forward(i) for i in range(len(inputs) if learns else 1)]
         seeds = [[torch.randn_like(y) for y in ys] if learns else [] for ys in outputs]
         got = backward(0)[: len(inputs[0])] if learns else outputs[0]
-        require_close(got, self.exact(inputs[0], seeds[0]), self.problem["dtype"])
+        require_close(got, self.exact(inputs[0], seeds[0]), self.problem["dtype"], self.f32_error)
         return device_time(backward if learns else forward)
 
     def exact(self, inputs: Tensors, seeds: Tensors) -> Tensors:

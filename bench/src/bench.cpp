@@ -35,8 +35,9 @@ Bench::Bench(std::string filter)
       cache_flush_(runtime_, std::size_t{1} << 28U) {}
 
 bool Bench::wants(std::string_view family, std::string_view name) const {
-  constexpr auto families = std::to_array<std::string_view>(
-      {"runtime", "calls", "norm", "softmax", "loss", "rope", "optim", "dense"});
+  constexpr auto families =
+      std::to_array<std::string_view>({"runtime", "calls", "norm", "softmax", "loss", "rope", "optim",
+                                       "dense", "channel_norm", "transducer", "index"});
   return std::ranges::count(families, filter_) > 0 ? family == filter_
                                                    : contains(formatted("{} {}", family, name), filter_);
 }

@@ -27,6 +27,9 @@ int main(int argc, char** argv) try {
   bench_optimizers(bench);
   bench_dense_layers(bench);
   bench_training(bench);
+  bench_channel_norms(bench);
+  bench_transducers(bench);
+  bench_indexing(bench);
   std::puts(bench.results().dump().c_str());
   return 0;
 } catch (const std::exception& error) {

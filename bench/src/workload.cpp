@@ -66,9 +66,10 @@ Values Operand::read(std::int64_t first, std::size_t count) const {
   return values;
 }
 
-Workload::Workload(Bench& bench, const Case& of)
+Workload::Workload(Bench& bench, const Case& of, int axes)
     : bench_(bench),
       case_(of),
+      cols_(std::reduce(of.shape.end() - axes, of.shape.end(), std::int64_t{1}, std::multiplies())),
       period_(std::gcd(rows(), static_cast<std::int64_t>(std::bit_ceil(period_elements / cols() + 1)))),
       copies_(copies_for(rows() * cols() * size_of(of.dtype))) {}
 

@@ -44,9 +44,9 @@ class Operand {
   /// Throws unless the elements from `first` on are as `expected`.
   void require(const Results& expected, std::int64_t first = 0) const;
 
- private:
   [[nodiscard]] Values read(std::int64_t first, std::size_t count) const;
 
+ private:
   Runtime& runtime_;
   DType dtype_;
   Dims shape_;
@@ -59,12 +59,13 @@ class Operand {
 /// One case. Its rows repeat every `period()`, so that a float64 reference can check them quickly.
 class Workload {
  public:
-  Workload(Bench& bench, const Case& of);
+  /// A row is the last `axes` of the shape.
+  Workload(Bench& bench, const Case& of, int axes = 1);
 
   /// How many of a tensor it takes for the cache not to hold them.
   static int copies_for(std::size_t bytes);
 
-  [[nodiscard]] std::int64_t cols() const { return case_.shape[case_.shape.rank() - 1]; }
+  [[nodiscard]] std::int64_t cols() const { return cols_; }
   [[nodiscard]] std::int64_t rows() const { return Layout(case_.shape).size() / cols(); }
   [[nodiscard]] std::int64_t period() const { return period_; }
   [[nodiscard]] double periods() const { return static_cast<double>(rows()) / static_cast<double>(period_); }
@@ -87,6 +88,9 @@ class Workload {
     return add(dtype, shape, period, 1);
   }
 
+  /// For one that a second pass reads again.
+  void count_again(const Operand& operand) { bytes_ += static_cast<double>(operand.bytes()); }
+
   /// Takes bytes that need not be moved off the floor.
   void spare(double bytes) { bytes_ -= bytes; }
 
@@ -100,6 +104,7 @@ class Workload {
 
   Bench& bench_;
   Case case_;
+  std::int64_t cols_;
   std::int64_t period_;
   int copies_;
   double bytes_ = 0;

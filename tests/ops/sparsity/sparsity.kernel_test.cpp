@@ -159,7 +159,7 @@ TEST_F(SparsityTest, OnSmallMatricesTheSearchFindsWhatAnExhaustiveOneDoes) {
       {8, {.escapes = 0}},
       {12, {.group_stripes = 4, .escapes = 0}},
       {12, {}},
-      {12, {.strategy = random_swaps, .escapes = 200}}};
+      {12, {.strategy = random_swaps, .escapes = 60}}};
   for (auto [cols, args] : searches) {
     for (int trial = 0; trial < scaled(5, 2); ++trial) {
       Matrix weight = holding(DType::f32, cols, draw(6L * cols));
