@@ -28,5 +28,6 @@ def measure(peer: str, problem: Problem) -> float | None:
         formula,
         lambda: [noise(problem, shape).to(memory_format=layout) for _ in range(1 + ("residual" in variant))],
         [(it.float() if is_batch else it).requires_grad_(problem["pass"] != "forward") for it in parameters],
+        errors=(1e-3, 6e-2),  # rounding can change what a ReLU passes
     )
     return trial.measure(torch_function(peer, formula))

@@ -29,7 +29,7 @@ def as_graph(step: Callable[[], object]) -> Callable[[], object]:
 
 
 def measure_training(peer: str, is_graph: bool) -> float | None:
-    """As a graph, the whole step is captured, which is faster than torch.compile's own graphs of the passes."""
+    """As a graph, the whole step is captured, which beats torch.compile's own graphs of the passes."""
     model = train.Classifier("cuda")
     forward = torch_function(peer, model.forward)
     if forward is None:

@@ -10,6 +10,6 @@ def index_multiply(b: torch.Tensor, a: torch.Tensor, index: torch.Tensor) -> tor
 def measure(peer: str, problem: Problem) -> float | None:
     rows, cols = problem["shape"]
     a = noise(problem, (problem["sources"], cols)).requires_grad_(problem["pass"] != "forward")
-    index = torch.randint(len(a), (rows,), device="cuda")
+    index = torch.randint(len(a), (problem["period"],), device="cuda").repeat(rows // problem["period"])
     trial = Trial(problem, index_multiply, lambda: [noise(problem, (rows, cols))], [a, index])
     return trial.measure(torch_function(peer, index_multiply))

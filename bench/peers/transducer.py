@@ -62,7 +62,7 @@ def measure_loss(peer: str, problem: Problem) -> float | None:
         rnnt_loss = importlib.import_module("torchaudio.functional").rnnt_loss
         return rnnt_loss(logits, targets, *counts, blank=0, reduction="none")
 
-    trial = Trial(problem, loss, lambda: [noise(problem, problem["shape"])], [labels], f32_error=1e-2)
+    trial = Trial(problem, loss, lambda: [noise(problem, problem["shape"])], [labels], errors=(1e-2, 3e-2))
     return trial.measure(of_torchaudio if peer == "torchaudio" else torch_function(peer, loss))
 
 

@@ -54,11 +54,10 @@ def as_tuple(result: torch.Tensor | Tensors) -> Tensors:
     return (result,) if isinstance(result, torch.Tensor) else result
 
 
-def require_close(got: Tensors, want: Tensors, dtype: str, f32_error: float = 1e-4) -> None:
-    """Loose enough for peers that round more than once."""
+def require_close(got: Tensors, want: Tensors, limit: float) -> None:
     for one, exact in zip(got, want, strict=True):
         error = float((one.detach().double() - exact.detach()).norm() / exact.detach().norm())
-        if not error < (f32_error if dtype == "f32" else 3e-2):
+        if not error < limit:
             raise ValueError(f"its result is off by {error:.1e}")
 
 
@@ -68,7 +67,7 @@ class Trial:
     formula: Function
     draw: Callable[[], Tensors]  # the first arguments, which stream through memory
     parameters: Tensors = ()  # the rest, which every call shares
-    f32_error: float = 1e-4  # long sums of logarithms have more
+    errors: tuple[float, float] = (1e-4, 3e-2)  # in f32 and in 16 bits, for peers that round more than once
 
     def measure(self, function: Function | None) -> float | None:
         if function is None:
@@ -91,7 +90,7 @@ class Trial:
         outputs = [forward(i) for i in range(len(inputs) if learns else 1)]
         seeds = [[torch.randn_like(y) for y in ys] if learns else [] for ys in outputs]
         got = backward(0)[: len(inputs[0])] if learns else outputs[0]
-        require_close(got, self.exact(inputs[0], seeds[0]), self.problem["dtype"], self.f32_error)
+        require_close(got, self.exact(inputs[0], seeds[0]), self.errors[self.problem["dtype"] != "f32"])
         return device_time(backward if learns else forward)
 
     def exact(self, inputs: Tensors, seeds: Tensors) -> Tensors:

@@ -7,6 +7,35 @@
 namespace kiln::bench {
 namespace {
 
+/// Without dy it is the forward pass, with dx for y.
+void call_channel_norm(Bench& bench, std::int64_t groups, const ops::BatchNormBackwardArgs& it,
+                       const Tensor& mean, const Tensor& rstd) {
+  Runtime& runtime = bench.runtime();
+  if (groups == 0 && it.dy.has_value()) {
+    ops::batch_norm_backward(runtime, it, bench.stream());
+  } else if (groups == 0) {
+    ops::batch_norm(runtime,
+                    {.x = it.x,
+                     .weight = it.weight,
+                     .bias = it.bias,
+                     .y = it.dx,
+                     .channels = it.channels,
+                     .mean = mean,
+                     .rstd = rstd,
+                     .residual = it.residual,
+                     .relu = true},
+                    bench.stream());
+  } else if (it.dy.has_value()) {
+    ops::group_norm_backward(
+        runtime,
+        {it.dy, it.x, it.weight, it.bias, mean, rstd, it.dx, it.dweight, it.dbias, it.channels, groups, true},
+        bench.stream());
+  } else {
+    ops::group_norm(runtime, {it.x, it.weight, it.bias, it.dx, it.channels, groups, mean, rstd, 1e-5F, true},
+                    bench.stream());
+  }
+}
+
 /// The shape is [batch, channels, height, width] in either layout. All samples are the same, so one tells the
 /// statistics.
 void measure_channel_norm(Bench& bench, const Case& of) {
@@ -51,35 +80,11 @@ void measure_channel_norm(Bench& bench, const Case& of) {
   Operand& rstd = work.shared(DType::f32, per_group, test::values_of(want.rstd));
 
   const auto call = [&](int i) {
-    Runtime& runtime = bench.runtime();
-    const ops::BatchNormBackwardArgs it{
-        view(dy, i), view(x, i),        weight.at(i),       bias.at(i),  mean.at(i),
-        rstd.at(i),  view(&result, i),  dweight.at(i),      dbias.at(i), layout,
-        true,        view(residual, i), view(dresidual, i), true};
-    if (is_batch && is_forward) {
-      ops::batch_norm(runtime,
-                      {.x = it.x,
-                       .weight = it.weight,
-                       .bias = it.bias,
-                       .y = it.dx,
-                       .channels = layout,
-                       .mean = mean.at(i),
-                       .rstd = rstd.at(i),
-                       .residual = it.residual,
-                       .relu = true},
-                      bench.stream());
-    } else if (is_batch) {
-      ops::batch_norm_backward(runtime, it, bench.stream());
-    } else if (is_forward) {
-      ops::group_norm(runtime,
-                      {it.x, it.weight, it.bias, it.dx, layout, groups, mean.at(i), rstd.at(i), 1e-5F, true},
-                      bench.stream());
-    } else {
-      ops::group_norm_backward(runtime,
-                               {it.dy, it.x, it.weight, it.bias, it.mean, it.rstd, it.dx, it.dweight,
-                                it.dbias, layout, groups, true},
-                               bench.stream());
-    }
+    call_channel_norm(
+        bench, groups,
+        {view(dy, i), view(x, i), weight.at(i), bias.at(i), mean.at(i), rstd.at(i), view(&result, i),
+         dweight.at(i), dbias.at(i), layout, true, view(residual, i), view(dresidual, i), true},
+        mean.at(i), rstd.at(i));
   };
 
   const Values residuals = residual != nullptr ? residual->values() : Values();

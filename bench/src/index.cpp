@@ -29,14 +29,14 @@ void measure_index_multiply(Bench& bench, const Case& of) {
   const test::IndexReference reference{index.values(), sources, static_cast<std::size_t>(work.cols())};
   const auto check = [&](std::int64_t row) {
     result.require(reference.gathered(a.values(), (dy != nullptr ? *dy : b).values()), row * work.cols());
-    if (da != nullptr) {
+    if (dy != nullptr) {
       // The same terms come again and again, so their roundings add up.
       Results sums = times(reference.scattered(dy->values(), b.values()), work.periods());
       std::ranges::for_each(sums, [&](test::Bounded& it) { it.error *= work.periods() / 4; });
       da->require(sums);
     }
   };
-  work.run(call, check, {{"sources", sources}});
+  work.run(call, check, {{"sources", sources}, {"period", work.period()}});
 }
 
 }  // namespace

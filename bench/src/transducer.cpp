@@ -1,4 +1,7 @@
 // The shapes are [batch, T, U + 1, cols]. All samples are the same, and have no padding.
+#include <numeric>
+#include <stdexcept>
+
 #include <kiln/ops/transducer.hpp>
 
 #include "ops/transducer/reference.hpp"
@@ -40,6 +43,10 @@ void measure_joint(Bench& bench, const Case& of) {
   work.run(call, [&](std::int64_t sample) {
     const Values passed =
         mask != nullptr ? mask->read(sample * work.cols(), work.cols()) : Values(work.cols(), 1);
+    const double share = std::reduce(passed.begin(), passed.end()) / static_cast<double>(passed.size());
+    if (is_forward && mask != nullptr && std::fabs(share - (1 - dropout) / 2) > 0.01) {
+      throw std::runtime_error(formatted("ReLU and dropout let {} pass", share));
+    }
     if (is_forward) {
       h.require(reference.forward(f.values(), g.values(), passed), sample * work.cols());
     } else {

@@ -92,7 +92,7 @@ struct RuntimeOptions {
   /// KILN_CUBLASLT: the cuBLASLt library or its directory, or "none". By default it is searched for.
   std::optional<std::filesystem::path> cublaslt = {};
 
-  /// KILN_NCCL: the same for NCCL. By default, the one that the process has loaded comes first.
+  /// KILN_NCCL: the same for NCCL. By default, the one that the process has loaded.
   std::optional<std::filesystem::path> nccl = {};
 };
 

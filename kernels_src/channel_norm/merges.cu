@@ -76,10 +76,12 @@ __device__ inline void use_moments(const ChannelMergeParams& params, const Membe
   float variance = Moments<1>::variance(total);
   float unbiased = total.values[1] / fmaxf(count - 1, 1);
   if (params.record != nullptr) {
-    return write_record(params, it.channel, {mean, variance, count});
+    write_record(params, it.channel, {mean, variance, count});
+    return;
   }
   if (params.statistics == Statistics::given) {
-    return write_coefficients(layer, it, layer.mean[it.group], layer.rstd[it.group]);
+    write_coefficients(layer, it, layer.mean[it.group], layer.rstd[it.group]);
+    return;
   }
 
   if (params.statistics == Statistics::running) {

@@ -121,7 +121,7 @@ __device__ inline Floats<N> through_gate(const Floats<N>& dy, const Floats<N>& a
   });
 }
 
-/// A thread sums distances from its first element, which is near enough to the mean for no digits to cancel.
+/// By Welford's method, on distances from the thread's first element, so that a large mean costs no digits.
 template <class T, int N, bool ChannelsLast>
 __global__ void __launch_bounds__(most_tile_threads, resident_moment_blocks)
     channel_moments(const ChannelPassParams params) {
@@ -130,20 +130,18 @@ __global__ void __launch_bounds__(most_tile_threads, resident_moment_blocks)
   const Elements tile(params, Order::forwards);
   const Floats<N> origin = tile.peek(tile.rows_of(params.x));
 
-  Floats<N> sums{};
-  Floats<N> squares{};
+  Floats<N> shift{};
+  Floats<N> spread{};
   float count = 0;
   tile.walk(
       [&](i64, const Floats<N>& x) {
-        const Floats<N> distance = x - origin;
-        sums = sums + distance;
-        squares = squares + distance * distance;
-        ++count;
+        const Floats<N> distance = x - origin - shift;
+        const float share = ptx::reciprocal(++count);
+        shift = shift + distance * share;
+        spread = spread + distance * distance * (1 - share);
       },
       tile.rows_of(params.x));
 
-  const Floats<N> shift = sums * (1 / fmaxf(count, 1));
-  const Floats<N> spread = (squares - sums * shift).map([](float it, int) { return it < 0 ? 0 : it; });
   using OfAll = Moments<Elements::channels>;
   tile.template record<Moments<1>, OfAll>(origin + shift, spread, count, [](const auto& total) {
     return total.map([&](float it, int i) {

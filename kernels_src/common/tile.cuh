@@ -104,7 +104,7 @@ class Tile {
     Fetched<decltype(source(row))> fetched;
 #pragma unroll
     for (int i = 0; i < tile_unroll; ++i) {
-      fetched.packs[i] = source(row + i * depth_ < end_ ? row + i * depth_ : row);
+      fetched.packs[i] = source(row + i64{i} * depth_ < end_ ? row + i64{i} * depth_ : row);
     }
     return fetched;
   }
@@ -113,8 +113,8 @@ class Tile {
   __device__ void use(Body& body, i64 row, const AnyFetched&... fetched) const {
 #pragma unroll
     for (int i = 0; i < tile_unroll; ++i) {
-      if (row + i * depth_ < end_) {
-        body(row + i * depth_, fetched.packs[i].to_floats()...);
+      if (row + i64{i} * depth_ < end_) {
+        body(row + i64{i} * depth_, fetched.packs[i].to_floats()...);
       }
     }
   }

@@ -31,7 +31,7 @@ __device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorP
                                                              i64 first_output) {
   Floats<Vectors * Outputs> sums{};
   const i64 step = i64{blockDim.x} * N;
-  for (i64 first = threadIdx.x * N; first < params.inputs; first += Unroll * step) {
+  for (i64 first = i64{threadIdx.x} * N; first < params.inputs; first += Unroll * step) {
     Pack<T, N> weights[Unroll][Outputs];
 #pragma unroll
     for (int i = 0; i < Unroll * Outputs; ++i) {

@@ -189,8 +189,8 @@ struct Optimizer : Rule {
   __device__ void operator()(float& g, float& p, float& master, float& remainder, float& m, float& v,
                              float& extra) {
     const float joined = __uint_as_float(__float_as_uint(p) + static_cast<int>(remainder));
-    State x{g * factor, Where == Precision::own ? p : (Where == Precision::masters ? master : joined), m, v,
-            extra};
+    const float precise = Where == Precision::masters ? master : joined;
+    State x{g * factor, Where == Precision::own ? p : precise, m, v, extra};
     this->step_of(x);
 
     p = master = x.p;

@@ -56,6 +56,7 @@ struct ScalingParams {
   float clip_eps = 0;
 };
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): NVRTC has no standard library
 struct ListParams {
   ListTable table;
   ListPlace lists[most_lists];
@@ -85,6 +86,7 @@ struct UploadParams {
   int count;
   long long words[upload_words];
 };
+// NOLINTEND(modernize-avoid-c-arrays)
 
 struct LossScaleParams {
   float* scale;

@@ -199,10 +199,8 @@ __global__ void __launch_bounds__(scoring_threads) score_swaps(const SparsityPar
                                    : column_at(params, pair[side], i);
                       }));
   };
-  params.scores[swap] =
-      pair[0] != pair[1]
-          ? static_cast<float>(gain_of(kept(0, true) + kept(1, true), kept(0, false) + kept(1, false)))
-          : 0;
+  const double gain = gain_of(kept(0, true) + kept(1, true), kept(0, false) + kept(1, false));
+  params.scores[swap] = pair[0] != pair[1] ? static_cast<float>(gain) : 0;
 }
 
 /// Its threads take the stripes of all rows in turn.

@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(joint_warps* warp_size, 2)
   const auto column_blocks = static_cast<unsigned>((params.cols / N + warp_size - 1) / warp_size);
   const unsigned band = blockIdx.x / column_blocks;
   const i64 block_column = i64{blockIdx.x % column_blocks} * warp_size * N;
-  const i64 column = min(block_column + threadIdx.x % warp_size * N, params.cols - N);
+  const i64 column = min(block_column + i64{threadIdx.x % warp_size} * N, params.cols - N);
   const Sample sample(params.batch, band / params.bands);
   const int band_frame = static_cast<int>(band % params.bands) * joint_band_frames;
   const int frame = band_frame + static_cast<int>(threadIdx.x / warp_size) * tile_unroll;

@@ -97,11 +97,10 @@ class Wavefront {
       for (int i = 0; i < fetched_steps; ++i) {
         if (const int t = first_step + i - rank; t >= 0 && t < sample_.frames && u < sample_.width) {
           const double from_side = rank > 0 ? handed[(i + 1) % 2][rank - 1] : from_strip_before(t, u);
-          value = IsBeta ? log_add_exp(from_above + blank.values[i], from_side + emit.values[i])
-                         : log_add_exp(from_above, from_side);
-          (IsBeta ? at(t, u).beta : at(t, u).alpha) = value;
-          from_above = IsBeta ? value : value + blank.values[i];
-          handed[i % 2][rank] = IsBeta ? value : value + emit.values[i];
+          const Step step = take_step(from_above, from_side, blank.values[i], emit.values[i]);
+          value = value_in(at(t, u)) = step.value;
+          from_above = step.to_below;
+          handed[i % 2][rank] = step.to_side;
         }
         __syncthreads();
       }
@@ -112,6 +111,25 @@ class Wavefront {
  private:
   /// The steps that one wait for memory serves.
   enum : int { fetched_steps = 8 };
+
+  struct Step {
+    double value;
+    double to_below;
+    double to_side;
+  };
+
+  /// Beta has the cell's own ways out in it, and alpha passes them on.
+  static __device__ Step take_step(double from_above, double from_side, float blank, float emit) {
+    if constexpr (IsBeta) {
+      const double beta = log_add_exp(from_above + blank, from_side + emit);
+      return {beta, beta, beta};
+    } else {
+      const double alpha = log_add_exp(from_above, from_side);
+      return {alpha, alpha + blank, alpha + emit};
+    }
+  }
+
+  static __device__ double& value_in(LatticeCell& cell) { return IsBeta ? cell.beta : cell.alpha; }
 
   __device__ LatticeCell& at(int t, int u) const {
     return lattice_[IsBeta ? sample_.row_of(sample_.frames - 1 - t, sample_.width - 1 - u)
@@ -129,19 +147,27 @@ class Wavefront {
   const Sample& sample_;
 };
 
-__device__ inline bool has_bad_label(const TransducerLossParams& params, const Sample& sample) {
+/// The status bits for which the sample is skipped. Unless all offsets ascend, no row can be found by them.
+__device__ inline int faults_of(const TransducerLossParams& params, const Sample& sample) {
   __shared__ int found;
   if (threadIdx.x == 0) {
-    found = 0;
+    found = sample.fault;
   }
   __syncthreads();
+
+  const BatchParams& batch = params.batch;
+  for (i64 i = threadIdx.x + 1; batch.offsets != nullptr && i < batch.samples; i += blockDim.x) {
+    if (batch.offsets[i] < batch.offsets[i - 1]) {
+      raise_status(&found, status_bit::bad_offset);
+    }
+  }
   for (i64 u = threadIdx.x; u < sample.width - 1; u += blockDim.x) {
     if (label_at(params, sample.index, u, true) < 0) {
-      atomicOr(&found, 1);
+      raise_status(&found, status_bit::bad_label);
     }
   }
   __syncthreads();
-  return found != 0;
+  return found;
 }
 
 /// A block for each sample's beta and then, if a gradient is to follow, one for each sample's alpha.
@@ -149,18 +175,11 @@ template <int Threads>
 __global__ void __launch_bounds__(Threads) transducer_paths(const TransducerLossParams params) {
   ptx::await_previous_kernel();
   const Sample sample(params.batch, blockIdx.x % params.batch.samples);
-  const auto threads = static_cast<int>(blockDim.x);
-  if (blockIdx.x != sample.index) {
-    for (int first = 0; first < sample.width; first += threads) {
-      Wavefront<false>(params.lattice, sample).cross_strip(first);
-    }
-    return;
-  }
-
-  if (sample.fault != 0 || has_bad_label(params, sample)) {
-    if (threadIdx.x == 0) {
+  const bool is_beta = blockIdx.x == sample.index;
+  if (const int faults = faults_of(params, sample); faults != 0) {
+    if (is_beta && threadIdx.x == 0) {
       params.loss[sample.index] = 0;
-      raise_status(params.batch.status, sample.fault != 0 ? sample.fault : status_bit::bad_label);
+      raise_status(params.batch.status, faults);
       if (sample.fault == 0) {
         params.lattice[sample.first].beta = -minus_infinity();
       }
@@ -168,10 +187,11 @@ __global__ void __launch_bounds__(Threads) transducer_paths(const TransducerLoss
     return;
   }
 
-  for (int first = 0; first < sample.width; first += threads) {
-    const double beta = Wavefront<true>(params.lattice, sample).cross_strip(first);
-    if (first + static_cast<int>(threadIdx.x) == sample.width - 1) {
-      params.loss[sample.index] = static_cast<float>(-beta);
+  for (int first = 0; first < sample.width; first += static_cast<int>(blockDim.x)) {
+    const double last = is_beta ? Wavefront<true>(params.lattice, sample).cross_strip(first)
+                                : Wavefront<false>(params.lattice, sample).cross_strip(first);
+    if (is_beta && first + static_cast<int>(threadIdx.x) == sample.width - 1) {
+      params.loss[sample.index] = static_cast<float>(-last);
     }
   }
 }
@@ -190,7 +210,8 @@ __global__ void __launch_bounds__(Layout::block_threads)
   const auto clear = [&] { share.store(dlogits, [](auto piece) { return piece.zeros(); }); };
   const Cell cell(params.batch, static_cast<int>(row));
   if (cell.is_padding()) {
-    return clear();
+    clear();
+    return;
   }
 
   SharedMemory shared;
@@ -210,7 +231,8 @@ __global__ void __launch_bounds__(Layout::block_threads)
   const float by_label = dloss * fast_exp(static_cast<float>(kept->alpha - total + kept->emit + after_label));
   const float logsumexp = kept->logsumexp;
   if (total == -minus_infinity()) {
-    return clear();
+    clear();
+    return;
   }
 
   share.store(dlogits, [&](auto piece) {

@@ -53,7 +53,7 @@ struct JointBackwardParams {
 /// The sums along a path grow with its length, and would keep too few digits in f32.
 struct LatticeCell {
   double alpha;
-  double beta;  ///< in the first cell of a sample with a bad label, infinity
+  double beta;  ///< in the first cell of a sample that is skipped, infinity
   float logsumexp;
   float blank;  ///< the log-probabilities of the two ways out
   float emit;

@@ -15,8 +15,18 @@ constexpr int nccl_float32 = 7;
 
 }  // namespace
 
-Nccl::Nccl(const std::optional<std::filesystem::path>& setting)
-    : file_(!setting && platform::SharedLibrary::is_open(nccl_file) ? nccl_file : find_nccl(setting)) {
+Nccl Nccl::of_host(const std::optional<std::filesystem::path>& setting) {
+  if (!setting && !platform::SharedLibrary::is_open(nccl_file)) {
+    fail(ErrorCode::no_library,
+         "the process has not loaded {}, so the communicator is from another NCCL. Set KILN_NCCL to that "
+         "library or, if "
+         "it is linked statically, run batch norm in steps",
+         nccl_file);
+  }
+  return Nccl(setting ? find_nccl(setting) : nccl_file);
+}
+
+Nccl::Nccl(std::filesystem::path file) : file_(std::move(file)) {
   const OptionalLibrary library(file_, "NCCL", "NCCL 2.4 or later");
   library.resolve(get_version_, "ncclGetVersion");
   library.resolve(error_text_, "ncclGetErrorString");

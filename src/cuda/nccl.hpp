@@ -13,9 +13,11 @@ namespace kiln::cuda {
 
 class Nccl {
  public:
-  /// What the `setting` names. Without one, the copy that is in the process already, since that has made the
-  /// host's communicators, and only then one that is searched for.
-  explicit Nccl(const std::optional<std::filesystem::path>& setting);
+  explicit Nccl(std::filesystem::path file);
+
+  /// What the `setting` names, or else the copy that the process has loaded. No other copy could use the
+  /// host's communicators.
+  static Nccl of_host(const std::optional<std::filesystem::path>& setting);
 
   [[nodiscard]] const std::filesystem::path& file() const { return file_; }
   [[nodiscard]] std::string version() const;

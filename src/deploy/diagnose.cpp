@@ -10,6 +10,7 @@
 #include "core/fail.hpp"
 #include "core/size.hpp"
 #include "core/text.hpp"
+#include "cuda/library_search.hpp"
 #include "ops/catalogue.hpp"
 #include "runtime/access.hpp"
 #include "runtime/kernel_state.hpp"
@@ -115,9 +116,11 @@ class Examination {
   }
 
   void examine_nccl() {
-    if (!attempt("NCCL", [&] {
-          return formatted("version {}, in {}", state_.nccl().version(), state_.nccl().file().string());
-        })) {
+    const bool is_found = attempt("NCCL", [&] {
+      const cuda::Nccl library(cuda::find_nccl(state_.settings().nccl));
+      return formatted("version {}, in {}", library.version(), library.file().string());
+    });
+    if (!is_found) {
       findings_.push_back({"NCCL", Health::limited, "only batch_norm with a communicator needs it"});
     }
   }

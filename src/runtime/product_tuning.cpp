@@ -92,9 +92,11 @@ bool tune_product(TuningResults& results, const ContextScope& scope, ProductPlan
     const auto result = results.find(key);
     const auto algorithm = result ? parse_algorithm(result->winner) : std::nullopt;
     const auto way = algorithm ? plan.library.verified(plan.descriptors, *algorithm) : std::nullopt;
-    const bool works = way && way->workspace_bytes <= workspace_limit;
-    plan.way = works ? way : plan.way;
-    return works;
+    if (!way || way->workspace_bytes > workspace_limit) {
+      return false;
+    }
+    plan.way = *way;
+    return true;
   };
   if (const bool is_known = recall(); is_known || scope.is_capturing()) {
     return is_known;
@@ -111,7 +113,7 @@ bool tune_product(TuningResults& results, const ContextScope& scope, ProductPlan
 
   plan.way = candidates[winner];
   results.remember(key, {gpu.name, "a product of cuBLASLt " + plan.library.version(), problem,
-                         spell_algorithm(plan.way->algorithm),
+                         spell_algorithm(plan.way.algorithm),
                          std::chrono::round<std::chrono::nanoseconds>(entrants[winner].trial.time)});
   return true;
 }

@@ -23,14 +23,14 @@ std::size_t workspace_limit(const Device& device) {
 }  // namespace
 
 std::size_t ProductPlan::scratch_bytes() const {
-  return way->workspace_bytes > 0 ? way->workspace_bytes + workspace_alignment : 0;
+  return way.workspace_bytes > 0 ? way.workspace_bytes + workspace_alignment : 0;
 }
 
 void ProductPlan::run(const ContextScope& scope, const cuda::ProductOperands& operands, void* scratch) const {
   std::size_t space = scratch_bytes();
   void* const workspace =
-      space > 0 ? std::align(workspace_alignment, way->workspace_bytes, scratch, space) : nullptr;
-  library.multiply(descriptors, *way, operands, workspace, scope.stream());
+      space > 0 ? std::align(workspace_alignment, way.workspace_bytes, scratch, space) : nullptr;
+  library.multiply(descriptors, way, operands, workspace, scope.stream());
 }
 
 std::size_t Products::most_scratch_bytes(const Device& device) {
@@ -45,7 +45,7 @@ cuda::CublasLt& Products::library(std::optional<cuda::Version> driver) {
 std::shared_ptr<const ProductPlan> Products::plan(const ContextScope& scope, const cuda::ProductForm& form,
                                                   const cuda::ProductOperands& operands, bool tunes) {
   static_assert(std::has_unique_object_representations_v<cuda::ProductForm>);
-  Key key{scope.id(), tunes};
+  Key key{scope.id(), tunes ? 1U : 0U};
   std::memcpy(&key[2], &form, sizeof form);
   {
     const std::shared_lock lock(plans_mutex_);
@@ -57,11 +57,12 @@ std::shared_ptr<const ProductPlan> Products::plan(const ContextScope& scope, con
   const cuda::RelaxedCapture relaxed(scope.driver());
   cuda::CublasLt& lt = library(scope.driver().version());
   const std::size_t limit = workspace_limit(scope.device());
-  ProductPlan plan{lt, lt.describe(scope.id(), form, operands), {}};
+  ProductPlan plan{lt, lt.describe(scope.id(), form, operands), {}, false};
   if (const auto likeliest = lt.candidates(plan.descriptors, 1, limit); !likeliest.empty()) {
     plan.way = likeliest.front();
+    plan.has_way = true;
   }
-  const bool is_settled = !tunes || !plan.way || tune_product(results_, scope, plan, operands, limit);
+  const bool is_settled = !tunes || !plan.has_way || tune_product(results_, scope, plan, operands, limit);
 
   auto made = std::make_shared<const ProductPlan>(plan);
   if (!is_settled) {

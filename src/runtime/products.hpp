@@ -17,7 +17,8 @@ namespace kiln::detail {
 struct ProductPlan {
   const cuda::CublasLt& library;
   cuda::ProductDescriptors descriptors;
-  std::optional<cuda::lt::Candidate> way;  ///< none if cuBLASLt has none
+  cuda::lt::Candidate way;
+  bool has_way = true;
 
   /// The scratch memory that `run` needs, at any alignment.
   [[nodiscard]] std::size_t scratch_bytes() const;

@@ -34,7 +34,7 @@ class RuntimeState {
   [[nodiscard]] TuningResults& tuning_results() { return tuning_results_; }
   [[nodiscard]] Products& products() { return products_; }
   [[nodiscard]] const cuda::Nccl& nccl() {
-    return nccl_.get([&] { return cuda::Nccl(settings_.nccl); });
+    return nccl_.get([&] { return cuda::Nccl::of_host(settings_.nccl); });
   }
 
   /// Opens the driver at first use. Every use of the driver starts here.

@@ -11,34 +11,54 @@ namespace {
 
 using CatalogueTest = RuntimeTest;
 
-TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone) {
-  // No host compiler is to be found, and no kernel asks for a toolkit's headers.
-  const ScopedEnvironment no_tools(Environment{{"PATH", "/nonexistent"}});
-  deploy::WarmList list(*detail::Access::state(runtime), {.arch = "all"});
-
-  for (const ops::Operation& operation : ops::catalogue()) {
-    // Of each common set, the problem with the last value of each field: the 16-bit, widest one.
-    for (ops::FieldLists problems : operation.common) {
-      for (auto& [field, values] : problems) {
-        values = {field == "max_cols" ? "64" : values.back()};  // further lengths are more of the same
-      }
-      list.add_operation(runtime, operation, problems);
-
-      for (const ops::Recipe& recipe :
-           operation.kernels(ops::Problem::expand(operation.fields, problems).at(0), {9, 0})) {
-        EXPECT_FALSE(ops::shipped_program(runtime, recipe.file).tree().needs_toolkit) << recipe.file;
-      }
+/// One variant of each kernel template that the operation's common problems need. Each `turn` takes others.
+std::vector<ops::Recipe> sample_of(const ops::Operation& operation, cuda::Capability gpu, std::size_t turn) {
+  std::map<std::string, std::vector<ops::Recipe>> templates;
+  for (const ops::FieldLists& problems : operation.common) {
+    // The last has the last value of each field, and so is the 16-bit, widest one.
+    for (const ops::Recipe& recipe :
+         operation.kernels(ops::Problem::expand(operation.fields, problems).back(), gpu)) {
+      templates[recipe.kernel.substr(0, recipe.kernel.find('<'))].push_back(recipe);
     }
   }
 
-  const WarmReport report = list.run();
-  EXPECT_GE(report.results.size(), 6 * ops::catalogue().size());
-  for (const WarmResult& result : report.results) {
-    ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
-    EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
-    EXPECT_FALSE(contains(result.binary->image, ".nv.global"))
-        << result.name << " has a device variable, which makes it slow to load";
+  std::vector<ops::Recipe> sample;
+  for (const auto& [name, variants] : templates) {
+    sample.push_back(variants[turn % variants.size()]);
   }
+  return sample;
+}
+
+TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone) {
+  // No host compiler is to be found, and no kernel asks for a toolkit's headers.
+  const ScopedEnvironment no_tools(Environment{{"PATH", "/nonexistent"}});
+  detail::RuntimeState& state = *detail::Access::state(runtime);
+
+  std::size_t turn = 0;
+  for (const cuda::Capability gpu : state.compiler({}).support({}).capabilities) {
+    if (gpu < compile::oldest_capability) {
+      continue;
+    }
+    deploy::WarmList list(state, {.arch = formatted("{}.{}", gpu.major, gpu.minor)});
+    for (const ops::Operation& operation : ops::catalogue()) {
+      for (const ops::Recipe& recipe : sample_of(operation, gpu, turn)) {
+        detail::ProgramState& program = ops::shipped_program(runtime, recipe.file);
+        EXPECT_FALSE(program.tree().needs_toolkit) << recipe.file;
+        list.add_program(program, {recipe.kernel});
+      }
+    }
+    ++turn;
+
+    const WarmReport report = list.run();
+    EXPECT_GE(report.results.size(), ops::catalogue().size());
+    for (const WarmResult& result : report.results) {
+      ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
+      EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
+      EXPECT_FALSE(contains(result.binary->image, ".nv.global"))
+          << result.name << " has a device variable, which makes it slow to load";
+    }
+  }
+  EXPECT_GE(turn, 6);
 }
 
 TEST_F(CatalogueTest, LongRowsCompileWithAndWithoutBackgroundCopiesAndClusters) {

@@ -1,9 +1,13 @@
-// Each operation's kernel may start before the one in front has finished. These run a chain of all of them,
-// in which each reads or overwrites what the one before it wrote or read.
+// Each operation's kernel may start before the one in front has finished. These run a chain of those on
+// matrices, in which each reads or overwrites what the one before it wrote or read.
+#include <kiln/ops/channel_norm.hpp>
+#include <kiln/ops/dense.hpp>
+#include <kiln/ops/index.hpp>
 #include <kiln/ops/loss.hpp>
 #include <kiln/ops/norm.hpp>
 #include <kiln/ops/rope.hpp>
 #include <kiln/ops/softmax.hpp>
+#include <kiln/ops/transducer.hpp>
 
 #include "support/gpu.hpp"
 #include "support/matrix.hpp"
@@ -18,6 +22,9 @@ class Chain {
     draw_input(1);
     labels_.write(Values(rows, 3));
     count_.write({1});
+    ones_.write(Values(rows, 1));
+    zeros_.write(Values(rows));
+    index_.write(values_of(tabulate(rows, [&](std::size_t i) { return static_cast<double>(rows - 1 - i); })));
     offsets_.write({0, 2, static_cast<double>(rows - 1)});  // the last token is in no sequence
     Values hidden(cols);
     hidden[5] = 1;
@@ -69,6 +76,44 @@ class Chain {
                               .angles = angles,
                               .offsets = offsets_.vector(),
                               .status = status_.data()});
+
+    const Tensor c = c_.tensor();
+    const Tensor mean = mean_.tensor({rows_, 1});
+    const Tensor rstd = rstd_.tensor({rows_, 1});
+    step(ops::group_norm, {.x = b, .y = a, .groups = 1, .mean = mean, .rstd = rstd, .silu = true});
+    step(ops::group_norm_backward,
+         {.dy = a, .x = b, .mean = mean, .rstd = rstd, .dx = a, .dbias = weight_.vector(), .groups = 1});
+    step(ops::batch_norm, {.x = b,
+                           .bias = weight_.vector(),
+                           .y = c,
+                           .mean = column_mean_.vector(),
+                           .rstd = column_rstd_.vector(),
+                           .residual = a,
+                           .relu = true});
+    step(ops::batch_norm_backward, {.dy = c,
+                                    .x = b,
+                                    .mean = column_mean_.vector(),
+                                    .rstd = column_rstd_.vector(),
+                                    .dx = a,
+                                    .dweight = weight_.vector()});
+    step(ops::index_multiply, {.a = a, .b = c, .index = index_.vector(), .y = b});
+    step(ops::index_multiply_backward,
+         {.dy = source_.tensor(), .a = c, .b = b, .index = index_.vector(), .da = a, .db = b});
+    step(ops::linear_backward,
+         {.dy = b, .y = c, .activation = ops::Activation::relu, .dbias = weight_.vector()});
+
+    const ops::TransducerBatch batch{ones_.vector(), zeros_.vector()};
+    const Dims side(rows_, 1, cols_);
+    step(ops::transducer_joint, {a_.tensor(side), b_.tensor(side), batch, c_.tensor(heads)});
+    step(ops::transducer_loss, {c_.tensor(heads),
+                                {nullptr, DType::i32, {rows_, 0}},
+                                batch,
+                                0,
+                                mean_.vector(),
+                                {},
+                                c_.tensor(heads)});
+    step(ops::transducer_joint_backward, {c_.tensor(heads), batch, a_.tensor(side), b_.tensor(side)});
+
     step(ops::cross_entropy,
          {.logits = b, .labels = labels_.vector(), .loss = mean_.vector(), .logsumexp = rstd_.vector()});
     step(ops::cross_entropy_backward, {.logits = b,
@@ -99,6 +144,12 @@ class Chain {
   Matrix source_{runtime_, DType::f32, rows_, cols_};
   Matrix a_{runtime_, DType::f32, rows_, cols_};
   Matrix b_{runtime_, DType::f32, rows_, cols_};
+  Matrix c_{runtime_, DType::f32, rows_, cols_};
+  Matrix column_mean_{runtime_, DType::f32, 1, cols_};
+  Matrix column_rstd_{runtime_, DType::f32, 1, cols_};
+  Matrix index_{runtime_, DType::i64, 1, rows_};  // with no repeats, so that the atomics have no order
+  Matrix ones_{runtime_, DType::i32, 1, rows_};
+  Matrix zeros_{runtime_, DType::i32, 1, rows_};
   Matrix weight_{runtime_, DType::f32, 1, cols_};
   Matrix mean_{runtime_, DType::f32, 1, rows_};
   Matrix rstd_{runtime_, DType::f32, 1, rows_};

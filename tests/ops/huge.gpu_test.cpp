@@ -202,6 +202,15 @@ TEST_P(HugeTest, BatchNormReachesTheLastSampleInBothLayouts) {
         mean.mismatch(tabulate(
             channels, [&](std::size_t i) { return Bounded(sums[i].value, 32 * sums[i].error) / count; })),
         "");
+    const Results squares =
+        reference.channel_sums(tabulate(cols, [&](std::size_t i) { return xs[i] * xs[i]; }));
+    EXPECT_EQ(rstd.mismatch(tabulate(channels,
+                                     [&](std::size_t i) {
+                                       const double variance =
+                                           (squares[i].value - sums[i].value * sums[i].value / count) / count;
+                                       return reference.rstd_of(rounded(variance, 0, 64));
+                                     })),
+              "");
     EXPECT_EQ(x.mismatch(reference.forward(xs, exactly(mean.last_row()), exactly(rstd.last_row()))), "");
   }
 }

@@ -8,6 +8,7 @@
 #include <new>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 #include "cuda/cublaslt_interface.hpp"
 #include "stand_in/world.hpp"
@@ -203,8 +204,8 @@ Status cublasLtMatmulAlgoCheck(lt::Handle /*handle*/, const lt::Product* /*produ
                                const lt::Layout* /*b*/, const lt::Layout* /*c*/, const lt::Layout* /*d*/,
                                const lt::Algorithm* algorithm, lt::Candidate* result) {
   result->workspace_bytes = algorithm->words[0] == 2 ? needed_workspace : 0;
-  return static_cast<int>(algorithm->words[0]) < Entry()->machine.algorithms ? Status::success
-                                                                             : Status::not_supported;
+  return std::cmp_less(algorithm->words[0], Entry()->machine.algorithms) ? Status::success
+                                                                         : Status::not_supported;
 }
 
 Status cublasLtMatmulAlgoGetHeuristic(lt::Handle handle, const lt::Product* product, const lt::Layout* a,

@@ -16,7 +16,7 @@ struct Ranks {
 
 }  // namespace stand_in
 
-struct ncclComm {  // NOLINT(readability-identifier-naming): NCCL's
+struct ncclComm {
   stand_in::Ranks& ranks;
   int rank;
 };

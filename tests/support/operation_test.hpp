@@ -54,12 +54,14 @@ class OperationTest : public KernelTest {
   /// The same for one operation, with a workspace of the size that it asks for in one call of three.
   template <class Args>
   void run(void (*operation)(Runtime&, const Args&, StreamRef), std::type_identity_t<Args> args) {
-    DeviceBuffer<std::byte> memory;
+    const auto queue = [&](StreamRef stream) { operation(runtime, args, stream); };
     if constexpr (requires { args.workspace; }) {
-      memory = DeviceBuffer<std::byte>(runtime, one_in(3) ? workspace_bytes(runtime, args) : 0);
+      DeviceBuffer<std::byte> memory(runtime, one_in(3) ? workspace_bytes(runtime, args) : 0);
       args.workspace = {memory.data(), memory.size()};
+      run(queue);
+    } else {
+      run(queue);
     }
-    run([&](StreamRef stream) { operation(runtime, args, stream); });
   }
 
  private:

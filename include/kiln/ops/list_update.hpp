@@ -12,7 +12,7 @@
 
 namespace kiln::ops {
 
-enum class Use : std::uint8_t { read = 1, write = 2, update = 3 };
+enum class Use : std::uint8_t { none, read, write, update };
 
 struct ListUpdateRule {
   struct List {

@@ -100,10 +100,10 @@ bool DenseCall::try_product(const DenseProduct& product, const Fusion& fusion) c
       product.alpha, product.beta,  fusion.bias.stored.data, fusion.aux.stored.data};
 
   const auto plan = call_.state().products().plan(call_.scope(), form, operands, setting_.options.tune);
-  if (plan->way) {
+  if (plan->has_way) {
     plan->run(call_.scope(), operands, Scratch(call_, setting_.for_products, plan->scratch_bytes()).floats());
   }
-  return plan->way.has_value();
+  return plan->has_way;
 }
 
 void DenseCall::multiply_vectors(const DenseProduct& product) const {

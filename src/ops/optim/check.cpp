@@ -23,8 +23,8 @@ CheckedLists::CheckedLists(const ListSignature& signature, ListOp op, std::span<
   for (const ListRole& role : signature.lists) {
     add_list(role, lists[role.slot]);
   }
-  if (const std::string_view fault = settle_precision(options_);
-      !fault.empty() && lists_[params_slot]->state().dtype()) {
+  const std::string_view fault = settle_precision(options_);
+  if (const auto& given = lists_[params_slot]; !fault.empty() && given && given->state().dtype()) {
     check_.refuse("{}", fault);
   }
 
@@ -40,7 +40,7 @@ CheckedLists::CheckedLists(const ListSignature& signature, ListOp op, std::span<
   }
   for (int slot = 0; slot < most_lists; ++slot) {
     for (int other = 0; other < most_lists && options_.lists[slot].writes(); ++other) {
-      if (lists_[other] && other != slot) {
+      if (other != slot) {
         require_apart(slot, other);
       }
     }
@@ -100,8 +100,12 @@ void CheckedLists::require_like_lead(const GivenList& list) const {
 
 /// A list that is only written may be one that is only read, tensor for tensor.
 void CheckedLists::require_apart(int written, int other) const {
-  const GivenList& first = *lists_[written];
-  const GivenList& second = *lists_[other];
+  const auto& [one, another] = std::tie(lists_[written], lists_[other]);
+  if (!one || !another) {
+    return;
+  }
+  const GivenList& first = *one;
+  const GivenList& second = *another;
   const bool in_place = !options_.lists[written].reads() && !options_.lists[other].writes() &&
                         first.state().size() == second.state().size();
   first.state().check_once_with(second.state(), in_place ? lie_apart_or_in_place : lie_apart, [&] {

@@ -81,9 +81,9 @@ class OptionSet {
 /// How a kernel takes one list.
 struct ListUse {
   DType dtype = DType::f32;
-  Use use = {};  ///< none if it is absent
+  Use use = Use::none;  ///< if it is absent
 
-  [[nodiscard]] bool is_present() const { return use != Use{}; }
+  [[nodiscard]] bool is_present() const { return use != Use::none; }
   [[nodiscard]] bool reads() const { return use == Use::read || use == Use::update; }
   [[nodiscard]] bool writes() const { return use == Use::write || use == Use::update; }
 

@@ -127,7 +127,9 @@ void update_loss_scale(Runtime& runtime, const LossScaleArgs& args, StreamRef st
   check.disjoint(one("overflow", {args.overflow, {1}}, DType::i32), scale, good_steps, credit);
   check.disjoint(scale, good_steps, credit);
   check.disjoint(good_steps, credit);
-  if (!(args.growth >= 1 && std::isfinite(args.growth) && args.backoff > 0 && args.backoff <= 1)) {
+  const bool can_work =
+      args.growth >= 1 && std::isfinite(args.growth) && args.backoff > 0 && args.backoff <= 1;
+  if (!can_work) {
     check.refuse(
         "growth is {} and backoff is {}, but the first must be at least 1, and the second above 0 and at "
         "most 1",

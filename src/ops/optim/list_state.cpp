@@ -51,7 +51,7 @@ void ListState::add(const Check& check, std::string_view name, const ConstTensor
   const std::int64_t count = tensor.has_value() ? tensor.size() : 0;
   if (!tensor.has_value()) {
     first_left_out_ = first_left_out_.value_or(index);
-  } else if (tensor.dtype() != dtype_.value_or(tensor.dtype())) {
+  } else if (dtype_ && tensor.dtype() != *dtype_) {
     check.refuse("{}[{}] is {}, but those before it are {}; a list has one type", name, index,
                  name_of(tensor.dtype()), name_of(*dtype_));
   } else {
@@ -105,9 +105,10 @@ ListTable ListState::table() const {
 }
 
 std::optional<int> ListState::tensor_within(std::uintptr_t begin, std::uintptr_t end, int except) const {
-  for (auto span = std::ranges::lower_bound(spans_, end, {}, &Span::begin);
-       span != spans_.begin() && (--span)->reach > begin;) {
-    if (span->end > begin && !(span->tensor == except && span->begin == begin && span->end == end)) {
+  for (auto span = std::reverse_iterator(std::ranges::lower_bound(spans_, end, {}, &Span::begin));
+       span != spans_.rend() && span->reach > begin; ++span) {
+    const bool is_excepted = span->tensor == except && span->begin == begin && span->end == end;
+    if (span->end > begin && !is_excepted) {
       return span->tensor;
     }
   }

@@ -19,6 +19,12 @@ void check_rule(const ListUpdateRule& rule) {
                  rule.scalars.size(), int{most_lists}, int{most_hyperparameters});
   }
 
+  for (const ListUpdateRule::List& list : rule.lists) {
+    if (list.use == Use::none || list.use > Use::update) {
+      check.refuse("the list '{}' must be read, written or updated", list.name);
+    }
+  }
+
   std::vector<std::string> names = rule.scalars;
   std::ranges::transform(rule.lists, std::back_inserter(names), &ListUpdateRule::List::name);
   std::set<std::string> taken = {"step"};

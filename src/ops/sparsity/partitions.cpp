@@ -8,7 +8,7 @@ namespace {
 
 /// Adds each way to make stripes of the `columns` from `dealt` on, which ascend. The lowest opens the next
 /// stripe.
-void add_partitions(const Indices& columns, int dealt, Indices& table) {  // NOLINT(misc-no-recursion): 4 deep
+void add_partitions(const Indices& columns, int dealt, Indices& table) {
   const auto size = static_cast<int>(columns.size());
   if (dealt + stripe_columns == size) {
     table.insert(table.end(), columns.begin(), columns.end());

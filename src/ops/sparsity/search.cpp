@@ -21,9 +21,13 @@ class Arrangement {
         weight_(args.weight),
         order_(args.weight.shape()[1]),
         uploaded_(runtime, order_.size(), stream),
-        kept_(runtime, 1, stream),
+        pairs_(runtime, order_.size() / stripe_columns, stream),
+        gains_(runtime, pairs_.size() * swaps_per_pair, stream),
         random_(args.seed) {
     std::iota(order_.begin(), order_.end(), 0);
+    DeviceBuffer<float> total(runtime, 1, stream);
+    score(kept_magnitude, {.kept = total.view({1})});
+    kept_ = total.to_vector(stream).front();
   }
 
   [[nodiscard]] const Indices& order() const { return order_; }
@@ -47,9 +51,28 @@ class Arrangement {
     operation(runtime_, args, stream_);
   }
 
-  double kept() {
-    score(kept_magnitude, {.kept = kept_.view({1})});
-    return kept_.to_vector(stream_).front();
+  /// It follows the gains, which a new sum in f32 would be too coarse to show.
+  [[nodiscard]] double kept() const { return kept_; }
+  void note_gain(float gain) { kept_ += gain; }
+
+  /// For each two of the `stripes` in turn, makes the swap that `choose(gains)` names, if any.
+  template <class Choose>
+  void swap_within_pairs(const Indices& stripes, Choose choose) {
+    const std::size_t count = stripes.size() / 2;
+    pairs_.write(stripes, stream_);
+    score(score_swaps,
+          {.pairs = pairs_.view({count, 2}), .gains = gains_.view({count, int{swaps_per_pair}})});
+    std::vector<float> gains(count * swaps_per_pair);
+    gains_.read(gains, stream_);
+
+    for (std::size_t pair = 0; pair < count; ++pair) {
+      const auto own = std::span(gains).subspan(pair * swaps_per_pair, swaps_per_pair);
+      if (const std::optional<int> swap = choose(own)) {
+        std::swap(column(stripes[2 * pair], *swap / stripe_columns),
+                  column(stripes[2 * pair + 1], *swap % stripe_columns));
+        note_gain(own[*swap]);
+      }
+    }
   }
 
   [[nodiscard]] StreamRef stream() const { return stream_; }
@@ -60,7 +83,9 @@ class Arrangement {
   ConstTensor weight_;
   Indices order_;
   DeviceBuffer<std::int32_t> uploaded_;
-  DeviceBuffer<float> kept_;
+  DeviceBuffer<std::int32_t> pairs_;
+  DeviceBuffer<float> gains_;
+  double kept_ = 0;
   std::mt19937_64 random_;
 };
 
@@ -94,7 +119,7 @@ class GroupClimber {
       }
     }
 
-    std::ranges::stable_sort(gainers, std::greater(), [&](std::size_t group) { return scores_[group].gain; });
+    std::ranges::sort(gainers, {}, [&](std::size_t group) { return std::pair(-scores_[group].gain, group); });
     for (const std::size_t group : gainers) {
       if (!is_stale(group)) {
         permute(group);
@@ -159,6 +184,7 @@ class GroupClimber {
       column(place) = permuted[place];
       note_change(stripes_of(group)[place / stripe_columns]);
     }
+    arrangement_.note_gain(scores_[group].gain);
   }
 
   Arrangement& arrangement_;
@@ -176,10 +202,7 @@ class GroupClimber {
 class SwapClimber {
  public:
   explicit SwapClimber(Arrangement& arrangement)
-      : arrangement_(arrangement),
-        stripes_(arrangement.stripes()),
-        pairs_(arrangement.allocate<std::int32_t>(stripes_.size())),
-        gains_(arrangement.allocate<float>(stripes_.size() / 2 * swaps_per_pair)) {
+      : arrangement_(arrangement), stripes_(arrangement.stripes()) {
     std::iota(stripes_.begin(), stripes_.end(), 0);
   }
 
@@ -191,22 +214,16 @@ class SwapClimber {
     for (int i = arrangement_.stripes() - 1; i > 0; --i) {
       std::swap(stripes_[i], stripes_[arrangement_.draw_below(i + 1)]);
     }
-    const std::size_t count = stripes_.size() / 2;
-    pairs_.write(stripes_, arrangement_.stream());
-    arrangement_.score(
-        score_swaps, {.pairs = pairs_.view({count, 2}), .gains = gains_.view({count, int{swaps_per_pair}})});
-    const std::vector<float> gains = gains_.to_vector(arrangement_.stream());
 
     ++fruitless_rounds_;
-    for (std::size_t pair = 0; pair < count; ++pair) {
-      const auto own = std::span(gains).subspan(pair * swaps_per_pair, swaps_per_pair);
-      const auto best = static_cast<int>(std::ranges::max_element(own) - own.begin());
-      if (own[best] > 0) {
-        std::swap(arrangement_.column(stripes_[2 * pair], best / stripe_columns),
-                  arrangement_.column(stripes_[2 * pair + 1], best % stripe_columns));
-        fruitless_rounds_ = 0;
+    arrangement_.swap_within_pairs(stripes_, [&](std::span<const float> gains) -> std::optional<int> {
+      const auto best = std::ranges::max_element(gains);
+      if (*best <= 0) {
+        return std::nullopt;
       }
-    }
+      fruitless_rounds_ = 0;
+      return static_cast<int>(best - gains.begin());
+    });
 
     // Each pair has then met about so many times.
     constexpr std::size_t meetings = 5;
@@ -216,8 +233,6 @@ class SwapClimber {
  private:
   Arrangement& arrangement_;
   Indices stripes_;
-  DeviceBuffer<std::int32_t> pairs_;
-  DeviceBuffer<float> gains_;
   std::size_t fruitless_rounds_ = 0;
 };
 
@@ -225,8 +240,8 @@ template <class Climber>
 void swap_at_random(Arrangement& arrangement, Climber& climber) {
   const int first = arrangement.draw_below(arrangement.stripes());
   const int second = (first + 1 + arrangement.draw_below(arrangement.stripes() - 1)) % arrangement.stripes();
-  std::int32_t& one = arrangement.column(first, arrangement.draw_below(stripe_columns));
-  std::swap(one, arrangement.column(second, arrangement.draw_below(stripe_columns)));
+  arrangement.swap_within_pairs({first, second},
+                                [&](auto /*gains*/) { return arrangement.draw_below(swaps_per_pair); });
   climber.note_change(first);
   climber.note_change(second);
 }

@@ -20,9 +20,10 @@ struct PaddedShape {
   std::int64_t cols;
 };
 
-/// `cells` is the tensor with a row for each cell, and `model` the argument that tells the count of samples.
+/// `cells` is the tensor with a row for each cell, and `per_sample` the argument that tells the count of
+/// samples.
 BatchParams check_batch(const Check& check, Footprint& memory, const TransducerBatch& batch,
-                        const Argument& cells, const PaddedShape& padded, const Argument& model,
+                        const Argument& cells, const PaddedShape& padded, const Argument& per_sample,
                         std::int32_t* status) {
   const bool is_packed = batch.offsets.has_value();
   check.rank(cells, is_packed ? 2 : 4,
@@ -44,12 +45,12 @@ BatchParams check_batch(const Check& check, Footprint& memory, const TransducerB
 
   const auto counts = [&](const Argument& tensor) {
     check.required(tensor);
-    return memory.read<int>(check.shaped(tensor, {padded.samples}, model, DType::i32));
+    return memory.read<int>(check.shaped(tensor, {padded.samples}, per_sample, DType::i32));
   };
   return {.frame_counts = counts({"frame_counts", batch.frame_counts}),
           .label_counts = counts({"label_counts", batch.label_counts}),
           .offsets = memory.read<long long>(
-              check.shaped({"offsets", batch.offsets}, {padded.samples}, model, DType::i64)),
+              check.shaped({"offsets", batch.offsets}, {padded.samples}, per_sample, DType::i64)),
           .status = memory.written<int>(check.status_word(status)),
           .samples = static_cast<int>(padded.samples),
           .cells = static_cast<int>(rows),

@@ -9,7 +9,33 @@ namespace kiln::test {
 namespace {
 
 using ChannelCheckTest = CheckTest;
-using ChannelChoiceTest = ChoiceTest;
+
+class ChannelChoiceTest : public ChoiceTest {
+ protected:
+  ops::BatchNormArgs any_call(bool is_batch, const std::string& gate) {
+    const DType dtype = pick_type("dtype");
+    const Dims shape(any_rows(), 16, 16);
+    const Dims per_group = is_batch ? Dims(16) : Dims(shape[0], 2);
+    return {.x = place(dtype, shape),
+            .y = place(dtype, shape),
+            .channels = pick_flag("channels_last") ? ops::Channels::last : ops::Channels::first,
+            .mean = place(DType::f32, per_group),
+            .rstd = place(DType::f32, per_group),
+            .residual = place(dtype, shape, is_batch && pick_flag("residual")),
+            .relu = pick_flag(gate)};
+  }
+
+  void verify(const ops::CheckedChannelNorm& checked) {
+    using enum ops::ChannelTask;
+    warm(checked.options.operation());
+    const bool is_forward = checked.options.pass == ops::Pass::forward;
+    for (const ops::ChannelTask task :
+         {is_forward ? moments : gradient_sums, is_forward ? apply : apply_backward}) {
+      EXPECT_TRUE(is_warm(ops::ChannelVariant{checked.options, task, checked.pack_size}.recipe()));
+    }
+    EXPECT_TRUE(is_recorded_whole(checked.options));
+  }
+};
 
 TEST_F(ChannelCheckTest, BatchNormNamesWhatIsWrong) {
   using Args = ops::BatchNormArgs;
@@ -68,57 +94,45 @@ TEST_F(ChannelCheckTest, GroupsMustDivideTheChannels) {
 }
 
 TEST_F(ChannelCheckTest, AMissingOrWrongNcclIsNamed) {
-  EXPECT_TRUE(
-      fails([] { cuda::Nccl("none"); }, ErrorCode::no_library, {"NCCL was not found", "KILN_NCCL is none"}));
-  EXPECT_TRUE(fails([] { cuda::Nccl(built("decoy/libnvrtc.so.13")); }, ErrorCode::no_library,
+  EXPECT_TRUE(fails([] { cuda::Nccl::of_host({}); }, ErrorCode::no_library, {"has not loaded libnccl.so.2"}));
+  EXPECT_TRUE(fails([] { cuda::Nccl::of_host("none"); }, ErrorCode::no_library,
+                    {"NCCL was not found", "KILN_NCCL is none"}));
+  EXPECT_TRUE(fails([] { cuda::Nccl::of_host(built("decoy/libnvrtc.so.13")); }, ErrorCode::no_library,
                     {"has no ncclGetVersion"}));
 }
 
-TEST_F(ChannelChoiceTest, ARecordingCoversBothNormsAndPasses) {
-  for (int trial = 0; trial < 200; ++trial) {
-    const bool is_batch = one_in(2);
-    const bool is_forward = one_in(2);
-    const DType dtype = pick_type("dtype");
-    const ops::Channels layout = pick_flag("channels_last") ? ops::Channels::last : ops::Channels::first;
-    const bool has_gate = pick_flag(is_batch ? "relu" : "silu");
-    const bool has_residual = is_batch && pick_flag("residual");
-    warm(formatted("{}_norm{}", is_batch ? "batch" : "group", is_forward ? "" : "_backward"));
-
-    const Dims shape(any_rows(), 16, 16);
-    const Tensor x = place(dtype, shape);
-    const Tensor y = place(dtype, shape);
-    const Tensor residual = place(dtype, shape, has_residual);
-    const Tensor mean = place(DType::f32, is_batch ? Dims(16) : Dims(shape[0], 2));
-    const auto check = [&] {
-      if (is_batch) {
-        return is_forward ? ops::check_channel_norm(ops::BatchNormArgs{
-                                .x = x, .y = y, .channels = layout, .residual = residual, .relu = has_gate})
-                          : ops::check_channel_norm(ops::BatchNormBackwardArgs{.dy = y,
-                                                                               .x = x,
-                                                                               .mean = mean,
-                                                                               .rstd = mean,
-                                                                               .channels = layout,
-                                                                               .residual = residual,
-                                                                               .relu = has_gate});
-      }
-      return is_forward ? ops::check_channel_norm(ops::GroupNormArgs{
-                              .x = x, .y = y, .channels = layout, .groups = 2, .silu = has_gate})
-                        : ops::check_channel_norm(ops::GroupNormBackwardArgs{.dy = y,
-                                                                             .x = x,
-                                                                             .mean = mean,
-                                                                             .rstd = mean,
-                                                                             .channels = layout,
-                                                                             .groups = 2,
-                                                                             .silu = has_gate});
-    };
-
-    using enum ops::ChannelTask;
-    const ops::CheckedChannelNorm checked = check();
-    for (const ops::ChannelTask task :
-         {is_forward ? moments : gradient_sums, is_forward ? apply : apply_backward}) {
-      ASSERT_TRUE(is_warm(ops::ChannelVariant{checked.options, task, checked.pack_size}.recipe()));
+TEST_F(ChannelChoiceTest, BatchNormsKernelsCoverEveryBatchAndAlignment) {
+  for (int trial = 0; trial < 100; ++trial) {
+    const ops::BatchNormArgs it = any_call(true, "relu");
+    if (one_in(2)) {
+      verify(ops::check_channel_norm(it));
+    } else {
+      verify(ops::check_channel_norm(ops::BatchNormBackwardArgs{.dy = it.y,
+                                                                .x = it.x,
+                                                                .mean = it.mean,
+                                                                .rstd = it.rstd,
+                                                                .channels = it.channels,
+                                                                .residual = it.residual,
+                                                                .relu = it.relu}));
     }
-    ASSERT_TRUE(is_recorded_whole(checked.options));
+  }
+}
+
+TEST_F(ChannelChoiceTest, SoDoThoseOfGroupNorm) {
+  for (int trial = 0; trial < 100; ++trial) {
+    const ops::BatchNormArgs it = any_call(false, "silu");
+    if (one_in(2)) {
+      verify(ops::check_channel_norm(
+          ops::GroupNormArgs{.x = it.x, .y = it.y, .channels = it.channels, .groups = 2, .silu = it.relu}));
+    } else {
+      verify(ops::check_channel_norm(ops::GroupNormBackwardArgs{.dy = it.y,
+                                                                .x = it.x,
+                                                                .mean = it.mean,
+                                                                .rstd = it.rstd,
+                                                                .channels = it.channels,
+                                                                .groups = 2,
+                                                                .silu = it.relu}));
+    }
   }
 }
 

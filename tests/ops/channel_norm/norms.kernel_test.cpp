@@ -155,6 +155,18 @@ TEST_F(ChannelNormTest, TheVarianceSurvivesALargeMean) {
   }
 }
 
+TEST_F(ChannelNormTest, AndAnOutlierInTheFirstPixel) {
+  const ChannelCase it{.samples = 1, .channels = 64, .pixels = 32768};
+  Values values = draw(it.size());
+  std::fill_n(values.begin(), it.channels, 3000.3);
+  Matrix x = filled(it, values);
+  const Results want = any_layer(it).statistics(x.read()).variance;
+  Matrix variance(runtime, DType::f32, 1, it.channels);
+  run(ops::batch_norm, {.x = x.tensor(), .y = x.tensor(), .variance = variance.vector()});
+  EXPECT_TRUE(variance.holds(
+      tabulate(it.channels, [&](std::size_t i) { return Bounded(want[i].value, 1e-5 * want[i].value); })));
+}
+
 TEST_F(ChannelNormTest, AConstantGroupHasTheRstdOfEps) {
   Matrix x = holding(DType::f32, 3, Values(300, 1234.5));
   Matrix rstd(runtime, DType::f32, 1, 1);

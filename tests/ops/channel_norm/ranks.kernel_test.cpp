@@ -28,7 +28,8 @@ class RanksTest : public ChannelTest {
   void deal(ops::Channels layout, const std::vector<std::int64_t>& shards, bool averages) {
     whole = {.samples = 0, .channels = 5, .pixels = 7, .layout = layout, .aligned = false, .has_gate = true};
     reference = any_layer(whole);
-    parameters.emplace(per_channel(whole, reference.weight), per_channel(whole, reference.bias));
+    weights = per_channel(whole, reference.weight);
+    biases = per_channel(whole, reference.bias);
     ranks.clear();
     for (const std::int64_t samples : shards) {
       ChannelCase it = whole;
@@ -82,7 +83,8 @@ class RanksTest : public ChannelTest {
 
   ChannelCase whole;
   ChannelReference reference{};
-  std::optional<std::pair<Matrix, Matrix>> parameters;
+  Matrix weights{runtime, DType::f32, 0, 0};
+  Matrix biases{runtime, DType::f32, 0, 0};
   std::deque<Rank> ranks;
 
  private:
@@ -91,8 +93,8 @@ class RanksTest : public ChannelTest {
     const auto vector = [&](int row) {
       return Tensor(static_cast<float*>(rank.vectors.tensor().data()) + row * it.channels, {it.channels});
     };
-    const Tensor weight = parameters->first.vector();
-    const Tensor bias = parameters->second.vector();
+    const Tensor weight = weights.vector();
+    const Tensor bias = biases.vector();
     rank.forward = {.x = it.view(rank.x),
                     .weight = weight,
                     .bias = bias,

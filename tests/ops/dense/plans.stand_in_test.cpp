@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <kiln/ops/dense.hpp>
 #include <kiln/ops/norm.hpp>
 

@@ -59,9 +59,10 @@ TEST_F(ProductStreamTest, EightStreamsGiveWhatOneDoes) {
 TEST_F(ProductStreamTest, AGraphOutlivesItsThreadAndItsSibling) {
   const Stream stream(runtime);
   LongProduct product(runtime, 1);
-  std::optional<Graph> graph;
+  std::unique_ptr<Graph> graph;
   std::jthread([&] {
-    graph.emplace(runtime, stream, [&] { product.queue(stream); });  // which also opens cuBLASLt
+    graph = std::make_unique<Graph>(runtime, stream,
+                                    [&] { product.queue(stream); });  // which also opens cuBLASLt
     const Graph sibling(runtime, stream, [&] { product.queue(stream); });
     sibling.launch(stream);
     stream.synchronize();

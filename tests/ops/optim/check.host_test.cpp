@@ -47,7 +47,9 @@ TEST_F(ListCheckTest, RefusesSettingsThatCannotWork) {
       "sgd", [&] { ops::sgd(runtime, {.grads = g, .params = p, .momentum = 0.5}); }, "m is required"));
 }
 
-TEST_F(ListCheckTest, RefusesARuleWhoseNamesClash) {
+TEST_F(ListCheckTest, RefusesARuleWhoseNamesClashOrWhoseListHasNoUse) {
+  EXPECT_TRUE(refused(
+      "lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p", ops::Use::none}}}); }, "'p' must be read"));
   EXPECT_TRUE(
       refused("lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p"}}, {"p"}, ""}); }, "'p' cannot name"));
 }

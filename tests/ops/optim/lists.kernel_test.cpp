@@ -58,8 +58,8 @@ TEST_F(ListOperationTest, ATableMayTakeSeveralUploads) {
 }
 
 TEST_F(ListOperationTest, AxpbyWatchesOnlyTheInputsThatItIsToldTo) {
-  Tensors x = drawn(DType::f16, usual_sizes);
-  Tensors y = drawn(DType::f32, usual_sizes);
+  const Tensors x = drawn(DType::f16, usual_sizes);
+  const Tensors y = drawn(DType::f32, usual_sizes);
   const auto xs = x.read();
   const auto ys = y.read();
   ops::axpby(runtime, {x.views, y.views, y.views, 2, -0.5});
@@ -123,7 +123,7 @@ TEST_F(ListOperationTest, WhatIsNotFiniteRaisesTheFlag) {
 
 TEST_F(ListOperationTest, ClipsOnlyAboveTheLimit) {
   for (const double limit : {2.0, 1000.0}) {
-    Tensors g = drawn(DType::f32, usual_sizes);
+    const Tensors g = drawn(DType::f32, usual_sizes);
     const auto before = g.read();
     Matrix total(runtime, DType::f32, 1, 1);
     ops::clip_by_norm(runtime, {g.views, {.loss_scale = 4, .max_norm = limit}, total.vector()});

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include <kiln/ops/sparsity.hpp>

@@ -131,7 +131,7 @@ TEST_F(SparsityTest, WhatHasABadIndexScoresZero) {
   Matrix best(runtime, DType::i32, 1, 1);
   for (const std::int32_t bad : {-1, 8, 1 << 30}) {
     run(ops::score_swaps,
-        {weight.tensor(), indices({0, bad}, 2).tensor(), scores.tensor(), {}, status.data()});
+        {weight.tensor(), indices({bad < 0 ? 0 : bad, bad}, 2).tensor(), scores.tensor(), {}, status.data()});
     EXPECT_EQ(scores.read(), Values(16));
     EXPECT_EQ(status.take(), ops::status_bad_index);
 
@@ -176,6 +176,14 @@ TEST_F(SparsityTest, OnSmallMatricesTheSearchFindsWhatAnExhaustiveOneDoes) {
       EXPECT_TRUE(weight.unchanged());
     }
   }
+}
+
+TEST_F(SparsityTest, TheSearchKeepsAGainThatIsTinyBesideTheTotal) {
+  Matrix weight = holding(DType::f32, 8, {1, 1, 1, 1, 0, 0, 0, 0, 1e8, 0, 0, 0, 0, 0, 0, 0});
+  const ops::FoundPermutation found =
+      ops::search_permutation(runtime, {.weight = weight.tensor(), .escapes = 0});
+  EXPECT_EQ(kept_of(weight.read(), 8, found.order), 1e8 + 4);
+  EXPECT_EQ(found.kept_after - found.kept_before, 2);
 }
 
 TEST_F(SparsityTest, TheSearchRepeatsWithItsSeedReportsItsProgressAndCanBeStopped) {

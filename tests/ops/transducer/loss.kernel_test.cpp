@@ -25,8 +25,9 @@ class TransducerLossTest : public TransducerTest {
     const std::int64_t most_labels = batch.shape.most_labels;
     Values label_values(batch.samples() * most_labels, -7);
     for (std::int64_t i = 0; i < std::ssize(label_values); ++i) {
-      const bool is_used = static_cast<double>(i % most_labels) < batch.shape.labels[i / most_labels];
-      label_values[i] = is_used ? static_cast<double>(one_in(8) ? blank : below(it.cols)) : -7;
+      if (static_cast<double>(i % most_labels) < batch.shape.labels[i / most_labels]) {
+        label_values[i] = static_cast<double>(one_in(8) ? blank : below(it.cols));
+      }
     }
     if (it.last_label) {
       label_values.back() = *it.last_label;
@@ -109,6 +110,26 @@ TEST_F(TransducerLossTest, SkipsASampleWithBadSizesOrLabels) {
       DeviceBatch batch(runtime, {{3, 2}, {1, 2}, is_packed});
       verify(batch, {.last_label = label, .status = ops::status_bad_label});
     }
+  }
+}
+
+TEST_F(TransducerLossTest, SkipsEverySampleUnlessTheOffsetsAscend) {
+  for (const Values& offsets : {Values{4, 8, 0, 16, 20}, {4, 8, 1000, 16, 20}, {4, 0, 4, 8, 12}}) {
+    DeviceBatch batch(runtime, {Values(5, 2), Values(5, 1), true});
+    batch.offsets.write(offsets);
+    Matrix logits = holding(DType::f32, 8, draw(batch.rows() * 8));
+    Matrix labels = holding(DType::i32, 1, Values(5, 1));
+    Matrix loss(runtime, DType::f32, 1, 5);
+    run(ops::transducer_loss, {.logits = logits.tensor(),
+                               .labels = labels.tensor(),
+                               .batch = batch.view(),
+                               .blank = 0,
+                               .loss = loss.vector(),
+                               .dlogits = logits.tensor(),
+                               .status = status.data()});
+    EXPECT_TRUE(loss.holds(Results(5)));
+    EXPECT_TRUE(logits.holds(Results(batch.rows() * 8)));
+    EXPECT_EQ(status.take(), ops::status_bad_offset);
   }
 }
 
