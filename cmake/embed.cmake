@@ -38,5 +38,7 @@ function(kiln_embed_folder target)
     COMMENT "Embedding ${arg_FOLDER}"
     VERBATIM)
   target_sources(${target} PRIVATE "${output}")
+  # In a unity batch, an edit to an embedded file would compile the batch's other sources again.
+  set_source_files_properties("${output}" TARGET_DIRECTORY ${target} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(${target} PRIVATE "${directory}")
 endfunction()

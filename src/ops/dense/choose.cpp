@@ -75,8 +75,8 @@ bool suits_matrix_vector(const DenseProduct& product) {
 
 DenseVariant choose_matrix_vector(const DenseOptions& options, const DenseProduct& product) {
   DenseVariant variant = choose_dense(options, DenseTask::matrix_vector, {&product.a, &product.b});
-  const std::array buckets = vector_buckets(options.dtype);
-  variant.vectors = static_cast<std::uint8_t>(*std::ranges::lower_bound(buckets, product.c.rows()));
+  const std::array counts = vector_buckets(options.dtype);
+  variant.vectors = static_cast<std::uint8_t>(*std::ranges::lower_bound(counts, product.c.rows()));
   return variant;
 }
 
