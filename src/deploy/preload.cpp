@@ -40,8 +40,8 @@ class Preloader {
       const int jobs = state_.settings().compile_jobs;
       const std::vector<Task> missing = leftovers_of(tasks, std::min(jobs, most_loading_threads),
                                                      [&](const Task& it) { return load(it, false); });
-      for (const auto& [gpu, site] : sites_) {
-        if (multiplies()) {
+      if (multiplies()) {
+        for (const auto& [gpu, site] : sites_) {
           prepare_products(site);
         }
       }
