@@ -81,6 +81,7 @@ endforeach()
 add_subdirectory(fuzz)
 
 target_sources(kiln_kernel_tests PRIVATE support/kernel_main.cpp)
+target_include_directories(kiln_kernel_tests PRIVATE ../examples)
 find_package(Boost CONFIG QUIET COMPONENTS context)
 if(TARGET Boost::context) # Boost_FOUND can be true with the headers alone
   add_subdirectory(harness)

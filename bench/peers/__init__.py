@@ -55,6 +55,11 @@ def measure_case(case: Case, peers: list[str]) -> dict[str, float]:
     return times
 
 
+def counts_host(case: Case) -> bool:
+    """Such a case is timed last and alone, when nothing is being compiled."""
+    return case["problem"]["op"] == "train" or case["problem"].get("model") == "small"
+
+
 def measure(cases: list[Case], peers: list[str], jobs: int) -> None:
     """Adds to the `peers` of each case."""
     on_device = []
@@ -70,8 +75,10 @@ def measure(cases: list[Case], peers: list[str], jobs: int) -> None:
 
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, worker.start, (context.Lock(),)) as pool:
-        futures = [pool.submit(worker.measure, case, peers) for case in on_device]
-        for case, future in zip(on_device, futures, strict=True):
-            case["peers"] |= future.result()
+        futures = [
+            None if counts_host(case) else pool.submit(worker.measure, case, peers) for case in on_device
+        ]
+        for case, future in sorted(zip(on_device, futures, strict=True), key=lambda it: it[1] is None):
+            case["peers"] |= (future or pool.submit(worker.measure, case, peers)).result()
             times = ", ".join(f"{peer} {us:.2f} us" for peer, us in case["peers"].items())
             print(f"{case['name']}: kiln {case['us']:.2f} us, {times}", file=sys.stderr)

@@ -29,7 +29,7 @@ def as_graph(step: Callable[[], object]) -> Callable[[], object]:
 
 
 def measure_training(peer: str, is_graph: bool) -> float | None:
-    """As a graph, the whole step is captured, which beats torch.compile's own graphs of the passes."""
+    """torch.compile has the forward and backward passes. A graph has the whole step, its update included."""
     model = train.Classifier("cuda")
     forward = torch_function(peer, model.forward)
     if forward is None:
@@ -46,7 +46,9 @@ def measure(peer: str, problem: Problem) -> float | None:
         return measure_training(peer, problem["graph"])
 
     def formula(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        return ACTIVATIONS[problem["variant"]](functional.linear(x, weight, bias))
+        return ACTIVATIONS[problem["variant"]](
+            functional.linear(x, weight, bias if problem["bias"] else None)
+        )
 
     function = torch_function(peer, formula)
     if function is None:
@@ -56,5 +58,6 @@ def measure(peer: str, problem: Problem) -> float | None:
     x, bias = noise(problem, (rows, inputs)), noise(problem, (outputs,))
     weights = [noise(problem, (outputs, inputs)) / inputs**0.5 for _ in range(problem["copies"])]
     got = function(x, weights[0], bias)[:8]
-    require_close([got], [formula(x[:8].double(), weights[0].double(), bias.double())], problem["dtype"])
+    exact = formula(x[:8].double(), weights[0].double(), bias.double())
+    require_close([got], [exact], 1e-4 if problem["dtype"] == "f32" else 1e-2)
     return device_time(lambda i: function(x, weights[i % len(weights)], bias))

@@ -8,12 +8,24 @@ import torch
 
 BATCHES = 7
 CALLS_PER_BATCH = 20
+LONGEST_BATCH_SECONDS = 0.02
 CYCLES_PER_SECOND = 2e9  # about
 CACHE_FLUSH_BYTES = 1 << 28
 
 
+def calls_per_batch(call: Callable[[int], object]) -> int:
+    """Fewer than usual of a slow one."""
+    call(0)
+    torch.cuda.synchronize()
+    began = time.perf_counter()
+    call(0)
+    torch.cuda.synchronize()
+    return max(1, min(CALLS_PER_BATCH, int(LONGEST_BATCH_SECONDS / (time.perf_counter() - began))))
+
+
 def device_time(call: Callable[[int], object]) -> float:
     """`call` is given its number, for rotating through buffers."""
+    calls = calls_per_batch(call)
     torch.zeros(CACHE_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
     times: list[float] = []
     queueing: list[float] = []
@@ -24,12 +36,12 @@ def device_time(call: Callable[[int], object]) -> float:
         torch.cuda._sleep(int((3 * min(queueing, default=0) + 1e-3) * CYCLES_PER_SECOND))
         began = time.perf_counter()
         start.record()
-        for i in range(CALLS_PER_BATCH):
-            call(batch * CALLS_PER_BATCH + i)
+        for i in range(calls):
+            call(batch * calls + i)
         end.record()
         queueing.append(time.perf_counter() - began)
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3 / CALLS_PER_BATCH)
+        times.append(start.elapsed_time(end) * 1e3 / calls)
     return statistics.median(times[1:])  # the first batch warms up
 
 

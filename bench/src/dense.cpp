@@ -13,6 +13,7 @@ struct LayerCase {
   std::int64_t inputs;
   DType dtype;
   Activation activation = Activation::none;
+  bool has_bias = true;
 
   [[nodiscard]] std::string_view activation_name() const {
     constexpr std::array<std::string_view, 5> names = {"", "relu", "gelu_tanh", "gelu_erf", "sigmoid"};
@@ -20,7 +21,7 @@ struct LayerCase {
   }
 };
 
-/// A layer with a bias. Its x and its weight repeat a few rows, and small weights rotate through copies.
+/// A layer's x and its weight repeat a few rows, and small weights rotate through copies.
 class TimedLayer {
  public:
   TimedLayer(Bench& bench, const LayerCase& of)
@@ -29,14 +30,15 @@ class TimedLayer {
         copies_(Workload::copies_for(of.outputs * of.inputs * size_of(of.dtype))),
         x_(operand({of.rows, of.inputs}, std::min(of.rows, period) * of.inputs, 1, 1)),
         weight_(operand({of.outputs, of.inputs}, period * of.inputs, 1 / std::sqrt(of.inputs), copies_)),
-        bias_(operand({of.outputs}, period, 1, 1)),
+        bias_(operand({of.outputs}, period, of.has_bias ? 1 : 0, 1)),
         y_(bench.runtime(), of.dtype, {of.rows, of.outputs}, {NAN}, 1),
+        bare_y_(bench.runtime(), of.dtype, {of.rows, of.outputs}, {NAN}, 1),
         scope_(detail::Access::state(bench.runtime())->gpus(), bench.stream()),
         bare_(bare_plan()),
         bare_scratch_(bench.runtime(), bare_->scratch_bytes()) {}
 
   void call(int i) {
-    ops::linear(bench_.runtime(), {x_.at(i), weight_.at(i), bias_.at(i), y_.at(i), of_.activation},
+    ops::linear(bench_.runtime(), {x_.at(i), weight_.at(i), bias(i), y_.at(i), of_.activation},
                 bench_.stream());
   }
 
@@ -69,9 +71,11 @@ class TimedLayer {
     return {bench_.runtime(), of_.dtype, shape, test::normal_values(random_, drawn, 0, spread), copies};
   }
 
+  Tensor bias(int i) { return of_.has_bias ? bias_.at(i) : Tensor(); }
+
   cuda::ProductOperands operands(int i) {
-    return {x_.at(i).data(),   weight_.at(i).data(), y_.at(i).data(), y_.at(i).data(), 1, 0,
-            bias_.at(i).data()};
+    return {x_.at(i).data(), weight_.at(i).data(), bare_y_.at(i).data(), bare_y_.at(i).data(), 1, 0,
+            bias(i).data()};
   }
 
   std::shared_ptr<const detail::ProductPlan> bare_plan() {
@@ -79,7 +83,8 @@ class TimedLayer {
     const auto matrix = [&](std::int64_t stride, bool is_transposed) {
       return cuda::MatrixForm{stride, 0, 256, of_.dtype, is_transposed};
     };
-    const std::uint32_t epilogue = lt::with_bias | (of_.activation == Activation::relu ? lt::with_relu : 0U) |
+    const std::uint32_t epilogue = (of_.has_bias ? lt::with_bias : lt::no_epilogue) |
+                                   (of_.activation == Activation::relu ? lt::with_relu : 0U) |
                                    (of_.activation == Activation::gelu_tanh ? lt::with_gelu : 0U);
     return detail::Access::state(bench_.runtime())
         ->products()
@@ -97,17 +102,22 @@ class TimedLayer {
   Operand weight_;
   Operand bias_;
   Operand y_;
+  Operand bare_y_;
   detail::ContextScope scope_;
   std::shared_ptr<const detail::ProductPlan> bare_;
   DeviceBuffer<std::byte> bare_scratch_;
 };
 
-/// The floor of a few rows is their bytes, and that of many is cuBLASLt.
+/// The floor of a few rows is their bytes, and that of many is cuBLASLt, which for an activation that it
+/// lacks makes only the product.
 void measure_layer(Bench& bench, const LayerCase& of) {
-  const std::string name =
-      Case{"dense", "linear", of.activation_name(), Passes::forward, {of.rows, of.outputs, of.inputs},
-           of.dtype}
-          .name();
+  const std::string name = Case{"dense",
+                                "linear",
+                                of.has_bias ? of.activation_name() : "without bias",
+                                Passes::forward,
+                                {of.rows, of.outputs, of.inputs},
+                                of.dtype}
+                               .name();
   if (!bench.wants("dense", name)) {
     return;
   }
@@ -126,8 +136,9 @@ void measure_layer(Bench& bench, const LayerCase& of) {
                 {"variant", of.activation_name()},
                 {"shape", {of.rows, of.outputs, of.inputs}},
                 {"dtype", name_of(of.dtype)},
+                {"bias", of.has_bias},
                 {"copies", layer.copies()}},
-               {{"cuBLASLt", bare_us}});
+               of.activation == Activation::gelu_erf ? Json::object() : Json{{"cuBLASLt", bare_us}});
 }
 
 }  // namespace
@@ -139,6 +150,17 @@ void bench_dense_layers(Bench& bench) {
       measure_layer(bench, {rows, outputs, inputs, DType::f16});
     }
     measure_layer(bench, {rows, 4096, 4096, DType::f32});
+  }
+  for (const LayerCase& of : {LayerCase{1, 4096, 4096, DType::f16, Activation::none, false},
+                              {1, 14336, 4096, DType::f16, Activation::none, false},
+                              {1, 4096, 4096, DType::bf16},
+                              {2, 14336, 4096, DType::bf16},
+                              {3, 768, 768, DType::bf16},
+                              {3, 768, 768, DType::f32},
+                              {6, 4096, 14336, DType::f32},
+                              {8, 50257, 768, DType::f32},
+                              {8192, 16384, 4096, DType::bf16, Activation::none, false}}) {
+    measure_layer(bench, of);
   }
   for (const Activation activation :
        {Activation::none, Activation::relu, Activation::gelu_tanh, Activation::gelu_erf}) {

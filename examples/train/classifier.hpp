@@ -45,13 +45,15 @@ inline std::vector<float> first_weights() {
 
 class Classifier {
  public:
-  explicit Classifier(kiln::Runtime& runtime, const std::vector<float>& weights = first_weights())
+  explicit Classifier(kiln::Runtime& runtime, float loss_scale = 65536,
+                      const std::vector<float>& weights = first_weights())
       : runtime_(runtime),
         masters_(runtime, weights),
         params_(runtime, std::vector<kiln::Half>(weights.begin(), weights.end())),
         grads_(runtime, std::vector<kiln::Half>(weights.size())),
         m_(runtime, std::vector<float>(weights.size())),
-        v_(runtime, std::vector<float>(weights.size())) {}
+        v_(runtime, std::vector<float>(weights.size())),
+        loss_scale_(runtime, std::vector{loss_scale}) {}
 
   /// From host or device memory. A graph of `step` sees each new batch, as that stays in one place.
   void load_batch(const kiln::Half* x, const std::int64_t* labels, kiln::StreamRef stream) {
@@ -71,6 +73,21 @@ class Classifier {
   }
 
  private:
+  ops::LinearGeluLinearBackwardArgs backward_through_layers(ops::Workspace workspace) {
+    return {.dy = logits_.view({batch, classes}),
+            .x = normal_.view({batch, features}),
+            .weight1 = params_.tensors[weight1],
+            .weight2 = params_.tensors[weight2],
+            .z = z_.view({batch, hidden}),
+            .hidden = active_.view({batch, hidden}),
+            .dx = dnormal_.view({batch, features}),
+            .dweight1 = grads_.tensors[weight1],
+            .dbias1 = grads_.tensors[bias1],
+            .dweight2 = grads_.tensors[weight2],
+            .dbias2 = grads_.tensors[bias2],
+            .workspace = workspace};
+  }
+
   void find_gradients(kiln::StreamRef stream) {
     const std::vector<kiln::Tensor>& p = params_.tensors;
     const std::vector<kiln::Tensor>& g = grads_.tensors;
@@ -109,20 +126,7 @@ class Classifier {
                         .scale = 1.0F / batch},
                        stream);
 
-    ops::linear_gelu_linear_backward(runtime_,
-                                     {.dy = logits,
-                                      .x = normal,
-                                      .weight1 = p[weight1],
-                                      .weight2 = p[weight2],
-                                      .z = z,
-                                      .hidden = active,
-                                      .dx = dnormal,
-                                      .dweight1 = g[weight1],
-                                      .dbias1 = g[bias1],
-                                      .dweight2 = g[weight2],
-                                      .dbias2 = g[bias2],
-                                      .workspace = workspace},
-                                     stream);
+    ops::linear_gelu_linear_backward(runtime_, backward_through_layers(workspace), stream);
     ops::layer_norm_backward(runtime_,
                              {.dy = dnormal,
                               .x = x,
@@ -185,14 +189,16 @@ class Classifier {
   kiln::DeviceBuffer<float> losses_{runtime_, batch};
 
   kiln::DeviceBuffer<float> norm_{runtime_, 1};
-  kiln::DeviceBuffer<float> loss_scale_{runtime_, std::vector{65536.0F}};
+  kiln::DeviceBuffer<float> loss_scale_;
   kiln::DeviceBuffer<std::int32_t> overflow_{runtime_, std::vector{0}};
   kiln::DeviceBuffer<std::int32_t> steps_{runtime_, std::vector{0}};
   kiln::DeviceBuffer<std::int32_t> good_steps_{runtime_, std::vector{0}};
   kiln::DeviceBuffer<std::int32_t> credit_{runtime_, std::vector{1}};
 
-  /// Optional, but with it a graph has no allocations. The operations take turns with it.
-  kiln::DeviceBuffer<std::byte> workspace_{runtime_, std::size_t{40} << 20U};
+  /// Optional, but with it a graph has no allocations. The operations take turns with it, and this one needs
+  /// the most.
+  kiln::DeviceBuffer<std::byte> workspace_{runtime_,
+                                           ops::workspace_bytes(runtime_, backward_through_layers({}))};
 };
 
 }  // namespace train

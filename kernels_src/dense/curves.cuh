@@ -14,14 +14,18 @@ struct Gelu {
   static __device__ float tanh_gate(float z) { return sigmoid(z * (a() + b() * z * z)); }
   static __device__ float erf_gate(float z) { return 0.5F + 0.5F * erff(z * 0.707106781186547524F); }
 
+  // A z that has overflowed, or whose cube does, must not be multiplied by 0.
+  static __device__ float clamped(float z) { return fminf(fmaxf(z, -100), 100); }
+  static __device__ float gated(float z, float gate) { return fmaxf(z, -100) * gate; }
+
   static __device__ float tanh_slope(float z) {
     const float gate = tanh_gate(z);
-    const float near = fminf(fmaxf(z, -100), 100);  // or its cube could be infinite, and be multiplied by 0
+    const float near = clamped(z);
     return gate + gate * (1 - gate) * near * (a() + 3 * b() * near * near);
   }
 
   static __device__ float erf_slope(float z) {
-    return erf_gate(z) + z * 0.398942280401432678F * fast_exp(-0.5F * z * z);
+    return erf_gate(z) + clamped(z) * 0.398942280401432678F * fast_exp(-0.5F * z * z);
   }
 };
 
@@ -31,9 +35,9 @@ __device__ inline Floats<N> activated(Curve curve, const Floats<N>& z) {
     case Curve::relu:
       return z.map([](float it, int) { return it < 0 ? 0 : it; });
     case Curve::gelu_tanh:
-      return z.map([](float it, int) { return it * Gelu::tanh_gate(it); });
+      return z.map([](float it, int) { return Gelu::gated(it, Gelu::tanh_gate(it)); });
     case Curve::gelu_erf:
-      return z.map([](float it, int) { return it * Gelu::erf_gate(it); });
+      return z.map([](float it, int) { return Gelu::gated(it, Gelu::erf_gate(it)); });
     case Curve::sigmoid:
       return z.map([](float it, int) { return sigmoid(it); });
     default:

@@ -1,4 +1,4 @@
-// y = curve(alpha * x weight' + bias) for up to 8 rows of x, where reading the weights is all the time it
+// y = curve(alpha * x weight' + bias) for a few rows of x, where reading the weights is all the time it
 // takes.
 //
 // A block has a few rows of the weights, and its threads take their packs in turn. Each starts all the loads

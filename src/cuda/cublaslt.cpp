@@ -18,7 +18,7 @@ lt::Type type_of(DType dtype) {
   return dtype == DType::f16 ? lt::Type::f16 : lt::Type::bf16;
 }
 
-/// Some versions answer an epilogue that they lack with the second.
+/// Some versions answer an epilogue that they lack with `invalid_value`.
 bool is_refusal(lt::Status status, const ProductForm& form) {
   return status == lt::Status::not_supported ||
          (status == lt::Status::invalid_value && form.epilogue != lt::no_epilogue);
@@ -120,8 +120,13 @@ std::optional<lt::Candidate> CublasLt::verified(const ProductDescriptors& produc
   lt::Candidate candidate{};
   const lt::Status status = lt_.check(product.handle, &product.product, &product.b, &product.a, &product.c,
                                       &product.c, &algorithm, &candidate);
+  if (status == lt::Status::not_supported || status == lt::Status::invalid_value ||
+      status == lt::Status::wrong_architecture) {
+    return std::nullopt;
+  }
+  check(status, "check an algorithm for", product.form);
   candidate.algorithm = algorithm;
-  return status == lt::Status::success ? std::optional(candidate) : std::nullopt;
+  return candidate;
 }
 
 void CublasLt::multiply(const ProductDescriptors& product, const lt::Candidate& way,

@@ -12,7 +12,7 @@ namespace kiln::cuda::lt {
 
 // NOLINTBEGIN(performance-enum-size): the library's are ints
 
-enum class Status : int { success = 0, invalid_value = 7, not_supported = 15 };
+enum class Status : int { success = 0, invalid_value = 7, wrong_architecture = 8, not_supported = 15 };
 enum class Type : int { f32 = 0, f16 = 2, bf16 = 14 };
 enum class Compute : int { f16 = 64, f32 = 68, tf32 = 77 };
 enum class LayoutAttribute : int { batch_count = 5, batch_stride = 6 };

@@ -15,10 +15,11 @@ TEST(CublasLtInterface, IsThatOfNvidiasHeader) {
 #if __has_include(<cublasLt.h>)
   using namespace cuda::lt;
   const auto numbers = [](auto... values) { return std::vector{static_cast<int>(values)...}; };
-  EXPECT_EQ(numbers(Status::invalid_value, Status::not_supported, Type::f32, Type::f16, Type::bf16,
-                    Compute::f16, Compute::f32, Compute::tf32),
-            numbers(CUBLAS_STATUS_INVALID_VALUE, CUBLAS_STATUS_NOT_SUPPORTED, CUDA_R_32F, CUDA_R_16F,
-                    CUDA_R_16BF, CUBLAS_COMPUTE_16F, CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32));
+  EXPECT_EQ(numbers(Status::invalid_value, Status::wrong_architecture, Status::not_supported, Type::f32,
+                    Type::f16, Type::bf16, Compute::f16, Compute::f32, Compute::tf32),
+            numbers(CUBLAS_STATUS_INVALID_VALUE, CUBLAS_STATUS_ARCH_MISMATCH, CUBLAS_STATUS_NOT_SUPPORTED,
+                    CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF, CUBLAS_COMPUTE_16F, CUBLAS_COMPUTE_32F,
+                    CUBLAS_COMPUTE_32F_FAST_TF32));
   EXPECT_EQ(numbers(LayoutAttribute::batch_count, LayoutAttribute::batch_stride, reduce_in_compute_type),
             numbers(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
                     CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));

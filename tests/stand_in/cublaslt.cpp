@@ -157,8 +157,9 @@ Status cublasLtMatrixLayoutInit_internal(lt::Layout* layout, std::size_t /*size*
   return Status::success;
 }
 
-Status cublasLtMatmulDescInit_internal(lt::Product* product, std::size_t /*size*/, lt::Compute /*compute*/,
+Status cublasLtMatmulDescInit_internal(lt::Product* product, std::size_t /*size*/, lt::Compute compute,
                                        lt::Type scale) {
+  Entry()->machine.last_compute = static_cast<int>(compute);
   new (product) Described{scale};
   return Status::success;
 }
@@ -204,8 +205,10 @@ Status cublasLtMatmulAlgoCheck(lt::Handle /*handle*/, const lt::Product* /*produ
                                const lt::Layout* /*b*/, const lt::Layout* /*c*/, const lt::Layout* /*d*/,
                                const lt::Algorithm* algorithm, lt::Candidate* result) {
   result->workspace_bytes = algorithm->words[0] == 2 ? needed_workspace : 0;
-  return std::cmp_less(algorithm->words[0], Entry()->machine.algorithms) ? Status::success
-                                                                         : Status::not_supported;
+  const Entry world;
+  return std::cmp_less(algorithm->words[0], world->machine.algorithms)
+             ? static_cast<Status>(world->machine.check_status)
+             : Status::not_supported;
 }
 
 Status cublasLtMatmulAlgoGetHeuristic(lt::Handle handle, const lt::Product* product, const lt::Layout* a,
@@ -220,9 +223,11 @@ Status cublasLtMatmulAlgoGetHeuristic(lt::Handle handle, const lt::Product* prod
 
   ++world->machine.product_plans;
   const auto& [to_a, to_b, to_c, to_d] = as<Preferred>(preference).alignments;
-  *found = std::ranges::count(world->machine.missing_epilogues, it.epilogue) > 0
-               ? 0
-               : std::min(wanted, world->machine.algorithms);
+  if (std::ranges::count(world->machine.missing_epilogues, it.epilogue) > 0) {
+    *found = 0;
+    return static_cast<Status>(world->machine.missing_epilogue_status);
+  }
+  *found = std::min(wanted, world->machine.algorithms);
   for (int i = 0; i < *found; ++i) {
     results[i] = {{{{static_cast<std::uint64_t>(world->machine.algorithms - 1 - i), to_a, to_b, to_c, to_d}}},
                   0,

@@ -45,7 +45,10 @@ struct Machine {
   std::size_t cublaslt_version = 130100;
   std::vector<unsigned> missing_epilogues;
   int algorithms = 3;
+  int missing_epilogue_status = 0;
+  int check_status = 0;
   int product_status = 0;
+  int last_compute = 0;
   std::function<void(int algorithm, unsigned epilogue)> on_product;
 
   // Calls so far.

@@ -65,7 +65,7 @@ struct LinearArgs {
 
 KILN_API void linear(Runtime& runtime, const LinearArgs& args, StreamRef stream = {});
 
-/// Each gradient is optional, and x and the weight are needed only for the other's.
+/// Each gradient is optional. Only dweight needs x, and only dx needs the weight.
 struct LinearBackwardArgs {
   ConstTensor dy = {};
   ConstTensor x = {};

@@ -122,10 +122,12 @@ void require_options(const Check& check, const ProductOptions& options, Activati
   }
 }
 
-/// The bounds of a batch are taken as a whole.
+/// A batch is taken as one run, from its first element to its last.
 Rows memory_of(const DenseMatrix& matrix) {
   Rows rows = matrix.stored;
   rows.stride = matrix.batch > 1 || rows.rows <= 1 ? 0 : rows.stride;
+  rows.cols =
+      matrix.batch > 1 ? static_cast<std::int64_t>((rows.end - rows.begin) / size_of(rows.dtype)) : rows.cols;
   return rows;
 }
 
@@ -199,9 +201,20 @@ DenseProduct check_layer(const Check& check, const LinearArgs& args, const Layer
   return with_outputs_apart(check, it, args.workspace);
 }
 
+void check_layers_apart(const Check& check, std::span<const DenseProduct> layers) {
+  for (const DenseProduct& it : layers) {
+    for (const DenseProduct& other : layers) {
+      if (&other != &it) {
+        require_apart(check, it.c, other.b, other.bias);
+        require_apart(check, it.z, other.a, other.b, other.bias, other.c, other.z);
+      }
+    }
+  }
+}
+
 LayerGradients check_layer_backward(const Check& check, const LinearBackwardArgs& args, bool passes_on,
                                     const LayerNames& names) {
-  const Argument dy(args.dy.data() == args.y.data() ? names.y : "dy", args.dy);
+  const Argument dy(names.dy, args.dy);
   const Argument x(names.x, args.x);
   const Argument weight(names.weight, args.weight);
   const Argument dweight(names.dweight, args.dweight);
@@ -256,13 +269,19 @@ OuterGradients check_outer_gradients(const Check& check, const MlpBackwardArgs& 
   require_apart(check, outer.dx, outer.dy, workspace);
   require_apart(check, workspace, outer.dy);
   for (const LayerGradients& it : layers) {
-    require_apart(check, it.dweight, it.dbias);
     for (const DenseMatrix* const output : {&outer.dx, &workspace}) {
       require_apart(check, *output, it.x, it.weight, it.kept, it.dweight, it.dbias);
     }
     for (const LayerGradients& other : layers) {
       require_apart(check, it.dweight, outer.dy, other.x, other.weight, other.kept);
       require_apart(check, it.dbias, outer.dy, other.x, other.weight, other.kept);
+      require_apart(check, it.dweight, other.dbias);
+
+      // Layers that share their parameters can add to the same gradients.
+      if (&other != &it && !args.accumulate) {
+        require_apart(check, it.dweight, other.dweight);
+        require_apart(check, it.dbias, other.dbias);
+      }
     }
   }
   return outer;

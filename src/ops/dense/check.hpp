@@ -54,6 +54,7 @@ struct LayerNames {
   std::string_view weight = "weight";
   std::string_view bias = "bias";
   std::string_view y = "y";
+  std::string_view dy = "dy";  ///< an inner layer has none, and its y stands in
   std::string_view dweight = "dweight";
   std::string_view dbias = "dbias";
 };
@@ -62,6 +63,9 @@ DenseProduct check_matmul(const MatmulArgs& args);
 
 /// Its `a` may be f32 where its `b` is not.
 DenseProduct check_layer(const Check& check, const LinearArgs& args, const LayerNames& names = {});
+
+/// No layer may write to what another needs, but they may take turns with the memory of their y.
+void check_layers_apart(const Check& check, std::span<const DenseProduct> layers);
 
 /// `args.dy` only tells the shape and type of the layer's, and `args.dx` is not looked at. `passes_on` is
 /// whether anything wants the gradient of its input.

@@ -53,7 +53,7 @@ DenseVariant choose_dense(const DenseOptions& options, DenseTask task,
   return variant;
 }
 
-bool suits_matrix_vector(const DenseProduct& product) {
+bool suits_matrix_vector(const DenseProduct& product, Accumulation accumulation) {
   const auto& [a, b, c] = std::tie(product.a, product.b, product.c);
   if (c.batch != 1 || c.rows() > most_vectors || a.is_transposed || !b.is_transposed || product.beta != 0) {
     return false;
@@ -67,9 +67,9 @@ bool suits_matrix_vector(const DenseProduct& product) {
     return false;
   }
 
-  // For 16 bits cuBLASLt has tensor cores, whose time does not grow with the rows. The limits are from an
-  // H100.
-  return b.dtype() == DType::f32 || c.rows() == 1 || (c.rows() == 2 && a.cols() <= long_sum) ||
+  // The time of cuBLASLt's tensor cores does not grow with the rows. The limits are from an H100.
+  const bool has_tensor_cores = b.dtype() != DType::f32 || accumulation == Accumulation::tf32;
+  return !has_tensor_cores || c.rows() == 1 || (c.rows() == 2 && a.cols() <= long_sum) ||
          (c.rows() <= 4 && a.cols() <= short_sum);
 }
 

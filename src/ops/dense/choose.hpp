@@ -57,7 +57,7 @@ inline DenseVariant choose_clearing(DType dtype) {
 }
 
 /// Whether `matrix_vector` can make the product, and does so faster than cuBLASLt.
-bool suits_matrix_vector(const DenseProduct& product);
+bool suits_matrix_vector(const DenseProduct& product, Accumulation accumulation);
 
 DenseVariant choose_matrix_vector(const DenseOptions& options, const DenseProduct& product);
 LaunchConfig matrix_vector_launch(const DenseVariant& variant, const DenseProduct& product);

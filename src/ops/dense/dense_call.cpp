@@ -9,7 +9,7 @@ namespace {
 /// Of `apply_slope` where it sums: enough to fill the GPU.
 constexpr int summing_blocks_per_multiprocessor = 4;
 
-/// cuBLASLt assumes the first unless it is told otherwise, and gains nothing between the two.
+/// cuBLASLt assumes 256 bytes unless it is told otherwise, and gains nothing from those between 16 and that.
 std::int32_t alignment_class(const DenseMatrix& matrix) {
   constexpr std::uintptr_t usual = 256;
   const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(matrix.stored.data) |
@@ -27,8 +27,12 @@ cuda::lt::Compute compute_for(const DenseProduct& product, Accumulation accumula
   if (accumulation == Accumulation::tf32 && product.a.dtype() == DType::f32) {
     return cuda::lt::Compute::tf32;
   }
-  return accumulation == Accumulation::f16 && product.c.dtype() == DType::f16 ? cuda::lt::Compute::f16
-                                                                              : cuda::lt::Compute::f32;
+
+  // With sums in f16, cuBLASLt takes alpha and beta in f16 too.
+  const auto fits_f16 = [](float factor) { return static_cast<float>(Half(factor)) == factor; };
+  const bool sums_in_f16 = accumulation == Accumulation::f16 && product.c.dtype() == DType::f16 &&
+                           fits_f16(product.alpha) && fits_f16(product.beta);
+  return sums_in_f16 ? cuda::lt::Compute::f16 : cuda::lt::Compute::f32;
 }
 
 Strided<const void> to_read(const DenseMatrix& matrix) {

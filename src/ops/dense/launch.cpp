@@ -10,8 +10,8 @@
 namespace kiln::ops {
 namespace {
 
-constexpr LayerNames first_of_two{"x", "weight1", "bias1", "hidden", "dweight1", "dbias1"};
-constexpr LayerNames second_of_two{"hidden", "weight2", "bias2", "y", "dweight2", "dbias2"};
+constexpr LayerNames first_of_two{"x", "weight1", "bias1", "hidden", "hidden", "dweight1", "dbias1"};
+constexpr LayerNames second_of_two{"hidden", "weight2", "bias2", "y", "dy", "dweight2", "dbias2"};
 
 /// `check_one(layer, x)` for each, with the layer's index added to an error.
 template <class CheckOne>
@@ -52,6 +52,7 @@ auto with_pass(const Check& check, const MlpArgs& args, Then then) {
         return check_layer(check,
                            {x, it.weight, it.bias, it.y, it.activation, it.z, args.options, args.workspace});
       });
+  check_layers_apart(check, products);
   return then(ForwardPass{DenseOp::linear, products});
 }
 
@@ -66,14 +67,18 @@ auto with_pass(const Check& check, const LinearGeluLinearArgs& args, Then then) 
           check,
           {args.hidden, args.weight2, args.bias2, args.y, Activation::none, {}, args.options, args.workspace},
           second_of_two)};
+  check_layers_apart(check, products);
   return then(ForwardPass{DenseOp::linear, products});
 }
 
 template <class Args>
 BackwardPass backward_pass(const Check& check, const Args& args, std::span<const LayerGradients> layers) {
-  return {layers,
-          check_outer_gradients(check, {.dy = args.dy, .dx = args.dx, .workspace = args.workspace}, layers),
-          args.accumulate};
+  return {
+      layers,
+      check_outer_gradients(
+          check, {.dy = args.dy, .dx = args.dx, .accumulate = args.accumulate, .workspace = args.workspace},
+          layers),
+      args.accumulate};
 }
 
 template <class Then>
@@ -85,36 +90,40 @@ auto with_pass(const Check& check, const LinearBackwardArgs& args, Then then) {
 template <class Then>
 auto with_pass(const Check& check, const MlpBackwardArgs& args, Then then) {
   const auto layers = check_each(check, args.x, args.layers, [&](const DenseLayer& it, const ConstTensor& x) {
-    const ConstTensor dy = &it == &args.layers.back() ? args.dy : ConstTensor(it.y);
-    return check_layer_backward(
-        check, {dy, x, it.weight, it.y, it.activation, it.z, {}, it.dweight, it.dbias, false, args.options},
-        &it != &args.layers.front() || args.dx.has_value());
+    const bool is_last = &it == &args.layers.back();
+    const LinearBackwardArgs own{.dy = is_last ? args.dy : ConstTensor(it.y),
+                                 .x = x,
+                                 .weight = it.weight,
+                                 .y = it.y,
+                                 .activation = it.activation,
+                                 .z = it.z,
+                                 .dweight = it.dweight,
+                                 .dbias = it.dbias,
+                                 .options = args.options};
+    return check_layer_backward(check, own, &it != &args.layers.front() || args.dx.has_value(),
+                                {.dy = is_last ? "dy" : "y"});
   });
   return then(backward_pass(check, args, layers));
 }
 
 template <class Then>
 auto with_pass(const Check& check, const LinearGeluLinearBackwardArgs& args, Then then) {
-  const std::array layers = {check_layer_backward(check,
-                                                  {args.hidden,
-                                                   args.x,
-                                                   args.weight1,
-                                                   args.hidden,
-                                                   args.activation,
-                                                   args.z,
-                                                   {},
-                                                   args.dweight1,
-                                                   args.dbias1,
-                                                   false,
-                                                   args.options},
-                                                  args.dx.has_value(), first_of_two),
-                             check_layer_backward(check,
-                                                  {.dy = args.dy,
-                                                   .x = args.hidden,
-                                                   .weight = args.weight2,
-                                                   .dweight = args.dweight2,
-                                                   .dbias = args.dbias2},
-                                                  true, second_of_two)};
+  const LinearBackwardArgs first{.dy = args.hidden,
+                                 .x = args.x,
+                                 .weight = args.weight1,
+                                 .y = args.hidden,
+                                 .activation = args.activation,
+                                 .z = args.z,
+                                 .dweight = args.dweight1,
+                                 .dbias = args.dbias1,
+                                 .options = args.options};
+  const LinearBackwardArgs second{.dy = args.dy,
+                                  .x = args.hidden,
+                                  .weight = args.weight2,
+                                  .dweight = args.dweight2,
+                                  .dbias = args.dbias2};
+  const std::array layers = {check_layer_backward(check, first, args.dx.has_value(), first_of_two),
+                             check_layer_backward(check, second, true, second_of_two)};
   return then(backward_pass(check, args, layers));
 }
 

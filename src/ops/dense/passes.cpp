@@ -46,43 +46,47 @@ void run_in_steps(const DenseCall& call, const DenseProduct& whole) {
   }
 }
 
-void run_product(const DenseCall& call, const DenseProduct& product) {
-  if (suits_matrix_vector(product)) {
+void run_product(const DenseCall& call, const DenseProduct& product, Accumulation accumulation) {
+  if (suits_matrix_vector(product, accumulation)) {
     call.multiply_vectors(product);
   } else if (!try_whole(call, product)) {
     run_in_steps(call, product);
   }
 }
 
+/// That of a layer's y, with what has been done with it so far.
+struct Gradient {
+  DenseMatrix matrix;
+  bool has_slope = false;  ///< so that it is dz
+  bool is_summed = false;  ///< into any dbias
+};
+
 /// The backward pass on its way down the layers.
 class Descent {
  public:
   Descent(const BackwardPass& pass, std::byte* memory, std::size_t buffer_bytes, float* partials)
-      : pass_(pass), buffers_{memory, memory + buffer_bytes}, partials_(partials), gradient_(pass.outer.dy) {}
+      : pass_(pass), buffers_{memory, memory + buffer_bytes}, partials_(partials), gradient_{pass.outer.dy} {}
 
   /// From the gradient of a layer's y to that of its x. `below` is the layer that made x, if any.
   void through(const DenseCall& call, const LayerGradients& layer, const LayerGradients* below) {
-    if (layer.activation != Activation::none && !has_slope_) {
-      const DenseMatrix dz = &layer == &pass_.layers.back() ? next_buffer(layer.outputs) : gradient_;
-      call.apply_slope(layer, gradient_, dz, partials_, pass_.accumulates);
-      gradient_ = dz;
-      has_dbias_ = true;
+    if (layer.activation != Activation::none && !gradient_.has_slope) {
+      const DenseMatrix dz = &layer == &pass_.layers.back() ? next_buffer(layer.outputs) : gradient_.matrix;
+      call.apply_slope(layer, gradient_.matrix, dz, partials_, pass_.accumulates);
+      gradient_ = {.matrix = dz, .has_slope = true, .is_summed = true};
     }
     make_parameter_gradients(call, layer);
 
-    has_slope_ = false;
-    has_dbias_ = false;
     if (below != nullptr) {
-      pass_on(call, {gradient_, layer.weight, next_buffer(layer.inputs)}, *below);
+      gradient_ = passed_on(call, {gradient_.matrix, layer.weight, next_buffer(layer.inputs)}, *below);
     } else if (pass_.outer.dx.has_value()) {
-      multiply(call, {gradient_, layer.weight, pass_.outer.dx});
+      multiply(call, {gradient_.matrix, layer.weight, pass_.outer.dx});
     }
   }
 
  private:
   DenseMatrix next_buffer(std::int64_t cols) {
     std::swap(buffers_[0], buffers_[1]);
-    return matrix_at(buffers_[1], gradient_.dtype(), gradient_.rows(), cols);
+    return matrix_at(buffers_[1], gradient_.matrix.dtype(), gradient_.matrix.rows(), cols);
   }
 
   static void multiply(const DenseCall& call, const DenseProduct& product) {
@@ -95,43 +99,46 @@ class Descent {
 
   /// cuBLASLt can only overwrite one.
   [[nodiscard]] bool can_fuse_dbias(const LayerGradients& layer) const {
-    return layer.dbias.has_value() && !has_dbias_ && !pass_.accumulates;
+    return layer.dbias.has_value() && !pass_.accumulates;
   }
 
   void make_parameter_gradients(const DenseCall& call, const LayerGradients& layer) const {
-    const DenseProduct product{gradient_.transposed(), layer.x, layer.dweight, 1,
+    const DenseProduct product{gradient_.matrix.transposed(), layer.x, layer.dweight, 1,
                                pass_.accumulates ? 1.0F : 0.0F};
     if (layer.dweight.has_value()) {
-      if (can_fuse_dbias(layer) && call.try_fused(product, {lt::with_sums_of_b, layer.dbias})) {
+      if (!gradient_.is_summed && can_fuse_dbias(layer) &&
+          call.try_fused(product, {lt::with_sums_of_b, layer.dbias})) {
         return;
       }
       multiply(call, product);
     }
-    if (layer.dbias.has_value() && !has_dbias_) {
-      call.apply_slope({.outputs = layer.outputs, .dbias = layer.dbias}, gradient_, {}, partials_,
+    if (layer.dbias.has_value() && !gradient_.is_summed) {
+      call.apply_slope({.outputs = layer.outputs, .dbias = layer.dbias}, gradient_.matrix, {}, partials_,
                        pass_.accumulates);
     }
   }
 
-  void pass_on(const DenseCall& call, const DenseProduct& product, const LayerGradients& below) {
+  /// The gradient of the layer `below`.
+  [[nodiscard]] Gradient passed_on(const DenseCall& call, const DenseProduct& product,
+                                   const LayerGradients& below) const {
     constexpr std::uint32_t slope = lt::with_gelu_slope | lt::with_aux;
     if (below.activation == Activation::gelu_tanh) {
-      has_dbias_ = can_fuse_dbias(below) &&
-                   call.try_fused(product, {slope | lt::with_column_sums, below.dbias, below.kept});
-      has_slope_ = has_dbias_ || call.try_fused(product, {slope, {}, below.kept});
+      if (can_fuse_dbias(below) &&
+          call.try_fused(product, {slope | lt::with_column_sums, below.dbias, below.kept})) {
+        return {.matrix = product.c, .has_slope = true, .is_summed = true};
+      }
+      if (call.try_fused(product, {slope, {}, below.kept})) {
+        return {.matrix = product.c, .has_slope = true};
+      }
     }
-    if (!has_slope_) {
-      multiply(call, product);
-    }
-    gradient_ = product.c;
+    multiply(call, product);
+    return {product.c};
   }
 
   const BackwardPass& pass_;
   std::array<std::byte*, 2> buffers_;  // the second was handed out last
   float* partials_;
-  DenseMatrix gradient_;
-  bool has_slope_ = false;  // whether it is dz already
-  bool has_dbias_ = false;
+  Gradient gradient_;
 };
 
 /// Of one of the buffers for the gradients between the layers.
@@ -179,7 +186,7 @@ void ForwardPass::run(const DenseSetting& setting, std::byte* memory,
       call.round_input(it.a, rounded);
       it.a = rounded;
     }
-    run_product(call, it);
+    run_product(call, it, setting.options.accumulation);
   }
 }
 

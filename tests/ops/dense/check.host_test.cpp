@@ -43,6 +43,7 @@ TEST_F(DenseCheckTest, AProductRefusesBadStridesAndOverlaps) {
   EXPECT_TRUE(refuses(with(good, &Args::c, at(200, {2, 2, 4}, {4, 4, 1})), "the elements of c overlap"));
   EXPECT_TRUE(refuses(with(good, &Args::c, at(104, {2, 4})), "c overlaps b"));
   EXPECT_TRUE(refuses(with(good, &Args::workspace, {&memory[200], 16}), "the workspace overlaps c"));
+  EXPECT_TRUE(refuses(Args{at(0, {2, 2, 3}), at(100, {3, 4}, {8, 1}), at(104, {2, 2, 4})}, "c overlaps b"));
 }
 
 TEST_F(DenseCheckTest, ALayerNamesBothSidesOfAMismatch) {
@@ -63,6 +64,31 @@ TEST_F(DenseCheckTest, ALayerNamesBothSidesOfAMismatch) {
   EXPECT_TRUE(refused("mlp", [&] { ops::mlp(runtime, {good.x}); }, "no layers"));
 }
 
+TEST_F(DenseCheckTest, NoLayerMayWriteToWhatAnotherNeeds) {
+  const auto part = [&](int number) { return at(20 * number, {4, 4}); };
+  using Args = ops::LinearGeluLinearArgs;
+  const Args good{
+      .x = part(0), .weight1 = part(1), .weight2 = part(2), .z = part(3), .hidden = part(4), .y = part(5)};
+  const auto refuses_pair = [&](const Args& args, std::string_view message) {
+    return refused("linear_gelu_linear", [&] { ops::linear_gelu_linear(runtime, args); }, message);
+  };
+  EXPECT_TRUE(refuses_pair(with(good, &Args::weight2, part(4)), "hidden overlaps weight2"));
+  EXPECT_TRUE(refuses_pair(with(good, &Args::y, part(1)), "y overlaps weight1"));
+  EXPECT_TRUE(refuses_pair(with(good, &Args::y, part(3)), "z overlaps y"));
+
+  const ops::LinearGeluLinearBackwardArgs tied{.dy = part(5),
+                                               .x = part(0),
+                                               .weight1 = part(1),
+                                               .weight2 = part(1),
+                                               .z = part(3),
+                                               .hidden = part(4),
+                                               .dweight1 = part(6),
+                                               .dweight2 = part(6)};
+  EXPECT_TRUE(refused(
+      "linear_gelu_linear_backward", [&] { ops::linear_gelu_linear_backward(runtime, tied); },
+      "dweight1 overlaps dweight2"));
+}
+
 TEST_F(DenseCheckTest, ABackwardPassNeedsWhatItsGradientsAreMadeOf) {
   using Args = ops::LinearBackwardArgs;
   const Args good{.dy = at(0, {5, 4}),
@@ -70,6 +96,7 @@ TEST_F(DenseCheckTest, ABackwardPassNeedsWhatItsGradientsAreMadeOf) {
                   .weight = at(200, {4, 3}),
                   .dx = at(300, {5, 3}),
                   .dweight = at(400, {4, 3})};
+  EXPECT_TRUE(refuses(with(good, &Args::dy, {}), "dy is required"));
   EXPECT_TRUE(refuses(with(good, &Args::x, {}), "x is required"));
   EXPECT_TRUE(refuses(with(good, &Args::weight, {}), "weight is required"));
   EXPECT_TRUE(refuses(with(good, &Args::activation, ops::Activation::gelu_erf), "z is required"));

@@ -33,7 +33,7 @@ TEST_F(DenseChoiceTest, ALayersKernelsCoverEveryShapeAndAlignment) {
       if (options.in != dtype) {
         ASSERT_TRUE(is_warm(ops::choose_dense(options, DenseTask::round_input, {&it.a}).recipe()));
       }
-      if (ops::suits_matrix_vector(it)) {
+      if (ops::suits_matrix_vector(it, ops::Accumulation::f32)) {
         const ops::DenseVariant variant = ops::choose_matrix_vector(options, it);
         ASSERT_GE(variant.vectors, it.c.rows());
         ASSERT_TRUE(is_warm(variant.recipe()));
@@ -60,14 +60,16 @@ TEST_F(DenseChoiceTest, SoDoThoseOfItsGradients) {
 }
 
 TEST_F(DenseChoiceTest, LeavesToCublasLtWhatThatDoesFaster) {
-  const auto is_kilns = [&](DType dtype, std::int64_t rows, std::int64_t outputs, std::int64_t inputs) {
+  const auto is_kilns = [&](DType dtype, std::int64_t rows, std::int64_t outputs, std::int64_t inputs,
+                            ops::Accumulation accumulation = ops::Accumulation::f32) {
     return ops::suits_matrix_vector(
-        layer({DenseOp::linear, dtype, dtype, dtype, dtype}, rows, outputs, inputs));
+        layer({DenseOp::linear, dtype, dtype, dtype, dtype}, rows, outputs, inputs), accumulation);
   };
   EXPECT_TRUE(is_kilns(DType::f16, 1, 4096, 14336));
   EXPECT_TRUE(is_kilns(DType::f16, 2, 14336, 4096));
   EXPECT_TRUE(is_kilns(DType::f16, 4, 50257, 768));
   EXPECT_TRUE(is_kilns(DType::f32, 8, 4096, 4096));
+  EXPECT_FALSE(is_kilns(DType::f32, 8, 4096, 4096, ops::Accumulation::tf32));
   EXPECT_FALSE(is_kilns(DType::f16, 2, 4096, 14336));
   EXPECT_FALSE(is_kilns(DType::f16, 4, 4096, 4096));
   EXPECT_FALSE(is_kilns(DType::f16, 8, 768, 768));

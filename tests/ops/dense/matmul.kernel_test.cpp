@@ -136,6 +136,18 @@ TEST_F(MatmulTest, LongSumsKeepTheirPrecision) {
   verify({.m = 16, .n = 16, .k = scaled(k, k / 16), .dtype = DType::bf16, .transposes = {false, true}});
 }
 
+TEST_F(MatmulTest, GeluOfAProductThatOverflowsDownwardsIsZeroWithoutAnEpilogueToo) {
+  Matrix a = holding(DType::f16, 16, Values(256, 100));
+  Matrix b = holding(DType::f16, 16, Values(256, -100));
+  for (const ops::Activation gelu : {ops::Activation::gelu_tanh, ops::Activation::gelu_erf}) {
+    Matrix c(runtime, DType::f16, 16, 16);
+    ops::matmul(
+        runtime,
+        {.a = a.tensor(), .b = b.tensor(), .c = c.tensor(), .activation = gelu, .options = {.fuse = false}});
+    EXPECT_EQ(c.read(), Values(256));
+  }
+}
+
 TEST_F(MatmulTest, TuningLeavesWhatIsAddedToAsItWas) {
   verify({.m = 128, .n = 72, .k = 256, .beta = 1, .options = {.tune = true}});
 }

@@ -3,6 +3,7 @@
 #include <kiln/ops/dense.hpp>
 #include <kiln/ops/norm.hpp>
 
+#include "cuda/cublaslt_interface.hpp"
 #include "support/stand_in.hpp"
 
 namespace kiln::test {
@@ -78,6 +79,43 @@ TEST_F(ProductPlanTest, NoStatusIsDropped) {
   machine.algorithms = 0;
   EXPECT_TRUE(
       fails([&] { ops::matmul(runtime, product(1)); }, ErrorCode::library_failed, {"matmul", "no way"}));
+}
+
+TEST_F(ProductPlanTest, NorIsThatOfCheckingAStoredWinner) {
+  tuned_run();
+  machine.check_status = 13;
+  EXPECT_TRUE(fails([&] { tuned_run(); }, ErrorCode::library_failed, {"cannot check", "EXECUTION_FAILED"}));
+}
+
+TEST_F(ProductPlanTest, OnlyARefusalOfAnEpilogueLeadsToTheFallback) {
+  machine.missing_epilogues = {cuda::lt::with_relu};
+  const auto with_status = [&](int status) {
+    machine.missing_epilogue_status = status;
+    Runtime fresh(options());
+    ops::MatmulArgs args = product();
+    args.activation = ops::Activation::relu;
+    ops::matmul(fresh, args);
+  };
+
+  with_status(static_cast<int>(cuda::lt::Status::not_supported));
+  with_status(static_cast<int>(cuda::lt::Status::invalid_value));
+  EXPECT_EQ(machine.launches, 2);
+  EXPECT_TRUE(fails([&] { with_status(13); }, ErrorCode::library_failed, {"cannot plan"}));
+}
+
+TEST_F(ProductPlanTest, AsksForLessPrecisionOnlyOnRequestAndNeverRoundsAlpha) {
+  using cuda::lt::Compute;
+  const auto compute_for = [&](DType dtype, ops::Accumulation accumulation, float alpha) {
+    const auto at = [&](int offset) { return Tensor(memory.data() + offset, dtype, {16, 16}); };
+    Runtime fresh(options());
+    ops::matmul(fresh, {.a = at(0), .b = at(512), .c = at(1024), .alpha = alpha, .options = {accumulation}});
+    return static_cast<Compute>(machine.last_compute);
+  };
+  EXPECT_EQ(compute_for(DType::f32, ops::Accumulation::f32, 1), Compute::f32);
+  EXPECT_EQ(compute_for(DType::f32, ops::Accumulation::tf32, 1), Compute::tf32);
+  EXPECT_EQ(compute_for(DType::f16, ops::Accumulation::f32, 1), Compute::f32);
+  EXPECT_EQ(compute_for(DType::f16, ops::Accumulation::f16, 0.5F), Compute::f16);
+  EXPECT_EQ(compute_for(DType::f16, ops::Accumulation::f16, 1e5F), Compute::f32);
 }
 
 TEST_F(ProductPlanTest, WithoutCublasLtEverythingElseWorks) {

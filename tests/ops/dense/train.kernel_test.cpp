@@ -4,13 +4,14 @@
 #include "support/kernel_test.hpp"
 #include "support/process.hpp"
 #include "support/pytorch.hpp"
+#include "train/classifier.hpp"
 
 namespace kiln::test {
 namespace {
 
 class TrainExampleTest : public KernelTest {
  protected:
-  Outcome train(const std::string& mode) {
+  Outcome run_example(const std::string& mode) {
     return run({{built("bin/train"), mode, std::to_string(steps)}, {{"KILN_CACHE_DIR", cache}}});
   }
 
@@ -18,7 +19,7 @@ class TrainExampleTest : public KernelTest {
 };
 
 TEST_F(TrainExampleTest, FollowsPyTorchsLossCurveAndThenCompilesNothing) {
-  const Outcome eager = train("eager");
+  const Outcome eager = run_example("eager");
   std::istringstream lines(eager.out);
   const Values losses{std::istream_iterator<double>(lines), {}};
   ASSERT_EQ(losses.size(), steps) << eager.err;
@@ -29,9 +30,22 @@ TEST_F(TrainExampleTest, FollowsPyTorchsLossCurveAndThenCompilesNothing) {
     EXPECT_NEAR(losses[step], expected[step], 4 * 0x1p-11) << step;
   }
 
-  const Outcome again = train(on_harness() ? "eager" : "graph");
+  const Outcome again = run_example(on_harness() ? "eager" : "graph");
   EXPECT_EQ(again.out, eager.out);
   EXPECT_EQ(again.err, "0 kernels were compiled\n");
+}
+
+TEST_F(TrainExampleTest, SkipsStepsUntilALossScaleThatOverflowsHasComeDown) {
+  const train::Samples samples = train::make_samples(train::batch);
+  train::Classifier model(runtime, 0x1p25F);
+  model.load_batch(samples.x.data(), samples.labels.data(), {});
+  Values losses(12);
+  for (double& loss : losses) {
+    model.step({});
+    loss = model.loss({});
+  }
+  EXPECT_EQ(losses[2], losses[0]);
+  EXPECT_LT(losses.back(), losses[0]);
 }
 
 }  // namespace
