@@ -13,6 +13,7 @@
 
 using size_t = decltype(sizeof 0);
 
+__device__ float __shfl_sync(unsigned mask, float value, int lane);
 __device__ float __shfl_xor_sync(unsigned mask, float value, int distance);
 __device__ unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift);
 __device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
@@ -37,6 +38,7 @@ __device__ float __fmul_rn(float a, float b);
 __device__ void __nanosleep(unsigned nanoseconds);
 __device__ unsigned atomicAdd(unsigned* address, unsigned value);
 __device__ float atomicAdd(float* address, float value);
+__device__ unsigned __umulhi(unsigned a, unsigned b);
 __device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 __device__ int atomicOr(int* address, int value);
 __device__ size_t __cvta_generic_to_shared(const void* address);

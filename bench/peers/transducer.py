@@ -1,12 +1,13 @@
 """torchaudio's loss waits for the device in each call, so its time includes some of the host's."""
 
+import functools
 import importlib
 
 import torch
 from torch.nn import functional
 
 from peers.timing import device_time
-from peers.trial import Problem, Trial, noise, torch_function
+from peers.trial import Function, Problem, Trial, noise, torch_function
 
 DROPOUT = 0.25
 
@@ -40,17 +41,23 @@ def measure_joint(peer: str, problem: Problem) -> float | None:
     return device_time(lambda _: torch.autograd.grad(h, inputs, dh, retain_graph=True))
 
 
-def loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Frame by frame, with a scan along the labels. The blank is 0."""
+def ways_out(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each cell's log-probability of the blank, which is 0, and the sum of those of the labels before it."""
     logs = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
     picks = labels.long()[:, None, :, None].expand(-1, logs.shape[1], -1, 1)
-    emitted = functional.pad(logs[:, :, :-1].gather(-1, picks)[..., 0].cumsum(-1), (1, 0))
-    blanks, sums = logs[..., 0].unbind(1), emitted.unbind(1)
+    return logs[..., 0].contiguous(), functional.pad(
+        logs[:, :, :-1].gather(-1, picks)[..., 0].cumsum(-1), (1, 0)
+    )
 
+
+def loss(logits: torch.Tensor, labels: torch.Tensor, ways: Function = ways_out) -> torch.Tensor:
+    """Frame by frame, with a scan along the labels. Only `ways` is ever compiled: the loop would be unrolled."""
+    blanks, sums = (it.unbind(1) for it in ways(logits, labels))
     alpha = sums[0]
     for blank, so_far in zip(blanks[:-1], sums[1:], strict=True):
         alpha = so_far + (alpha + blank - so_far).logcumsumexp(-1)
-    return -(alpha + blanks[-1])[:, -1]
+    total: torch.Tensor = (alpha + blanks[-1])[:, -1]
+    return -total
 
 
 def measure_loss(peer: str, problem: Problem) -> float | None:
@@ -63,7 +70,10 @@ def measure_loss(peer: str, problem: Problem) -> float | None:
         return rnnt_loss(logits, targets, *counts, blank=0, reduction="none")
 
     trial = Trial(problem, loss, lambda: [noise(problem, problem["shape"])], [labels], errors=(1e-2, 3e-2))
-    return trial.measure(of_torchaudio if peer == "torchaudio" else torch_function(peer, loss))
+    if peer == "torchaudio":
+        return trial.measure(of_torchaudio)
+    ways = torch_function(peer, ways_out)
+    return trial.measure(ways and functools.partial(loss, ways=ways))
 
 
 def measure(peer: str, problem: Problem) -> float | None:

@@ -135,6 +135,7 @@ struct Pack<T, 1> {
   static __device__ Pack load(const T* address) { return {*address}; }
   static __device__ Pack round(const Floats<1>& floats) { return {from_float<T>(floats.values[0])}; }
   __device__ void store(T* address) const { *address = element; }
+  __device__ Pack opaque() const { return *this; }
   __device__ Floats<1> to_floats() const { return {to_float(element)}; }
 };
 

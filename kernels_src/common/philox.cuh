@@ -12,11 +12,11 @@ __device__ inline Words<4> philox(u64 key, Words<4> counter) {
   auto high_key = static_cast<unsigned>(key >> 32);
 #pragma unroll
   for (int round = 0; round < Rounds; ++round) {
-    const u64 first = u64{0xd2511f53U} * counter.values[0];
-    const u64 second = u64{0xcd9e8d57U} * counter.values[2];
-    counter = {
-        static_cast<unsigned>(second >> 32) ^ counter.values[1] ^ low_key, static_cast<unsigned>(second),
-        static_cast<unsigned>(first >> 32) ^ counter.values[3] ^ high_key, static_cast<unsigned>(first)};
+    constexpr unsigned first_factor = 0xd2511f53U;
+    constexpr unsigned second_factor = 0xcd9e8d57U;
+    const auto [first, second, third, fourth] = counter.values;
+    counter = {__umulhi(second_factor, third) ^ second ^ low_key, second_factor * third,
+               __umulhi(first_factor, first) ^ fourth ^ high_key, first_factor * first};
     low_key += 0x9e3779b9U;
     high_key += 0xbb67ae85U;
   }

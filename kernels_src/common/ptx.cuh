@@ -47,6 +47,11 @@ __device__ inline float exp2(float x) {
   return x;
 }
 
+__device__ inline float log2(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 __device__ inline float reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -94,9 +99,9 @@ __device__ inline void await_copies() {
 #endif
 }
 
-/// Every kernel starts with this, because the host lets it start before the one in front has finished, which
-/// hides the time between the two. For the same reason none uses `__ldg` or `__restrict__`: the compiler may
-/// move such loads ahead of the wait.
+/// Every kernel has this before it touches memory, because the host lets it start before the one in front has
+/// finished, which hides the time between the two. For the same reason none uses `__ldg` or `__restrict__`:
+/// the compiler may move such loads ahead of the wait.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

@@ -13,6 +13,22 @@
 
 namespace kiln {
 
+/// Like a `Pack`, but loaded one by one from two rows.
+template <class T, int N>
+struct Straddling {
+  T values[N];
+  unsigned zeros;  ///< a bit for each value that is not to be used
+
+  __device__ Floats<N> to_floats() const {
+    return Floats<N>().map([&](float, int i) { return (zeros >> i & 1) != 0 ? 0 : to_float(values[i]); });
+  }
+};
+
+struct Pick {
+  i64 source;  ///< 0 for a bad index
+  bool is_valid;
+};
+
 /// A thread's columns of each matrix.
 template <class T, int N>
 class IndexedColumns {
@@ -28,12 +44,16 @@ class IndexedColumns {
   /// The same by way of the index.
   __device__ auto picked_from(const Strided<const void>& matrix) const {
     return [this, &matrix](i64 row) {
-      const i64 source = params_.index[row];
-      const bool is_valid = is_source(source);
-      has_failed_ = has_failed_ || !is_valid;
-      return load_or_zeros<N, T>(is_valid ? matrix.data : nullptr,
-                                 matrix.at(0, is_valid ? source : 0, column_));
+      const Pick pick = pick_for(row);
+      return load_or_zeros<N, T>(pick.is_valid ? matrix.data : nullptr, matrix.at(0, pick.source, column_));
     };
+  }
+
+  __device__ Pick pick_for(i64 row) const {
+    const i64 source = params_.index[row];
+    const bool is_valid = is_source(source);
+    has_failed_ = has_failed_ || !is_valid;
+    return {is_valid ? source : 0, is_valid};
   }
 
   __device__ void store(const Strided<void>& matrix, i64 row, const Floats<N>& values) const {
@@ -67,7 +87,9 @@ class IndexedColumns {
   }
 
  private:
-  __device__ bool is_source(i64 source) const { return source >= 0 && source < params_.sources; }
+  __device__ bool is_source(i64 source) const {
+    return static_cast<u64>(source) < static_cast<u64>(params_.sources);
+  }
 
   const IndexParams& params_;
   i64 column_;
@@ -81,6 +103,36 @@ __global__ void __launch_bounds__(most_tile_threads) index_multiply(const IndexP
   const IndexedColumns<T, N> columns(params, tile);
   tile.walk([&](i64 row, const Floats<N>& b, const Floats<N>& a) { columns.store(params.y, row, a * b); },
             columns.rows_of(params.b), columns.picked_from(params.a));
+  columns.report();
+}
+
+/// For dense b and y whose rows are no whole number of packs, but at least one. A tile's row is N of theirs,
+/// which is, and a pack may reach from one of those into the next.
+template <class T, int N>
+__global__ void __launch_bounds__(most_tile_threads) index_multiply_folded(const IndexParams params) {
+  ptx::await_previous_kernel();
+  const Tile<> tile(params.tiling);
+  const IndexedColumns<T, N> columns(params, tile);
+  const auto cols = static_cast<int>(params.cols);
+  const int fold = static_cast<int>(tile.place) * N / cols;
+  const int column = static_cast<int>(tile.place) * N % cols;
+  const int in_first = min(cols - column, N);
+  const unsigned of_first = (1U << in_first) - 1;
+
+  const auto picked = [&](i64 row) {
+    const Pick first = columns.pick_for(row * N + fold);
+    const Pick second = columns.pick_for(row * N + fold + (in_first < N ? 1 : 0));
+    const auto first_start = static_cast<int>(params.a.at(0, first.source, column));
+    const auto second_start = static_cast<int>(params.a.at(0, second.source, -in_first));
+    Straddling<T, N> a{{}, (first.is_valid ? 0 : of_first) | (second.is_valid ? 0 : ~of_first)};
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      a.values[i] = static_cast<const T*>(params.a.data)[(i < in_first ? first_start : second_start) + i];
+    }
+    return a;
+  };
+  tile.walk([&](i64 row, const Floats<N>& b, const Floats<N>& a) { columns.store(params.y, row, a * b); },
+            columns.rows_of(params.b), picked);
   columns.report();
 }
 

@@ -6,7 +6,7 @@
 // The forward pass only writes: a thread keeps a pack of one frame, and g comes from the cache. The backward
 // pass reads dh once for both sums.
 #include "common/philox.cuh"
-#include "common/row_params.hpp"
+#include "common/reduce.cuh"
 #include "common/tile.cuh"
 #include "transducer/batch.cuh"
 
@@ -24,9 +24,10 @@ __global__ void __launch_bounds__(most_tile_threads) transducer_joint(const Join
   const int width = t < sample.frames ? sample.width : 0;
   const auto store = [&](i64 u, const Floats<N>& h, const Floats<N>& mask) {
     const int row = sample.row_of(t, static_cast<int>(u));
+    const Pack<Flag, N> flags = Pack<Flag, N>::round(mask).opaque();
     store_rounded<T>(params.h.data, params.h.at(0, row, column), h);
     if (params.mask.data != nullptr) {
-      store_rounded<Flag>(params.mask.data, params.mask.at(0, row, column), mask);
+      flags.store(static_cast<Flag*>(params.mask.data) + params.mask.at(0, row, column));
     }
   };
 
@@ -63,56 +64,73 @@ __global__ void __launch_bounds__(most_tile_threads) transducer_joint(const Join
   }
 }
 
-/// Adds the warps' `sums` up, and stores the block's `count` columns of that. Rounds take two buffers in
-/// turn, so one barrier is enough.
+/// Adds up the `sums` of the threads that share columns, and stores the block's `count` columns of that.
+/// Rounds take two buffers in turn, so one barrier is enough.
 template <int N>
 __device__ inline void store_band_sums(const Floats<N>& sums, int round, float* partial, i64 count) {
-  __shared__ __align__(16) float buffers[2][joint_warps][warp_size * N];
-  auto& handed = buffers[round % 2];
-  Pack<f32, N>::round(sums).store(&handed[threadIdx.x / warp_size][threadIdx.x % warp_size * N]);
+  constexpr int cols = joint_block_packs * N;
+  __shared__ __align__(16) float buffers[2][joint_levels * cols];
+  float* const handed = buffers[round % 2];
+  store_rounded<f32>(handed, threadIdx.x * N, sums);
   __syncthreads();
 
-  if (threadIdx.x < warp_size * N && threadIdx.x < count) {
-    partial[threadIdx.x] =
-        Floats<joint_warps>().map([&](float, int warp) { return handed[warp][threadIdx.x]; }).sum();
+  if (threadIdx.x < cols && threadIdx.x < count) {
+    partial[threadIdx.x] = Floats<joint_levels>()
+                               .map([&](float, int level) { return handed[level * cols + threadIdx.x]; })
+                               .sum();
   }
 }
 
-/// A block has a warp's worth of packs in a band of frames, and goes through the labels. Each thread keeps df
-/// of a few frames. What the band adds to dg is left for `total_dg`.
+/// A block has a few packs in a band of frames, and goes through the labels. Each thread keeps df of a few
+/// frames. What the band adds to dg is left for `total_dg`.
 template <class T, int N, bool HasMask>
-__global__ void __launch_bounds__(joint_warps* warp_size, 2)
+__global__ void __launch_bounds__(most_tile_threads, 2)
     transducer_joint_backward(const JointBackwardParams params) {
   ptx::await_previous_kernel();
-  const auto column_blocks = static_cast<unsigned>((params.cols / N + warp_size - 1) / warp_size);
+  const auto column_blocks =
+      static_cast<unsigned>((params.cols / N + joint_block_packs - 1) / joint_block_packs);
   const unsigned band = blockIdx.x / column_blocks;
-  const i64 block_column = i64{blockIdx.x % column_blocks} * warp_size * N;
-  const i64 column = min(block_column + i64{threadIdx.x % warp_size} * N, params.cols - N);
+  const i64 block_column = i64{blockIdx.x % column_blocks} * joint_block_packs * N;
+  const i64 column = min(block_column + i64{threadIdx.x % joint_block_packs} * N, params.cols - N);
   const Sample sample(params.batch, band / params.bands);
   const int band_frame = static_cast<int>(band % params.bands) * joint_band_frames;
-  const int frame = band_frame + static_cast<int>(threadIdx.x / warp_size) * tile_unroll;
+  const int frame = band_frame + static_cast<int>(threadIdx.x / joint_block_packs) * tile_unroll;
 
-  Floats<N> df[tile_unroll] = {};
-  for (int u = 0; u < (band_frame < sample.frames ? sample.width : 0); ++u) {
+  struct Cells {
     Pack<T, N> dh[tile_unroll];
     Pack<Flag, N> mask[tile_unroll];
+  };
+  const int width = band_frame < sample.frames ? sample.width : 0;
+  const auto fetch = [&](int u) {
+    Cells cells{};
 #pragma unroll
     for (int i = 0; i < tile_unroll; ++i) {
-      const int row = sample.row_of(min(frame + i, sample.frames - 1), u);
-      dh[i] = Pack<T, N>::load(static_cast<const T*>(params.dh.data) + params.dh.at(0, row, column));
-      mask[i] = load_or_zeros<N, Flag>(HasMask ? params.mask.data : nullptr, params.mask.at(0, row, column));
+      if (u < width && frame + i < sample.frames) {
+        const int row = sample.row_of(frame + i, u);
+        cells.dh[i] = Pack<T, N>::load(static_cast<const T*>(params.dh.data) + params.dh.at(0, row, column));
+        cells.mask[i] =
+            load_or_zeros<N, Flag>(HasMask ? params.mask.data : nullptr, params.mask.at(0, row, column));
+      }
     }
+    return cells;
+  };
+
+  // The next label's loads are in flight while the block waits at the barrier.
+  Floats<N> df[tile_unroll] = {};
+  Cells next = fetch(0);
+#pragma unroll 2
+  for (int u = 0; u < width; ++u) {
+    const Cells cells = next;
+    next = fetch(u + 1);
 
     Floats<N> dg{};
 #pragma unroll
     for (int i = 0; i < tile_unroll; ++i) {
-      if (frame + i < sample.frames) {
-        const Floats<N> passed = mask[i].to_floats();
-        const Floats<N> e = dh[i].to_floats().map(
-            [&](float it, int j) { return !HasMask || passed.values[j] != 0 ? it : 0; });
-        df[i] = df[i] + e;
-        dg = dg + e;
-      }
+      const Floats<N> passed = cells.mask[i].to_floats();
+      const Floats<N> e = cells.dh[i].to_floats().map(
+          [&](float it, int j) { return !HasMask || passed.values[j] != 0 ? it : 0; });
+      df[i] = df[i] + e;
+      dg = dg + e;
     }
     store_band_sums(dg, u,
                     params.partials + (i64{band} * params.batch.most_width + u) * params.cols + block_column,
@@ -128,24 +146,25 @@ __global__ void __launch_bounds__(joint_warps* warp_size, 2)
   }
 }
 
-/// A slab is a sample.
+/// A slab is a sample, and a row is one band's part of all its dg.
 template <class T, int N>
 __global__ void __launch_bounds__(most_tile_threads) total_dg(const JointBackwardParams params) {
   ptx::await_previous_kernel();
   const Tile<> tile(params.tiling);
-  const i64 column = tile.place * N;
   const Sample sample(params.batch, tile.slab);
-  const int bands = (sample.frames + joint_band_frames - 1) / joint_band_frames;
+  const i64 u = tile.place * N / params.cols;
+  const i64 band_size = params.batch.most_width * params.cols;
+  const float* const partials = params.partials + i64{tile.slab} * params.bands * band_size + tile.place * N;
 
-  tile.walk([&](i64 u) {
-    Floats<N> total{};
-#pragma unroll 4
-    for (int band = 0; band < (u < sample.width ? bands : 0); ++band) {
-      const i64 row = (i64{tile.slab} * params.bands + band) * params.batch.most_width + u;
-      total = total + Pack<f32, N>::load(params.partials + row * params.cols + column).to_floats();
-    }
-    store_rounded<T>(params.dg.data, params.dg.at(tile.slab, u, column), total * params.kept_scale);
-  });
+  Floats<N> total{};
+  tile.before(u < sample.width ? (sample.frames + joint_band_frames - 1) / joint_band_frames : 0)
+      .walk([&](i64, const Floats<N>& part) { total = total + part; },
+            [&](i64 band) { return Pack<f32, N>::load(partials + band * band_size); });
+  total = tile.reduce<Sum<N>>(total);
+  if (tile.leads()) {
+    store_rounded<T>(params.dg.data, params.dg.at(tile.slab, u, tile.place * N - u * params.cols),
+                     total * params.kept_scale);
+  }
   if (threadIdx.x == 0) {
     sample.report(params.batch);
   }

@@ -21,6 +21,21 @@ __device__ inline int label_at(const TransducerLossParams& params, unsigned samp
   return label >= 0 && label < params.cols ? label : -1;
 }
 
+/// A sample's cells are kept by anti-diagonals, wrapped into as many rows as it has frames. Those that are
+/// worked out together are then adjacent.
+class Lattice {
+ public:
+  __device__ Lattice(LatticeCell* cells, const Sample& sample) : cells_(cells), sample_(sample) {}
+
+  __device__ LatticeCell& at(unsigned t, unsigned u) const {
+    return cells_[sample_.row_of((t + u) % sample_.frames, u)];
+  }
+
+ private:
+  LatticeCell* cells_;
+  const Sample& sample_;
+};
+
 template <class T, bool HasSoftmax, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) transducer_cells(const TransducerLossParams params) {
   ptx::await_previous_kernel();
@@ -52,18 +67,19 @@ __global__ void __launch_bounds__(Layout::block_threads) transducer_cells(const 
   if (Layout::leads(params.cols)) {
     const float peak = Reduction::peak(total);
     const float log_sum = logf(Reduction::sum(total));
-    LatticeCell& kept = params.lattice[row];
+    LatticeCell& kept = Lattice(params.lattice, cell.sample).at(cell.t, cell.u);
     kept.logsumexp = peak + log_sum;
-    kept.blank = to_float(at_blank) - peak - log_sum;
-    kept.emit = label >= 0 ? to_float(at_label) - peak - log_sum : minus_infinity();
+    kept.ways.blank = to_float(at_blank) - peak - log_sum;
+    kept.ways.emit = label >= 0 ? to_float(at_label) - peak - log_sum : minus_infinity();
   }
 }
 
 /// What it adds to the higher is below 1, so f32 is enough for that.
 __device__ inline double log_add_exp(double a, double b) {
+  constexpr float log_of_2 = 0.693147180559945309F;
   const double higher = a > b ? a : b;
-  const double lower = a > b ? b : a;
-  return lower == minus_infinity() ? higher : higher + log1pf(expf(static_cast<float>(lower - higher)));
+  const float ratio = fast_exp(-fabsf(static_cast<float>(a - b)));
+  return a == minus_infinity() ? b : higher + log_of_2 * ptx::log2(1 + ratio);
 }
 
 /// Works out alpha, or beta, which is the same from the opposite corner. Each thread takes one label, a frame
@@ -82,22 +98,15 @@ class Wavefront {
 
     double value = 0;
     double from_above = u == 0 ? 0 : minus_infinity();
+    Ways next = fetch(-rank, u);
     for (int first_step = 0; first_step < steps; first_step += fetched_steps) {
-      Floats<fetched_steps> blank;
-      Floats<fetched_steps> emit;
-#pragma unroll
-      for (int i = 0; i < fetched_steps; ++i) {
-        const LatticeCell& cell =
-            at(max(0, min(first_step + i - rank, sample_.frames - 1)), min(u, sample_.width - 1));
-        blank.values[i] = cell.blank;
-        emit.values[i] = cell.emit;
-      }
-
+      const Ways ways = next;
+      next = fetch(first_step + fetched_steps - rank, u);
 #pragma unroll
       for (int i = 0; i < fetched_steps; ++i) {
         if (const int t = first_step + i - rank; t >= 0 && t < sample_.frames && u < sample_.width) {
           const double from_side = rank > 0 ? handed[(i + 1) % 2][rank - 1] : from_strip_before(t, u);
-          const Step step = take_step(from_above, from_side, blank.values[i], emit.values[i]);
+          const Step step = take_step(from_above, from_side, ways.of_step[i].blank, ways.of_step[i].emit);
           value = value_in(at(t, u)) = step.value;
           from_above = step.to_below;
           handed[i % 2][rank] = step.to_side;
@@ -111,6 +120,21 @@ class Wavefront {
  private:
   /// The steps that one wait for memory serves.
   enum : int { fetched_steps = 8 };
+
+  struct Ways {
+    WaysOut of_step[fetched_steps];
+  };
+
+  __device__ Ways fetch(int first_frame, int u) const {
+    Ways ways{};
+#pragma unroll
+    for (int i = 0; i < fetched_steps; ++i) {
+      if (const int t = first_frame + i; t >= 0 && t < sample_.frames && u < sample_.width) {
+        ways.of_step[i] = at(t, u).ways;
+      }
+    }
+    return ways;
+  }
 
   struct Step {
     double value;
@@ -132,15 +156,15 @@ class Wavefront {
   static __device__ double& value_in(LatticeCell& cell) { return IsBeta ? cell.beta : cell.alpha; }
 
   __device__ LatticeCell& at(int t, int u) const {
-    return lattice_[IsBeta ? sample_.row_of(sample_.frames - 1 - t, sample_.width - 1 - u)
-                           : sample_.row_of(t, u)];
+    const Lattice lattice(lattice_, sample_);
+    return IsBeta ? lattice.at(sample_.frames - 1 - t, sample_.width - 1 - u) : lattice.at(t, u);
   }
 
   __device__ double from_strip_before(int t, int u) const {
     if (u == 0) {
       return minus_infinity();
     }
-    return IsBeta ? at(t, u - 1).beta : at(t, u - 1).alpha + at(t, u - 1).emit;
+    return IsBeta ? at(t, u - 1).beta : at(t, u - 1).alpha + at(t, u - 1).ways.emit;
   }
 
   LatticeCell* lattice_;
@@ -217,18 +241,20 @@ __global__ void __launch_bounds__(Layout::block_threads)
   SharedMemory shared;
   const Optional<HasSoftmax, Row<T, Layout>> x(
       static_cast<const T*>(params.logits) + row * params.logits_stride, share, shared);
-  const LatticeCell* const kept = params.lattice + row;
+  const Lattice lattice(params.lattice, cell.sample);
+  const LatticeCell* const kept = &lattice.at(cell.t, cell.u);
   const double total = params.lattice[cell.sample.first].beta;
   const double at_end = cell.has_label() ? minus_infinity() : 0;
-  const double after_blank = cell.is_last_frame() ? at_end : kept[cell.sample.pitch].beta;
-  const double after_label = cell.has_label() ? kept[1].beta : 0;
+  const double after_blank = cell.is_last_frame() ? at_end : lattice.at(cell.t + 1, cell.u).beta;
+  const double after_label = cell.has_label() ? lattice.at(cell.t, cell.u + 1).beta : 0;
   const int label = label_at(params, cell.sample.index, cell.u, cell.has_label());
   const float dloss =
       params.scale *
       (params.dloss != nullptr ? params.dloss[params.shares_dloss ? 0 : cell.sample.index] : 1.0F);
   const float by_blank =
-      dloss * fast_exp(static_cast<float>(kept->alpha - total + kept->blank + after_blank));
-  const float by_label = dloss * fast_exp(static_cast<float>(kept->alpha - total + kept->emit + after_label));
+      dloss * fast_exp(static_cast<float>(kept->alpha - total + kept->ways.blank + after_blank));
+  const float by_label =
+      dloss * fast_exp(static_cast<float>(kept->alpha - total + kept->ways.emit + after_label));
   const float logsumexp = kept->logsumexp;
   if (total == -minus_infinity()) {
     clear();

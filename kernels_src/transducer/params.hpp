@@ -6,8 +6,12 @@
 namespace kiln {
 
 enum : int {
-  joint_warps = 8,                                ///< of a block of the backward pass
-  joint_band_frames = joint_warps * tile_unroll,  ///< that such a block sums over
+  // A block of the joint's backward pass. A narrower one would leave fewer partial sums, but read runs of
+  // memory that are too short.
+  joint_block_packs = 16,
+  joint_levels = most_tile_threads / joint_block_packs,
+  joint_band_frames = joint_levels * tile_unroll,
+
   most_lattice_threads = 256,
 };
 
@@ -50,13 +54,18 @@ struct JointBackwardParams {
   float kept_scale;
 };
 
+/// Their log-probabilities.
+struct alignas(8) WaysOut {
+  float blank;
+  float emit;
+};
+
 /// The sums along a path grow with its length, and would keep too few digits in f32.
 struct LatticeCell {
   double alpha;
   double beta;  ///< in the first cell of a sample that is skipped, infinity
+  WaysOut ways;
   float logsumexp;
-  float blank;  ///< the log-probabilities of the two ways out
-  float emit;
   float unused;
 };
 

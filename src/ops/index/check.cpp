@@ -5,6 +5,13 @@
 namespace kiln::ops {
 namespace {
 
+/// The folded kernel counts the elements of a, and those of a folded row, in 32 bits.
+constexpr std::int64_t most_folded_elements = 1 << 27;
+
+bool is_one_aligned_run(const Rows& rows) {
+  return rows.stride == rows.cols && reinterpret_cast<std::uintptr_t>(rows.data) % access_bytes == 0;
+}
+
 /// The last pass has the arguments of them all, with ddy for y.
 CheckedIndex check_index_pass(IndexTask task, const IndexMultiplyDoubleBackwardArgs& args) {
   const Check check(index_name(task));
@@ -47,8 +54,18 @@ CheckedIndex check_index_pass(IndexTask task, const IndexMultiplyDoubleBackwardA
       .cols = a.cols};
   memory.written(check.workspace(args.workspace));
 
-  const int pack_size = tile_pack_size({&a, &b, &dy, &dda, &ddb, &y, &da, &db}, pack_size_for({a.dtype}));
-  return {{{task, a.dtype}, static_cast<std::uint8_t>(pack_size)}, b.rows, params, args.workspace, memory};
+  const IndexOptions options{task, a.dtype};
+  const int widest = options.widest_pack();
+  const int pack_size = tile_pack_size({&a, &b, &dy, &dda, &ddb, &y, &da, &db}, widest);
+  const bool folds = task == IndexTask::forward && pack_size == 1 && b.cols >= widest && a.rows > 0 &&
+                     a.rows * std::max(a.stride, a.cols) <= most_folded_elements && is_one_aligned_run(b) &&
+                     is_one_aligned_run(y);
+  return {{options, static_cast<std::uint8_t>(pack_size)},
+          b.rows,
+          folds ? b.rows / widest : 0,
+          params,
+          args.workspace,
+          memory};
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ namespace kiln::ops {
 struct CheckedIndex {
   IndexVariant variant;
   std::int64_t rows;
-  IndexParams params;  ///< without the tiling and the sums
+  std::int64_t folded_rows;  ///< for `variant.folded()`, each of which stands for a pack's worth of `rows`
+  IndexParams params;        ///< without the tiling and the sums
   Workspace workspace;
   Footprint footprint;
 };

@@ -4,22 +4,29 @@
 #include <cstdint>
 
 #include "core/format.hpp"
+#include "ops/common/row_plan.hpp"
 #include "ops/common/shipped_kernels.hpp"
 
 namespace kiln::ops {
 
 /// The first three are operations, and each has a kernel of its name.
-enum class IndexTask : std::uint8_t { forward, backward, double_backward, round_sums };
+enum class IndexTask : std::uint8_t { forward, backward, double_backward, round_sums, folded };
 
 constexpr std::string_view index_name(IndexTask task) {
-  constexpr std::array<std::string_view, 4> names = {"index_multiply", "index_multiply_backward",
-                                                     "index_multiply_double_backward", "round_index_sums"};
+  constexpr std::array<std::string_view, 5> names = {"index_multiply", "index_multiply_backward",
+                                                     "index_multiply_double_backward", "round_index_sums",
+                                                     "index_multiply_folded"};
   return names.at(static_cast<std::size_t>(task));
 }
 
 struct IndexOptions {
   IndexTask task;
   DType dtype;
+
+  /// The backward passes add packs of f32 to da, and are twice as fast if a warp's are adjacent.
+  [[nodiscard]] constexpr std::uint8_t widest_pack() const {
+    return static_cast<std::uint8_t>(pack_size_for({task == IndexTask::forward ? dtype : DType::f32}));
+  }
 };
 
 struct IndexVariant {
@@ -32,6 +39,9 @@ struct IndexVariant {
   }
 
   [[nodiscard]] IndexVariant rounding() const { return {{IndexTask::round_sums, options.dtype}, pack_size}; }
+  [[nodiscard]] IndexVariant folded() const {
+    return {{IndexTask::folded, options.dtype}, options.widest_pack()};
+  }
 };
 
 }  // namespace kiln::ops

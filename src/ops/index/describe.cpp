@@ -1,22 +1,17 @@
 #include "ops/index/describe.hpp"
 
-#include "ops/common/row_plan.hpp"
-
 namespace kiln::ops {
 namespace {
 
 template <IndexTask Which>
 std::vector<Recipe> index_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
-  const DType dtype = problem.dtype("dtype");
-  std::vector<Recipe> recipes;
-  for (const int pack_size : {pack_size_for({dtype}), 1}) {
-    const IndexVariant variant{{Which, dtype}, static_cast<std::uint8_t>(pack_size)};
-    recipes.push_back(variant.recipe());
-    if (Which != IndexTask::forward) {
-      recipes.push_back(variant.rounding().recipe());
-    }
+  const IndexOptions options{Which, problem.dtype("dtype")};
+  const IndexVariant packed{options, options.widest_pack()};
+  const IndexVariant single{options, 1};
+  if (Which == IndexTask::forward) {
+    return {packed.recipe(), single.recipe(), single.folded().recipe()};
   }
-  return recipes;
+  return {packed.recipe(), single.recipe(), packed.rounding().recipe(), single.rounding().recipe()};
 }
 
 template <IndexTask Which>

@@ -12,8 +12,28 @@ std::size_t index_sum_bytes(const IndexParams& params) {
   return params.da.data != nullptr ? params.sources * params.cols * sizeof(float) : 0;
 }
 
+/// It leaves `checked` with the few rows that remain.
+void multiply_folded_rows(const Call& call, CheckedIndex& checked) {
+  // A thread works out once for them all where its pack lies in the rows.
+  constexpr int rounds = 2;
+
+  const IndexVariant variant = checked.variant.folded();
+  const TilePlan plan = plan_tiles({1, checked.folded_rows, checked.params.cols}, rounds);
+  IndexParams folded = checked.params;
+  folded.tiling = plan.tiling;
+  folded.b.stride = folded.y.stride = folded.cols * variant.pack_size;
+  call.launch(variant, plan.launch_config(), folded);
+
+  const std::int64_t done = checked.folded_rows * variant.pack_size;
+  const std::size_t bytes = done * folded.cols * size_of(variant.options.dtype);
+  checked.rows -= done;
+  checked.params.index += done;
+  checked.params.b.data = static_cast<const std::byte*>(folded.b.data) + bytes;
+  checked.params.y.data = static_cast<std::byte*>(folded.y.data) + bytes;
+}
+
 void launch_index_pass(Runtime& runtime, CheckedIndex checked, StreamRef stream) {
-  auto& [variant, rows, params, workspace, footprint] = checked;
+  auto& [variant, rows, folded_rows, params, workspace, footprint] = checked;
   const std::size_t sum_bytes = index_sum_bytes(params);
   if (rows * params.cols == 0 && sum_bytes == 0) {
     return;
@@ -33,7 +53,12 @@ void launch_index_pass(Runtime& runtime, CheckedIndex checked, StreamRef stream)
     params.sums = sums_in_place ? static_cast<float*>(params.da.data) : sums.floats();
     zero(runtime, params.sums, sum_bytes, stream);
   }
-  launch_over(variant, rows);
+  if (folded_rows > 0) {
+    multiply_folded_rows(call, checked);
+  }
+  if (rows > 0) {
+    launch_over(variant, rows);
+  }
   if (sum_bytes > 0 && !sums_in_place) {
     launch_over(variant.rounding(), params.sources);
   }

@@ -52,14 +52,15 @@ void transducer_joint_backward(Runtime& runtime, const TransducerJointBackwardAr
   footprint.check_pointers(call);
   const Scratch partials(call, args.workspace, joint_partial_bytes(params));
   const std::int64_t places = cols / variant.pack_size;
-  const TilePlan total = plan_tiles({samples, params.batch.most_width, places});
+  const TilePlan total =
+      plan_tiles({samples, params.bands, params.batch.most_width * places}, std::max(params.bands, 1));
   params.partials = partials.floats();
   params.tiling = total.tiling;
 
   if (params.bands > 0) {
     call.launch(variant,
-                {.grid = samples * params.bands * divide_up(places, warp_size),
-                 .block = int{joint_warps} * warp_size},
+                {.grid = samples * params.bands * divide_up(places, joint_block_packs),
+                 .block = int{most_tile_threads}},
                 params);
   }
   call.launch(JointTotalVariant{variant.options.dtype, variant.pack_size}, total.launch_config(), params);

@@ -69,6 +69,10 @@ inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
              : static_cast<unsigned>((static_cast<unsigned long long>(high) << 32 | low) << shift >> 32);
 }
 
+inline unsigned __umulhi(unsigned a, unsigned b) {
+  return static_cast<unsigned>(static_cast<unsigned long long>(a) * b >> 32);
+}
+
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return static_cast<unsigned long long>(static_cast<unsigned __int128>(a) * b >> 64);
 }
@@ -121,6 +125,8 @@ inline void __nanosleep(unsigned /*nanoseconds*/) {}
 inline void __syncthreads() {
   harness::services->barrier();
 }
+
+float __shfl_sync(unsigned mask, float value, int lane);  // only code for clusters uses it
 
 inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
   const unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);

@@ -26,6 +26,10 @@ inline float exp2(float x) {
   return x < -126 ? 0.0F : __builtin_exp2f(x);
 }
 
+inline float log2(float x) {
+  return __builtin_log2f(x);
+}
+
 inline float reciprocal(float x) {
   return 1 / x;
 }

@@ -49,5 +49,15 @@ TEST_F(IndexChoiceTest, ItsKernelsCoverEveryShapeAndAlignment) {
   }
 }
 
+TEST_F(IndexChoiceTest, OddWidthsAreFoldedByAKernelThatIsWarm) {
+  const DType dtype = pick_type("dtype");
+  warm("index_multiply");
+  const Tensor b = place(dtype, {100, 65});
+  const ops::CheckedIndex checked = ops::check_index_multiply(
+      ops::IndexMultiplyArgs{place(dtype, {7, 65}), b, place(DType::i64, {100}), b});
+  EXPECT_EQ(checked.folded_rows, 100 / ops::pack_size_for({dtype}));
+  EXPECT_TRUE(is_warm(checked.variant.folded().recipe()) && is_warm(checked.variant.recipe()));
+}
+
 }  // namespace
 }  // namespace kiln::test

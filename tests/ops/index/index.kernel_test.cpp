@@ -70,6 +70,23 @@ TEST_F(IndexTest, MatchesFloat64OnSeededShapesTypesAndPlacements) {
   }
 }
 
+TEST_F(IndexTest, DenseRowsOfAnyWidthMoveInPacks) {
+  for (const DType dtype : {DType::f32, DType::f16}) {
+    for (const std::int64_t cols : {3, 5, 9, 12, 65, 301}) {
+      Values indices = any_index(99 + below(8), 7);
+      indices[10] = indices[15] = indices.back() = 7;
+      Matrix index = holding(DType::i64, indices);
+      Matrix a = holding(dtype, cols, draw(7 * cols), anywhere(false));
+      Matrix b = holding(dtype, cols, draw(std::ssize(indices) * cols));
+      const Results y =
+          IndexReference{indices, 7, static_cast<std::size_t>(cols)}.gathered(a.read(), b.read());
+      run(ops::index_multiply, {a.tensor(), b.tensor(), index.vector(), b.tensor(), status.data()});
+      EXPECT_TRUE(b.holds(y)) << cols;
+      EXPECT_EQ(status.take(), ops::status_bad_index);
+    }
+  }
+}
+
 TEST_F(IndexTest, WithNoRowsTheGradientOfAIsZero) {
   verify(DType::f16, {}, 5, 8, true);
 }
