@@ -35,8 +35,50 @@ __device__ inline i64 group_of(const ChannelLayer& layer, i64 slab, i64 channel)
   return slab * layer.groups() + channel / layer.group_size;
 }
 
-__device__ inline float scale_of(const ChannelLayer& layer, i64 channel, float rstd) {
-  return element_or(layer.weight, channel, 1) * rstd;
+struct Learned {
+  float weight;
+  float bias;
+};
+
+__device__ inline Learned learned_of(const ChannelLayer& layer, i64 channel) {
+  return {element_or(layer.weight, channel, 1), element_or(layer.bias, channel, 0)};
+}
+
+/// The coefficients of a slab, or of a slice of one.
+struct CoefficientTable {
+  float* numbers;
+  i64 plane_size;
+
+  static __device__ CoefficientTable of_slab(const ChannelLayer& layer, i64 slab) {
+    return {layer.coefficients + slab * layer.channels, layer.slabs * layer.channels};
+  }
+
+  __device__ float& at(Coefficient which, i64 channel) const {
+    return numbers[static_cast<int>(which) * plane_size + channel];
+  }
+
+  __device__ void set_affine(i64 channel, const Learned& learned, float mean, float rstd) const {
+    at(Coefficient::mean, channel) = mean;
+    at(Coefficient::scale, channel) = learned.weight * rstd;
+    at(Coefficient::bias, channel) = learned.bias;
+  }
+
+  /// From its group's total of weight * A, of weight * B, and of the counts.
+  __device__ void set_correction(i64 channel, float rstd, const Floats<3>& total) const {
+    const float factor = rstd / fmaxf(total.values[2], 1);
+    at(Coefficient::offset, channel) = total.values[0] * factor;
+    at(Coefficient::slope, channel) = total.values[1] * factor * rstd * rstd;
+  }
+};
+
+/// A channel's two numbers, and the count.
+__device__ inline void write_record(const ChannelLayer& layer, float* record, i64 channel,
+                                    const Floats<3>& numbers) {
+  record[channel] = numbers.values[0];
+  record[layer.channels + channel] = numbers.values[1];
+  if (channel == 0) {
+    record[2 * layer.channels] = numbers.values[2];
+  }
 }
 
 /// A reduction to N means, N sums of squared distances from them, and their one count. Merging these, as
@@ -50,7 +92,7 @@ struct Moments {
 
   static __device__ Value combine(const Value& a, const Value& b) {
     Value result = a + b;
-    const float share = count(b) > 0 ? count(b) / count(result) : 0;
+    const float share = count(a) > 0 ? count(b) * ptx::reciprocal(count(result)) : 1;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       const float distance = b.values[i] - a.values[i];

@@ -1,4 +1,4 @@
-// From records, of bands or of ranks, to the coefficients of passes.cu. Over a group of n elements, where A
+// From records, of bands or of ranks, to the coefficients of steps.cuh. Over a group of n elements, where A
 // and B are a channel's sums of e and of e * (x - mean):
 //
 //     scale   = weight * rstd
@@ -13,14 +13,6 @@ namespace kiln {
 __device__ inline Floats<3> read_record(const ChannelMergeParams& params, i64 record, i64 channel) {
   const float* const numbers = params.records + record * params.layer.record_size();
   return {numbers[channel], numbers[params.layer.channels + channel], numbers[2 * params.layer.channels]};
-}
-
-__device__ inline void write_record(const ChannelMergeParams& params, i64 channel, const Floats<3>& numbers) {
-  params.record[channel] = numbers.values[0];
-  params.record[params.layer.channels + channel] = numbers.values[1];
-  if (channel == 0) {
-    params.record[2 * params.layer.channels] = numbers.values[2];
-  }
 }
 
 /// Where a channel is, with the place of its group in `mean` and `rstd`.
@@ -45,9 +37,12 @@ __device__ inline void merge_groups(const ChannelMergeParams& params, Term term,
   reduce_columns<Threads, Reduction>(
       params.records_per_slab * layer.group_size, layer.slabs * layer.groups(), params.depth,
       [&](i64 row, i64) {
-        const i64 channel = first_channel + row % layer.group_size;
-        return term(channel,
-                    read_record(params, slab * params.records_per_slab + row / layer.group_size, channel));
+        const auto group_size = static_cast<unsigned>(layer.group_size);
+        const i64 channel = first_channel + static_cast<unsigned>(row) % group_size;
+        return term(
+            channel,
+            read_record(params, slab * params.records_per_slab + static_cast<unsigned>(row) / group_size,
+                        channel));
       },
       [&](i64, const Floats<3>& total) { totals[threadIdx.x] = total; });
   __syncthreads();
@@ -57,11 +52,8 @@ __device__ inline void merge_groups(const ChannelMergeParams& params, Term term,
   }
 }
 
-__device__ inline void write_coefficients(const ChannelLayer& layer, const Member& it, float mean,
-                                          float rstd) {
-  *layer.coefficient(Coefficient::mean, it.slab, it.channel) = mean;
-  *layer.coefficient(Coefficient::scale, it.slab, it.channel) = scale_of(layer, it.channel, rstd);
-  *layer.coefficient(Coefficient::bias, it.slab, it.channel) = element_or(layer.bias, it.channel, 0);
+__device__ inline void write_affine(const ChannelLayer& layer, const Member& it, float mean, float rstd) {
+  CoefficientTable::of_slab(layer, it.slab).set_affine(it.channel, learned_of(layer, it.channel), mean, rstd);
 }
 
 __device__ inline void update_running(const AnyVector& running, i64 channel, float momentum, float value) {
@@ -76,11 +68,11 @@ __device__ inline void use_moments(const ChannelMergeParams& params, const Membe
   float variance = Moments<1>::variance(total);
   float unbiased = total.values[1] / fmaxf(count - 1, 1);
   if (params.record != nullptr) {
-    write_record(params, it.channel, {mean, variance, count});
+    write_record(layer, params.record, it.channel, {mean, variance, count});
     return;
   }
   if (params.statistics == Statistics::given) {
-    write_coefficients(layer, it, layer.mean[it.group], layer.rstd[it.group]);
+    write_affine(layer, it, layer.mean[it.group], layer.rstd[it.group]);
     return;
   }
 
@@ -92,8 +84,8 @@ __device__ inline void use_moments(const ChannelMergeParams& params, const Membe
     update_running(params.running_variance, it.channel, params.momentum, unbiased);
   }
 
-  const float rstd = rsqrtf(variance + params.eps);
-  write_coefficients(layer, it, mean, rstd);
+  const float rstd = rsqrtf(variance + layer.eps);
+  write_affine(layer, it, mean, rstd);
   if (it.is_first) {
     set_element({layer.mean, FloatType::f32}, it.group, mean);
     set_element({layer.rstd, FloatType::f32}, it.group, rstd);
@@ -122,10 +114,8 @@ __global__ void __launch_bounds__(Threads) merge_gradient_sums(const ChannelMerg
       },
       [&](const Member& it, const Floats<3>& total) {
         const float rstd = layer.rstd[it.group];
-        const float factor = rstd / fmaxf(total.values[2], 1);
-        write_coefficients(layer, it, layer.mean[it.group], rstd);
-        *layer.coefficient(Coefficient::offset, it.slab, it.channel) = total.values[0] * factor;
-        *layer.coefficient(Coefficient::slope, it.slab, it.channel) = total.values[1] * factor * rstd * rstd;
+        write_affine(layer, it, layer.mean[it.group], rstd);
+        CoefficientTable::of_slab(layer, it.slab).set_correction(it.channel, rstd, total);
       });
 }
 
@@ -144,7 +134,7 @@ __global__ void __launch_bounds__(Threads) total_parameter_gradients(const Chann
         set_element(params.dbias, channel, total.values[0] * params.gradient_scale);
         set_element(params.dweight, channel, total.values[3] * params.gradient_scale);
         if (params.record != nullptr) {
-          write_record(params, channel, {total.values[0], total.values[1], total.values[2]});
+          write_record(layer, params.record, channel, {total.values[0], total.values[1], total.values[2]});
         }
       });
 }

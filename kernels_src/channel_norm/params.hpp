@@ -15,6 +15,8 @@ enum : int {
   // The blocks of a reducing pass that a multiprocessor holds.
   resident_moment_blocks = 4,
   resident_gradient_blocks = 2,
+
+  slice_threads = 256,  ///< of a block; also the most channels of a slice
 };
 
 enum class Gate : unsigned char { none, relu, silu };
@@ -40,12 +42,10 @@ struct ChannelLayer {
   float* mean;  ///< [slabs, groups]
   float* rstd;
   float* coefficients;
+  float eps;
 
   [[nodiscard]] constexpr long long groups() const { return channels / group_size; }
   [[nodiscard]] constexpr long long record_size() const { return 2 * channels + 1; }
-  [[nodiscard]] constexpr float* coefficient(Coefficient which, long long slab, long long channel) const {
-    return coefficients + (static_cast<int>(which) * slabs + slab) * channels + channel;
-  }
 };
 
 /// For a pass over the elements. With the channels last, a matrix has a row for each pixel, and otherwise one
@@ -63,6 +63,23 @@ struct ChannelPassParams {
   unsigned long long inverse_pixel_packs;  ///< (2^64 - 1) / the packs of a sample's channel
 };
 
+/// For group norm in one pass. A slice is all pixels of a few whole groups in one sample. The grid's x counts
+/// the bands of its pixels, each of which one block holds in shared memory, and the rows of the grid take the
+/// slices in turn.
+struct SliceParams {
+  ChannelLayer layer;
+  Strided<const void> x;
+  Strided<const void> dy;
+  Strided<void> y;  ///< or dx
+  float* records;   ///< backward, receives one for each band of each sample
+  unsigned slices;  ///< in all
+  unsigned slices_per_sample;
+  unsigned channels;  ///< of a slice
+  unsigned pixels;
+  unsigned band_pixels;
+  unsigned slots;  ///< the most packs that a thread has of one tensor
+};
+
 enum class Statistics : unsigned char { from_records, running, given };
 
 /// For the small kernels between the passes.
@@ -76,7 +93,6 @@ struct ChannelMergeParams {
   AnyVector running_variance;
   AnyVector dweight;
   AnyVector dbias;
-  float eps;
   float momentum;
   float gradient_scale;
   unsigned depth;  ///< threads for each group

@@ -51,4 +51,35 @@ Occupancy find_occupancy(const ContextScope& scope, const Resident& kernel, cons
   return best;
 }
 
+std::int64_t resident_clusters(const ContextScope& scope, const Resident& kernel,
+                               const LaunchConfig& config) {
+  if (!uses_clusters(config)) {
+    const auto block = static_cast<int>(config.block.x);
+    return occupancy_of(scope, kernel, {block, config.shared_bytes}, block).grid;
+  }
+
+  const auto blocks = static_cast<unsigned>(config.cluster.x);
+  CUlaunchAttribute cluster{};
+  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  cluster.value.clusterDim = {blocks, 1, 1};
+  const CUlaunchConfig launch{blocks,
+                              1,
+                              1,
+                              static_cast<unsigned>(config.block.x),
+                              1,
+                              1,
+                              static_cast<unsigned>(config.shared_bytes),
+                              scope.stream(),
+                              &cluster,
+                              1};
+
+  int clusters = 0;
+  const CUresult result = scope.driver().resident_clusters(&clusters, kernel.function, &launch);
+  if (result == CUDA_ERROR_INVALID_CLUSTER_SIZE) {
+    return 0;
+  }
+  scope.driver().check(result, "work out how many clusters fit");
+  return clusters;
+}
+
 }  // namespace kiln::detail

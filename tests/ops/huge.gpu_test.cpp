@@ -215,6 +215,36 @@ TEST_P(HugeTest, BatchNormReachesTheLastSampleInBothLayouts) {
   }
 }
 
+TEST_P(HugeTest, SoDoesGroupNormInBothPasses) {
+  const ChannelReference reference{{1}, {0}, xs.size(), false, 1, Gate::silu};
+  const Dims shape(rows, 1, cols);
+  HugeMatrix x(runtime, DType::bf16, rows, xs);
+  HugeMatrix y(runtime, DType::bf16, rows, dys);
+  HugeMatrix mean(runtime, DType::f32, rows, {0});
+  HugeMatrix rstd(runtime, DType::f32, rows, {0});
+  ops::group_norm(runtime, {.x = x.tensor(shape),
+                            .y = y.tensor(shape),
+                            .groups = 1,
+                            .mean = mean.tensor({rows, 1}),
+                            .rstd = rstd.tensor({rows, 1}),
+                            .silu = true});
+  const auto want = reference.statistics(xs);
+  EXPECT_EQ(mean.mismatch(want.mean) + rstd.mismatch(want.rstd), "");
+  const Results means = exactly(mean.last_row());
+  const Results rstds = exactly(rstd.last_row());
+  EXPECT_EQ(y.mismatch(reference.forward(xs, means, rstds)), "");
+
+  const Results dx = reference.backward(y.last_row(), xs, means, rstds).dx;
+  ops::group_norm_backward(runtime, {.dy = y.tensor(shape),
+                                     .x = x.tensor(shape),
+                                     .mean = mean.tensor({rows, 1}),
+                                     .rstd = rstd.tensor({rows, 1}),
+                                     .dx = y.tensor(shape),
+                                     .groups = 1,
+                                     .silu = true});
+  EXPECT_EQ(y.mismatch(dx), "");
+}
+
 TEST_P(HugeTest, TheIndexedMultiplyReachesTheLastRow) {
   const IndexReference reference{{0}, 1, xs.size()};
   HugeMatrix a(runtime, DType::bf16, rows, xs);
@@ -222,6 +252,13 @@ TEST_P(HugeTest, TheIndexedMultiplyReachesTheLastRow) {
   HugeMatrix index(runtime, DType::i64, rows, {static_cast<double>(rows - 1)});
   ops::index_multiply(runtime, {a.tensor(), b.tensor(), index.tensor(), b.tensor()});
   EXPECT_EQ(b.mismatch(reference.gathered(xs, dys)), "");
+
+  // With a small a, rows of an odd width are folded.
+  HugeMatrix one_row(runtime, DType::bf16, 1, xs);
+  HugeMatrix zeros(runtime, DType::i64, rows, {0});
+  const Results twice = reference.gathered(xs, b.last_row());
+  ops::index_multiply(runtime, {one_row.tensor({1, cols}), b.tensor(), zeros.tensor(), b.tensor()});
+  EXPECT_EQ(b.mismatch(twice), "");
 }
 
 TEST_P(HugeTest, TheTransducerReachesTheLastSample) {

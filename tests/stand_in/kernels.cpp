@@ -73,6 +73,12 @@ CUresult cuLibraryGetManaged(CUdeviceptr* /*address*/, size_t* /*size*/, CUlibra
   return CUDA_ERROR_NOT_FOUND;
 }
 
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction /*function*/,
+                                      const CUlaunchConfig* /*config*/) {
+  *clusters = 2;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction /*function*/, int threads,
                                                      size_t shared_bytes) {
   *blocks = std::min({32, stand_in::resident_threads / threads,

@@ -23,15 +23,33 @@ std::size_t channel_scratch_bytes(const ChannelLayer& layer, std::int64_t band_f
   return sizeof(float) * (coefficient_floats(layer) + band_floats + (ranks + 1) * layer.record_size());
 }
 
+/// The rows of a grid that loops all get about the same number of slices.
+std::optional<SlicePlan> runnable_slices(const Call& call, const CheckedChannelNorm& checked) {
+  std::optional<SlicePlan> plan =
+      plan_slices(checked, call.device().capability, call.device().multiprocessors);
+  if (plan && plan->loops) {
+    const std::int64_t rows = call.resident_clusters<SliceParams>(plan->variant, plan->config);
+    if (rows == 0) {
+      return std::nullopt;
+    }
+    plan->config.grid.y = divide_up(plan->params.slices, divide_up(plan->params.slices, rows));
+  }
+  return plan;
+}
+
 }  // namespace
 
 ChannelCall::ChannelCall(Runtime& runtime, const CheckedChannelNorm& checked, StreamRef stream)
     : checked_(checked),
       call_(runtime, stream, {checked.options.operation(), checked.options}, {}),
+      slices_(runnable_slices(call_, checked)),
       bands_(plan_few_tiles(checked.tiles, reducing_blocks(checked, call_.device()))),
       ranks_(rank_count(call_.state(), checked)),
       scratch_(call_, checked.workspace,
-               channel_scratch_bytes(checked.layer, bands_.bands() * checked.layer.record_size(), ranks_)),
+               channel_scratch_bytes(checked.layer,
+                                     (slices_ ? slices_->bands() * checked.layer.slabs : bands_.bands()) *
+                                         checked.layer.record_size(),
+                                     ranks_)),
       layer_(checked.layer),
       band_records_(scratch_.floats() + coefficient_floats(layer_)) {
   checked.footprint.check_pointers(call_);
@@ -43,10 +61,25 @@ std::size_t ChannelCall::most_scratch_bytes(Runtime& runtime, const CheckedChann
   const Call call(runtime, stream, {checked.options.operation(), checked.options}, {});
   const ChannelLayer& layer = checked.layer;
   const std::int64_t blocks = reducing_blocks(checked, call.device());
-  return channel_scratch_bytes(layer,
-                               2 * most_band_columns(layer.slabs, layer.channels, blocks) +
-                                   std::max<std::int64_t>(layer.slabs, blocks),
-                               rank_count(call.state(), checked));
+  const std::int64_t of_tiles = 2 * most_band_columns(layer.slabs, layer.channels, blocks) +
+                                std::max<std::int64_t>(layer.slabs, blocks);
+  const std::int64_t of_slices =
+      checked.options.kind == ChannelNorm::group
+          ? most_slice_bands(checked.pass.pixels) * layer.slabs * layer.record_size()
+          : 0;
+  return channel_scratch_bytes(layer, std::max(of_tiles, of_slices), rank_count(call.state(), checked));
+}
+
+bool ChannelCall::try_one_pass() const {
+  if (!slices_) {
+    return false;
+  }
+
+  SliceParams params = slices_->params;
+  params.records = band_records_;
+  call_.launch(slices_->variant, slices_->config, params);
+  total_parameter_gradients({band_records_, slices_->bands()});
+  return true;
 }
 
 Records ChannelCall::reduce() const {
@@ -57,8 +90,7 @@ Records ChannelCall::reduce() const {
   if (layer_.slabs > 0) {
     const ChannelTask task =
         checked_.options.pass == Pass::forward ? ChannelTask::moments : ChannelTask::gradient_sums;
-    call_.launch(ChannelVariant{checked_.options, task, checked_.pack_size}, bands_.launch_config(), params,
-                 Start::in_turn);
+    call_.launch(ChannelVariant{checked_.options, task, checked_.pack_size}, bands_.launch_config(), params);
   }
   return {band_records_, bands_.tiling.row_blocks};
 }
@@ -102,8 +134,8 @@ void ChannelCall::total_parameter_gradients(Records records, float scale, float*
 }
 
 void ChannelCall::apply() const {
-  // A thread loads its coefficients once for them all.
-  constexpr int rounds = 2;
+  // A thread loads its coefficients once for them all, and backward it has more.
+  const int rounds = checked_.options.pass == Pass::forward ? 1 : 2;
 
   const TilePlan plan = plan_tiles(checked_.tiles, rounds);
   ChannelVariant variant{

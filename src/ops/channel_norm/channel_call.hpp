@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/channel_norm/check.hpp"
+#include "ops/channel_norm/slice_plan.hpp"
 #include "ops/common/scratch.hpp"
 
 namespace kiln::ops {
@@ -13,6 +13,9 @@ class ChannelCall {
   /// For any alignment, and any smaller batch.
   static std::size_t most_scratch_bytes(Runtime& runtime, const CheckedChannelNorm& checked,
                                         StreamRef stream);
+
+  /// Does all of a group norm, if its slices fit on the chip. Otherwise it takes the steps below.
+  [[nodiscard]] bool try_one_pass() const;
 
   /// The first pass over the elements, of the forward or the backward kind.
   [[nodiscard]] Records reduce() const;
@@ -37,7 +40,8 @@ class ChannelCall {
 
   const CheckedChannelNorm& checked_;
   Call call_;
-  TilePlan bands_;
+  std::optional<SlicePlan> slices_;
+  TilePlan bands_;  // without those
   std::int64_t ranks_;
   Scratch scratch_;  // the coefficients, the bands' records, this rank's, and all the ranks'
   ChannelLayer layer_;

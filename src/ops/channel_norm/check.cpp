@@ -86,7 +86,7 @@ class ChannelChecker {
     take_layer(args);
     check().finite_and_not_negative("eps", args.eps);
     check().required({"y", args.y});
-    it_.merge.eps = args.eps;
+    it_.layer.eps = args.eps;
     it_.pass.y = output("y", args.y, {"x", "residual"});
   }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "channel_norm/params.hpp"
+#include "cuda/versions.hpp"
 #include "ops/common/shipped_kernels.hpp"
 
 namespace kiln::ops {
@@ -27,6 +28,8 @@ enum class ChannelTask : std::uint8_t {
   apply,
   gradient_sums,
   apply_backward,
+  slices,
+  slices_backward,
   merge_moments,
   merge_gradient_sums,
   total_parameter_gradients,
@@ -36,6 +39,7 @@ struct ChannelVariant {
   ChannelOptions options;
   ChannelTask task;
   std::uint8_t pack_size = 1;
+  bool in_cluster = false;  ///< for slices
 
   [[nodiscard]] Recipe recipe() const;
 };
@@ -47,6 +51,6 @@ constexpr ChannelOptions without_gate(ChannelOptions options) {
   return options;
 }
 
-std::vector<ChannelVariant> all_channel_kernels(const ChannelOptions& options);
+std::vector<ChannelVariant> all_channel_kernels(const ChannelOptions& options, cuda::Capability gpu);
 
 }  // namespace kiln::ops

@@ -6,7 +6,7 @@ namespace kiln::ops {
 namespace {
 
 template <ChannelNorm Kind, Pass Which>
-std::vector<Recipe> channel_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
+std::vector<Recipe> channel_kernels(const Problem& problem, cuda::Capability gpu) {
   constexpr bool is_batch = Kind == ChannelNorm::batch;
   constexpr Gate gate = is_batch ? Gate::relu : Gate::silu;
   const bool has_gate = problem.flag(is_batch ? "relu" : "silu");
@@ -16,7 +16,7 @@ std::vector<Recipe> channel_kernels(const Problem& problem, cuda::Capability /*g
                                problem.flag("channels_last"),
                                has_gate ? gate : Gate::none,
                                is_batch && problem.flag("residual") && (has_gate || Which == Pass::forward)};
-  return distinct_recipes(all_channel_kernels(options), std::identity());
+  return distinct_recipes(all_channel_kernels(options, gpu), std::identity());
 }
 
 std::size_t channel_scratch(const Problem& /*problem*/, const detail::Device& /*device*/) {

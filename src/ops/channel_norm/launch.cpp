@@ -3,11 +3,13 @@
 namespace kiln::ops {
 namespace {
 
-/// Without channels there is nothing to write.
+/// Takes the `steps`, unless there are no channels or one pass does it all.
 template <class Steps>
 void run_channel_steps(Runtime& runtime, const CheckedChannelNorm& checked, StreamRef stream, Steps steps) {
   if (checked.layer.channels > 0) {
-    steps(ChannelCall(runtime, checked, stream));
+    if (const ChannelCall call(runtime, checked, stream); !call.try_one_pass()) {
+      steps(call);
+    }
   }
 }
 

@@ -11,6 +11,7 @@
 #include "ops/common/shipped_kernels.hpp"
 #include "runtime/access.hpp"
 #include "runtime/launch_check.hpp"
+#include "runtime/occupancy.hpp"
 
 namespace kiln::ops {
 
@@ -65,6 +66,12 @@ class Call {
   template <class Params, class Variant>
   void load(const Variant& variant) const {
     kernel_of<Params>(variant).load(scope_, &problem_);
+  }
+
+  /// How many of its clusters, or else of its blocks, the GPU runs at once.
+  template <class Params, class Variant>
+  [[nodiscard]] std::int64_t resident_clusters(const Variant& variant, const LaunchConfig& config) const {
+    return detail::resident_clusters(scope_, kernel_of<Params>(variant).load(scope_, &problem_), config);
   }
 
  private:

@@ -4,7 +4,7 @@ namespace kiln::ops {
 namespace {
 
 /// Narrow blocks make for few bands, and this many places are still enough for whole lines of memory.
-constexpr std::int64_t widest_of_few_tiles = 64;
+constexpr std::int64_t widest_of_few_tiles = 16;
 
 /// With no rows dealt out yet. A block is at most `widest` places across, and all are about equally full.
 Tiling block_for(const TileProblem& problem, std::int64_t widest) {

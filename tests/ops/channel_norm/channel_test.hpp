@@ -22,6 +22,7 @@ struct ChannelCase {
   bool in_place = false;
   std::int64_t groups = 0;  ///< 0 for batch norm
   double mean = 0;
+  bool has_every_gradient = false;
 
   [[nodiscard]] bool is_last() const { return layout == ops::Channels::last; }
   [[nodiscard]] std::int64_t size() const { return samples * channels * pixels; }

@@ -1,7 +1,6 @@
-#include "ops/channel_norm/check.hpp"
-
 #include "cuda/nccl.hpp"
 #include "ops/channel_norm/describe.hpp"
+#include "ops/channel_norm/slice_plan.hpp"
 #include "support/check_test.hpp"
 #include "support/choice_test.hpp"
 
@@ -134,6 +133,43 @@ TEST_F(ChannelChoiceTest, SoDoThoseOfGroupNorm) {
                                                                 .silu = it.relu}));
     }
   }
+}
+
+TEST_F(ChannelChoiceTest, ASliceIsWholeGroupsThatFitAndItsKernelIsWarm) {
+  int plans = 0;
+  for (int trial = 0; trial < 600; ++trial) {
+    const DType dtype = pick_type("dtype");
+    const bool is_last = pick_flag("channels_last");
+    const std::int64_t groups = 1 << below(6);
+    const std::int64_t channels = groups * (1 + below(40));
+    const std::int64_t pixels = (1 + below(8)) << below(13);
+    const Dims shape(1 + any_rows() % 300, is_last ? pixels : channels, is_last ? channels : pixels);
+    const Tensor x = place(dtype, shape);
+    const Tensor per_group = place(DType::f32, {shape[0], groups});
+    const ops::Channels layout = is_last ? ops::Channels::last : ops::Channels::first;
+    const ops::CheckedChannelNorm checked =
+        one_in(2) ? ops::check_channel_norm(
+                        ops::GroupNormArgs{.x = x, .y = x, .channels = layout, .groups = groups})
+                  : ops::check_channel_norm(ops::GroupNormBackwardArgs{.dy = x,
+                                                                       .x = x,
+                                                                       .mean = per_group,
+                                                                       .rstd = per_group,
+                                                                       .dx = x,
+                                                                       .channels = layout,
+                                                                       .groups = groups});
+    warm(checked.options.operation());
+
+    if (const auto plan = ops::plan_slices(checked, gpu(), 132)) {
+      ++plans;
+      const SliceParams& it = plan->params;
+      ASSERT_TRUE(is_warm(plan->variant.recipe()));
+      ASSERT_TRUE(it.channels % (channels / groups) == 0 && it.channels * it.slices_per_sample == channels);
+      ASSERT_EQ(plan->bands(), ops::divide_up(pixels, it.band_pixels));
+      ASSERT_LE(plan->bands(), ops::has_clusters(gpu()) ? ops::most_slice_bands(pixels) : 1);
+      ASSERT_LE(plan->config.shared_bytes, ops::shared_bytes_for(1, gpu()));
+    }
+  }
+  EXPECT_GT(plans, 50);
 }
 
 TEST_F(ChannelChoiceTest, NoPlanHasMorePartialResultsThanAWorkspaceAllowsFor) {

@@ -87,15 +87,16 @@ class ChannelNormTest : public ChannelTest {
     Matrix dresidual = blank(it);
     Matrix dweight = per_channel(it, Values(it.channels));
     Matrix dbias = per_channel(it, Values(it.channels));
+    const auto omits = [&](int chances) { return !it.has_every_gradient && one_in(chances); };
     const ops::BatchNormBackwardArgs args{it.view(dy),
                                           x,
                                           forward.weight,
                                           forward.bias,
                                           forward.mean,
                                           forward.rstd,
-                                          one_in(6) ? Tensor() : it.view(dx),
-                                          one_in(4) ? Tensor() : dweight.vector(),
-                                          one_in(4) ? Tensor() : dbias.vector(),
+                                          omits(6) ? Tensor() : it.view(dx),
+                                          omits(4) ? Tensor() : dweight.vector(),
+                                          omits(4) ? Tensor() : dbias.vector(),
                                           it.layout,
                                           it.training,
                                           forward.residual,
@@ -147,10 +148,58 @@ TEST_F(ChannelNormTest, BothTakeManyPixelsManyChannelsOrOneOfEach) {
   }
 }
 
+TEST_F(ChannelNormTest, ABlockOfGroupNormGoesThroughManySlices) {
+  for (const ops::Channels layout : {ops::Channels::first, ops::Channels::last}) {
+    verify({.samples = scaled(1101, 53),
+            .channels = 24,
+            .pixels = 40,
+            .layout = layout,
+            .dtype = DType::bf16,
+            .has_gate = true,
+            .in_place = true,
+            .groups = 3,
+            .has_every_gradient = true});
+  }
+}
+
+TEST_F(ChannelNormTest, SoDoesACluster) {
+  if (on_harness()) {
+    GTEST_SKIP() << "the harness has no clusters";
+  }
+  verify({.samples = 34,
+          .channels = 32,
+          .pixels = 6001,
+          .has_gate = true,
+          .groups = 4,
+          .mean = 100,
+          .has_every_gradient = true});
+}
+
+TEST_F(ChannelNormTest, GroupNormTakesSlicesOfEverySizeThatFitsAndLargerOnes) {
+  for (std::int64_t pixels = 136; pixels < scaled(12'000, 1000); pixels = 3 * pixels - 32) {
+    for (const ops::Channels layout : {ops::Channels::first, ops::Channels::last}) {
+      verify({.samples = 1,
+              .channels = 160,
+              .pixels = pixels,
+              .layout = layout,
+              .dtype = DType::bf16,
+              .has_gate = true,
+              .groups = 16,
+              .has_every_gradient = true});
+    }
+  }
+  verify({.samples = 1,
+          .channels = 8,
+          .pixels = scaled(150'001, 9001),
+          .groups = 2,
+          .has_every_gradient = true});
+}
+
 TEST_F(ChannelNormTest, TheVarianceSurvivesALargeMean) {
   for (const ops::Channels layout : {ops::Channels::first, ops::Channels::last}) {
     for (const std::int64_t groups : {0, 3}) {
       verify({.channels = 3, .pixels = 999, .layout = layout, .groups = groups, .mean = 1e4});
+      verify({.channels = 12, .pixels = 1000, .layout = layout, .groups = groups, .mean = 1e4});
     }
   }
 }

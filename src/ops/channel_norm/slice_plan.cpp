@@ -1,0 +1,171 @@
+#include "ops/channel_norm/slice_plan.hpp"
+
+#include <limits>
+#include <numeric>
+
+namespace kiln::ops {
+namespace {
+
+// The figures were measured on an H100.
+
+/// With less of each pixel in a slice, much of what the memory delivers is another slice's.
+constexpr std::int64_t least_pixel_bytes = 128;
+
+/// A block with less spends most of its time on the reduction.
+constexpr std::int64_t useful_band_bytes = 32 << 10;
+constexpr std::int64_t least_band_pixels = 32;
+
+/// Not every GPU runs these, which the caller finds out when it cuts the grid.
+constexpr std::int64_t largest_cluster = 16;
+
+constexpr std::int64_t most_grid_rows = 65535;
+constexpr std::int64_t most_counted = std::numeric_limits<std::int32_t>::max();
+
+class SlicePlanner {
+ public:
+  SlicePlanner(const CheckedChannelNorm& checked, cuda::Capability gpu, int multiprocessors)
+      : checked_(checked),
+        layer_(checked.layer),
+        gpu_(gpu),
+        multiprocessors_(multiprocessors),
+        pixels_(checked.pass.pixels),
+        is_last_(checked.options.channels_last),
+        is_forward_(checked.options.pass == Pass::forward),
+        element_bytes_(static_cast<std::int64_t>(size_of(checked.options.dtype))),
+        channels_(choose_channels()) {}
+
+  [[nodiscard]] std::optional<SlicePlan> plan() const {
+    if (channels_ == 0) {
+      return std::nullopt;
+    }
+
+    // The forward pass has too little arithmetic to gain from looping, if two blocks can take turns instead.
+    std::int64_t bands = is_forward_ ? fewest_bands(2, max_cluster_blocks) : 0;
+    const bool is_alone = bands == 0;
+    bands = is_alone ? fewest_bands(1, largest_cluster) : bands;
+    if (bands == 0) {
+      return std::nullopt;
+    }
+
+    while (2 * bands <= most_bands(max_cluster_blocks) && 2 * bands * slices(channels_) <= multiprocessors_ &&
+           bands * useful_band_bytes <= slice_bytes(channels_)) {
+      bands *= 2;
+    }
+    return with_bands(divide_up(pixels_, band_pixels(bands)), band_pixels(bands), is_alone);
+  }
+
+ private:
+  [[nodiscard]] std::int64_t slices(std::int64_t channels) const {
+    return layer_.slabs * (layer_.channels / channels);
+  }
+  [[nodiscard]] std::int64_t tensors() const { return is_forward_ ? 1 : 2; }
+  [[nodiscard]] std::int64_t slice_bytes(std::int64_t channels) const {
+    return tensors() * channels * pixels_ * element_bytes_;
+  }
+
+  /// Whole groups and whole packs, and as few as make for long enough runs of memory and large enough blocks.
+  /// 0 if there are none such.
+  [[nodiscard]] std::int64_t choose_channels() const {
+    const std::int64_t unit = std::lcm(layer_.group_size, is_last_ ? checked_.pack_size : 1);
+    std::int64_t chosen = 0;
+    for (std::int64_t channels = unit; channels <= slice_threads; channels += unit) {
+      const bool has_long_runs =
+          !is_last_ || channels * element_bytes_ >= least_pixel_bytes || channels == layer_.channels;
+      if (layer_.channels % channels == 0 && has_long_runs) {
+        chosen = channels;
+        if (slice_bytes(channels) >= useful_band_bytes || slices(channels) <= multiprocessors_) {
+          break;
+        }
+      }
+    }
+    return chosen;
+  }
+
+  [[nodiscard]] std::int64_t most_bands(std::int64_t cluster) const {
+    return has_clusters(gpu_) ? std::min(cluster, most_slice_bands(pixels_)) : 1;
+  }
+
+  /// With which a multiprocessor holds so many `blocks`, or 0.
+  [[nodiscard]] std::int64_t fewest_bands(int blocks, std::int64_t cluster) const {
+    for (std::int64_t bands = 1; bands <= most_bands(cluster); bands *= 2) {
+      if (static_bytes() + dynamic_bytes(bands, band_pixels(bands)) <= shared_bytes_for(blocks, gpu_)) {
+        return bands;
+      }
+    }
+    return 0;
+  }
+
+  [[nodiscard]] std::int64_t band_pixels(std::int64_t bands) const {
+    const std::int64_t pack_pixels = is_last_ ? 1 : checked_.pack_size;
+    return divide_up(pixels_, bands * pack_pixels) * pack_pixels;
+  }
+
+  [[nodiscard]] std::int64_t slots(std::int64_t pixels) const {
+    return is_last_ ? divide_up(pixels, slice_threads / (channels_ / checked_.pack_size))
+                    : divide_up(pixels / checked_.pack_size, slice_threads / channels_);
+  }
+
+  /// What each thread hands to others.
+  [[nodiscard]] std::int64_t static_bytes() const {
+    const std::int64_t floats = (is_last_ ? 2 * checked_.pack_size + 1 : 0) + (is_forward_ ? 3 : 7);
+    return floats * slice_threads * std::int64_t{sizeof(float)};
+  }
+
+  /// The slots, the coefficients, and two buffers of three numbers for each group in each band.
+  [[nodiscard]] std::int64_t dynamic_bytes(std::int64_t bands, std::int64_t pixels) const {
+    const std::int64_t floats =
+        static_cast<int>(Coefficient::count) * channels_ + 6 * bands * (channels_ / layer_.group_size);
+    return tensors() * slots(pixels) * slice_threads * std::int64_t{access_bytes} +
+           floats * std::int64_t{sizeof(float)};
+  }
+
+  [[nodiscard]] std::optional<SlicePlan> with_bands(std::int64_t bands, std::int64_t pixels,
+                                                    bool is_alone) const {
+    const ChannelPassParams& pass = checked_.pass;
+    const std::int64_t all = slices(channels_);
+    const std::int64_t stride = is_last_ ? std::max({pass.x.stride, pass.dy.stride, pass.y.stride}) : 1;
+    if (std::max<std::int64_t>({all, layer_.channels, std::min(stride, most_counted) * pixels}) >=
+        most_counted) {
+      return std::nullopt;
+    }
+
+    const auto count = [](std::int64_t value) { return static_cast<unsigned>(value); };
+    return SlicePlan{
+        .variant = {checked_.options, is_forward_ ? ChannelTask::slices : ChannelTask::slices_backward,
+                    checked_.pack_size, bands > 1},
+        .params = {layer_, pass.x, pass.dy, pass.y, nullptr, count(all), count(layer_.channels / channels_),
+                   count(channels_), count(pixels_), count(pixels), count(slots(pixels))},
+        .config = {.grid = {bands, std::min(all, most_grid_rows)},
+                   .block = int{slice_threads},
+                   .shared_bytes = static_cast<std::size_t>(dynamic_bytes(bands, pixels)),
+                   .cluster = bands},
+        .loops = is_alone && (bands > max_cluster_blocks || bands * all > multiprocessors_ / 2)};
+  }
+
+  const CheckedChannelNorm& checked_;
+  const ChannelLayer& layer_;
+  cuda::Capability gpu_;
+  int multiprocessors_;
+  std::int64_t pixels_;
+  bool is_last_;
+  bool is_forward_;
+  std::int64_t element_bytes_;
+  std::int64_t channels_;
+};
+
+}  // namespace
+
+std::optional<SlicePlan> plan_slices(const CheckedChannelNorm& checked, cuda::Capability gpu,
+                                     int multiprocessors) {
+  const bool writes_packs = checked.pack_size > 1 && checked.pass.y.data != nullptr &&
+                            checked.layer.slabs * checked.pass.pixels > 0;
+  return checked.options.kind == ChannelNorm::group && writes_packs
+             ? SlicePlanner(checked, gpu, multiprocessors).plan()
+             : std::nullopt;
+}
+
+std::int64_t most_slice_bands(std::int64_t pixels) {
+  return std::clamp<std::int64_t>(pixels / least_band_pixels, 1, largest_cluster);
+}
+
+}  // namespace kiln::ops

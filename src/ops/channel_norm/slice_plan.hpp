@@ -1,0 +1,29 @@
+// The host's side of kernels_src/channel_norm/slices.cu.
+#pragma once
+
+#include <optional>
+
+#include "ops/channel_norm/check.hpp"
+
+namespace kiln::ops {
+
+struct SlicePlan {
+  ChannelVariant variant;
+  SliceParams params;  ///< without the records
+  LaunchConfig config;
+
+  /// Whether the grid should be cut to what runs at once, so that each block loads its next slice while it
+  /// stores the last. Otherwise the other block of its multiprocessor fills that time.
+  bool loops;
+
+  [[nodiscard]] std::int64_t bands() const { return config.grid.x; }
+};
+
+/// None if the call takes two passes.
+std::optional<SlicePlan> plan_slices(const CheckedChannelNorm& checked, cuda::Capability gpu,
+                                     int multiprocessors);
+
+/// No plan for so many pixels has more.
+std::int64_t most_slice_bands(std::int64_t pixels);
+
+}  // namespace kiln::ops
