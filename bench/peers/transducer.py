@@ -51,7 +51,7 @@ def ways_out(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, 
 
 
 def loss(logits: torch.Tensor, labels: torch.Tensor, ways: Function = ways_out) -> torch.Tensor:
-    """Frame by frame, with a scan along the labels. Only `ways` is ever compiled: the loop would be unrolled."""
+    """Frame by frame, with a scan along the labels. Only `ways` is compiled: the loop would be unrolled."""
     blanks, sums = (it.unbind(1) for it in ways(logits, labels))
     alpha = sums[0]
     for blank, so_far in zip(blanks[:-1], sums[1:], strict=True):

@@ -43,24 +43,31 @@ bool Bench::wants(std::string_view family, std::string_view name) const {
 }
 
 // bench/peers/timing.py times the peers the same way.
-double Bench::device_time(const std::function<void(int)>& call) {
+std::vector<double> Bench::device_times(const std::vector<std::function<void(int)>>& calls, int rounds) {
   constexpr long long delay_cycles = 4'000'000;  // about 2 ms
 
   zero(runtime_, cache_flush_.data(), cache_flush_.size(), stream_);
   Event start(runtime_);
   Event end(runtime_);
-  std::vector<double> times;
-  int calls = 0;
-  for (int batch = 0; batch < batches; ++batch) {
-    delay_.launch({.stream = stream_}, delay_cycles);
-    start.record(stream_);
-    for (int i = 0; i < calls_per_batch; ++i) {
-      call(calls++);
+  std::vector<std::vector<double>> times(calls.size());
+  int count = 0;
+  for (int batch = 0; batch < rounds * batches; ++batch) {
+    for (std::size_t turn = 0; turn < calls.size(); ++turn) {
+      const std::size_t side = batch % 2 == 0 ? turn : calls.size() - 1 - turn;
+      delay_.launch({.stream = stream_}, delay_cycles);
+      start.record(stream_);
+      for (int i = 0; i < calls_per_batch; ++i) {
+        calls[side](count++);
+      }
+      end.record(stream_);
+      times[side].push_back(end.since(start).count() * 1e6 / calls_per_batch);
     }
-    end.record(stream_);
-    times.push_back(end.since(start).count() * 1e6 / calls_per_batch);
   }
-  return median({times.begin() + 1, times.end()});
+
+  std::vector<double> medians(calls.size());
+  std::ranges::transform(times, medians.begin(),
+                         [](const std::vector<double>& it) { return median({it.begin() + 1, it.end()}); });
+  return medians;
 }
 
 double Bench::host_time(const std::function<void()>& call, bool waits) {

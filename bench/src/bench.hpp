@@ -40,7 +40,11 @@ class Bench {
 
   /// The device's time for one `call(i)`, in microseconds: the median of several batches, starting with a
   /// cold cache. `i` counts the calls, for rotating through buffers.
-  double device_time(const std::function<void(int)>& call);
+  double device_time(const std::function<void(int)>& call) { return device_times({call}, 1).front(); }
+
+  /// The same for several, with so many `rounds` of batches. They take turns, first in one order and then in
+  /// the other, because the clock falls and rises with the card's power.
+  std::vector<double> device_times(const std::vector<std::function<void(int)>>& calls, int rounds);
 
   /// Microseconds that moving `bytes` takes at the rate of a large device-to-device copy.
   double floor_for(double bytes);

@@ -35,15 +35,23 @@ class TimedLayer {
         bare_y_(bench.runtime(), of.dtype, {of.rows, of.outputs}, {NAN}, 1),
         scope_(detail::Access::state(bench.runtime())->gpus(), bench.stream()),
         bare_(bare_plan()),
-        bare_scratch_(bench.runtime(), bare_->scratch_bytes()) {}
+        workspace_(bench.runtime(), detail::Products::most_scratch_bytes(scope_.device())) {}
 
   void call(int i) {
-    ops::linear(bench_.runtime(), {x_.at(i), weight_.at(i), bias(i), y_.at(i), of_.activation},
+    ops::linear(bench_.runtime(),
+                {x_.at(i),
+                 weight_.at(i),
+                 bias(i),
+                 y_.at(i),
+                 of_.activation,
+                 {},
+                 {},
+                 {workspace_.data(), workspace_.size()}},
                 bench_.stream());
   }
 
   /// With descriptors and a workspace that were made before. It leaves out an activation that cuBLASLt lacks.
-  void call_bare(int i) { bare_->run(scope_, operands(i), bare_scratch_.data()); }
+  void call_bare(int i) { bare_->run(scope_, operands(i), workspace_.data()); }
 
   /// The first and the last row.
   void check() const {
@@ -105,7 +113,7 @@ class TimedLayer {
   Operand bare_y_;
   detail::ContextScope scope_;
   std::shared_ptr<const detail::ProductPlan> bare_;
-  DeviceBuffer<std::byte> bare_scratch_;
+  DeviceBuffer<std::byte> workspace_;
 };
 
 /// The floor of a few rows is their bytes, and that of many is cuBLASLt, which for an activation that it
@@ -122,14 +130,12 @@ void measure_layer(Bench& bench, const LayerCase& of) {
     return;
   }
 
-  // Long products heat the card, so each side is timed both before and after the other.
   TimedLayer layer(bench, of);
-  double bare_us = bench.device_time([&](int i) { layer.call_bare(i); });
-  const double us =
-      (bench.device_time([&](int i) { layer.call(i); }) + bench.device_time([&](int i) { layer.call(i); })) /
-      2;
+  const std::vector<double> times =
+      bench.device_times({[&](int i) { layer.call(i); }, [&](int i) { layer.call_bare(i); }}, 3);
+  const double us = times[0];
+  const double bare_us = times[1];
   layer.check();
-  bare_us = (bare_us + bench.device_time([&](int i) { layer.call_bare(i); })) / 2;
 
   bench.report("dense", name, us, of.rows <= 8 ? bench.floor_for(layer.bytes()) : bare_us,
                {{"op", "linear"},
@@ -157,7 +163,9 @@ void bench_dense_layers(Bench& bench) {
                               {2, 14336, 4096, DType::bf16},
                               {3, 768, 768, DType::bf16},
                               {3, 768, 768, DType::f32},
+                              {4, 4096, 14336, DType::f32},
                               {6, 4096, 14336, DType::f32},
+                              {8, 4096, 8192, DType::f32},
                               {8, 50257, 768, DType::f32},
                               {8192, 16384, 4096, DType::bf16, Activation::none, false}}) {
     measure_layer(bench, of);

@@ -69,7 +69,8 @@ class GroupReducer {
     __syncthreads();
 
     // A block may be a round ahead of another, so they take two buffers in turn.
-    Floats<3>* const totals = band_totals_ + round_++ % 2 * gridDim.x * groups_;
+    const unsigned buffer = round_++ % 2 * gridDim.x * groups_;
+    Floats<3>* const totals = band_totals_ + buffer;
     for (unsigned group = threadIdx.x / warp_size; group < groups_; group += slice_threads / warp_size) {
       Floats<3> total = Reduction::identity();
       for (unsigned i = threadIdx.x % warp_size; i < group_size_ * parts_; i += warp_size) {

@@ -6,7 +6,7 @@
 namespace kiln {
 
 __device__ inline CoefficientTable take_table(SharedMemory& shared, unsigned channels) {
-  return {shared.take<float>(static_cast<int>(Coefficient::count) * channels), channels};
+  return {shared.take<float>(static_cast<int>(Coefficient::count) * static_cast<int>(channels)), channels};
 }
 
 template <class T, int N, bool ChannelsLast, Gate Which, bool InCluster>

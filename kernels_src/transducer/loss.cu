@@ -28,7 +28,8 @@ class Lattice {
   __device__ Lattice(LatticeCell* cells, const Sample& sample) : cells_(cells), sample_(sample) {}
 
   __device__ LatticeCell& at(unsigned t, unsigned u) const {
-    return cells_[sample_.row_of((t + u) % sample_.frames, u)];
+    const unsigned diagonal = (t + u) % sample_.frames;
+    return cells_[sample_.row_of(static_cast<int>(diagonal), static_cast<int>(u))];
   }
 
  private:

@@ -23,33 +23,28 @@ std::size_t channel_scratch_bytes(const ChannelLayer& layer, std::int64_t band_f
   return sizeof(float) * (coefficient_floats(layer) + band_floats + (ranks + 1) * layer.record_size());
 }
 
-/// The rows of a grid that loops all get about the same number of slices.
-std::optional<SlicePlan> runnable_slices(const Call& call, const CheckedChannelNorm& checked) {
-  std::optional<SlicePlan> plan =
-      plan_slices(checked, call.device().capability, call.device().multiprocessors);
-  if (plan && plan->loops) {
-    const std::int64_t rows = call.resident_clusters<SliceParams>(plan->variant, plan->config);
-    if (rows == 0) {
-      return std::nullopt;
-    }
-    plan->config.grid.y = divide_up(plan->params.slices, divide_up(plan->params.slices, rows));
-  }
-  return plan;
-}
-
 }  // namespace
+
+void launch_merge(const Call& call, const ChannelVariant& variant, std::int64_t rows, std::int64_t columns,
+                  ChannelMergeParams params) {
+  // All of a thread's loads are then in flight at once.
+  constexpr std::int64_t rows_per_thread = 4;
+
+  params.depth = std::bit_ceil(
+      static_cast<unsigned>(std::clamp<std::int64_t>(divide_up(rows, rows_per_thread), 1, merge_threads)));
+  if (columns > 0) {
+    call.launch(variant, {.grid = divide_up(columns, merge_threads / params.depth), .block = merge_threads},
+                params);
+  }
+}
 
 ChannelCall::ChannelCall(Runtime& runtime, const CheckedChannelNorm& checked, StreamRef stream)
     : checked_(checked),
       call_(runtime, stream, {checked.options.operation(), checked.options}, {}),
-      slices_(runnable_slices(call_, checked)),
       bands_(plan_few_tiles(checked.tiles, reducing_blocks(checked, call_.device()))),
       ranks_(rank_count(call_.state(), checked)),
       scratch_(call_, checked.workspace,
-               channel_scratch_bytes(checked.layer,
-                                     (slices_ ? slices_->bands() * checked.layer.slabs : bands_.bands()) *
-                                         checked.layer.record_size(),
-                                     ranks_)),
+               channel_scratch_bytes(checked.layer, bands_.bands() * checked.layer.record_size(), ranks_)),
       layer_(checked.layer),
       band_records_(scratch_.floats() + coefficient_floats(layer_)) {
   checked.footprint.check_pointers(call_);
@@ -61,25 +56,10 @@ std::size_t ChannelCall::most_scratch_bytes(Runtime& runtime, const CheckedChann
   const Call call(runtime, stream, {checked.options.operation(), checked.options}, {});
   const ChannelLayer& layer = checked.layer;
   const std::int64_t blocks = reducing_blocks(checked, call.device());
-  const std::int64_t of_tiles = 2 * most_band_columns(layer.slabs, layer.channels, blocks) +
-                                std::max<std::int64_t>(layer.slabs, blocks);
-  const std::int64_t of_slices =
-      checked.options.kind == ChannelNorm::group
-          ? most_slice_bands(checked.pass.pixels) * layer.slabs * layer.record_size()
-          : 0;
-  return channel_scratch_bytes(layer, std::max(of_tiles, of_slices), rank_count(call.state(), checked));
-}
-
-bool ChannelCall::try_one_pass() const {
-  if (!slices_) {
-    return false;
-  }
-
-  SliceParams params = slices_->params;
-  params.records = band_records_;
-  call_.launch(slices_->variant, slices_->config, params);
-  total_parameter_gradients({band_records_, slices_->bands()});
-  return true;
+  return channel_scratch_bytes(layer,
+                               2 * most_band_columns(layer.slabs, layer.channels, blocks) +
+                                   std::max<std::int64_t>(layer.slabs, blocks),
+                               rank_count(call.state(), checked));
 }
 
 Records ChannelCall::reduce() const {
@@ -129,7 +109,8 @@ void ChannelCall::total_parameter_gradients(Records records, float scale, float*
   params.gradient_scale = scale;
   params.record = record;
   if (record != nullptr || params.dweight.data != nullptr || params.dbias.data != nullptr) {
-    merge(ChannelTask::total_parameter_gradients, layer_.slabs * records.count, layer_.channels, params);
+    launch_merge(call_, {checked_.options, ChannelTask::total_parameter_gradients},
+                 layer_.slabs * records.count, layer_.channels, params);
   }
 }
 
@@ -162,21 +143,9 @@ ChannelMergeParams ChannelCall::merging(Records records) const {
   return params;
 }
 
-void ChannelCall::merge(ChannelTask task, std::int64_t rows, std::int64_t columns,
-                        ChannelMergeParams params) const {
-  // All of a thread's loads are then in flight at once.
-  constexpr std::int64_t rows_per_thread = 4;
-
-  params.depth = std::bit_ceil(
-      static_cast<unsigned>(std::clamp<std::int64_t>(divide_up(rows, rows_per_thread), 1, merge_threads)));
-  if (columns > 0) {
-    call_.launch(ChannelVariant{checked_.options, task},
-                 {.grid = divide_up(columns, merge_threads / params.depth), .block = merge_threads}, params);
-  }
-}
-
 void ChannelCall::merge_groups(ChannelTask task, const ChannelMergeParams& params) const {
-  merge(task, params.records_per_slab * layer_.group_size, layer_.slabs * layer_.groups(), params);
+  launch_merge(call_, {checked_.options, task}, params.records_per_slab * layer_.group_size,
+               layer_.slabs * layer_.groups(), params);
 }
 
 }  // namespace kiln::ops

@@ -1,11 +1,15 @@
 #pragma once
 
-#include "ops/channel_norm/slice_plan.hpp"
+#include "ops/channel_norm/check.hpp"
 #include "ops/common/scratch.hpp"
 
 namespace kiln::ops {
 
-/// The steps of which a call of either norm is made, with their scratch memory.
+/// For a kernel of merges.cu that reduces over so many `rows` for each of the `columns`.
+void launch_merge(const Call& call, const ChannelVariant& variant, std::int64_t rows, std::int64_t columns,
+                  ChannelMergeParams params);
+
+/// The steps of which either norm is made if it takes two passes, with their scratch memory.
 class ChannelCall {
  public:
   ChannelCall(Runtime& runtime, const CheckedChannelNorm& checked, StreamRef stream);
@@ -13,9 +17,6 @@ class ChannelCall {
   /// For any alignment, and any smaller batch.
   static std::size_t most_scratch_bytes(Runtime& runtime, const CheckedChannelNorm& checked,
                                         StreamRef stream);
-
-  /// Does all of a group norm, if its slices fit on the chip. Otherwise it takes the steps below.
-  [[nodiscard]] bool try_one_pass() const;
 
   /// The first pass over the elements, of the forward or the backward kind.
   [[nodiscard]] Records reduce() const;
@@ -35,13 +36,11 @@ class ChannelCall {
 
  private:
   [[nodiscard]] ChannelMergeParams merging(Records records) const;
-  void merge(ChannelTask task, std::int64_t rows, std::int64_t columns, ChannelMergeParams params) const;
   void merge_groups(ChannelTask task, const ChannelMergeParams& params) const;
 
   const CheckedChannelNorm& checked_;
   Call call_;
-  std::optional<SlicePlan> slices_;
-  TilePlan bands_;  // without those
+  TilePlan bands_;
   std::int64_t ranks_;
   Scratch scratch_;  // the coefficients, the bands' records, this rank's, and all the ranks'
   ChannelLayer layer_;

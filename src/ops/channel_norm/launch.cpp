@@ -1,15 +1,14 @@
 #include "ops/channel_norm/channel_call.hpp"
+#include "ops/channel_norm/one_pass.hpp"
 
 namespace kiln::ops {
 namespace {
 
-/// Takes the `steps`, unless there are no channels or one pass does it all.
+/// Without channels there is nothing to write.
 template <class Steps>
 void run_channel_steps(Runtime& runtime, const CheckedChannelNorm& checked, StreamRef stream, Steps steps) {
   if (checked.layer.channels > 0) {
-    if (const ChannelCall call(runtime, checked, stream); !call.try_one_pass()) {
-      steps(call);
-    }
+    steps(ChannelCall(runtime, checked, stream));
   }
 }
 
@@ -105,11 +104,15 @@ void batch_norm_backward_apply(Runtime& runtime, const BatchNormBackwardArgs& ar
 }
 
 void group_norm(Runtime& runtime, const GroupNormArgs& args, StreamRef stream) {
-  normalize_channels(runtime, check_channel_norm(args), stream);
+  if (const CheckedChannelNorm checked = check_channel_norm(args); !try_one_pass(runtime, checked, stream)) {
+    normalize_channels(runtime, checked, stream);
+  }
 }
 
 void group_norm_backward(Runtime& runtime, const GroupNormBackwardArgs& args, StreamRef stream) {
-  differentiate_channels(runtime, check_channel_norm(args), stream);
+  if (const CheckedChannelNorm checked = check_channel_norm(args); !try_one_pass(runtime, checked, stream)) {
+    differentiate_channels(runtime, checked, stream);
+  }
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const BatchNormArgs& args, StreamRef stream) {
@@ -125,7 +128,8 @@ std::size_t workspace_bytes(Runtime& runtime, const GroupNormArgs& args, StreamR
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const GroupNormBackwardArgs& args, StreamRef stream) {
-  return ChannelCall::most_scratch_bytes(runtime, check_channel_norm(args), stream);
+  const CheckedChannelNorm checked = check_channel_norm(args);
+  return std::max(ChannelCall::most_scratch_bytes(runtime, checked, stream), most_one_pass_bytes(checked));
 }
 
 }  // namespace kiln::ops

@@ -157,11 +157,7 @@ class SlicePlanner {
 
 std::optional<SlicePlan> plan_slices(const CheckedChannelNorm& checked, cuda::Capability gpu,
                                      int multiprocessors) {
-  const bool writes_packs = checked.pack_size > 1 && checked.pass.y.data != nullptr &&
-                            checked.layer.slabs * checked.pass.pixels > 0;
-  return checked.options.kind == ChannelNorm::group && writes_packs
-             ? SlicePlanner(checked, gpu, multiprocessors).plan()
-             : std::nullopt;
+  return SlicePlanner(checked, gpu, multiprocessors).plan();
 }
 
 std::int64_t most_slice_bands(std::int64_t pixels) {

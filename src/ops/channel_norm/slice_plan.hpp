@@ -19,7 +19,7 @@ struct SlicePlan {
   [[nodiscard]] std::int64_t bands() const { return config.grid.x; }
 };
 
-/// None if the call takes two passes.
+/// For a group norm of whole packs that is not empty. None if its slices are too large.
 std::optional<SlicePlan> plan_slices(const CheckedChannelNorm& checked, cuda::Capability gpu,
                                      int multiprocessors);
 

@@ -69,8 +69,10 @@ bool suits_matrix_vector(const DenseProduct& product, Accumulation accumulation)
 
   // The time of cuBLASLt's tensor cores does not grow with the rows. The limits are from an H100.
   const bool has_tensor_cores = b.dtype() != DType::f32 || accumulation == Accumulation::tf32;
-  return !has_tensor_cores || c.rows() == 1 || (c.rows() == 2 && a.cols() <= long_sum) ||
-         (c.rows() <= 4 && a.cols() <= short_sum);
+  if (!has_tensor_cores) {
+    return c.rows() <= 4 || a.cols() <= long_sum;
+  }
+  return c.rows() == 1 || (c.rows() == 2 && a.cols() <= long_sum) || (c.rows() <= 4 && a.cols() <= short_sum);
 }
 
 DenseVariant choose_matrix_vector(const DenseOptions& options, const DenseProduct& product) {

@@ -159,11 +159,12 @@ TEST_F(ChannelChoiceTest, ASliceIsWholeGroupsThatFitAndItsKernelIsWarm) {
                                                                        .groups = groups});
     warm(checked.options.operation());
 
-    if (const auto plan = ops::plan_slices(checked, gpu(), 132)) {
+    if (const auto plan = checked.pack_size > 1 ? ops::plan_slices(checked, gpu(), 132) : std::nullopt) {
       ++plans;
       const SliceParams& it = plan->params;
       ASSERT_TRUE(is_warm(plan->variant.recipe()));
-      ASSERT_TRUE(it.channels % (channels / groups) == 0 && it.channels * it.slices_per_sample == channels);
+      ASSERT_TRUE(it.channels % (channels / groups) == 0 &&
+                  std::int64_t{it.channels} * it.slices_per_sample == channels);
       ASSERT_EQ(plan->bands(), ops::divide_up(pixels, it.band_pixels));
       ASSERT_LE(plan->bands(), ops::has_clusters(gpu()) ? ops::most_slice_bands(pixels) : 1);
       ASSERT_LE(plan->config.shared_bytes, ops::shared_bytes_for(1, gpu()));
