@@ -78,11 +78,23 @@ class Chain {
                               .status = status_.data()});
 
     const Tensor c = c_.tensor();
-    const Tensor mean = mean_.tensor({rows_, 1});
-    const Tensor rstd = rstd_.tensor({rows_, 1});
+    const Tensor mean(mean_.vector().data(), DType::f32, {rows_, 1});
+    const Tensor rstd(rstd_.vector().data(), DType::f32, {rows_, 1});
     step(ops::group_norm, {.x = b, .y = a, .groups = 1, .mean = mean, .rstd = rstd, .silu = true});
     step(ops::group_norm_backward,
          {.dy = a, .x = b, .mean = mean, .rstd = rstd, .dx = a, .dbias = weight_.vector(), .groups = 1});
+
+    // As the pixels of one channel, aligned rows take one pass.
+    const Dims side(rows_, 1, cols_);
+    step(ops::group_norm,
+         {.x = a_.tensor(side), .y = c_.tensor(side), .groups = 1, .mean = mean, .rstd = rstd});
+    step(ops::group_norm_backward, {.dy = b_.tensor(side),
+                                    .x = c_.tensor(side),
+                                    .mean = mean,
+                                    .rstd = rstd,
+                                    .dx = a_.tensor(side),
+                                    .groups = 1});
+
     step(ops::batch_norm, {.x = b,
                            .bias = weight_.vector(),
                            .y = c,
@@ -103,7 +115,6 @@ class Chain {
          {.dy = b, .y = c, .activation = ops::Activation::relu, .dbias = weight_.vector()});
 
     const ops::TransducerBatch batch{ones_.vector(), zeros_.vector()};
-    const Dims side(rows_, 1, cols_);
     step(ops::transducer_joint, {a_.tensor(side), b_.tensor(side), batch, c_.tensor(heads)});
     step(ops::transducer_loss, {c_.tensor(heads),
                                 {nullptr, DType::i32, {rows_, 0}},
