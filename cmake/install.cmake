@@ -15,3 +15,15 @@ install(EXPORT kiln_targets NAMESPACE kiln:: FILE kiln-targets.cmake DESTINATION
 write_basic_package_version_file("${PROJECT_BINARY_DIR}/kiln-config-version.cmake" COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/kiln-config.cmake cmake/embed.cmake cmake/write_embedded.cmake cmake/warm.cmake
               cmake/install_cache.cmake "${PROJECT_BINARY_DIR}/kiln-config-version.cmake" DESTINATION "${package_dir}")
+
+# It finds the prefix from its own place, so that the installation can move.
+set(pc_dir "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+file(RELATIVE_PATH pc_to_prefix "/prefix/${pc_dir}" /prefix)
+string(REGEX REPLACE "/$" "" pc_to_prefix "${pc_to_prefix}")
+if(KILN_SHARED)
+  set(pc_flags -DKILN_SHARED)
+elseif(CMAKE_DL_LIBS)
+  set(pc_libraries "-pthread -l${CMAKE_DL_LIBS}")
+endif()
+configure_file(cmake/kiln.pc.in kiln.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/kiln.pc" DESTINATION "${pc_dir}")
