@@ -62,7 +62,7 @@ foreach(tier host stand_in kernel gpu)
   kiln_set_warnings(${target})
   target_link_libraries(${target} PRIVATE kiln_test_support kiln_internal)
   target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
-  add_dependencies(${target} kiln_tool service train kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
+  add_dependencies(${target} kiln_tool lion service train kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
                    kiln_decoy_nvrtc_12 kiln_decoy_nvrtc_13)
   set_target_properties(${target} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
   gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)
@@ -94,7 +94,7 @@ add_test(NAME package.header_time COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/t
 set_tests_properties(package.header_time PROPERTIES LABELS package)
 
 if(KILN_INSTALL)
-  foreach(route installed subdirectory fetched)
+  foreach(route installed packed subdirectory fetched)
     add_test(NAME package.${route}
              COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/build_consumer" ${route} "${PROJECT_SOURCE_DIR}"
                      "${PROJECT_BINARY_DIR}")

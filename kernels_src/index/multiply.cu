@@ -106,8 +106,8 @@ __global__ void __launch_bounds__(most_tile_threads) index_multiply(const IndexP
   columns.report();
 }
 
-/// For dense b and y whose rows are no whole number of packs, but at least one. A tile's row is N of theirs,
-/// which is, and a pack may reach from one of those into the next.
+/// For dense b and y whose rows are no whole number of packs, but at least one. N of them together are, and
+/// make one row of a tile. So a pack may reach from one of them into the next.
 template <class T, int N>
 __global__ void __launch_bounds__(most_tile_threads) index_multiply_folded(const IndexParams params) {
   ptx::await_previous_kernel();

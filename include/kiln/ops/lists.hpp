@@ -1,8 +1,8 @@
 // Operations on whole lists of tensors. The lists of a call have as many tensors, of the same sizes, and
 // types of their own.
 //
-// An `overflow` is a flag on the device that an operation only ever raises to 1. A `skip` is one that it only
-// reads: it does nothing while that is not 0.
+// An `overflow` is a flag on the device that an operation raises to 1, and lowers only if told to `clear` it.
+// A `skip` is one that it only reads: it does nothing while that is not 0.
 #pragma once
 
 #include <cstdint>

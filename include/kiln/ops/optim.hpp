@@ -54,7 +54,7 @@ struct AdamArgs {
 KILN_API void adam(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
 
 /// Takes back, up to rounding, the reversible step that had these arguments. It does nothing while `skipped`
-/// is 0, or while `overflow` is up.
+/// is given and 0, or while `overflow` is up.
 KILN_API void adam_undo(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
 
 struct SgdArgs {

@@ -72,7 +72,8 @@ class ListRef {
 };
 
 /// A setting for all tensors or for each, from the host or as f32 on the device. Only the first kind can be
-/// checked. A graph keeps it as it was, and reads the second anew at each replay.
+/// checked. A graph keeps it as it was, and reads the second anew at each replay. It does not own an array,
+/// which must last until the call returns.
 struct Scalar {
   Scalar(double number) noexcept : value(static_cast<float>(number)) {}
   Scalar(std::span<const float> numbers) noexcept : each(numbers) {}
@@ -94,7 +95,7 @@ struct Step {
   Step(const ConstTensor& numbers) noexcept : on_device(numbers) {}
 
   /// Counts of the steps so far, which start at 0. A call that is not skipped first adds 1 to each, except
-  /// where the gradient is left out.
+  /// to a tensor's own where its gradient is left out. The one counter of a list of one is that tensor's own.
   static Step counted_in(const Tensor& counters) noexcept {
     Step step(counters);
     step.is_counted = true;
@@ -120,7 +121,8 @@ struct Scaling {
   std::optional<float> clip_eps = {};  ///< by default 0 in `lamb`, and otherwise 1e-6
 };
 
-/// The scratch memory that is enough for any operation on lists with these sizes.
+/// The scratch memory that is enough for any operation on lists with these sizes. Give it a list of the
+/// separate tensors, not one buffer that holds them all.
 KILN_API std::size_t workspace_bytes(const ListRef& list);
 
 }  // namespace kiln::ops

@@ -40,18 +40,21 @@ class SlicePlanner {
     }
 
     // The forward pass has too little arithmetic to gain from looping, if two blocks can take turns instead.
-    std::int64_t bands = is_forward_ ? fewest_bands(2, max_cluster_blocks) : 0;
-    const bool is_alone = bands == 0;
-    bands = is_alone ? fewest_bands(1, largest_cluster) : bands;
-    if (bands == 0) {
+    const auto taking_turns = is_forward_ ? fewest_bands(2, max_cluster_blocks) : std::nullopt;
+    const auto fewest = taking_turns ? taking_turns : fewest_bands(1, largest_cluster);
+    if (!fewest) {
       return std::nullopt;
     }
 
+    // A small batch is spread over more of the GPU.
+    std::int64_t bands = *fewest;
     while (2 * bands <= most_bands(max_cluster_blocks) && 2 * bands * slices(channels_) <= multiprocessors_ &&
            bands * useful_band_bytes <= slice_bytes(channels_)) {
       bands *= 2;
     }
-    return with_bands(divide_up(pixels_, band_pixels(bands)), band_pixels(bands), is_alone);
+    const std::int64_t pixels = band_pixels(bands);
+    return fits_32_bits(pixels) ? std::optional(with_bands(divide_up(pixels_, pixels), pixels, !taking_turns))
+                                : std::nullopt;
   }
 
  private:
@@ -85,14 +88,14 @@ class SlicePlanner {
     return has_clusters(gpu_) ? std::min(cluster, most_slice_bands(pixels_)) : 1;
   }
 
-  /// With which a multiprocessor holds so many `blocks`, or 0.
-  [[nodiscard]] std::int64_t fewest_bands(int blocks, std::int64_t cluster) const {
+  /// With which a multiprocessor holds so many `blocks`.
+  [[nodiscard]] std::optional<std::int64_t> fewest_bands(int blocks, std::int64_t cluster) const {
     for (std::int64_t bands = 1; bands <= most_bands(cluster); bands *= 2) {
       if (static_bytes() + dynamic_bytes(bands, band_pixels(bands)) <= shared_bytes_for(blocks, gpu_)) {
         return bands;
       }
     }
-    return 0;
+    return std::nullopt;
   }
 
   [[nodiscard]] std::int64_t band_pixels(std::int64_t bands) const {
@@ -105,7 +108,8 @@ class SlicePlanner {
                     : divide_up(pixels / checked_.pack_size, slice_threads / channels_);
   }
 
-  /// What each thread hands to others.
+  /// The `__shared__` arrays of the kernels and their `GroupReducer`, which have a few floats for each
+  /// thread.
   [[nodiscard]] std::int64_t static_bytes() const {
     const std::int64_t floats = (is_last_ ? 2 * checked_.pack_size + 1 : 0) + (is_forward_ ? 3 : 7);
     return floats * slice_threads * std::int64_t{sizeof(float)};
@@ -119,16 +123,17 @@ class SlicePlanner {
            floats * std::int64_t{sizeof(float)};
   }
 
-  [[nodiscard]] std::optional<SlicePlan> with_bands(std::int64_t bands, std::int64_t pixels,
-                                                    bool is_alone) const {
+  /// The kernels count slices, channels and the way down a band of so many `pixels` without a sign.
+  [[nodiscard]] bool fits_32_bits(std::int64_t pixels) const {
+    const ChannelPassParams& pass = checked_.pass;
+    const auto [least, most] = std::minmax({pass.x.stride, pass.dy.stride, pass.y.stride});
+    return slices(channels_) < most_counted && layer_.channels < most_counted &&
+           (!is_last_ || (least >= 0 && most < most_counted / pixels));
+  }
+
+  [[nodiscard]] SlicePlan with_bands(std::int64_t bands, std::int64_t pixels, bool may_loop) const {
     const ChannelPassParams& pass = checked_.pass;
     const std::int64_t all = slices(channels_);
-    const std::int64_t stride = is_last_ ? std::max({pass.x.stride, pass.dy.stride, pass.y.stride}) : 1;
-    if (std::max<std::int64_t>({all, layer_.channels, std::min(stride, most_counted) * pixels}) >=
-        most_counted) {
-      return std::nullopt;
-    }
-
     const auto count = [](std::int64_t value) { return static_cast<unsigned>(value); };
     return SlicePlan{
         .variant = {checked_.options, is_forward_ ? ChannelTask::slices : ChannelTask::slices_backward,
@@ -139,7 +144,7 @@ class SlicePlanner {
                    .block = int{slice_threads},
                    .shared_bytes = static_cast<std::size_t>(dynamic_bytes(bands, pixels)),
                    .cluster = bands},
-        .loops = is_alone && (bands > max_cluster_blocks || bands * all > multiprocessors_ / 2)};
+        .loops = may_loop && (bands > max_cluster_blocks || bands * all > multiprocessors_ / 2)};
   }
 
   const CheckedChannelNorm& checked_;

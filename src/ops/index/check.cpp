@@ -58,8 +58,8 @@ CheckedIndex check_index_pass(IndexTask task, const IndexMultiplyDoubleBackwardA
   const int widest = options.widest_pack();
   const int pack_size = tile_pack_size({&a, &b, &dy, &dda, &ddb, &y, &da, &db}, widest);
   const bool folds = task == IndexTask::forward && pack_size == 1 && b.cols >= widest && a.rows > 0 &&
-                     a.rows * std::max(a.stride, a.cols) <= most_folded_elements && is_one_aligned_run(b) &&
-                     is_one_aligned_run(y);
+                     std::max(std::abs(a.stride), a.cols) <= most_folded_elements / a.rows &&
+                     is_one_aligned_run(b) && is_one_aligned_run(y);
   return {{options, static_cast<std::uint8_t>(pack_size)},
           b.rows,
           folds ? b.rows / widest : 0,

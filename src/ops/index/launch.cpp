@@ -56,7 +56,7 @@ void launch_index_pass(Runtime& runtime, CheckedIndex checked, StreamRef stream)
   if (folded_rows > 0) {
     multiply_folded_rows(call, checked);
   }
-  if (rows > 0) {
+  if (rows > 0) {  // that the folds have left
     launch_over(variant, rows);
   }
   if (sum_bytes > 0 && !sums_in_place) {

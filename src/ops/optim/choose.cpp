@@ -94,7 +94,7 @@ ListUses uses_in_lamb(const ListOptions& options, Task task) {
   if (task == Task::main) {
     only_read({params_slot, masters_slot, remainders_slot});
   }
-  if (advances_last == (task == Task::main)) {
+  if (const bool advances = advances_last ? task != Task::main : task == Task::main; !advances) {
     only_read({m_slot, v_slot});
   }
   if (task != Task::main && !advances_last) {

@@ -14,6 +14,7 @@
 
 namespace kiln::ops {
 
+/// The optimizers come after the operations that have no state, starting with `adam`.
 enum class ListOp : std::uint8_t {
   scale,
   axpby,

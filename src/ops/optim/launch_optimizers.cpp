@@ -9,6 +9,19 @@ bool may_be_on(const Scalar& scalar) {
   return scalar.value != 0.0F;
 }
 
+/// Refuses a setting from the host that is 0, or with `must_be_on` false one that is not, for any tensor.
+void require_each(const Check& check, std::string_view name, const Scalar& scalar, bool must_be_on,
+                  std::string_view reason) {
+  if (scalar.value && (*scalar.value != 0) != must_be_on) {
+    check.refuse("{} is {}, but {}", name, *scalar.value, reason);
+  }
+  for (std::size_t i = 0; i < scalar.each.size(); ++i) {
+    if ((scalar.each[i] != 0) != must_be_on) {
+      check.refuse("{}[{}] is {}, but {}", name, i, scalar.each[i], reason);
+    }
+  }
+}
+
 /// Whichever of the usual settings `args` has.
 template <class Args>
 void check_settings(CheckedLists& checked, const Args& args) {
@@ -51,8 +64,10 @@ void run_adam(Runtime& runtime, ListOp op, const AdamArgs& args, StreamRef strea
   if (!args.decoupled && (args.formula != AdamFormula::usual || args.reversible || undoes)) {
     check.refuse("the older formula and a reversible step need decoupled decay");
   }
-  if (undoes && !(may_be_on(args.beta1) && may_be_on(args.beta2))) {
-    check.refuse("a step with a beta of 0 has lost the old moment, and cannot be taken back");
+  if (undoes) {
+    constexpr std::string_view reason = "such a step has lost the old moment, and cannot be taken back";
+    require_each(check, "beta1", args.beta1, true, reason);
+    require_each(check, "beta2", args.beta2, true, reason);
   }
   if ((undoes || args.reversible) && args.step.is_counted) {
     check.refuse("a reversible step cannot count itself, since it may be taken back");
@@ -130,8 +145,10 @@ void sgd(Runtime& runtime, const SgdArgs& args, StreamRef stream) {
   if (may_be_on(args.momentum) && !args.m.has_value()) {
     checked.check().refuse("with momentum, m is required, but was left out");
   }
-  if (args.nesterov && (!may_be_on(args.momentum) || args.dampening.value.value_or(0) != 0)) {
-    checked.check().refuse("nesterov needs a momentum above 0, and no dampening");
+  if (args.nesterov) {
+    constexpr std::string_view reason = "nesterov needs a momentum above 0, and no dampening";
+    require_each(checked.check(), "momentum", args.momentum, true, reason);
+    require_each(checked.check(), "dampening", args.dampening, false, reason);
   }
 
   ListCall call(runtime, stream, checked, args.workspace);

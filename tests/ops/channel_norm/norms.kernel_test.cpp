@@ -195,6 +195,19 @@ TEST_F(ChannelNormTest, GroupNormTakesSlicesOfEverySizeThatFitsAndLargerOnes) {
           .has_every_gradient = true});
 }
 
+TEST_F(ChannelNormTest, GroupNormTakesPixelsThatRunBackwards) {
+  const ChannelCase it{.samples = 1, .channels = 32, .pixels = 200, .is_affine = false, .groups = 4};
+  const ChannelReference reference = any_layer(it);
+  Matrix x = holding(it.dtype, it.channels, draw(it.size()));
+  const Values xs = x.read();
+  const Tensor backwards(static_cast<float*>(x.tensor().data()) + it.size() - it.channels,
+                         {1, it.pixels, it.channels}, {0, -it.channels, 1});
+  run(ops::group_norm, {.x = backwards, .y = backwards, .channels = it.layout, .groups = it.groups});
+
+  const auto want = reference.statistics(xs);
+  EXPECT_TRUE(x.holds(reference.forward(xs, want.mean, want.rstd)));
+}
+
 TEST_F(ChannelNormTest, TheVarianceSurvivesALargeMean) {
   for (const ops::Channels layout : {ops::Channels::first, ops::Channels::last}) {
     for (const std::int64_t groups : {0, 3}) {

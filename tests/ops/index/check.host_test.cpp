@@ -57,6 +57,12 @@ TEST_F(IndexChoiceTest, OddWidthsAreFoldedByAKernelThatIsWarm) {
       ops::IndexMultiplyArgs{place(dtype, {7, 65}), b, place(DType::i64, {100}), b});
   EXPECT_EQ(checked.folded_rows, 100 / ops::pack_size_for({dtype}));
   EXPECT_TRUE(is_warm(checked.variant.folded().recipe()) && is_warm(checked.variant.recipe()));
+
+  for (const std::int64_t far : {1 << 30, -(1 << 30)}) {
+    const Tensor a(place(dtype, {3, 65}).data(), dtype, {3, 65}, {far, 1});
+    EXPECT_EQ(
+        ops::check_index_multiply(ops::IndexMultiplyArgs{a, b, place(DType::i64, {100}), b}).folded_rows, 0);
+  }
 }
 
 }  // namespace

@@ -60,6 +60,14 @@ TEST_F(ListCheckTest, NamesTheTensorWhoseSettingIsOutOfRange) {
   EXPECT_TRUE(refuses(with(good, &Args::lr, rates), "lr[1] is -2, but must be finite and not negative"));
   EXPECT_TRUE(refuses(with(good, &Args::lr, std::span(rates).first(1)), "lr has 1 values, but there are 2"));
   EXPECT_TRUE(refuses(with(good, &Args::lr, Tensor()), "lr has 0 values"));
+
+  const std::vector<float> betas = {0.5, 0};
+  EXPECT_TRUE(refused(
+      "adam_undo", [&] { ops::adam_undo(runtime, with(good, &Args::beta1, betas)); },
+      "beta1[1] is 0, but such a step"));
+  const ops::SgdArgs damped{
+      .grads = g, .params = p, .m = good.m, .step = 1, .momentum = 0.5, .dampening = betas, .nesterov = true};
+  EXPECT_TRUE(refused("sgd", [&] { ops::sgd(runtime, damped); }, "dampening[0] is 0.5, but nesterov"));
 }
 
 TEST_F(ListCheckTest, RefusesOptionsThatDoNotGoTogether) {

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "ops/optim/list_test.hpp"
+#include "support/process.hpp"
 
 namespace kiln::test {
 namespace {
@@ -98,6 +99,7 @@ class OptimizerTest : public ListTest {
     args.grads = a.grads;
     args.params = a.params;
     args.masters = a.masters;
+    args.remainders = a.remainders;
     args.lr = a.lr;
     args.scaling = a.scaling;
     args.overflow = a.overflow;
@@ -253,20 +255,59 @@ TEST_F(OptimizerTest, TakeSettingsForEachTensorFromTheHostAndGradientsFromOneBuf
 TEST_F(OptimizerTest, Bf16WithRemaindersHasTheBitsOfF32) {
   const Sizes sizes = {4101};
   const Tensors g = drawn(DType::f32, sizes);
-  const Tensors high = drawn(DType::bf16, sizes);
-  const Tensors low(runtime, DType::i16, {Values(4101)});
-  const Tensors whole(runtime, DType::f32, {values_of(high.read()[0])});
-  for (int step = 0; step < 3; ++step) {
-    ops::sgd(runtime, {.grads = g.views, .params = high.views, .remainders = low.views, .lr = 0.125});
-    ops::sgd(runtime, {.grads = g.views, .params = whole.views, .lr = 0.125});
-  }
+  for (const Optimizer kind : {Optimizer::sgd, Optimizer::adam, Optimizer::lamb}) {
+    const Tensors high = drawn(DType::bf16, sizes);
+    const Tensors low(runtime, DType::i16, {Values(4101)});
+    const Tensors whole(runtime, DType::f32, {values_of(high.read()[0])});
+    const auto take_steps = [&](const ops::ListRef& params, const ops::ListRef& remainders) {
+      const Tensors m(runtime, DType::f32, {Values(4101)});
+      const Tensors v(runtime, DType::f32, {Values(4101)});
+      for (int step = 1; step <= 3; ++step) {
+        run({.kind = kind, .decay = 0}, {},
+            {.grads = g.views,
+             .params = params,
+             .remainders = remainders,
+             .m = m.views,
+             .v = v.views,
+             .step = step,
+             .lr = 0.125});
+      }
+      runtime.synchronize();
+    };
+    take_steps(high.views, low.views);
+    take_steps(whole.views, {});
 
-  const Values highs = values_of(high.read()[0]);
-  const Values lows = values_of(low.read()[0]);
-  EXPECT_EQ(values_of(whole.read()[0]), values_of(tabulate(highs.size(), [&](std::size_t i) {
-              return std::bit_cast<float>(std::bit_cast<std::int32_t>(static_cast<float>(highs[i])) +
-                                          static_cast<std::int32_t>(lows[i]));
-            })));
+    const Values highs = values_of(high.read()[0]);
+    const Values lows = values_of(low.read()[0]);
+    EXPECT_EQ(values_of(whole.read()[0]), values_of(tabulate(highs.size(), [&](std::size_t i) {
+                return std::bit_cast<float>(std::bit_cast<std::int32_t>(static_cast<float>(highs[i])) +
+                                            static_cast<std::int32_t>(lows[i]));
+              })));
+  }
+}
+
+TEST_F(OptimizerTest, ListsOfTwoTypesAreClippedByOneNorm) {
+  const Tensors wide(runtime, DType::f32, {{3, 0}, {4}});
+  const Tensors narrow(runtime, DType::bf16, {{12}});
+  Matrix norms(runtime, DType::f32, 1, 2);
+  Matrix norm(runtime, DType::f32, 1, 1);
+  auto* const each = static_cast<float*>(norms.vector().data());
+  ops::list_norm(runtime, {.x = wide.views, .total_norm = {each, {1}}});
+  ops::list_norm(runtime, {.x = narrow.views, .total_norm = {each + 1, {1}}});
+  ops::list_norm(runtime, {.x = norms.vector(), .total_norm = norm.vector()});
+
+  const ops::Scaling halved{.max_norm = 6.5, .norm = norm.vector(), .clip_eps = 0};
+  const Tensors wide_params(runtime, DType::f32, {{0, 0}, {0}});
+  const Tensors narrow_params(runtime, DType::bf16, {{0}});
+  ops::sgd(runtime, {.grads = wide.views, .params = wide_params.views, .lr = 1, .scaling = halved});
+  ops::sgd(runtime, {.grads = narrow.views, .params = narrow_params.views, .lr = 1, .scaling = halved});
+  EXPECT_TRUE(wide_params.holds({{rounded(-1.5, 0, 4), 0}, {rounded(-2, 0, 4)}}));
+  EXPECT_TRUE(narrow_params.holds({{-6}}));
+}
+
+TEST_F(OptimizerTest, TheLionExampleFindsItsMinimum) {
+  const Outcome lion = test::run({{built("bin/lion")}, {{"KILN_CACHE_DIR", cache}}});
+  EXPECT_EQ(lion.status, 0) << lion.out << lion.err;
 }
 
 TEST_F(OptimizerTest, AReversibleStepMarksWhatItSkipsAndIsTakenBack) {
