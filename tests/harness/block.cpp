@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,13 +12,10 @@
 #include <boost/context/pooled_fixedsize_stack.hpp>
 
 namespace harness {
-namespace {
 
 using boost::context::fiber;
 
-constexpr std::size_t warp_size = 32;
-
-enum class State : std::uint8_t { ready, at_barrier, at_shuffle, finished };
+enum class State : std::uint8_t { ready, at_barrier, at_shuffle, at_cluster_barrier, finished };
 
 struct Copy {
   void* to;
@@ -33,6 +31,7 @@ struct Thread {
   fiber scheduler;
   std::vector<Copy> copies;
   int closed_groups = 0;
+  int cluster_arrivals = 0;
 
   // Of the shuffle that it waits at.
   unsigned mask = 0;
@@ -40,6 +39,10 @@ struct Thread {
   unsigned source_lane = 0;
   unsigned received = 0;
 };
+
+namespace {
+
+constexpr std::size_t warp_size = 32;
 
 /// The stand-in driver runs one launch at a time.
 Thread* running = nullptr;
@@ -82,6 +85,14 @@ void await_copies(int pending_groups) {
   });
 }
 
+void arrive_in_cluster() {
+  ++running->cluster_arrivals;
+}
+
+void await_cluster() {
+  wait_at(State::at_cluster_barrier);
+}
+
 /// Completes the shuffle that `lane` waits at, if every lane of its mask waits there too. On a GPU, reading a
 /// lane outside the mask is undefined; here it gives NaN.
 void complete_shuffle(std::span<Thread> warp, std::size_t lane) {
@@ -121,46 +132,75 @@ void run_warp(std::span<Thread> warp, Services& services) {
 
 }  // namespace
 
-bool run_block(const Entry& kernel, void** arguments, Index block, Index block_size, Index grid_size,
-               std::span<char> dynamic_shared) {
+Block::Block(const Grid& grid, Index index, void (*store_in_block)(const float*, unsigned, float))
+    : kernels_services_(grid.kernel.services),
+      services_{{},
+                index,
+                grid.block_size,
+                grid.size,
+                barrier,
+                shuffle,
+                start_copy,
+                close_copy_group,
+                await_copies,
+                grid.dynamic_shared.data(),
+                grid.cluster_blocks,
+                arrive_in_cluster,
+                await_cluster,
+                store_in_block},
+      threads_(std::size_t{grid.block_size.x} * grid.block_size.y * grid.block_size.z) {
   constexpr std::size_t stack_bytes = 64 * std::size_t{1024};
   static boost::context::pooled_fixedsize_stack stacks(stack_bytes);
 
-  Services services{{},      block,      block_size,       grid_size,    barrier,
-                    shuffle, start_copy, close_copy_group, await_copies, dynamic_shared.data()};
-  std::ranges::fill(dynamic_shared, '\xff');
-  std::fill(kernel.shared_begin, kernel.shared_end, '\xff');
-
-  std::vector<Thread> threads(std::size_t{block_size.x} * block_size.y * block_size.z);
-  for (unsigned rank = 0; rank < threads.size(); ++rank) {
-    Thread& thread = threads[rank];
-    thread.index = {rank % block_size.x, rank / block_size.x % block_size.y,
-                    rank / block_size.x / block_size.y};
+  const Index size = grid.block_size;
+  for (unsigned rank = 0; rank < threads_.size(); ++rank) {
+    Thread& thread = threads_[rank];
+    thread.index = {rank % size.x, rank / size.x % size.y, rank / size.x / size.y};
     thread.own = fiber(std::allocator_arg, stacks, [&](fiber&& scheduler) {
       thread.scheduler = std::move(scheduler);
-      kernel.run(&services, arguments);
+      grid.kernel.run(grid.arguments);
       thread.state = State::finished;
       return std::move(thread.scheduler);
     });
   }
+}
 
-  const std::size_t warps = (threads.size() + warp_size - 1) / warp_size;
-  const auto count = [&](State state) { return std::ranges::count(threads, state, &Thread::state); };
-  while (count(State::finished) < std::ssize(threads)) {
-    for (std::size_t turn = 0; turn < warps; ++turn) {
-      const std::size_t first = (block.x % 2 == 0 ? turn : warps - 1 - turn) * warp_size;
-      run_warp(std::span(threads).subspan(first, std::min(warp_size, threads.size() - first)), services);
-    }
-    if (count(State::at_shuffle) > 0) {
-      return false;
-    }
+Block::~Block() = default;
 
+bool Block::run(int openings) {
+  const auto count = [&](State state) { return std::ranges::count(threads_, state, &Thread::state); };
+  const std::size_t warps = (threads_.size() + warp_size - 1) / warp_size;
+  for (bool has_moved = false;; has_moved = true) {
     // As on a GPU, a barrier does not wait for threads that have finished.
-    for (Thread& thread : threads) {
-      thread.state = thread.state == State::at_barrier ? State::ready : thread.state;
+    const bool opens = count(State::at_barrier) + count(State::finished) == std::ssize(threads_);
+    for (Thread& thread : threads_) {
+      if ((thread.state == State::at_barrier && opens) ||
+          (thread.state == State::at_cluster_barrier && thread.cluster_arrivals <= openings)) {
+        thread.state = State::ready;
+      }
+    }
+    if (count(State::ready) == 0) {
+      return has_moved;
+    }
+
+    *kernels_services_ = &services_;
+    for (std::size_t turn = 0; turn < warps; ++turn) {
+      const std::size_t first = (services_.block.x % 2 == 0 ? turn : warps - 1 - turn) * warp_size;
+      run_warp(std::span(threads_).subspan(first, std::min(warp_size, threads_.size() - first)), services_);
     }
   }
-  return true;
+}
+
+bool Block::is_finished() const {
+  return std::ranges::all_of(threads_, [](const Thread& it) { return it.state == State::finished; });
+}
+
+int Block::arrivals() const {
+  int fewest = std::numeric_limits<int>::max();
+  for (const Thread& thread : threads_) {
+    fewest = thread.state == State::finished ? fewest : std::min(fewest, thread.cluster_arrivals);
+  }
+  return fewest;
 }
 
 }  // namespace harness

@@ -83,6 +83,37 @@ TEST_F(HarnessTest, StopsAtAShuffleThatALaneSkips) {
   EXPECT_DEATH(norm_with("row >= params.rows", "threadIdx.x == 5"), "never reach");
 }
 
+TEST_F(HarnessTest, CatchesEitherMissingWaitInACluster) {
+  if (runtime.devices().front().capability_major < 9) {
+    GTEST_SKIP() << "needs a GPU with clusters";
+  }
+  const auto exchange = [&](const std::string& kernel) {
+    std::vector<EmbeddedFile>& folder =
+        folders.emplace_back(ops::shipped_files().begin(), ops::shipped_files().end());
+    folder.push_back({"exchange.cu", R"(
+      #include "common/ptx.cuh"
+      template <bool AwaitsStart, bool AwaitsStore>
+      __global__ void exchange(float* received) {
+        __shared__ float box;
+        kiln::ptx::announce_cluster_start();
+        if (AwaitsStart) kiln::ptx::await_cluster_start();
+        kiln::ptx::store_in_block(&box, 1 - blockIdx.x, blockIdx.x);
+        if (!AwaitsStore) received[blockIdx.x] = box;
+        kiln::ptx::sync_cluster();
+        if (AwaitsStore) received[blockIdx.x] = box;
+      })"});
+    DeviceBuffer<float> received(runtime, 2);
+    runtime.program(Source::embedded(folder, "exchange.cu"))
+        .kernel<void(float*)>(kernel)
+        .launch({.grid = 2, .cluster = 2}, received.data());
+    return received.to_vector();
+  };
+
+  EXPECT_EQ(exchange("exchange<true, true>"), (std::vector<float>{1, 0}));
+  EXPECT_TRUE(std::isnan(exchange("exchange<true, false>").front()));
+  EXPECT_DEATH(exchange("exchange<false, true>"), "may not be running");
+}
+
 TEST_F(HarnessTest, HasAtomicsAcrossBlocks) {
   const auto count =
       runtime

@@ -102,12 +102,17 @@ TEST_F(CatalogueTest, KernelsAreTheSameWhateverToolkitTheEnvironmentNames) {
   EXPECT_EQ(images[0], images[1]);
 }
 
-TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeAnythingElse) {
+TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeTouchingMemory) {
   int kernels = 0;
   for (const auto& [path, text] : ops::shipped_files()) {
     for (std::size_t at = text.find("__global__"); at != std::string_view::npos;
          at = text.find("__global__", at + 1)) {
-      EXPECT_TRUE(text.substr(text.find('{', at)).starts_with("{\n  ptx::await_previous_kernel();")) << path;
+      // Those of the slices first work out their places, and wait just before their first load.
+      const std::string_view body = text.substr(text.find('{', at));
+      EXPECT_TRUE(path == "channel_norm/slices.cu"
+                      ? body.substr(0, body.find("band.fill(")).ends_with("ptx::await_previous_kernel();\n  ")
+                      : body.starts_with("{\n  ptx::await_previous_kernel();"))
+          << path;
       ++kernels;
     }
     EXPECT_FALSE(contains(text, "__ldg(") || contains(text, " __restrict__")) << path;

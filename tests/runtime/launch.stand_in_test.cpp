@@ -143,7 +143,7 @@ TEST_F(LaunchTest, RefusesAnImpossibleShape) {
   EXPECT_TRUE(refused({.cluster = 0}, {"the cluster is 0 x 1 x 1"}));
   EXPECT_TRUE(refused({.block = {13, 5}}, {"65 threads", "launch bounds", "at most 64"}));
   EXPECT_TRUE(
-      refused({.shared_bytes = stand_in::max_shared_bytes - 1023}, {"231425 bytes", "at most 231424"}));
+      refused({.shared_bytes = stand_in::max_shared_bytes(90) - 1023}, {"231425 bytes", "at most 231424"}));
   expect_no_effect();
 
   tiled.load();

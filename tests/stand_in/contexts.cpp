@@ -142,7 +142,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
       *value = 4;
       return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      *value = stand_in::max_shared_bytes;
+      *value = stand_in::max_shared_bytes(capability);
       return CUDA_SUCCESS;
     default:
       return CUDA_ERROR_INVALID_VALUE;

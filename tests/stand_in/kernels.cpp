@@ -81,8 +81,10 @@ CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction /*function*/,
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction /*function*/, int threads,
                                                      size_t shared_bytes) {
+  const Entry world;
+  const int capability = world->machine.gpus.at(stand_in::live_context()->device);
   *blocks = std::min({32, stand_in::resident_threads / threads,
-                      stand_in::max_shared_bytes / std::max(static_cast<int>(shared_bytes), 1)});
+                      stand_in::max_shared_bytes(capability) / std::max(static_cast<int>(shared_bytes), 1)});
   return CUDA_SUCCESS;
 }
 
@@ -111,7 +113,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
     return CUDA_SUCCESS;
   }
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > stand_in::max_shared_bytes) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+      value > stand_in::max_shared_bytes(world->machine.gpus.at(stand_in::live_context()->device))) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   function->max_dynamic_shared = value;
@@ -144,8 +147,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   ++world->machine.launches;
   if (world->machine.on_launch) {
     const CUkern_st& kernel = *function->kernel;
-    world->machine.on_launch(
-        {*config, kernel.symbol, kernel.library->image, context.device, context.id, arguments});
+    world->machine.on_launch({*config, kernel.symbol, kernel.library->image, context.device,
+                              world->machine.gpus.at(context.device), context.id, arguments});
   }
   return world->machine.launch_result;
 }

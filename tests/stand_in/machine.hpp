@@ -12,7 +12,17 @@
 
 namespace stand_in {
 
-inline constexpr int max_shared_bytes = 227 * 1024;
+/// Of a block, from the table of technical specifications in the CUDA programming guide.
+constexpr int max_shared_bytes(int capability) {
+  if (capability == 75) {
+    return 64 * 1024;
+  }
+  if (capability == 80 || capability == 87) {
+    return 163 * 1024;
+  }
+  return (capability >= 90 && capability < 120 ? 227 : 99) * 1024;
+}
+
 inline constexpr int resident_threads = 1536;      // of a multiprocessor
 inline constexpr std::size_t variable_bytes = 16;  // of every __device__ variable
 
@@ -21,6 +31,7 @@ struct Launch {
   const std::string& symbol;
   const std::string& image;
   int device;
+  int capability;
   unsigned long long context;
   void** arguments;
 

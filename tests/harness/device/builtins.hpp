@@ -10,7 +10,7 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
-#define __shared__ static  // blocks run one after another
+#define __shared__ static  // one block runs at a time
 
 // The linker's bounds of the variables that have no initialiser, which are just the __shared__ ones.
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
@@ -33,13 +33,10 @@ struct EntryOf<Kernel> {
     }
   }
 
-  static void run(const Services* scheduler, void** arguments) {
-    services = scheduler;
-    unpack(arguments);
-  }
+  static void run(void** arguments) { unpack(arguments); }
 
   static constexpr unsigned long sizes[] = {sizeof(Parameters)..., 0};
-  static constexpr Entry entry{run, sizeof...(Parameters), sizes, __bss_start, _end};
+  static constexpr Entry entry{run, &services, sizeof...(Parameters), sizes, __bss_start, _end};
 };
 
 }  // namespace harness
@@ -126,7 +123,9 @@ inline void __syncthreads() {
   harness::services->barrier();
 }
 
-float __shfl_sync(unsigned mask, float value, int lane);  // only code for clusters uses it
+inline float __shfl_sync(unsigned mask, float value, int lane) {
+  return __uint_as_float(harness::services->shuffle(mask, __float_as_uint(value), lane));
+}
 
 inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
   const unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);

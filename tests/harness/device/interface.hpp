@@ -24,11 +24,18 @@ struct Services {
   void (*await_copies)(int pending_groups);
 
   char* dynamic_shared;
+
+  // The cluster, which lies along x.
+  unsigned cluster_blocks;
+  void (*arrive_in_cluster)();
+  void (*await_cluster)();
+  void (*store_in_block)(const float* shared, unsigned block, float value);
 };
 
 /// The kernel's side, which its library exports under the kernel's symbol.
 struct Entry {
-  void (*run)(const Services* services, void** arguments);
+  void (*run)(void** arguments);
+  const Services** services;  ///< where it looks for those of the block that is running
   int parameter_count;
   const unsigned long* parameter_sizes;
   char* shared_begin;  ///< all of the library's __shared__ variables lie in this range

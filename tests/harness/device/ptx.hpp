@@ -66,12 +66,26 @@ void await_copies() {
 
 inline void await_previous_kernel() {}
 
-// Declared only: the harness has no clusters, so a kernel that uses them fails to load.
-unsigned cluster_size();
-void announce_cluster_start();
-void await_cluster_start();
-void sync_cluster();
-void store_in_block(const float* shared, unsigned block, float value);
+inline unsigned cluster_size() {
+  return harness::services->cluster_blocks;
+}
+
+inline void announce_cluster_start() {
+  harness::services->arrive_in_cluster();
+}
+
+inline void await_cluster_start() {
+  harness::services->await_cluster();
+}
+
+inline void sync_cluster() {
+  harness::services->arrive_in_cluster();
+  harness::services->await_cluster();
+}
+
+inline void store_in_block(const float* shared, unsigned block, float value) {
+  harness::services->store_in_block(shared, block, value);
+}
 
 inline unsigned opaque(unsigned word) {
   return word;

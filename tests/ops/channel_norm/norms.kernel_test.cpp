@@ -163,10 +163,7 @@ TEST_F(ChannelNormTest, ABlockOfGroupNormGoesThroughManySlices) {
 }
 
 TEST_F(ChannelNormTest, SoDoesACluster) {
-  if (on_harness()) {
-    GTEST_SKIP() << "the harness has no clusters";
-  }
-  verify({.samples = 34,
+  verify({.samples = scaled(34, 3),
           .channels = 32,
           .pixels = 6001,
           .has_gate = true,
