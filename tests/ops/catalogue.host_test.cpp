@@ -1,5 +1,7 @@
 #include "ops/catalogue.hpp"
 
+#include <set>
+
 #include "core/text.hpp"
 #include "deploy/warm_list.hpp"
 #include "runtime/access.hpp"
@@ -59,6 +61,32 @@ TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone)
     }
   }
   EXPECT_GE(turn, 6);
+}
+
+/// It takes minutes. scripts/test-nvrtc runs it with each release of NVRTC.
+TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompileAndNoneSpillsOnSm90) {
+  detail::RuntimeState& state = *detail::Access::state(runtime);
+  constexpr cuda::Capability tuned{9, 0};
+  const cuda::Capability newest = std::ranges::max(state.compiler({}).support({}).capabilities);
+  std::printf("NVRTC %s, up to sm_%d%d\n", state.compiler({}).files().version.text().c_str(), newest.major,
+              newest.minor);
+
+  for (const cuda::Capability gpu : std::set{compile::oldest_capability, tuned, newest}) {
+    deploy::WarmList list(state, {.arch = formatted("{}.{}", gpu.major, gpu.minor)});
+    for (const ops::Operation& operation : ops::catalogue()) {
+      for (const ops::FieldLists& problems : operation.common) {
+        list.add_operation(runtime, operation, problems);
+      }
+    }
+    for (const WarmResult& result : list.run().results) {
+      ASSERT_TRUE(result.binary) << result.error;
+      EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
+      for (const KernelInfo& kernel : result.binary->kernels) {
+        EXPECT_TRUE(gpu != tuned || kernel.spill_store_bytes == 0)
+            << kernel.name << " spills " << kernel.spill_store_bytes << " bytes";
+      }
+    }
+  }
 }
 
 TEST_F(CatalogueTest, LongRowsCompileWithAndWithoutBackgroundCopiesAndClusters) {
