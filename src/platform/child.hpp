@@ -58,7 +58,8 @@ class Child {
   std::unique_ptr<Channel> channel_;
 };
 
-/// Makes this process's allocations fail beyond `bytes` in all, and keeps its crashes from dumping core.
+/// Makes this process's allocations fail beyond `bytes` more than it has, and keeps its crashes from dumping
+/// core.
 void limit_own_memory(std::uint64_t bytes);
 
 }  // namespace kiln::platform

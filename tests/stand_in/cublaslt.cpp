@@ -152,8 +152,8 @@ Status cublasLtCreate(lt::Handle* handle) {
 }
 
 Status cublasLtMatrixLayoutInit_internal(lt::Layout* layout, std::size_t /*size*/, lt::Type type,
-                                         std::int64_t rows, std::int64_t cols, std::int64_t stride) {
-  new (layout) Stored{type, rows, cols, stride};
+                                         std::uint64_t rows, std::uint64_t cols, std::int64_t stride) {
+  new (layout) Stored{type, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(cols), stride};
   return Status::success;
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 
 #include <poll.h>
 #include <spawn.h>
@@ -41,6 +42,13 @@ int spawn(pid_t& id, std::string program, std::string argument, int socket) {
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;
+}
+
+/// Terabytes, in a program that was built with a sanitizer.
+std::uint64_t mapped_bytes() {
+  std::uint64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace
@@ -135,7 +143,9 @@ void limit_own_memory(std::uint64_t bytes) {
 
   rlimit memory{};
   ::getrlimit(RLIMIT_AS, &memory);
-  memory.rlim_cur = std::min<rlim_t>(memory.rlim_cur, bytes);
+  const std::uint64_t mapped = mapped_bytes();
+  memory.rlim_cur =
+      std::min<rlim_t>(memory.rlim_cur, mapped + std::min<std::uint64_t>(bytes, RLIM_INFINITY - mapped));
   ::setrlimit(RLIMIT_AS, &memory);
 }
 
