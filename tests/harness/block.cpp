@@ -15,16 +15,16 @@ namespace harness {
 
 using boost::context::fiber;
 
-enum class State : std::uint8_t { ready, at_barrier, at_shuffle, at_cluster_barrier, finished };
-
-struct Copy {
-  void* to;
-  const void* from;
-  unsigned bytes;
-  int group;
-};
-
 struct Thread {
+  enum class State : std::uint8_t { ready, at_barrier, at_shuffle, at_cluster_barrier, finished };
+
+  struct Copy {
+    void* to;
+    const void* from;
+    unsigned bytes;
+    int group;
+  };
+
   Index index{};
   State state = State::ready;
   fiber own;
@@ -41,6 +41,9 @@ struct Thread {
 };
 
 namespace {
+
+using Copy = Thread::Copy;
+using State = Thread::State;
 
 constexpr std::size_t warp_size = 32;
 
