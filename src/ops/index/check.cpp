@@ -9,7 +9,7 @@ namespace {
 constexpr std::int64_t most_folded_elements = 1 << 27;
 
 bool is_one_aligned_run(const Rows& rows) {
-  return rows.stride == rows.cols && reinterpret_cast<std::uintptr_t>(rows.data) % access_bytes == 0;
+  return rows.stride == rows.cols && is_aligned(rows.data, access_bytes);
 }
 
 /// The last pass has the arguments of them all, with ddy for y.

@@ -23,7 +23,7 @@ struct IndexOptions {
   IndexTask task;
   DType dtype;
 
-  /// The backward passes add packs of f32 to da, and are twice as fast if a warp's are adjacent.
+  /// The backward passes add packs of f32 to da, and are faster if a warp's are adjacent.
   [[nodiscard]] constexpr std::uint8_t widest_pack() const {
     return static_cast<std::uint8_t>(pack_size_for({task == IndexTask::forward ? dtype : DType::f32}));
   }
