@@ -23,8 +23,15 @@ std::size_t channel_scratch_bytes(const ChannelLayer& layer, std::int64_t band_f
   return sizeof(float) * (coefficient_floats(layer) + band_floats + (ranks + 1) * layer.record_size());
 }
 
-}  // namespace
+ChannelMergeParams merging(const CheckedChannelNorm& checked, const ChannelLayer& layer, Records records) {
+  ChannelMergeParams params = checked.merge;
+  params.layer = layer;
+  params.records = records.data;
+  params.records_per_slab = records.count;
+  return params;
+}
 
+/// For a kernel of merges.cu that reduces over so many `rows` for each of the `columns`.
 void launch_merge(const Call& call, const ChannelVariant& variant, std::int64_t rows, std::int64_t columns,
                   ChannelMergeParams params) {
   // All of a thread's loads are then in flight at once.
@@ -35,6 +42,19 @@ void launch_merge(const Call& call, const ChannelVariant& variant, std::int64_t 
   if (columns > 0) {
     call.launch(variant, {.grid = divide_up(columns, merge_threads / params.depth), .block = merge_threads},
                 params);
+  }
+}
+
+}  // namespace
+
+void launch_parameter_totals(const Call& call, const CheckedChannelNorm& checked, const ChannelLayer& layer,
+                             Records records, float scale, float* record) {
+  ChannelMergeParams params = merging(checked, layer, records);
+  params.gradient_scale = scale;
+  params.record = record;
+  if (record != nullptr || params.dweight.data != nullptr || params.dbias.data != nullptr) {
+    launch_merge(call, {checked.options, ChannelTask::total_parameter_gradients}, layer.slabs * records.count,
+                 layer.channels, params);
   }
 }
 
@@ -79,7 +99,7 @@ void ChannelCall::summarize(Records bands, float* record) const {
   if (checked_.options.pass == Pass::backward) {
     total_parameter_gradients(bands, 1, record);
   } else {
-    ChannelMergeParams params = merging(bands);
+    ChannelMergeParams params = merging(checked_, layer_, bands);
     params.record = record;
     merge_groups(ChannelTask::merge_moments, params);
   }
@@ -95,23 +115,17 @@ Records ChannelCall::exchange(Records bands) const {
 }
 
 void ChannelCall::use_moments(Records records, Statistics statistics) const {
-  ChannelMergeParams params = merging(records);
+  ChannelMergeParams params = merging(checked_, layer_, records);
   params.statistics = statistics;
   merge_groups(ChannelTask::merge_moments, params);
 }
 
 void ChannelCall::use_gradient_sums(Records records) const {
-  merge_groups(ChannelTask::merge_gradient_sums, merging(records));
+  merge_groups(ChannelTask::merge_gradient_sums, merging(checked_, layer_, records));
 }
 
 void ChannelCall::total_parameter_gradients(Records records, float scale, float* record) const {
-  ChannelMergeParams params = merging(records);
-  params.gradient_scale = scale;
-  params.record = record;
-  if (record != nullptr || params.dweight.data != nullptr || params.dbias.data != nullptr) {
-    launch_merge(call_, {checked_.options, ChannelTask::total_parameter_gradients},
-                 layer_.slabs * records.count, layer_.channels, params);
-  }
+  launch_parameter_totals(call_, checked_, layer_, records, scale, record);
 }
 
 void ChannelCall::apply() const {
@@ -133,14 +147,6 @@ void ChannelCall::apply() const {
   if (layer_.slabs * checked_.tiles.rows > 0) {
     call_.launch(variant, plan.launch_config(), params);
   }
-}
-
-ChannelMergeParams ChannelCall::merging(Records records) const {
-  ChannelMergeParams params = checked_.merge;
-  params.layer = layer_;
-  params.records = records.data;
-  params.records_per_slab = records.count;
-  return params;
 }
 
 void ChannelCall::merge_groups(ChannelTask task, const ChannelMergeParams& params) const {

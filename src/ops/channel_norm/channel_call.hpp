@@ -5,9 +5,10 @@
 
 namespace kiln::ops {
 
-/// For a kernel of merges.cu that reduces over so many `rows` for each of the `columns`.
-void launch_merge(const Call& call, const ChannelVariant& variant, std::int64_t rows, std::int64_t columns,
-                  ChannelMergeParams params);
+/// Sums the `records` of all slabs into dweight and dbias, times `scale`, and into a `record`: whichever of
+/// the three are wanted.
+void launch_parameter_totals(const Call& call, const CheckedChannelNorm& checked, const ChannelLayer& layer,
+                             Records records, float scale = 1, float* record = nullptr);
 
 /// The steps of which either norm is made if it takes two passes, with their scratch memory.
 class ChannelCall {
@@ -35,7 +36,6 @@ class ChannelCall {
   void apply() const;
 
  private:
-  [[nodiscard]] ChannelMergeParams merging(Records records) const;
   void merge_groups(ChannelTask task, const ChannelMergeParams& params) const;
 
   const CheckedChannelNorm& checked_;

@@ -44,16 +44,7 @@ bool try_one_pass(Runtime& runtime, const CheckedChannelNorm& checked, StreamRef
   const Scratch records(call, checked.workspace, band_record_bytes(checked, plan->bands()));
   plan->params.records = records.floats();
   call.launch(plan->variant, plan->config, plan->params);
-
-  if (ChannelMergeParams params = checked.merge;
-      params.dweight.data != nullptr || params.dbias.data != nullptr) {
-    params.layer = checked.layer;
-    params.records = records.floats();
-    params.records_per_slab = plan->bands();
-    params.gradient_scale = 1;
-    launch_merge(call, {checked.options, ChannelTask::total_parameter_gradients},
-                 checked.layer.slabs * plan->bands(), checked.layer.channels, params);
-  }
+  launch_parameter_totals(call, checked, checked.layer, {records.floats(), plan->bands()});
   return true;
 }
 
