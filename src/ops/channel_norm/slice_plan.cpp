@@ -90,8 +90,9 @@ class SlicePlanner {
 
   /// With which a multiprocessor holds so many `blocks`.
   [[nodiscard]] std::optional<std::int64_t> fewest_bands(int blocks, std::int64_t cluster) const {
+    const std::int64_t static_bytes = static_slice_bytes(checked_.options, checked_.pack_size);
     for (std::int64_t bands = 1; bands <= most_bands(cluster); bands *= 2) {
-      if (static_bytes() + dynamic_bytes(bands, band_pixels(bands)) <= shared_bytes_for(blocks, gpu_)) {
+      if (static_bytes + dynamic_bytes(bands, band_pixels(bands)) <= shared_bytes_for(blocks, gpu_)) {
         return bands;
       }
     }
@@ -106,13 +107,6 @@ class SlicePlanner {
   [[nodiscard]] std::int64_t slots(std::int64_t pixels) const {
     return is_last_ ? divide_up(pixels, slice_threads / (channels_ / checked_.pack_size))
                     : divide_up(pixels / checked_.pack_size, slice_threads / channels_);
-  }
-
-  /// The `__shared__` arrays of the kernels and their `GroupReducer`, which have a few floats for each
-  /// thread.
-  [[nodiscard]] std::int64_t static_bytes() const {
-    const std::int64_t floats = (is_last_ ? 2 * checked_.pack_size + 1 : 0) + (is_forward_ ? 3 : 7);
-    return floats * slice_threads * std::int64_t{sizeof(float)};
   }
 
   /// The slots, the coefficients, and two buffers of three numbers for each group in each band.
@@ -163,6 +157,12 @@ class SlicePlanner {
 std::optional<SlicePlan> plan_slices(const CheckedChannelNorm& checked, cuda::Capability gpu,
                                      int multiprocessors) {
   return SlicePlanner(checked, gpu, multiprocessors).plan();
+}
+
+std::int64_t static_slice_bytes(const ChannelOptions& options, int pack_size) {
+  const int reducer_floats = 3 + (options.channels_last ? 2 * pack_size + 1 : 0);
+  const int own_floats = options.pass == Pass::forward ? 0 : 4;
+  return std::int64_t{reducer_floats + own_floats} * slice_threads * std::int64_t{sizeof(float)};
 }
 
 std::int64_t most_slice_bands(std::int64_t pixels) {

@@ -23,6 +23,10 @@ struct SlicePlan {
 std::optional<SlicePlan> plan_slices(const CheckedChannelNorm& checked, cuda::Capability gpu,
                                      int multiprocessors);
 
+/// Of the `__shared__` arrays of a kernel and its `GroupReducer`, which have a few floats for each thread. A
+/// test holds it to what the compiler reports.
+std::int64_t static_slice_bytes(const ChannelOptions& options, int pack_size);
+
 /// No plan for so many pixels has more.
 std::int64_t most_slice_bands(std::int64_t pixels);
 

@@ -1,6 +1,8 @@
 #include "cuda/nccl.hpp"
+#include "deploy/warm_list.hpp"
 #include "ops/channel_norm/describe.hpp"
 #include "ops/channel_norm/slice_plan.hpp"
+#include "runtime/access.hpp"
 #include "support/check_test.hpp"
 #include "support/choice_test.hpp"
 
@@ -171,6 +173,27 @@ TEST_F(ChannelChoiceTest, ASliceIsWholeGroupsThatFitAndItsKernelIsWarm) {
     }
   }
   EXPECT_GT(plans, 50);
+}
+
+TEST_F(ChannelChoiceTest, ASlicePlanCountsTheSharedArraysThatItsKernelDeclares) {
+  using ops::ChannelTask;
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    for (const auto& [pass, task] : {std::pair(ops::Pass::forward, ChannelTask::slices),
+                                     std::pair(ops::Pass::backward, ChannelTask::slices_backward)}) {
+      for (const bool is_last : {false, true}) {
+        const ops::ChannelOptions options{ops::ChannelNorm::group, pass, dtype, is_last, Gate::none, false};
+        const auto pack_size = static_cast<std::uint8_t>(ops::pack_size_for({dtype}));
+        const ops::Recipe recipe = ops::ChannelVariant{options, task, pack_size, true}.recipe();
+        deploy::WarmList list(*detail::Access::state(runtime), {.arch = "9.0"});
+        list.add_program(ops::shipped_program(runtime, recipe.file), {recipe.kernel});
+
+        const WarmResult result = list.run().results.at(0);
+        ASSERT_EQ(result.kernels.size(), 1) << result.error;
+        EXPECT_EQ(result.kernels.front().shared_bytes, ops::static_slice_bytes(options, pack_size))
+            << recipe.kernel;
+      }
+    }
+  }
 }
 
 TEST_F(ChannelChoiceTest, NoPlanHasMorePartialResultsThanAWorkspaceAllowsFor) {
