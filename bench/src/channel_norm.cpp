@@ -19,10 +19,10 @@ void call_channel_norm(Bench& bench, std::int64_t groups, const ops::BatchNormBa
                      .weight = it.weight,
                      .bias = it.bias,
                      .y = it.dx,
-                     .channels = it.channels,
                      .mean = mean,
                      .rstd = rstd,
                      .residual = it.residual,
+                     .channels = it.channels,
                      .relu = true},
                     bench.stream());
   } else if (it.dy.has_value()) {
@@ -31,7 +31,17 @@ void call_channel_norm(Bench& bench, std::int64_t groups, const ops::BatchNormBa
         {it.dy, it.x, it.weight, it.bias, mean, rstd, it.dx, it.dweight, it.dbias, it.channels, groups, true},
         bench.stream());
   } else {
-    ops::group_norm(runtime, {it.x, it.weight, it.bias, it.dx, it.channels, groups, mean, rstd, 1e-5F, true},
+    ops::group_norm(runtime,
+                    {.x = it.x,
+                     .weight = it.weight,
+                     .bias = it.bias,
+                     .y = it.dx,
+                     .mean = mean,
+                     .rstd = rstd,
+                     .channels = it.channels,
+                     .groups = groups,
+                     .eps = 1e-5F,
+                     .silu = true},
                     bench.stream());
   }
 }
@@ -80,11 +90,22 @@ void measure_channel_norm(Bench& bench, const Case& of) {
   Operand& rstd = work.shared(DType::f32, per_group, test::values_of(want.rstd));
 
   const auto call = [&](int i) {
-    call_channel_norm(
-        bench, groups,
-        {view(dy, i), view(x, i), weight.at(i), bias.at(i), mean.at(i), rstd.at(i), view(&result, i),
-         dweight.at(i), dbias.at(i), layout, true, view(residual, i), view(dresidual, i), true},
-        mean.at(i), rstd.at(i));
+    call_channel_norm(bench, groups,
+                      {.dy = view(dy, i),
+                       .x = view(x, i),
+                       .weight = weight.at(i),
+                       .bias = bias.at(i),
+                       .mean = mean.at(i),
+                       .rstd = rstd.at(i),
+                       .dx = view(&result, i),
+                       .dweight = dweight.at(i),
+                       .dbias = dbias.at(i),
+                       .residual = view(residual, i),
+                       .dresidual = view(dresidual, i),
+                       .channels = layout,
+                       .training = true,
+                       .relu = true},
+                      mean.at(i), rstd.at(i));
   };
 
   const Values residuals = residual != nullptr ? residual->values() : Values();

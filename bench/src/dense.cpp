@@ -39,14 +39,12 @@ class TimedLayer {
 
   void call(int i) {
     ops::linear(bench_.runtime(),
-                {x_.at(i),
-                 weight_.at(i),
-                 bias(i),
-                 y_.at(i),
-                 of_.activation,
-                 {},
-                 {},
-                 {workspace_.data(), workspace_.size()}},
+                {.x = x_.at(i),
+                 .weight = weight_.at(i),
+                 .bias = bias(i),
+                 .y = y_.at(i),
+                 .activation = of_.activation,
+                 .workspace = {workspace_.data(), workspace_.size()}},
                 bench_.stream());
   }
 

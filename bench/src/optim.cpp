@@ -132,7 +132,7 @@ class Model {
     } else if (op_ == "lion") {
       lion_.run({.lists = {g_, p_, m_}, .scalars = {r.lr}}, stream);
     } else if (op_ == "scale") {
-      ops::scale(runtime, {g_, p_, 0.5}, stream);
+      ops::scale(runtime, {.x = g_, .y = p_, .scale = 0.5}, stream);
     } else {
       ops::list_norm(runtime, {g_, {norms_.data(), {1}}, {norms_.data() + 1, {norms_.size() - 1}}}, stream);
     }

@@ -71,7 +71,12 @@ void measure_transducer_loss(Bench& bench, const Case& of) {
   work.run(
       [&](int i) {
         ops::transducer_loss(bench.runtime(),
-                             {logits.at(i), labels.at(i), batch, 0, loss.at(i), {}, dlogits.at(i)},
+                             {.logits = logits.at(i),
+                              .labels = labels.at(i),
+                              .batch = batch,
+                              .loss = loss.at(i),
+                              .dlogits = dlogits.at(i),
+                              .blank = 0},
                              bench.stream());
       },
       [&](std::int64_t sample) {

@@ -159,14 +159,14 @@ class Classifier {
                .lr = 1e-3,
                .weight_decay = 0.01,
                .scaling = {.loss_scale = loss_scale, .max_norm = 1, .norm = norm},
-               .overflow = overflow_.data()},
+               .skip = overflow_.data()},
               stream);
     ops::update_loss_scale(runtime_,
                            {.scale = loss_scale,
                             .good_steps = good_steps_.view({1}),
                             .credit = credit_.view({1}),
-                            .overflow = overflow_.data(),
-                            .clear = true},
+                            .clear = true,
+                            .overflow = overflow_.data()},
                            stream);
   }
 

@@ -80,14 +80,14 @@ class Chain {
     const Tensor c = c_.tensor();
     const Tensor mean(mean_.vector().data(), DType::f32, {rows_, 1});
     const Tensor rstd(rstd_.vector().data(), DType::f32, {rows_, 1});
-    step(ops::group_norm, {.x = b, .y = a, .groups = 1, .mean = mean, .rstd = rstd, .silu = true});
+    step(ops::group_norm, {.x = b, .y = a, .mean = mean, .rstd = rstd, .groups = 1, .silu = true});
     step(ops::group_norm_backward,
          {.dy = a, .x = b, .mean = mean, .rstd = rstd, .dx = a, .dbias = weight_.vector(), .groups = 1});
 
     // As the pixels of one channel, aligned rows take one pass.
     const Dims side(rows_, 1, cols_);
     step(ops::group_norm,
-         {.x = a_.tensor(side), .y = c_.tensor(side), .groups = 1, .mean = mean, .rstd = rstd});
+         {.x = a_.tensor(side), .y = c_.tensor(side), .mean = mean, .rstd = rstd, .groups = 1});
     step(ops::group_norm_backward, {.dy = b_.tensor(side),
                                     .x = c_.tensor(side),
                                     .mean = mean,
@@ -112,17 +112,16 @@ class Chain {
     step(ops::index_multiply_backward,
          {.dy = source_.tensor(), .a = c, .b = b, .index = index_.vector(), .da = a, .db = b});
     step(ops::linear_backward,
-         {.dy = b, .y = c, .activation = ops::Activation::relu, .dbias = weight_.vector()});
+         {.dy = b, .y = c, .dbias = weight_.vector(), .activation = ops::Activation::relu});
 
     const ops::TransducerBatch batch{ones_.vector(), zeros_.vector()};
     step(ops::transducer_joint, {a_.tensor(side), b_.tensor(side), batch, c_.tensor(heads)});
-    step(ops::transducer_loss, {c_.tensor(heads),
-                                {nullptr, DType::i32, {rows_, 0}},
-                                batch,
-                                0,
-                                mean_.vector(),
-                                {},
-                                c_.tensor(heads)});
+    step(ops::transducer_loss, {.logits = c_.tensor(heads),
+                                .labels = {nullptr, DType::i32, {rows_, 0}},
+                                .batch = batch,
+                                .loss = mean_.vector(),
+                                .dlogits = c_.tensor(heads),
+                                .blank = 0});
     step(ops::transducer_joint_backward, {c_.tensor(heads), batch, a_.tensor(side), b_.tensor(side)});
 
     step(ops::cross_entropy,

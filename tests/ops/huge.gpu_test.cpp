@@ -192,9 +192,9 @@ TEST_P(HugeTest, BatchNormReachesTheLastSampleInBothLayouts) {
     HugeMatrix rstd(runtime, DType::f32, 1, Values(channels));
     ops::batch_norm(runtime, {.x = x.tensor(shape),
                               .y = x.tensor(shape),
-                              .channels = is_last ? ops::Channels::last : ops::Channels::first,
                               .mean = mean.tensor({channels}),
-                              .rstd = rstd.tensor({channels})});
+                              .rstd = rstd.tensor({channels}),
+                              .channels = is_last ? ops::Channels::last : ops::Channels::first});
 
     const Results sums = reference.channel_sums(exactly(xs));
     const auto count = static_cast<double>(rows * reference.pixels);
@@ -224,9 +224,9 @@ TEST_P(HugeTest, SoDoesGroupNormInBothPasses) {
   HugeMatrix rstd(runtime, DType::f32, rows, {0});
   ops::group_norm(runtime, {.x = x.tensor(shape),
                             .y = y.tensor(shape),
-                            .groups = 1,
                             .mean = mean.tensor({rows, 1}),
                             .rstd = rstd.tensor({rows, 1}),
+                            .groups = 1,
                             .silu = true});
   const auto want = reference.statistics(xs);
   EXPECT_EQ(mean.mismatch(want.mean) + rstd.mismatch(want.rstd), "");
@@ -273,8 +273,12 @@ TEST_P(HugeTest, TheTransducerReachesTheLastSample) {
 
   const auto want = TransducerReference{1, {}, 0}.run(h.last_row());
   HugeMatrix loss(runtime, DType::f32, rows, {0});
-  ops::transducer_loss(runtime,
-                       {cells, {nullptr, DType::i32, {rows, 0}}, batch, 0, loss.tensor({rows}), {}, cells});
+  ops::transducer_loss(runtime, {.logits = cells,
+                                 .labels = {nullptr, DType::i32, {rows, 0}},
+                                 .batch = batch,
+                                 .loss = loss.tensor({rows}),
+                                 .dlogits = cells,
+                                 .blank = 0});
   EXPECT_EQ(loss.mismatch({want.loss}) + h.mismatch(want.dlogits), "");
 }
 

@@ -60,7 +60,7 @@ TEST_F(ScratchTest, RefusesAWorkspaceThatIsTooSmallOrMisaligned) {
     EXPECT_TRUE(fails([&] { call(runtime, {workspace.data(), 4}); }, ErrorCode::invalid_argument,
                       {"the workspace has 4 bytes, but needs"}));
     EXPECT_TRUE(fails([&] { call(runtime, {workspace.data() + 4, bytes}); }, ErrorCode::invalid_argument,
-                      {"not aligned to 16 bytes"}));
+                      {"the workspace is at", "not a multiple of 16"}));
   });
 }
 

@@ -23,20 +23,20 @@ enum class Channels : std::uint8_t { first, last };
 
 struct BatchNormArgs {
   ConstTensor x = {};
-  ConstTensor weight = {};  ///< optional
-  ConstTensor bias = {};    ///< optional
-  Tensor y = {};            ///< may be x or the residual
-  Channels channels = Channels::first;
+  ConstTensor weight = {};       ///< optional
+  ConstTensor bias = {};         ///< optional
+  Tensor y = {};                 ///< may be x or the residual
   Tensor mean = {};              ///< optional; receives one f32 for each channel, for the backward pass
   Tensor rstd = {};              ///< likewise
+  Tensor variance = {};          ///< optional; receives one f32 for each channel: the unbiased one
   Tensor running_mean = {};      ///< updated if `training`, where it is optional, and otherwise used
   Tensor running_variance = {};  ///< likewise
+  ConstTensor residual = {};     ///< optional; is added before the ReLU
+  Channels channels = Channels::first;
   bool training = true;
   float momentum = 0.1F;
   float eps = 1e-5F;
-  ConstTensor residual = {};  ///< optional; is added before the ReLU
   bool relu = false;
-  Tensor variance = {};              ///< optional; receives one f32 for each channel: the unbiased one
   ncclComm* communicator = nullptr;  ///< if `training`, the statistics are those of all its ranks
   Workspace workspace = {};
 };
@@ -54,10 +54,10 @@ struct BatchNormBackwardArgs {
   Tensor dx = {};  ///< may be dy or x
   Tensor dweight = {};
   Tensor dbias = {};
-  Channels channels = Channels::first;
-  bool training = true;
   ConstTensor residual = {};  ///< with `relu`, the forward pass's
   Tensor dresidual = {};      ///< may be dy or the residual
+  Channels channels = Channels::first;
+  bool training = true;
   bool relu = false;
   ncclComm* communicator = nullptr;
   bool average_over_ranks = false;  ///< whether dweight and dbias are the mean of all ranks', not this one's
@@ -96,10 +96,10 @@ struct GroupNormArgs {
   ConstTensor weight = {};  ///< optional
   ConstTensor bias = {};    ///< optional
   Tensor y = {};            ///< may be x
-  Channels channels = Channels::first;
-  std::int64_t groups = 0;  ///< of adjacent channels; required
   Tensor mean = {};         ///< optional; receives f32 [batch, groups], for the backward pass
   Tensor rstd = {};         ///< likewise
+  Channels channels = Channels::first;
+  std::int64_t groups = 0;  ///< of adjacent channels; required
   float eps = 1e-5F;
   bool silu = false;  ///< whether y is then multiplied by its sigmoid
   Workspace workspace = {};

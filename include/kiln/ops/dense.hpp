@@ -10,6 +10,7 @@
 
 #include <kiln/export.hpp>
 #include <kiln/ops/common.hpp>
+#include <kiln/runtime.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/tensor.hpp>
 
@@ -38,12 +39,12 @@ struct ProductOptions {
 struct MatmulArgs {
   ConstTensor a = {};        ///< [m, k]. Either axis may be the dense one. Without a batch axis, all share it
   ConstTensor b = {};        ///< [k, n], likewise
+  ConstTensor bias = {};     ///< optional: [n]
   Tensor c = {};             ///< [m, n], with dense rows. It is not read if beta is 0
   bool transpose_a = false;  ///< a is given as [k, m]
   bool transpose_b = false;  ///< b is given as [n, k]
   float alpha = 1;
   float beta = 0;
-  ConstTensor bias = {};  ///< optional: [n]
   Activation activation = Activation::none;
   ProductOptions options = {};
   Workspace workspace = {};
@@ -57,8 +58,8 @@ struct LinearArgs {
   ConstTensor weight = {};
   ConstTensor bias = {};  ///< optional
   Tensor y = {};
-  Activation activation = Activation::none;
   Tensor z = {};  ///< optional, and like y: what GELU's backward pass needs
+  Activation activation = Activation::none;
   ProductOptions options = {};
   Workspace workspace = {};
 };
@@ -71,11 +72,11 @@ struct LinearBackwardArgs {
   ConstTensor x = {};
   ConstTensor weight = {};
   ConstTensor y = {};  ///< for ReLU and the sigmoid
-  Activation activation = Activation::none;
   ConstTensor z = {};  ///< for GELU
   Tensor dx = {};
   Tensor dweight = {};
   Tensor dbias = {};
+  Activation activation = Activation::none;
   bool accumulate = false;  ///< adds to dweight and dbias
   ProductOptions options = {};
   Workspace workspace = {};
@@ -88,10 +89,10 @@ struct DenseLayer {
   ConstTensor weight = {};
   ConstTensor bias = {};
   Tensor y = {};
-  Activation activation = Activation::relu;
   Tensor z = {};
   Tensor dweight = {};
   Tensor dbias = {};
+  Activation activation = Activation::relu;  ///< by default, unlike in `linear`
 };
 
 /// Each layer's y is the next one's x.

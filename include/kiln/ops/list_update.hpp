@@ -12,7 +12,8 @@
 
 namespace kiln::ops {
 
-enum class Use : std::uint8_t { none, read, write, update };
+/// What a rule does with a list. To update it is to read and write it.
+enum class Use : std::uint8_t { read, write, update };
 
 struct ListUpdateRule {
   struct List {
@@ -34,7 +35,7 @@ struct ListUpdateArgs {
   std::vector<Scalar> scalars = {};
   Step step = {};
   Scaling scaling = {};
-  const std::int32_t* overflow = nullptr;  ///< while this flag is not 0, nothing is done
+  const std::int32_t* skip = nullptr;  ///< while this flag is not 0, nothing is done
   Workspace workspace = {};
 };
 

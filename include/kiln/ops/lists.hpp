@@ -17,11 +17,11 @@ namespace kiln::ops {
 /// y = x * scale.
 struct ScaleArgs {
   ListRef x = {};
-  ListRef y = {};  ///< may be x
+  ListRef y = {};          ///< may be x
+  Tensor total_norm = {};  ///< optional: the L2 norm of all of x, as one f32
+  Tensor norms = {};       ///< optional: that of each of its tensors
   Scalar scale = 1;
   std::int32_t* overflow = nullptr;  ///< raised by an infinity or NaN in x, or in its norm
-  Tensor total_norm = {};            ///< optional: the L2 norm of all of x, as one f32
-  Tensor norms = {};                 ///< optional: that of each of its tensors
   Workspace workspace = {};
 };
 
@@ -34,9 +34,9 @@ struct AxpbyArgs {
   ListRef z = {};  ///< may be x or y
   Scalar a = 1;
   Scalar b = 1;
-  std::int32_t* overflow = nullptr;  ///< raised by an infinity or NaN in an input that is checked
   bool check_x = true;
   bool check_y = true;
+  std::int32_t* overflow = nullptr;  ///< raised by an infinity or NaN in an input that is checked
   Workspace workspace = {};
 };
 
@@ -70,30 +70,30 @@ struct ListNormArgs {
   Tensor norms = {};       ///< of each tensor. One of the two may be left out
   NormKind kind = NormKind::l2;
   Scalar scale = 1;
-  std::int32_t* overflow = nullptr;  ///< raised if the total is not finite, which a huge square is enough for
   const std::int32_t* skip = nullptr;  ///< may be `overflow`
+  std::int32_t* overflow = nullptr;  ///< raised if the total is not finite, which a huge square is enough for
   Workspace workspace = {};
 };
 
 KILN_API void list_norm(Runtime& runtime, const ListNormArgs& args, StreamRef stream = {});
 
 /// Unscales and clips gradients in place.
-struct ClipArgs {
+struct ClipByNormArgs {
   ListRef grads = {};
-  Scaling scaling = {};
   Tensor total_norm = {};  ///< optional: their L2 norm as they were stored, unless `scaling` gives it
-  std::int32_t* overflow = nullptr;  ///< raised if that is not finite
+  Scaling scaling = {};
+  std::int32_t* overflow = nullptr;  ///< raised if that norm is not finite
   Workspace workspace = {};
 };
 
-KILN_API void clip_by_norm(Runtime& runtime, const ClipArgs& args, StreamRef stream = {});
+KILN_API void clip_by_norm(Runtime& runtime, const ClipByNormArgs& args, StreamRef stream = {});
 
 /// Looks for an infinity or NaN among the elements 0, stride, 2 * stride and so on of each tensor.
 struct CheckFiniteArgs {
   ListRef x = {};
-  std::int32_t* overflow = nullptr;
   std::int64_t stride = 1;
-  bool clear = false;  ///< lowers the flag first
+  bool clear = false;                ///< lowers the flag first
+  std::int32_t* overflow = nullptr;  ///< required
   Workspace workspace = {};
 };
 
@@ -101,18 +101,18 @@ KILN_API void check_finite(Runtime& runtime, const CheckFiniteArgs& args, Stream
 
 /// After an overflow, credit falls by 1, and the scale backs off if none is left. After a good step, credit
 /// is `hysteresis` again, and after `interval` of them in a row the scale grows, if it stays finite.
-struct LossScaleArgs {
+struct UpdateLossScaleArgs {
   Tensor scale = {};       ///< one f32
   Tensor good_steps = {};  ///< one i32, which starts at 0
   Tensor credit = {};      ///< one i32, which starts at `hysteresis`
-  std::int32_t* overflow = nullptr;
   float growth = 2;
   float backoff = 0.5F;
   int interval = 2000;
   int hysteresis = 1;
-  bool clear = false;  ///< lowers the flag afterwards, for the next step
+  bool clear = false;                ///< lowers the flag afterwards, for the next step
+  std::int32_t* overflow = nullptr;  ///< required
 };
 
-KILN_API void update_loss_scale(Runtime& runtime, const LossScaleArgs& args, StreamRef stream = {});
+KILN_API void update_loss_scale(Runtime& runtime, const UpdateLossScaleArgs& args, StreamRef stream = {});
 
 }  // namespace kiln::ops

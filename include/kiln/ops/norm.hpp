@@ -21,14 +21,15 @@ struct LayerNormArgs {
   ConstTensor weight = {};  ///< optional; shaped like the normalised axes
   ConstTensor bias = {};    ///< optional; shaped and typed like the weight
   Tensor y = {};            ///< shaped like x
-  float eps = 1e-5F;
-  Tensor mean = {};  ///< optional; receives one f32 per row
-  Tensor rstd = {};  ///< optional; receives one f32 per row: 1 / sqrt(variance + eps)
-  int axes = 0;  ///< how many trailing axes to normalise; 0 means those of the weight or bias, or else one
+  Tensor mean = {};         ///< optional; receives one f32 per row
+  Tensor rstd = {};         ///< optional; receives one f32 per row: 1 / sqrt(variance + eps)
 
   /// Optional; x + residual, rounded to the residual's type, is what is normalised.
   ConstTensor residual = {};
   Tensor sum = {};  ///< optional; receives that, and may be x or the residual itself
+
+  float eps = 1e-5F;
+  int axes = 0;  ///< how many trailing axes to normalise; 0 means those of the weight or bias, or else one
 };
 
 /// y = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias
@@ -38,13 +39,14 @@ struct RmsNormArgs {
   ConstTensor x = {};
   ConstTensor weight = {};  ///< optional; shaped like the normalised axes
   Tensor y = {};            ///< shaped like x
-  float eps = 1e-5F;
-  Tensor rstd = {};  ///< optional; receives one f32 per row: 1 / sqrt(mean(x * x) + eps)
-  int axes = 0;      ///< how many trailing axes to normalise; 0 means those of the weight, or else one
+  Tensor rstd = {};         ///< optional; receives one f32 per row: 1 / sqrt(mean(x * x) + eps)
 
   /// Optional; x + residual, rounded to the residual's type, is what is normalised.
   ConstTensor residual = {};
   Tensor sum = {};  ///< optional; receives that, and may be x or the residual itself
+
+  float eps = 1e-5F;
+  int axes = 0;  ///< how many trailing axes to normalise; 0 means those of the weight, or else one
 };
 
 /// y = x / sqrt(mean(x * x) + eps) * weight

@@ -6,7 +6,7 @@
 //   masters     if given, are updated in their place, and the params only receive a copy, which may be e5m2.
 //   remainders  if given, are i16, and the low halves of f32 masters whose high halves are the bf16 params.
 //   m, v        are the state, which starts at 0.
-//   overflow    is a flag on the device. While it is not 0, nothing is done.
+//   skip        is a flag on the device. While it is not 0, nothing is done.
 //
 // Each list has its own type: f32, f16 or bf16.
 #pragma once
@@ -30,6 +30,7 @@ struct AdamArgs {
   ListRef remainders = {};
   ListRef m = {};
   ListRef v = {};
+  ListRef unscaled_grads = {};  ///< optional: receives the gradients after `scaling`. It may be `grads`
   Step step = {};
   Scalar lr = 1e-3;
   Scalar beta1 = 0.9;
@@ -38,23 +39,21 @@ struct AdamArgs {
   Scalar weight_decay = 0;
   Scalar bias_correction = 1;  ///< or 0 for none
   bool decoupled = true;       ///< AdamW. Otherwise the decay is added to the gradient
-  Scaling scaling = {};
-  const std::int32_t* overflow = nullptr;
-  Workspace workspace = {};
-
-  ListRef unscaled_grads = {};  ///< optional: receives the gradients after `scaling`. It may be `grads`
   AdamFormula formula = AdamFormula::usual;
 
   /// An element whose gradient is not finite is left as it is, so that `adam_undo` can take the step back.
-  /// That raises `skipped` and, with masters, makes element 0 of that tensor's params infinite.
+  /// That raises `overflow` and, with masters, makes element 0 of that tensor's params infinite.
   bool reversible = false;
-  std::int32_t* skipped = nullptr;
+  Scaling scaling = {};
+  const std::int32_t* skip = nullptr;
+  std::int32_t* overflow = nullptr;  ///< only for a reversible step
+  Workspace workspace = {};
 };
 
 KILN_API void adam(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
 
-/// Takes back, up to rounding, the reversible step that had these arguments. It does nothing while `skipped`
-/// is given and 0, or while `overflow` is up.
+/// Takes back, up to rounding, the reversible step that had these arguments. It does nothing while `overflow`
+/// is given and 0, or while `skip` is up.
 KILN_API void adam_undo(Runtime& runtime, const AdamArgs& args, StreamRef stream = {});
 
 struct SgdArgs {
@@ -71,7 +70,7 @@ struct SgdArgs {
   bool nesterov = false;
   bool decay_after_momentum = false;
   Scaling scaling = {};
-  const std::int32_t* overflow = nullptr;
+  const std::int32_t* skip = nullptr;
   Workspace workspace = {};
 };
 
@@ -88,7 +87,7 @@ struct AdagradArgs {
   Scalar weight_decay = 0;
   bool decoupled = false;
   Scaling scaling = {};
-  const std::int32_t* overflow = nullptr;
+  const std::int32_t* skip = nullptr;
   Workspace workspace = {};
 };
 
@@ -110,10 +109,10 @@ struct NovoGradArgs {
   Scalar bias_correction = 1;
   bool decoupled = true;
   bool grad_averaging = true;
-  NormKind kind = NormKind::l2;
+  NormKind norm_kind = NormKind::l2;
   bool start_at_zero = false;  ///< otherwise the norms start at the first gradients'
   Scaling scaling = {};
-  const std::int32_t* overflow = nullptr;
+  const std::int32_t* skip = nullptr;
   Workspace workspace = {};
 };
 
@@ -126,6 +125,9 @@ struct LambArgs {
   ListRef remainders = {};
   ListRef m = {};
   ListRef v = {};
+  ListRef updates = {};      ///< for `lamb_updates` alone. It may be `grads`
+  Tensor param_norms = {};   ///< optional: receives each tensor's L2 norm from before the step
+  Tensor update_norms = {};  ///< optional: receives that of each update
   Step step = {};
   Scalar lr = 1e-3;
   Scalar beta1 = 0.9;
@@ -137,12 +139,8 @@ struct LambArgs {
   bool grad_averaging = true;
   bool always_adapt = false;  ///< NVLAMB: the trust ratio also applies where there is no decay
   Scaling scaling = {};
-  const std::int32_t* overflow = nullptr;
+  const std::int32_t* skip = nullptr;
   Workspace workspace = {};
-
-  ListRef updates = {};      ///< for `lamb_updates` alone. It may be `grads`
-  Tensor param_norms = {};   ///< optional: receives each tensor's L2 norm from before the step
-  Tensor update_norms = {};  ///< optional: receives that of each update
 };
 
 KILN_API void lamb(Runtime& runtime, const LambArgs& args, StreamRef stream = {});
@@ -167,7 +165,7 @@ struct LambApplyArgs {
   Scalar lr = 1e-3;
   Scalar weight_decay = 0.01;  ///< only tells where the trust ratio applies
   bool always_adapt = false;
-  const std::int32_t* overflow = nullptr;
+  const std::int32_t* skip = nullptr;
   std::int32_t* status = nullptr;  ///< gets `status_bad_index` if a tensor is skipped for its index
   Workspace workspace = {};
 };

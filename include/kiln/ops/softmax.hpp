@@ -14,11 +14,11 @@ namespace kiln::ops {
 struct SoftmaxArgs {
   ConstTensor x = {};
   Tensor y = {};  ///< may be x itself
-  float scale = 1;
 
   /// Optional u8; any byte but zero hides its element. It broadcasts against an x of up to four axes, as
   /// [batch, 1, queries, keys] does against [batch, heads, queries, keys].
   ConstTensor mask = {};
+  float scale = 1;
 
   /// For x [..., queries, keys]: query i sees the keys up to i + keys - queries. The rest are not read.
   bool causal = false;

@@ -37,8 +37,8 @@ struct ScorePermutationsArgs {
   ConstTensor weight = {};
   ConstTensor groups = {};  ///< i32 [groups, k], or [k] for one: each is k stripes
   ConstTensor table = {};   ///< i32 [permutations, 4 k]: a group's new column c is its column table[p][c]
-  Tensor gain = {};  ///< receives one f32 for each group: the most that a permutation keeps over the first
-  Tensor best = {};  ///< receives one i32 for each group: the first such permutation, or 0 if none gains
+  Tensor gains = {};  ///< receives one f32 for each group: the most that a permutation keeps over the first
+  Tensor best = {};   ///< receives one i32 for each group: the first such permutation, or 0 if none gains
   ConstTensor order = {};
   std::int32_t* status = nullptr;
 };
@@ -52,8 +52,9 @@ KILN_API std::vector<std::int32_t> stripe_partitions(int stripes);
 struct ScoreSwapsArgs {
   ConstTensor weight = {};
   ConstTensor pairs = {};  ///< i32 [pairs, 2]: two stripes each
-  Tensor gains =
-      {};  ///< f32 [pairs, 16]: at 4 i + j, that of swapping the first's column i and the second's j
+
+  /// Receives f32 [pairs, 16]: at 4 i + j, that of swapping the first's column i and the second's j.
+  Tensor gains = {};
   ConstTensor order = {};
   std::int32_t* status = nullptr;
 };
@@ -80,8 +81,9 @@ struct SearchPermutationArgs {
   int escapes = 100;      ///< how often it swaps two columns at random when nothing gains, and goes on
   std::uint64_t seed = 0;
   std::optional<std::chrono::duration<double>> time_limit = {};  ///< looked at after each round
-  std::function<bool(const SearchProgress&)> progress =
-      {};  ///< called after each round; false ends the search
+
+  /// It is called after each round, and false ends the search.
+  std::function<bool(const SearchProgress&)> progress = {};
 };
 
 struct FoundPermutation {

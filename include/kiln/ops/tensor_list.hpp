@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <kiln/export.hpp>
+#include <kiln/runtime.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/tensor.hpp>
 

@@ -62,14 +62,13 @@ struct TransducerLossArgs {
   ConstTensor logits = {};
   ConstTensor labels = {};  ///< i32 [batch, most U]
   TransducerBatch batch = {};
-  std::optional<std::int32_t> blank = {};  ///< required
-  Tensor loss = {};                        ///< receives one f32 for each sample
+  Tensor loss = {};     ///< receives one f32 for each sample
   Tensor lattice = {};  ///< optional; for the backward pass. Like logits, with `transducer_cell_floats` cols
   Tensor dlogits = {};  ///< optional; receives the gradient, and may be logits
-  ConstTensor dloss =
-      {};           ///< optional; one f32 for each sample or one for all, which multiplies the gradient
-  float scale = 1;  ///< multiplies every gradient
-  bool log_softmax = true;  ///< without it, the logits are log-probabilities already
+  ConstTensor dloss = {};  ///< optional; one f32 per sample or one for all, which multiplies the gradient
+  std::optional<std::int32_t> blank = {};  ///< required
+  float scale = 1;                         ///< multiplies every gradient
+  bool log_softmax = true;                 ///< without it, the logits are log-probabilities already
   std::int32_t* status = nullptr;
   Workspace workspace = {};
 };
@@ -82,10 +81,10 @@ struct TransducerLossBackwardArgs {
   ConstTensor logits = {};
   ConstTensor labels = {};
   TransducerBatch batch = {};
-  std::optional<std::int32_t> blank = {};
   ConstTensor lattice = {};
   Tensor dlogits = {};
   ConstTensor dloss = {};
+  std::optional<std::int32_t> blank = {};
   float scale = 1;
   bool log_softmax = true;
 };

@@ -70,9 +70,7 @@ class ChannelChecker {
   /// What both passes of both norms have.
   template <class Args>
   void take_layer(const Args& args) {
-    if (args.channels > Channels::last) {
-      check().refuse("channels is neither first nor last");
-    }
+    check().enumerator("channels", args.channels, Channels::last);
     it_.layer.weight = per_channel("weight", args.weight);
     it_.layer.bias = per_channel("bias", args.bias);
     it_.layer.mean = per_group("mean", args.mean);

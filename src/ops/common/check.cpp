@@ -82,9 +82,23 @@ std::array<std::int64_t, Dims::max_rank> long_axes(const Dims& shape, int axes) 
   return extents;
 }
 
-void Check::required(const Argument& tensor) const {
-  if (!tensor.given) {
-    refuse("{} is required, but was left out", tensor.name);
+void Check::required(std::string_view name, bool is_given) const {
+  if (!is_given) {
+    refuse("{} is required, but was left out", name);
+  }
+}
+
+void Check::one_or_both(const Argument& first, const Argument& second) const {
+  if (!first.given && !second.given) {
+    refuse("needs {}, {} or both, but has neither", first.name, second.name);
+  }
+}
+
+void Check::gradient_factors(const ConstTensor& dloss, float scale, const Tensor& dlogits) const {
+  finite("scale", scale);
+  if (!dlogits.has_value() && (dloss.has_value() || scale != 1)) {
+    refuse("{} applies to the gradient alone, but dlogits was left out",
+           dloss.has_value() ? "dloss" : "scale");
   }
 }
 
@@ -258,11 +272,9 @@ Rows Check::workspace(const Workspace& workspace) const {
   return Rows::of_bytes("the workspace", workspace.data, workspace.bytes);
 }
 
-Rows Check::status_word(const std::int32_t* status) const {
-  if (!is_aligned(status, sizeof *status)) {
-    refuse("status is at {}, which is not a multiple of 4", static_cast<const void*>(status));
-  }
-  return Rows::of_bytes("status", status, sizeof *status);
+Rows Check::word(std::string_view name, const std::int32_t* address) const {
+  aligned(name, address, sizeof *address);
+  return Rows::of_bytes(name, address, sizeof *address);
 }
 
 void Check::same_type(const Argument& first, const Argument& second) const {

@@ -75,7 +75,12 @@ class Check {
  public:
   explicit Check(std::string_view operation) : operation_(operation) {}
 
-  void required(const Argument& tensor) const;
+  void required(std::string_view name, bool is_given) const;
+  void required(const Argument& tensor) const { required(tensor.name, tensor.given); }
+  void one_or_both(const Argument& first, const Argument& second) const;
+
+  /// A loss takes `dloss`, and a `scale` other than 1, only if it has a gradient for them to multiply.
+  void gradient_factors(const ConstTensor& dloss, float scale, const Tensor& dlogits) const;
 
   /// A required floating-point tensor whose last `axes` axes are dense, and whose others step by one stride.
   [[nodiscard]] Rows rows(const Argument& tensor, int axes) const;
@@ -137,8 +142,30 @@ class Check {
 
   [[nodiscard]] Rows workspace(const Workspace& workspace) const;
 
-  /// An optional status word.
-  [[nodiscard]] Rows status_word(const std::int32_t* status) const;
+  /// An optional flag or status word.
+  [[nodiscard]] Rows word(std::string_view name, const std::int32_t* address) const;
+  [[nodiscard]] Rows status_word(const std::int32_t* status) const { return word("status", status); }
+
+  /// `bytes` is a power of two.
+  void aligned(std::string_view name, const void* address, std::size_t bytes) const {
+    if (!is_aligned(address, bytes)) {
+      refuse("{} is at {}, which is not a multiple of {}", name, address, bytes);
+    }
+  }
+
+  /// For an enum that counts from 0 to `last`.
+  template <class Enum>
+  void enumerator(std::string_view name, Enum value, Enum last) const {
+    if (value > last) {
+      refuse("{} is {}, but must be one of its enumerators", name, static_cast<int>(value));
+    }
+  }
+
+  void at_least(std::string_view name, std::int64_t value, std::int64_t least) const {
+    if (value < least) {
+      refuse("{} is {}, but must be at least {}", name, value, least);
+    }
+  }
 
   void finite(std::string_view name, float value) const {
     if (!std::isfinite(value)) {

@@ -15,9 +15,7 @@ Scratch::Scratch(const detail::Settings& settings, const detail::ContextScope& s
   if (workspace.data != nullptr && workspace.bytes < bytes) {
     check.refuse("the workspace has {} bytes, but needs {}. workspace_bytes() tells", workspace.bytes, bytes);
   }
-  if (!is_aligned(workspace.data, alignment)) {
-    check.refuse("the workspace at {} is not aligned to {} bytes", workspace.data, alignment);
-  }
+  check.aligned("the workspace", workspace.data, alignment);
 
   if (is_allocated_) {
     data_ = allocator_.allocate ? allocator_.allocate(bytes, scope.stream()) : scope.allocate_in_order(bytes);

@@ -114,9 +114,8 @@ void require_features(const Check& check, const Argument& weight, int axis, cons
 
 void require_options(const Check& check, const ProductOptions& options, Activation activation,
                      const Argument& factor) {
-  if (activation > Activation::sigmoid || options.accumulation > Accumulation::f16) {
-    check.refuse("its activation or accumulation is none of those that there are");
-  }
+  check.enumerator("activation", activation, Activation::sigmoid);
+  check.enumerator("accumulation", options.accumulation, Accumulation::f16);
   if (options.accumulation == Accumulation::f16 && factor.dtype != DType::f16) {
     check.refuse("accumulation is f16, but {} is {}", factor.name, name_of(factor.dtype));
   }

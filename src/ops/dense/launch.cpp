@@ -49,8 +49,14 @@ template <class Then>
 auto with_pass(const Check& check, const MlpArgs& args, Then then) {
   const auto products =
       check_each(check, args.x, args.layers, [&](const DenseLayer& it, const ConstTensor& x) {
-        return check_layer(check,
-                           {x, it.weight, it.bias, it.y, it.activation, it.z, args.options, args.workspace});
+        return check_layer(check, {.x = x,
+                                   .weight = it.weight,
+                                   .bias = it.bias,
+                                   .y = it.y,
+                                   .z = it.z,
+                                   .activation = it.activation,
+                                   .options = args.options,
+                                   .workspace = args.workspace});
       });
   check_layers_apart(check, products);
   return then(ForwardPass{DenseOp::linear, products});
@@ -58,15 +64,25 @@ auto with_pass(const Check& check, const MlpArgs& args, Then then) {
 
 template <class Then>
 auto with_pass(const Check& check, const LinearGeluLinearArgs& args, Then then) {
-  const std::array products = {
-      check_layer(check,
-                  {args.x, args.weight1, args.bias1, args.hidden, args.activation, args.z, args.options,
-                   args.workspace},
-                  first_of_two),
-      check_layer(
-          check,
-          {args.hidden, args.weight2, args.bias2, args.y, Activation::none, {}, args.options, args.workspace},
-          second_of_two)};
+  const std::array products = {check_layer(check,
+                                           {.x = args.x,
+                                            .weight = args.weight1,
+                                            .bias = args.bias1,
+                                            .y = args.hidden,
+                                            .z = args.z,
+                                            .activation = args.activation,
+                                            .options = args.options,
+                                            .workspace = args.workspace},
+                                           first_of_two),
+                               check_layer(check,
+                                           {.x = args.hidden,
+                                            .weight = args.weight2,
+                                            .bias = args.bias2,
+                                            .y = args.y,
+                                            .activation = Activation::none,
+                                            .options = args.options,
+                                            .workspace = args.workspace},
+                                           second_of_two)};
   check_layers_apart(check, products);
   return then(ForwardPass{DenseOp::linear, products});
 }
@@ -95,10 +111,10 @@ auto with_pass(const Check& check, const MlpBackwardArgs& args, Then then) {
                                  .x = x,
                                  .weight = it.weight,
                                  .y = it.y,
-                                 .activation = it.activation,
                                  .z = it.z,
                                  .dweight = it.dweight,
                                  .dbias = it.dbias,
+                                 .activation = it.activation,
                                  .options = args.options};
     return check_layer_backward(check, own, &it != &args.layers.front() || args.dx.has_value(),
                                 {.dy = is_last ? "dy" : "y"});
@@ -112,10 +128,10 @@ auto with_pass(const Check& check, const LinearGeluLinearBackwardArgs& args, The
                                  .x = args.x,
                                  .weight = args.weight1,
                                  .y = args.hidden,
-                                 .activation = args.activation,
                                  .z = args.z,
                                  .dweight = args.dweight1,
                                  .dbias = args.dbias1,
+                                 .activation = args.activation,
                                  .options = args.options};
   const LinearBackwardArgs second{.dy = args.dy,
                                   .x = args.hidden,
@@ -146,8 +162,8 @@ void run_dense(Runtime& runtime, std::string_view operation, const Args& args, S
 }
 
 template <class Args>
-std::size_t dense_bytes(Runtime& runtime, const Args& args, StreamRef stream) {
-  return with_pass(Check("workspace_bytes"), args, [&](const auto& pass) {
+std::size_t dense_bytes(Runtime& runtime, std::string_view operation, const Args& args, StreamRef stream) {
+  return with_pass(Check(operation), args, [&](const auto& pass) {
     const detail::ContextScope scope(detail::Access::state(runtime)->gpus(), stream);
     return pass.own_bytes(scope.device()) + detail::Products::most_scratch_bytes(scope.device());
   });
@@ -160,7 +176,7 @@ void matmul(Runtime& runtime, const MatmulArgs& args, StreamRef stream) {
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const MatmulArgs& args, StreamRef stream) {
-  return dense_bytes(runtime, args, stream);
+  return dense_bytes(runtime, "matmul", args, stream);
 }
 
 void linear(Runtime& runtime, const LinearArgs& args, StreamRef stream) {
@@ -168,7 +184,7 @@ void linear(Runtime& runtime, const LinearArgs& args, StreamRef stream) {
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const LinearArgs& args, StreamRef stream) {
-  return dense_bytes(runtime, args, stream);
+  return dense_bytes(runtime, "linear", args, stream);
 }
 
 void linear_backward(Runtime& runtime, const LinearBackwardArgs& args, StreamRef stream) {
@@ -176,7 +192,7 @@ void linear_backward(Runtime& runtime, const LinearBackwardArgs& args, StreamRef
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const LinearBackwardArgs& args, StreamRef stream) {
-  return dense_bytes(runtime, args, stream);
+  return dense_bytes(runtime, "linear_backward", args, stream);
 }
 
 void mlp(Runtime& runtime, const MlpArgs& args, StreamRef stream) {
@@ -184,7 +200,7 @@ void mlp(Runtime& runtime, const MlpArgs& args, StreamRef stream) {
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const MlpArgs& args, StreamRef stream) {
-  return dense_bytes(runtime, args, stream);
+  return dense_bytes(runtime, "mlp", args, stream);
 }
 
 void mlp_backward(Runtime& runtime, const MlpBackwardArgs& args, StreamRef stream) {
@@ -192,7 +208,7 @@ void mlp_backward(Runtime& runtime, const MlpBackwardArgs& args, StreamRef strea
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const MlpBackwardArgs& args, StreamRef stream) {
-  return dense_bytes(runtime, args, stream);
+  return dense_bytes(runtime, "mlp_backward", args, stream);
 }
 
 void linear_gelu_linear(Runtime& runtime, const LinearGeluLinearArgs& args, StreamRef stream) {
@@ -200,7 +216,7 @@ void linear_gelu_linear(Runtime& runtime, const LinearGeluLinearArgs& args, Stre
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const LinearGeluLinearArgs& args, StreamRef stream) {
-  return dense_bytes(runtime, args, stream);
+  return dense_bytes(runtime, "linear_gelu_linear", args, stream);
 }
 
 void linear_gelu_linear_backward(Runtime& runtime, const LinearGeluLinearBackwardArgs& args,
@@ -209,7 +225,7 @@ void linear_gelu_linear_backward(Runtime& runtime, const LinearGeluLinearBackwar
 }
 
 std::size_t workspace_bytes(Runtime& runtime, const LinearGeluLinearBackwardArgs& args, StreamRef stream) {
-  return dense_bytes(runtime, args, stream);
+  return dense_bytes(runtime, "linear_gelu_linear_backward", args, stream);
 }
 
 }  // namespace kiln::ops

@@ -53,7 +53,7 @@ CheckedCrossEntropy check_either_pass(const Check& check, LossOutputs outputs, c
                                  Argument("dloss", args.dloss)}) {
     check.same_leading_axes(tensor, {"logits", args.logits});
   }
-  check.finite("scale", args.scale);
+  check.gradient_factors(args.dloss, args.scale, args.dlogits);
   check.disjoint(loss, logits, labels, dlogits, status, logsumexp, dloss);
   check.disjoint(logsumexp, logits, labels, dlogits, status, dloss);
   check.disjoint(dloss, dlogits, status);
@@ -92,10 +92,6 @@ bool is_flat(const Rows& rows) {
 CheckedCrossEntropy check_cross_entropy(const CrossEntropyArgs& args) {
   const Check check("cross_entropy");
   check.required({"loss", args.loss});
-  check.finite("scale", args.scale);
-  if (!args.dlogits.has_value() && (args.dloss.has_value() || args.scale != 1)) {
-    check.refuse("dloss and scale apply to the gradient alone, but dlogits was left out");
-  }
   return check_either_pass(check, loss_outputs(true, args.dlogits.has_value()), args, args.loss);
 }
 
@@ -118,9 +114,8 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
   check.disjoint(status, count, dloss);
   check.disjoint(check.workspace(args.workspace), logits, labels, dlogits, status, count, loss, dloss);
 
-  if (!args.loss.has_value() && !args.dlogits.has_value()) {
-    check.refuse("needs loss, dlogits or both, but both were left out");
-  }
+  check.one_or_both({"loss", args.loss}, {"dlogits", args.dlogits});
+  check.gradient_factors(args.dloss, 1, args.dlogits);
   check.fraction("alpha", args.alpha);
   check.finite_and_not_negative("gamma", args.gamma);
   if (args.classes < 0 || args.classes > logits.cols) {

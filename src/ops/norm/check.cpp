@@ -80,9 +80,7 @@ CheckedNorm check_norm(Norm kind, const Args& args, const ConstTensor& bias_tens
 
 int checked_axes(const Check& check, float eps, int axes, std::initializer_list<int> parameter_ranks) {
   check.finite_and_not_negative("eps", eps);
-  if (axes < 0) {
-    check.refuse("axes is {}, but counts trailing axes and so cannot be negative", axes);
-  }
+  check.at_least("axes", axes, 0);
   const int rank = std::max(parameter_ranks);
   return axes > 0 ? axes : std::max(rank, 1);
 }

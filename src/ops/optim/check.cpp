@@ -48,10 +48,9 @@ CheckedLists::CheckedLists(const ListSignature& signature, ListOp op, std::span<
 }
 
 void CheckedLists::add_list(const ListRole& role, const ListRef* list) {
-  if (list == nullptr || !list->has_value()) {
-    if (!role.is_optional()) {
-      check_.refuse("{} is required, but was left out", role.argument);
-    }
+  const bool is_given = list != nullptr && list->has_value();
+  check_.required(role.argument, is_given || role.is_optional());
+  if (!is_given) {
     return;
   }
 
@@ -189,30 +188,30 @@ void CheckedLists::set_scaling(const Scaling& scaling) {
   const Scalar max_norm = scaling.max_norm.value_or(is_lamb || options_.op == ListOp::clip_by_norm ? 1 : 0);
   const float clip_eps = scaling.clip_eps.value_or(is_lamb ? 0 : 1e-6F);
   const bool may_clip = max_norm.value.value_or(1) > 0;
-  check_.finite_and_not_negative("clip_eps", clip_eps);
+  check_.finite_and_not_negative("scaling.clip_eps", clip_eps);
   if (scaling.norm.has_value() && !scaling.max_norm && !may_clip) {
     check_.refuse("scaling has a norm, but no max_norm to clip it to");
   }
 
-  params.scaling = {scalar("scale", scaling.scale, Range::finite),
-                    scalar("loss_scale", scaling.loss_scale, Range::positive),
-                    scalar("max_norm", max_norm, Range::finite), floats("scaling.norm", scaling.norm, 1),
-                    clip_eps};
+  params.scaling = {scalar("scaling.scale", scaling.scale, Range::finite),
+                    scalar("scaling.loss_scale", scaling.loss_scale, Range::positive),
+                    scalar("scaling.max_norm", max_norm, Range::finite),
+                    floats("scaling.norm", scaling.norm, 1), clip_eps};
   needs_own_norm_ = params.scaling.norm == nullptr && may_clip;
 }
 
 float* CheckedLists::floats(std::string_view name, const Tensor& tensor, std::optional<std::int64_t> count) {
-  add_floats(name, tensor, count, Use::write);
+  add_vector(name, tensor, DType::f32, count, Use::write);
   return static_cast<float*>(tensor.data());
 }
 
 const float* CheckedLists::floats(std::string_view name, const ConstTensor& tensor,
                                   std::optional<std::int64_t> count) {
-  add_floats(name, tensor, count, Use::read);
+  add_vector(name, tensor, DType::f32, count);
   return static_cast<const float*>(tensor.data());
 }
 
-void CheckedLists::add_floats(std::string_view name, const ConstTensor& tensor,
+void CheckedLists::add_vector(std::string_view name, const ConstTensor& tensor, DType dtype,
                               std::optional<std::int64_t> count, Use use) {
   if (!tensor.has_value()) {
     return;
@@ -221,7 +220,7 @@ void CheckedLists::add_floats(std::string_view name, const ConstTensor& tensor,
     check_.refuse("{} has {} elements, but must have {}{}", name, tensor.size(),
                   count.value_or(lead().size()), count ? "" : ": one for each tensor");
   }
-  add_memory(check_.dense({name, tensor}, DType::f32), use);
+  add_memory(check_.dense({name, tensor}, dtype), use);
 }
 
 void CheckedLists::require_on(const detail::ContextScope& scope, bool checks_all) const {

@@ -49,15 +49,16 @@ class CheckedLists {
   const float* floats(std::string_view name, const ConstTensor& tensor,
                       std::optional<std::int64_t> count = {});
 
+  /// The same, of any type.
+  void add_vector(std::string_view name, const ConstTensor& tensor, DType dtype,
+                  std::optional<std::int64_t> count = {}, Use use = Use::read);
+
   /// Any other memory that the call reads or writes.
   void add_memory(const Rows& memory, Use use);
 
   template <class Word>
   Word* flag(std::string_view name, Word* word) {
-    if (!is_aligned(word, sizeof *word)) {
-      check_.refuse("{} is at {}, which is not a multiple of 4", name, static_cast<const void*>(word));
-    }
-    add_memory(Rows::of_bytes(name, word, sizeof *word), std::is_const_v<Word> ? Use::read : Use::write);
+    add_memory(check_.word(name, word), std::is_const_v<Word> ? Use::read : Use::write);
     return word;
   }
 
@@ -78,8 +79,6 @@ class CheckedLists {
   void require_like_lead(const GivenList& list) const;
   void require_apart(int written, int other) const;
   Rows numbers(std::string_view name, const ConstTensor& tensor, DType dtype, Use use);
-  void add_floats(std::string_view name, const ConstTensor& tensor, std::optional<std::int64_t> count,
-                  Use use);
 
   std::string_view name_;
   Check check_;

@@ -79,12 +79,15 @@ class OptionSet {
   std::uint16_t bits_ = 0;
 };
 
+/// That of a list which is absent. A user's rule has none such.
+inline constexpr Use no_use{0xff};
+
 /// How a kernel takes one list.
 struct ListUse {
   DType dtype = DType::f32;
-  Use use = Use::none;  ///< if it is absent
+  Use use = no_use;
 
-  [[nodiscard]] bool is_present() const { return use != Use::none; }
+  [[nodiscard]] bool is_present() const { return use != no_use; }
   [[nodiscard]] bool reads() const { return use == Use::read || use == Use::update; }
   [[nodiscard]] bool writes() const { return use == Use::write || use == Use::update; }
 

@@ -59,9 +59,8 @@ std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shape
 void list_norm(Runtime& runtime, const ListNormArgs& args, StreamRef stream) {
   CheckedLists checked(ListOp::list_norm, {&args.x},
                        OptionSet().with(Option::max, args.kind == NormKind::max));
-  if (!args.total_norm.has_value() && !args.norms.has_value()) {
-    checked.check().refuse("needs total_norm or norms, but has neither");
-  }
+  checked.check().one_or_both({"total_norm", args.total_norm}, {"norms", args.norms});
+  checked.check().enumerator("kind", args.kind, NormKind::max);
   checked.params.scaling.scale = checked.scalar("scale", args.scale, Range::finite);
   checked.params.overflow = checked.flag("overflow", args.overflow);
   // They may be one flag, since only the last kernel raises it.
@@ -75,7 +74,7 @@ void list_norm(Runtime& runtime, const ListNormArgs& args, StreamRef stream) {
   call.reduce(measure_of(checked.options()), args.total_norm.has_value() || args.overflow != nullptr);
 }
 
-void clip_by_norm(Runtime& runtime, const ClipArgs& args, StreamRef stream) {
+void clip_by_norm(Runtime& runtime, const ClipByNormArgs& args, StreamRef stream) {
   CheckedLists checked(ListOp::clip_by_norm, {&args.grads});
   checked.set_scaling(args.scaling);
   float* const total = checked.floats("total_norm", args.total_norm, 1);
@@ -96,12 +95,8 @@ void clip_by_norm(Runtime& runtime, const ClipArgs& args, StreamRef stream) {
 
 void check_finite(Runtime& runtime, const CheckFiniteArgs& args, StreamRef stream) {
   CheckedLists checked(ListOp::check_finite, {&args.x}, OptionSet().with(Option::strided, args.stride > 1));
-  if (args.overflow == nullptr) {
-    checked.check().refuse("overflow is required, but is null");
-  }
-  if (args.stride < 1) {
-    checked.check().refuse("stride is {}, but must be at least 1", args.stride);
-  }
+  checked.check().required("overflow", args.overflow != nullptr);
+  checked.check().at_least("stride", args.stride, 1);
   checked.params.overflow = checked.flag("overflow", args.overflow);
   checked.params.stride = args.stride;
 
@@ -112,33 +107,27 @@ void check_finite(Runtime& runtime, const CheckFiniteArgs& args, StreamRef strea
   args.stride > 1 ? call.for_each_chunk(Task::check_strided) : call.run(Task::main);
 }
 
-void update_loss_scale(Runtime& runtime, const LossScaleArgs& args, StreamRef stream) {
+void update_loss_scale(Runtime& runtime, const UpdateLossScaleArgs& args, StreamRef stream) {
   const Check check("update_loss_scale");
   const auto one = [&](std::string_view name, const Tensor& tensor, DType dtype) {
-    const Rows rows = check.dense({name, tensor}, dtype);
-    if (rows.cols != 1) {
-      check.refuse("{} has {} elements, but must have one", name, rows.cols);
-    }
-    return rows;
+    check.required({name, tensor});
+    return check.scalar({name, tensor}, dtype);
   };
   const Rows scale = one("scale", args.scale, DType::f32);
   const Rows good_steps = one("good_steps", args.good_steps, DType::i32);
   const Rows credit = one("credit", args.credit, DType::i32);
-  check.disjoint(one("overflow", {args.overflow, {1}}, DType::i32), scale, good_steps, credit);
+  check.required("overflow", args.overflow != nullptr);
+  check.disjoint(check.word("overflow", args.overflow), scale, good_steps, credit);
   check.disjoint(scale, good_steps, credit);
   check.disjoint(good_steps, credit);
-  const bool can_work =
-      args.growth >= 1 && std::isfinite(args.growth) && args.backoff > 0 && args.backoff <= 1;
-  if (!can_work) {
-    check.refuse(
-        "growth is {} and backoff is {}, but the first must be at least 1, and the second above 0 and at "
-        "most 1",
-        args.growth, args.backoff);
+  if (!std::isfinite(args.growth) || args.growth < 1) {
+    check.refuse("growth is {}, but must be finite and at least 1", args.growth);
   }
-  if (args.interval < 1 || args.hysteresis < 1) {
-    check.refuse("interval is {} and hysteresis is {}, but both must be at least 1", args.interval,
-                 args.hysteresis);
+  if (std::isnan(args.backoff) || args.backoff <= 0 || args.backoff > 1) {
+    check.refuse("backoff is {}, but must be above 0 and at most 1", args.backoff);
   }
+  check.at_least("interval", args.interval, 1);
+  check.at_least("hysteresis", args.hysteresis, 1);
 
   const ListOptions options{.op = ListOp::update_loss_scale};
   const Call call(runtime, stream, {"update_loss_scale", options},

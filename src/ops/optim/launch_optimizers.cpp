@@ -30,7 +30,7 @@ void check_settings(CheckedLists& checked, const Args& args) {
   };
   set(lr_setting, "lr", args.lr, Range::not_negative);
   set(decay_setting, "weight_decay", args.weight_decay, Range::not_negative);
-  checked.params.gate = checked.flag("overflow", args.overflow);
+  checked.params.gate = checked.flag("skip", args.skip);
 
   if constexpr (requires { args.eps; }) {
     set(eps_setting, "eps", args.eps, Range::not_negative);
@@ -61,6 +61,7 @@ void run_adam(Runtime& runtime, ListOp op, const AdamArgs& args, StreamRef strea
   check_settings(checked, args);
 
   const Check& check = checked.check();
+  check.enumerator("formula", args.formula, AdamFormula::older_eps_inside_root);
   if (!args.decoupled && (args.formula != AdamFormula::usual || args.reversible || undoes)) {
     check.refuse("the older formula and a reversible step need decoupled decay");
   }
@@ -76,9 +77,12 @@ void run_adam(Runtime& runtime, ListOp op, const AdamArgs& args, StreamRef strea
     check.refuse(
         "a reversible step cannot write unscaled_grads, since taking it back needs them as they were");
   }
-  std::int32_t* const skipped = checked.flag("skipped", args.skipped);
-  checked.params.cue = undoes ? skipped : nullptr;
-  checked.params.overflow = undoes ? nullptr : skipped;
+  if (!undoes && !args.reversible && args.overflow != nullptr) {
+    check.refuse("only a reversible step raises overflow. To do nothing while a flag is up, give it as skip");
+  }
+  std::int32_t* const overflow = checked.flag("overflow", args.overflow);
+  checked.params.cue = undoes ? overflow : nullptr;
+  checked.params.overflow = undoes ? nullptr : overflow;
 
   ListCall call(runtime, stream, checked, args.workspace);
   call.step([&] {
@@ -169,11 +173,12 @@ void novograd(Runtime& runtime, const NovoGradArgs& args, StreamRef stream) {
   const OptionSet options = OptionSet()
                                 .with(Option::decoupled, args.decoupled)
                                 .with(Option::grad_averaging, args.grad_averaging)
-                                .with(Option::max, args.kind == NormKind::max)
+                                .with(Option::max, args.norm_kind == NormKind::max)
                                 .with(Option::start_at_zero, args.start_at_zero);
   CheckedLists checked(ListOp::novograd,
                        {&args.grads, &args.params, &args.masters, &args.remainders, &args.m}, options);
   check_settings(checked, args);
+  checked.check().enumerator("norm_kind", args.norm_kind, NormKind::max);
   if (!args.start_at_zero && !args.step.on_device.has_value() && args.step.value == 0) {
     checked.check().refuse("step is required, to tell when the norms start");
   }
@@ -216,14 +221,8 @@ void lamb_apply(Runtime& runtime, const LambApplyArgs& args, StreamRef stream) {
   params.norms[0] = const_cast<float*>(checked.floats("param_norms", args.param_norms));
   params.norms[1] = const_cast<float*>(checked.floats("update_norms", args.update_norms, params.norm_count));
   params.status = checked.flag("status", args.status);
-  if (indices.has_value()) {
-    if (indices.size() != checked.lead().size()) {
-      check.refuse("update_norm_indices has {} elements, but there are {} tensors", indices.size(),
-                   checked.lead().size());
-    }
-    checked.add_memory(check.dense({"update_norm_indices", indices}, DType::i64), Use::read);
-    params.norm_indices = static_cast<const long long*>(indices.data());
-  }
+  checked.add_vector("update_norm_indices", indices, DType::i64);
+  params.norm_indices = static_cast<const long long*>(indices.data());
   ListCall(runtime, stream, checked, args.workspace).run(Task::main);
 }
 

@@ -20,9 +20,7 @@ void check_rule(const ListUpdateRule& rule) {
   }
 
   for (const ListUpdateRule::List& list : rule.lists) {
-    if (list.use == Use::none || list.use > Use::update) {
-      check.refuse("the list '{}' must be read, written or updated", list.name);
-    }
+    check.enumerator(formatted("the use of '{}'", list.name), list.use, Use::update);
   }
 
   std::vector<std::string> names = rule.scalars;
@@ -141,7 +139,7 @@ void ListUpdate::run(const ListUpdateArgs& args, StreamRef stream) const {
   }
   checked.set_step(args.step, false);
   checked.set_scaling(args.scaling);
-  checked.params.gate = checked.flag("overflow", args.overflow);
+  checked.params.gate = checked.flag("skip", args.skip);
 
   const ListUses& uses = checked.options().lists;
   ListCall call(state_->runtime, stream, checked, args.workspace);

@@ -64,10 +64,9 @@ CheckedRope check_rope(Pass pass, const RopeArgs& args) {
   const bool packed = args.offsets.has_value();
   const Dims& shape = args.x.shape();
   const Rows x = check.span({input, args.x});
-  if (shape.rank() != (packed ? 3 : 4)) {
-    check.refuse("{} has the shape {}, but must be {}", input, to_string(shape),
-                 packed ? "[tokens, heads, features] with offsets" : "[positions, batch, heads, features]");
-  }
+  check.rank({input, args.x}, packed ? 3 : 4,
+             packed ? "[tokens, heads, features] with offsets" : "[positions, batch, heads, features]");
+  check.enumerator("pairing", args.pairing, Pairing::interleaved);
   const std::int64_t heads = shape[shape.rank() - 2];
   const std::int64_t width = shape[shape.rank() - 1];
   if (std::max(heads, width) > most_rope_features) {

@@ -73,9 +73,9 @@ CheckedSparsity check_sparsity(const ScorePermutationsArgs& args) {
   it.params.table = it.footprint.read<int>(
       check.shaped(table, {permutations, groups.cols * stripe_columns}, {"groups", args.groups}, DType::i32));
 
-  check.required({"gain", args.gain});
+  check.required({"gains", args.gains});
   check.required({"best", args.best});
-  it.params.scores = it.footprint.written<float>(check.per_row({"gain", args.gain}, groups));
+  it.params.scores = it.footprint.written<float>(check.per_row({"gains", args.gains}, groups));
   it.params.best = it.footprint.written<int>(check.per_row({"best", args.best}, groups, DType::i32));
   return it;
 }
@@ -102,15 +102,11 @@ void check_search(const SearchPermutationArgs& args) {
 
   const Check check(sparsity_operation);
   const std::int64_t stripes = check_striped(check, {"weight", args.weight}).cols / stripe_columns;
-  if (args.strategy > SearchStrategy::random_swaps) {
-    check.refuse("its strategy is none of those that there are");
-  }
+  check.enumerator("strategy", args.strategy, SearchStrategy::random_swaps);
   if (args.group_stripes < 2 || args.group_stripes > most_group_stripes) {
     check.refuse("group_stripes is {}, but must be 2, 3 or 4", args.group_stripes);
   }
-  if (args.escapes < 0) {
-    check.refuse("escapes is {}, but cannot be negative", args.escapes);
-  }
+  check.at_least("escapes", args.escapes, 0);
   if (args.time_limit && !std::isgreaterequal(args.time_limit->count(), 0.0)) {
     check.refuse("time_limit is {} s, but must be at least 0", args.time_limit->count());
   }
@@ -122,8 +118,7 @@ void check_search(const SearchPermutationArgs& args) {
   if (args.strategy == SearchStrategy::all_groups && groups > most_groups) {
     check.refuse(
         "the {} stripes of weight make {:.3g} groups of {}, but it takes at most {:.3g}. Choose smaller "
-        "groups, or "
-        "random_swaps",
+        "groups, or random_swaps",
         stripes, groups, args.group_stripes, most_groups);
   }
 }

@@ -155,7 +155,7 @@ class GroupClimber {
     uploaded_groups_.write(stale, arrangement_.stream());
     arrangement_.score(score_permutations, {.groups = uploaded_groups_.view({count, size_}),
                                             .table = uploaded_table_.view({table_.size() / columns, columns}),
-                                            .gain = gains_.view({count}),
+                                            .gains = gains_.view({count}),
                                             .best = bests_.view({count})});
     std::vector<float> gains(count);
     Indices bests(count);

@@ -93,19 +93,18 @@ CheckedTransducerLoss check_either_loss(Pass pass, const Args& args, const Tenso
   const Rows logits = check.rows(model, 1);
   check.rank(labels, 2, "[batch, U]");
   const Rows label_rows = check.rows(labels, 1, DType::i32);
-  if (!args.blank) {
-    check.refuse("blank is required, but was left out");
+  check.required("blank", args.blank.has_value());
+  const std::int32_t blank = args.blank.value_or(0);
+  if (blank < 0 || blank >= logits.cols) {
+    check.refuse("blank is {}, but logits has {} classes", blank, logits.cols);
   }
-  if (*args.blank < 0 || *args.blank >= logits.cols) {
-    check.refuse("blank is {}, but logits has {} classes", *args.blank, logits.cols);
-  }
-  check.finite("scale", args.scale);
   if (pass == Pass::forward) {
     check.required({"loss", loss});
   } else {
     check.required({"lattice", args.lattice});
     check.required({"dlogits", args.dlogits});
   }
+  check.gradient_factors(args.dloss, args.scale, args.dlogits);
 
   Footprint memory(check);
   const std::int64_t samples = label_rows.rows;
@@ -117,9 +116,7 @@ CheckedTransducerLoss check_either_loss(Pass pass, const Args& args, const Tenso
                    shape.rank() == 2 ? Dims(shape[0], transducer_cell_floats)
                                      : Dims(shape[0], shape[1], shape[2], transducer_cell_floats),
                    model, DType::f32);
-  if (!is_aligned(lattice.data, alignof(LatticeCell))) {
-    check.refuse("lattice is at {}, which is not a multiple of {}", lattice.data, alignof(LatticeCell));
-  }
+  check.aligned("lattice", lattice.data, alignof(LatticeCell));
 
   const bool shares_dloss = args.dloss.size() == 1;
   const Rows dlogits = check.output_twin({"dlogits", args.dlogits}, model, 1);
@@ -137,7 +134,7 @@ CheckedTransducerLoss check_either_loss(Pass pass, const Args& args, const Tenso
       .logits_stride = logits.stride,
       .labels_stride = label_rows.stride,
       .dlogits_stride = dlogits.stride,
-      .blank = *args.blank,
+      .blank = blank,
       .scale = args.scale,
       .shares_dloss = shares_dloss};
   memory.written(check.workspace(workspace));

@@ -19,10 +19,10 @@ class ChannelChoiceTest : public ChoiceTest {
     const Dims per_group = is_batch ? Dims(16) : Dims(shape[0], 2);
     return {.x = place(dtype, shape),
             .y = place(dtype, shape),
-            .channels = pick_flag("channels_last") ? ops::Channels::last : ops::Channels::first,
             .mean = place(DType::f32, per_group),
             .rstd = place(DType::f32, per_group),
             .residual = place(dtype, shape, is_batch && pick_flag("residual")),
+            .channels = pick_flag("channels_last") ? ops::Channels::last : ops::Channels::first,
             .relu = pick_flag(gate)};
   }
 
@@ -112,8 +112,8 @@ TEST_F(ChannelChoiceTest, BatchNormsKernelsCoverEveryBatchAndAlignment) {
                                                                 .x = it.x,
                                                                 .mean = it.mean,
                                                                 .rstd = it.rstd,
-                                                                .channels = it.channels,
                                                                 .residual = it.residual,
+                                                                .channels = it.channels,
                                                                 .relu = it.relu}));
     }
   }

@@ -24,19 +24,27 @@ class ChannelNormTest : public ChannelTest {
                                   .weight = it.is_affine ? weight.vector() : Tensor(),
                                   .bias = it.is_affine ? bias.vector() : Tensor(),
                                   .y = it.view(y),
-                                  .channels = it.layout,
                                   .mean = is_batch ? mean.vector() : mean.tensor(),
                                   .rstd = is_batch ? rstd.vector() : rstd.tensor(),
-                                  .training = it.training,
                                   .residual = it.has_residual ? it.view(residual) : Tensor(),
+                                  .channels = it.layout,
+                                  .training = it.training,
                                   .relu = it.has_gate};
 
     ChannelReference::Statistics want = reference.statistics(xs);
     if (is_batch) {
       want = verify_batch_statistics(it, args, reference, want);
     } else {
-      run(ops::group_norm, {args.x, args.weight, args.bias, args.y, it.layout, it.groups, args.mean,
-                            args.rstd, args.eps, it.has_gate});
+      run(ops::group_norm, {.x = args.x,
+                            .weight = args.weight,
+                            .bias = args.bias,
+                            .y = args.y,
+                            .mean = args.mean,
+                            .rstd = args.rstd,
+                            .channels = it.layout,
+                            .groups = it.groups,
+                            .eps = args.eps,
+                            .silu = it.has_gate});
     }
     ASSERT_TRUE(mean.holds(want.mean));
     ASSERT_TRUE(rstd.holds(want.rstd));
@@ -88,20 +96,21 @@ class ChannelNormTest : public ChannelTest {
     Matrix dweight = per_channel(it, Values(it.channels));
     Matrix dbias = per_channel(it, Values(it.channels));
     const auto omits = [&](int chances) { return !it.has_every_gradient && one_in(chances); };
-    const ops::BatchNormBackwardArgs args{it.view(dy),
-                                          x,
-                                          forward.weight,
-                                          forward.bias,
-                                          forward.mean,
-                                          forward.rstd,
-                                          omits(6) ? Tensor() : it.view(dx),
-                                          omits(4) ? Tensor() : dweight.vector(),
-                                          omits(4) ? Tensor() : dbias.vector(),
-                                          it.layout,
-                                          it.training,
-                                          forward.residual,
-                                          it.has_residual && !one_in(3) ? it.view(dresidual) : Tensor(),
-                                          it.has_gate};
+    const ops::BatchNormBackwardArgs args{
+        .dy = it.view(dy),
+        .x = x,
+        .weight = forward.weight,
+        .bias = forward.bias,
+        .mean = forward.mean,
+        .rstd = forward.rstd,
+        .dx = omits(6) ? Tensor() : it.view(dx),
+        .dweight = omits(4) ? Tensor() : dweight.vector(),
+        .dbias = omits(4) ? Tensor() : dbias.vector(),
+        .residual = forward.residual,
+        .dresidual = it.has_residual && !one_in(3) ? it.view(dresidual) : Tensor(),
+        .channels = it.layout,
+        .training = it.training,
+        .relu = it.has_gate};
     if (it.groups == 0) {
       run(ops::batch_norm_backward, args);
     } else {
@@ -231,9 +240,9 @@ TEST_F(ChannelNormTest, AConstantGroupHasTheRstdOfEps) {
   Matrix rstd(runtime, DType::f32, 1, 1);
   run(ops::group_norm, {.x = x.tensor({1, 100, 3}),
                         .y = x.tensor({1, 100, 3}),
+                        .rstd = rstd.tensor(),
                         .channels = ops::Channels::last,
                         .groups = 1,
-                        .rstd = rstd.tensor(),
                         .eps = 0.25F});
   EXPECT_TRUE(rstd.holds({rounded(2, 0, 4)}));
   EXPECT_EQ(x.read(), Values(300));

@@ -20,7 +20,7 @@ class DenseCheckTest : public CheckTest {
 
 TEST_F(DenseCheckTest, AProductNamesBothSidesOfAMismatch) {
   using Args = ops::MatmulArgs;
-  const Args good{at(0, {2, 3}), at(100, {3, 4}), at(200, {2, 4})};
+  const Args good{.a = at(0, {2, 3}), .b = at(100, {3, 4}), .c = at(200, {2, 4})};
   EXPECT_TRUE(refuses(with(good, &Args::transpose_b, true), "a is 2 by 3 and b transposed is 4 by 3"));
   EXPECT_TRUE(refuses(with(good, &Args::c, at(200, {2, 5})), "is not c, which is 2 by 5"));
   EXPECT_TRUE(refuses(with(good, &Args::a, at(0, {5, 2, 3})), "a is a batch of 5, but c is one of 1"));
@@ -30,11 +30,13 @@ TEST_F(DenseCheckTest, AProductNamesBothSidesOfAMismatch) {
   EXPECT_TRUE(
       refuses(with(good, &Args::options, {ops::Accumulation::f16}), "accumulation is f16, but a is f32"));
   EXPECT_TRUE(refuses(with(good, &Args::bias, at(300, {2})), "bias has the shape [2]"));
+  EXPECT_TRUE(
+      refused("matmul", [&] { ops::workspace_bytes(runtime, with(good, &Args::b, {})); }, "b is required"));
 }
 
 TEST_F(DenseCheckTest, AProductRefusesBadStridesAndOverlaps) {
   using Args = ops::MatmulArgs;
-  const Args good{at(0, {2, 3}), at(100, {3, 4}), at(200, {2, 4})};
+  const Args good{.a = at(0, {2, 3}), .b = at(100, {3, 4}), .c = at(200, {2, 4})};
   EXPECT_TRUE(
       refuses(with(good, &Args::a, at(0, {2, 3}, {6, 2})), "a has the shape [2, 3] and the strides [6, 2]"));
   EXPECT_TRUE(
@@ -43,7 +45,8 @@ TEST_F(DenseCheckTest, AProductRefusesBadStridesAndOverlaps) {
   EXPECT_TRUE(refuses(with(good, &Args::c, at(200, {2, 2, 4}, {4, 4, 1})), "the elements of c overlap"));
   EXPECT_TRUE(refuses(with(good, &Args::c, at(104, {2, 4})), "c overlaps b"));
   EXPECT_TRUE(refuses(with(good, &Args::workspace, {&memory[200], 16}), "the workspace overlaps c"));
-  EXPECT_TRUE(refuses(Args{at(0, {2, 2, 3}), at(100, {3, 4}, {8, 1}), at(104, {2, 2, 4})}, "c overlaps b"));
+  EXPECT_TRUE(refuses(Args{.a = at(0, {2, 2, 3}), .b = at(100, {3, 4}, {8, 1}), .c = at(104, {2, 2, 4})},
+                      "c overlaps b"));
 }
 
 TEST_F(DenseCheckTest, ALayerNamesBothSidesOfAMismatch) {

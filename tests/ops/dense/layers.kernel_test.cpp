@@ -86,10 +86,10 @@ class LayerTest : public DenseTest {
     return {layer.weight.matrix.tensor(),
             it.has_bias ? layer.bias.matrix.vector() : Tensor(),
             layer.y.tensor(),
-            activation,
             is_gelu(activation) && it.keeps_z ? layer.z.tensor() : Tensor(),
             layer.dweight.matrix.tensor(),
-            it.has_bias ? layer.dbias.matrix.vector() : Tensor()};
+            it.has_bias ? layer.dbias.matrix.vector() : Tensor(),
+            activation};
   }
 
   static bool is_gelu_block(const NetCase& it) {
@@ -111,7 +111,13 @@ class LayerTest : public DenseTest {
     const ops::DenseLayer& last = layers.back();
     if (layers.size() == 1) {
       call(it, on, ops::linear,
-           {x, first.weight, first.bias, first.y, first.activation, first.z, it.options});
+           {.x = x,
+            .weight = first.weight,
+            .bias = first.bias,
+            .y = first.y,
+            .z = first.z,
+            .activation = first.activation,
+            .options = it.options});
     } else if (is_gelu_block(it)) {
       call(it, on, ops::linear_gelu_linear,
            {x, first.weight, first.bias, last.weight, last.bias, first.z, first.y, last.y, first.activation,
@@ -126,8 +132,17 @@ class LayerTest : public DenseTest {
     const ops::DenseLayer& last = args.layers.back();
     if (args.layers.size() == 1) {
       call(it, on, ops::linear_backward,
-           {args.dy, args.x, first.weight, first.y, first.activation, first.z, args.dx, first.dweight,
-            first.dbias, it.accumulates, it.options});
+           {.dy = args.dy,
+            .x = args.x,
+            .weight = first.weight,
+            .y = first.y,
+            .z = first.z,
+            .dx = args.dx,
+            .dweight = first.dweight,
+            .dbias = first.dbias,
+            .activation = first.activation,
+            .accumulate = it.accumulates,
+            .options = it.options});
     } else if (is_gelu_block(it)) {
       call(it, on, ops::linear_gelu_linear_backward,
            {args.dy, args.x, first.weight, last.weight, first.z, first.y, args.dx, first.dweight, first.dbias,
@@ -293,11 +308,21 @@ TEST_F(LayerTest, GradientsMatchFiniteDifferences) {
     Matrix z(runtime, DType::f32, 10, 3);
     std::array gradients = {Matrix(runtime, DType::f32, 10, 4), Matrix(runtime, DType::f32, 3, 4),
                             Matrix(runtime, DType::f32, 1, 3)};
-    ops::linear(runtime, {x.matrix.tensor(), weight.matrix.tensor(), bias.matrix.vector(), y.tensor(),
-                          activation, z.tensor()});
-    ops::linear_backward(
-        runtime, {dy.matrix.tensor(), x.matrix.tensor(), weight.matrix.tensor(), y.tensor(), activation,
-                  z.tensor(), gradients[0].tensor(), gradients[1].tensor(), gradients[2].vector()});
+    ops::linear(runtime, {.x = x.matrix.tensor(),
+                          .weight = weight.matrix.tensor(),
+                          .bias = bias.matrix.vector(),
+                          .y = y.tensor(),
+                          .z = z.tensor(),
+                          .activation = activation});
+    ops::linear_backward(runtime, {.dy = dy.matrix.tensor(),
+                                   .x = x.matrix.tensor(),
+                                   .weight = weight.matrix.tensor(),
+                                   .y = y.tensor(),
+                                   .z = z.tensor(),
+                                   .dx = gradients[0].tensor(),
+                                   .dweight = gradients[1].tensor(),
+                                   .dbias = gradients[2].vector(),
+                                   .activation = activation});
 
     const std::array inputs = {x.matrix.read(), weight.matrix.read(), bias.matrix.read()};
     for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -50,9 +50,16 @@ class MatmulTest : public DenseTest {
     const Values before =
         it.beta != 0 ? c.write(draw(it.batch * it.m * it.n)) : Values(it.batch * it.m * it.n);
     Factor bias = drawn(it.out, 1, it.n, it.placements[3]);
-    ops::matmul(runtime,
-                {views[0], views[1], c.tensor({it.batch, it.m, it.n}), it.transposes[0], it.transposes[1],
-                 0.5F, it.beta, it.has_bias ? bias.matrix.vector() : Tensor(), it.activation, it.options});
+    ops::matmul(runtime, {.a = views[0],
+                          .b = views[1],
+                          .bias = it.has_bias ? bias.matrix.vector() : Tensor(),
+                          .c = c.tensor({it.batch, it.m, it.n}),
+                          .transpose_a = it.transposes[0],
+                          .transpose_b = it.transposes[1],
+                          .alpha = 0.5F,
+                          .beta = it.beta,
+                          .activation = it.activation,
+                          .options = it.options});
 
     const double unit = it.options.accumulation == ops::Accumulation::f32 ? 2 * f32_rounding : 0x1p-11;
     Results z;

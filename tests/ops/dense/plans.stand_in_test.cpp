@@ -132,13 +132,12 @@ TEST_F(ProductPlanTest, ARecordingOfFusedCallsServesTheFallbacksAndPreloadsCubla
     const auto at = [&](int part, const Dims& shape) {
       return Tensor(memory.data() + std::int64_t{512} * part + offset, shape);
     };
-    ops::linear(on, {at(0, {rows, 16}),
-                     at(1, {16, 16}),
-                     at(2, {16}),
-                     at(3, {rows, 16}),
-                     ops::Activation::relu,
-                     {},
-                     {.fuse = fuse}});
+    ops::linear(on, {.x = at(0, {rows, 16}),
+                     .weight = at(1, {16, 16}),
+                     .bias = at(2, {16}),
+                     .y = at(3, {rows, 16}),
+                     .activation = ops::Activation::relu,
+                     .options = {.fuse = fuse}});
     ops::linear_backward(on, {.dy = at(3, {rows, 16}),
                               .x = at(0, {rows, 16}),
                               .dweight = at(1, {16, 16}),

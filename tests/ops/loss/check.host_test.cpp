@@ -38,7 +38,7 @@ TEST_F(LossCheckTest, CrossEntropyNamesWhatIsWrong) {
       refuses(with(good, &Args::dlogits, at(300, DType::f16, {4, 8})), "dlogits is f16, but logits is f32"));
   EXPECT_TRUE(refuses(with(good, &Args::smoothing, 1.5F), "smoothing is 1.5, but must be from 0 to 1"));
   EXPECT_TRUE(refuses(with(good, &Args::scale, NAN), "scale is nan"));
-  EXPECT_TRUE(refuses(with(good, &Args::scale, 0.25F), "apply to the gradient alone"));
+  EXPECT_TRUE(refuses(with(good, &Args::scale, 0.25F), "scale applies to the gradient alone"));
   EXPECT_TRUE(
       refuses({at(0, {2, 3, 4}), at(100, DType::i64, {6}), at(200, {3, 2})}, "loss has the shape [3, 2]"));
   EXPECT_TRUE(refuses(with(good, &Args::status, reinterpret_cast<std::int32_t*>(memory.data())),
@@ -64,6 +64,7 @@ TEST_F(LossCheckTest, FocalLossNamesWhatIsWrong) {
   EXPECT_TRUE(refuses(with(good, &Args::count, {}), "count is required"));
   EXPECT_TRUE(refuses(with(good, &Args::count, at(300, {2})), "count has 2 elements, but must have one"));
   EXPECT_TRUE(refuses(with(good, &Args::loss, {}), "needs loss, dlogits or both"));
+  EXPECT_TRUE(refuses(with(good, &Args::dloss, at(900, {1})), "dloss applies to the gradient alone"));
   EXPECT_TRUE(refuses(with(good, &Args::loss, at(200, {1})), "loss overlaps count"));
   EXPECT_TRUE(refuses(with(good, &Args::alpha, -1), "alpha is -1"));
   EXPECT_TRUE(refuses(with(good, &Args::gamma, NAN), "gamma is nan"));

@@ -52,8 +52,8 @@ class FocalLossTest : public OperationTest {
       Matrix loss(runtime, DType::f32, 1, 1);
       ops::focal_loss(
           runtime, {logits.tensor(), labels.vector(), count.vector(), wants_loss ? loss.vector() : Tensor(),
-                    wants_gradient ? dlogits.tensor() : Tensor(), dloss.vector(), alpha, c.gamma, c.smoothing,
-                    c.classes, status.data()});
+                    wants_gradient ? dlogits.tensor() : Tensor(), wants_gradient ? dloss.vector() : Tensor(),
+                    alpha, c.gamma, c.smoothing, c.classes, status.data()});
 
       EXPECT_TRUE(wants_loss ? loss.holds({want.loss}) : loss.guards_intact()) << wants_gradient;
       EXPECT_TRUE(wants_gradient ? dlogits.holds(want.dlogits) : dlogits.guards_intact()) << wants_loss;

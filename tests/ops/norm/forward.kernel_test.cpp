@@ -29,8 +29,14 @@ class NormTest : public OperationTest {
     if (kind == Norm::layer) {
       ops::layer_norm(runtime, args);
     } else {
-      ops::rms_norm(runtime,
-                    {args.x, args.weight, args.y, args.eps, args.rstd, args.axes, args.residual, args.sum});
+      ops::rms_norm(runtime, {.x = args.x,
+                              .weight = args.weight,
+                              .y = args.y,
+                              .rstd = args.rstd,
+                              .residual = args.residual,
+                              .sum = args.sum,
+                              .eps = args.eps,
+                              .axes = args.axes});
     }
   }
 
@@ -54,8 +60,13 @@ class NormTest : public OperationTest {
     const Values weights = weight.write(c.has_weight ? draw(c.cols, 1) : std::vector(c.cols, 1.0));
     const Values biases = bias.write(has_bias ? draw(c.cols, 0) : std::vector(c.cols, 0.0));
 
-    run_norm(c.kind, {x.tensor(), c.has_weight ? weight.vector() : Tensor(),
-                      has_bias ? bias.vector() : Tensor(), y.tensor(), eps, mean.vector(), rstd.vector()});
+    run_norm(c.kind, {.x = x.tensor(),
+                      .weight = c.has_weight ? weight.vector() : Tensor(),
+                      .bias = has_bias ? bias.vector() : Tensor(),
+                      .y = y.tensor(),
+                      .mean = mean.vector(),
+                      .rstd = rstd.vector(),
+                      .eps = eps});
 
     const auto want = NormReference{c.kind, weights, biases, eps}.forward(xs);
     EXPECT_TRUE(y.holds(want.y));

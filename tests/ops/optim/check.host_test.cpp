@@ -49,7 +49,8 @@ TEST_F(ListCheckTest, RefusesSettingsThatCannotWork) {
 
 TEST_F(ListCheckTest, RefusesARuleWhoseNamesClashOrWhoseListHasNoUse) {
   EXPECT_TRUE(refused(
-      "lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p", ops::Use::none}}}); }, "'p' must be read"));
+      "lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p", static_cast<ops::Use>(3)}}}); },
+      "the use of 'p' is 3"));
   EXPECT_TRUE(
       refused("lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p"}}, {"p"}, ""}); }, "'p' cannot name"));
 }
@@ -82,12 +83,29 @@ TEST_F(ListCheckTest, RefusesOptionsThatDoNotGoTogether) {
   EXPECT_TRUE(refused("lamb_apply", [&] { ops::lamb_apply(runtime, {g, p}); }, "param_norms is required"));
 }
 
+TEST_F(ListCheckTest, AFlagToSkipByIsNotTakenForOneToRaise) {
+  std::int32_t flag = 0;
+  EXPECT_TRUE(refuses(with(good, &ops::AdamArgs::overflow, &flag), "give it as skip"));
+}
+
 TEST_F(ListCheckTest, RefusesBadArgumentsOfTheSmallOperations) {
   std::int32_t flag = 0;
-  const ops::LossScaleArgs scale{at(0, {1}), at(1, DType::i32, {1}), at(2, DType::i32, {1}), &flag, 0.5};
+  const ops::UpdateLossScaleArgs scale{.scale = at(0, {1}),
+                                       .good_steps = at(1, DType::i32, {1}),
+                                       .credit = at(2, DType::i32, {1}),
+                                       .growth = 0.5,
+                                       .overflow = &flag};
   EXPECT_TRUE(refused("update_loss_scale", [&] { ops::update_loss_scale(runtime, scale); }, "growth is 0.5"));
   EXPECT_TRUE(refused("unflatten", [&] { ops::unflatten(at(0, {9}), {{4}, {2, 3}}); }, "within shapes[1]"));
-  EXPECT_TRUE(refused("check_finite", [&] { ops::check_finite(runtime, {g, &flag, 0}); }, "stride is 0"));
+  EXPECT_TRUE(refused(
+      "check_finite", [&] { ops::check_finite(runtime, {.x = g, .stride = 0, .overflow = &flag}); },
+      "stride is 0"));
+  EXPECT_TRUE(refused("check_finite", [&] { ops::check_finite(runtime, {g}); }, "overflow is required"));
+  EXPECT_TRUE(refused("list_norm", [&] { ops::list_norm(runtime, {g}); }, "needs total_norm, norms or both"));
+  EXPECT_TRUE(refused(
+      "update_loss_scale",
+      [&] { ops::update_loss_scale(runtime, with(scale, &ops::UpdateLossScaleArgs::overflow, nullptr)); },
+      "overflow is required"));
 }
 
 TEST_F(ListCheckTest, OneBufferIsNotInPlaceOfTheFirstTensor) {

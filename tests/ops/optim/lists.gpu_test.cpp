@@ -71,10 +71,10 @@ TEST_F(GpuListTest, EveryOperationReachesEveryElementOfAHugeTensor) {
       return x.holds(1, expected);
     };
     Matrix norm(runtime, DType::f32, 1, 1);
-    EXPECT_TRUE(gives(ops::scale, {x[0], x[1], 2}, 6));
+    EXPECT_TRUE(gives(ops::scale, {.x = x[0], .y = x[1], .scale = 2}, 6));
     EXPECT_TRUE(gives(ops::axpby, {x[0], x[1], x[1], 2, -1}, 5));
     EXPECT_TRUE(gives(ops::cast, {x[0], x[1]}, 3));
-    EXPECT_TRUE(gives(ops::clip_by_norm, {x[1], {.max_norm = 0.5}}, 0.25));
+    EXPECT_TRUE(gives(ops::clip_by_norm, {.grads = x[1], .scaling = {.max_norm = 0.5}}, 0.25));
     EXPECT_TRUE(gives(ops::sgd, {.grads = x[0], .params = x[1], .lr = 0.5}, -0.5));
     EXPECT_TRUE(gives(ops::adagrad, {.grads = x[0], .params = x[1], .v = x[3], .lr = 0.5}, 0.5));
     EXPECT_TRUE(
@@ -110,10 +110,10 @@ TEST_F(GpuListTest, EveryOperationReachesEveryElementOfAHugeTensor) {
                                 .params = x[1],
                                 .m = x[2],
                                 .v = x[3],
-                                .step = 1,
-                                .weight_decay = 0,
                                 .updates = x[0],
-                                .update_norms = norm.vector()});
+                                .update_norms = norm.vector(),
+                                .step = 1,
+                                .weight_decay = 0});
     ops::lamb_apply(runtime, {.updates = x[0],
                               .params = x[1],
                               .param_norms = norm.vector(),
@@ -129,7 +129,7 @@ TEST_F(GpuListTest, EveryOperationReachesEveryElementOfAHugeTensor) {
     const Tensor rest(static_cast<BFloat16*>(x[1].data()) + 1, {size - 1});
     for (const std::int64_t stride : {std::int64_t{1}, size - 2, size - 3}) {
       DeviceBuffer<std::int32_t> overflow(runtime, std::vector{0});
-      ops::check_finite(runtime, {rest, overflow.data(), stride});
+      ops::check_finite(runtime, {.x = rest, .stride = stride, .overflow = overflow.data()});
       EXPECT_EQ(overflow.to_vector().front(), stride != size - 3) << stride;
     }
   }
@@ -170,7 +170,7 @@ TEST_F(GpuListTest, AGraphReadsARateAndAFlagOnTheDeviceAnew) {
   DeviceBuffer<float> lr(runtime, 1);
   DeviceBuffer<std::int32_t> overflow(runtime, 1);
   const Graph graph(runtime, stream, [&] {
-    ops::sgd(runtime, {.grads = g.views, .params = p.views, .lr = lr.view({1}), .overflow = overflow.data()},
+    ops::sgd(runtime, {.grads = g.views, .params = p.views, .lr = lr.view({1}), .skip = overflow.data()},
              stream);
   });
   for (const int step : {1, 2, 4}) {

@@ -18,8 +18,12 @@ class ListOperationTest : public ListTest {
     Matrix total(runtime, DType::f32, 1, 1);
     Matrix norms(runtime, DType::f32, 1, std::ssize(sizes));
     auto overflow = flag();
-    ops::scale(runtime, {x.list(runtime, prepared), y.list(runtime, prepared), 0.75, overflow.data(),
-                         total.vector(), norms.vector()});
+    ops::scale(runtime, {.x = x.list(runtime, prepared),
+                         .y = y.list(runtime, prepared),
+                         .total_norm = total.vector(),
+                         .norms = norms.vector(),
+                         .scale = 0.75,
+                         .overflow = overflow.data()});
 
     const auto xs = x.read();
     EXPECT_TRUE(y.holds(for_each(x, [&](std::size_t i) { return times(xs[i], 0.75); })));
@@ -73,7 +77,7 @@ TEST_F(ListOperationTest, AxpbyWatchesOnlyTheInputsThatItIsToldTo) {
     auto overflow = flag();
     ops::axpby(
         runtime,
-        {.x = bad.views, .y = good.views, .z = good.views, .overflow = overflow.data(), .check_x = checks});
+        {.x = bad.views, .y = good.views, .z = good.views, .check_x = checks, .overflow = overflow.data()});
     EXPECT_EQ(overflow.to_vector().front(), checks);
   }
 }
@@ -114,10 +118,16 @@ TEST_F(ListOperationTest, WhatIsNotFiniteRaisesTheFlag) {
       }));
     }
     for (const std::int64_t stride : {1, 2, 4, 683, 4098, 5000}) {
-      EXPECT_EQ(raises(1, [&](std::int32_t* it) { ops::check_finite(runtime, {x.views, it, stride, true}); }),
+      EXPECT_EQ(raises(1,
+                       [&](std::int32_t* it) {
+                         ops::check_finite(runtime,
+                                           {.x = x.views, .stride = stride, .clear = true, .overflow = it});
+                       }),
                 4098 % stride == 0);
     }
-    EXPECT_TRUE(raises(0, [&](std::int32_t* it) { ops::scale(runtime, {x.views, x.views, 1, it}); }));
+    EXPECT_TRUE(raises(0, [&](std::int32_t* it) {
+      ops::scale(runtime, {.x = x.views, .y = x.views, .scale = 1, .overflow = it});
+    }));
   }
 }
 
@@ -126,7 +136,9 @@ TEST_F(ListOperationTest, ClipsOnlyAboveTheLimit) {
     const Tensors g = drawn(DType::f32, usual_sizes);
     const auto before = g.read();
     Matrix total(runtime, DType::f32, 1, 1);
-    ops::clip_by_norm(runtime, {g.views, {.loss_scale = 4, .max_norm = limit}, total.vector()});
+    ops::clip_by_norm(
+        runtime,
+        {.grads = g.views, .total_norm = total.vector(), .scaling = {.loss_scale = 4, .max_norm = limit}});
 
     const Bounded norm = norm_of(joined(before));
     const Bounded factor = gradient_factor(0.25, norm, limit, 1e-6F);
@@ -168,8 +180,15 @@ TEST_F(ListOperationTest, TheLossScaleBacksOffWithHysteresisAndGrowsWhileFinite)
   Values exponents;
   for (const int overflowed : {0, 0, 0, 0, 1, 1, 1, 0, 1, 0, 0}) {
     auto overflow = flag(overflowed);
-    ops::update_loss_scale(
-        runtime, {scale.vector(), good_steps.vector(), credit.vector(), overflow.data(), 2, 0.5, 2, 2, true});
+    ops::update_loss_scale(runtime, {.scale = scale.vector(),
+                                     .good_steps = good_steps.vector(),
+                                     .credit = credit.vector(),
+                                     .growth = 2,
+                                     .backoff = 0.5,
+                                     .interval = 2,
+                                     .hysteresis = 2,
+                                     .clear = true,
+                                     .overflow = overflow.data()});
     exponents.push_back(std::log2(scale.read()[0]));
     EXPECT_EQ(overflow.to_vector().front(), 0);
   }
@@ -192,7 +211,7 @@ TEST_F(ListOperationTest, RunsAUsersOwnUpdate) {
 
 TEST_F(ListOperationTest, ClipsToOneUnlessToldOtherwise) {
   const Tensors g(runtime, DType::f32, {{12}, {16}});
-  ops::clip_by_norm(runtime, {g.views, {.loss_scale = 4, .clip_eps = 0.0F}});
+  ops::clip_by_norm(runtime, {.grads = g.views, .scaling = {.loss_scale = 4, .clip_eps = 0.0F}});
   EXPECT_TRUE(g.holds({{Bounded(3) / 5}, {Bounded(4) / 5}}));
 }
 
@@ -202,7 +221,7 @@ TEST_F(ListOperationTest, ANormIsSkippedWhileItsFlagIsUp) {
   auto overflow = flag(1);
   ops::list_norm(
       runtime,
-      {.x = x.views, .total_norm = total.vector(), .overflow = overflow.data(), .skip = overflow.data()});
+      {.x = x.views, .total_norm = total.vector(), .skip = overflow.data(), .overflow = overflow.data()});
   EXPECT_TRUE(total.unchanged());
 }
 

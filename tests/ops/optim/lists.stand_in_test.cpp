@@ -84,7 +84,7 @@ void step_with_each(Runtime& runtime, bool is_plain) {
                            .norms = norms.view({2}),
                            .kind = ops::NormKind::max,
                            .overflow = is_plain ? nullptr : counts.data()});
-  ops::clip_by_norm(runtime, {g, scaling});
+  ops::clip_by_norm(runtime, {.grads = g, .scaling = scaling});
   ops::sgd(runtime, {.grads = g, .params = p, .step = step, .scaling = scaling});
   ops::lamb(runtime, {.grads = g, .params = p, .m = m, .v = v, .step = step, .scaling = scaling});
   ops::novograd(runtime, {.grads = g,
@@ -92,7 +92,7 @@ void step_with_each(Runtime& runtime, bool is_plain) {
                           .m = m,
                           .norms = norms.view({2}),
                           .step = step,
-                          .kind = ops::NormKind::max,
+                          .norm_kind = ops::NormKind::max,
                           .scaling = scaling});
   ops::adam(runtime, {.grads = g,
                       .params = copies,
@@ -100,8 +100,8 @@ void step_with_each(Runtime& runtime, bool is_plain) {
                       .m = m,
                       .v = v,
                       .step = 1,
-                      .scaling = scaling,
-                      .reversible = true});
+                      .reversible = true,
+                      .scaling = scaling});
   ops::ListUpdate(runtime, {"own", {{"g", ops::Use::read}, {"p"}}, {}, "p -= g;"})
       .run({.lists = {g, p}, .step = step, .scaling = scaling});
 }

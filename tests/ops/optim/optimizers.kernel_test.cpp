@@ -17,7 +17,7 @@ struct StepCase {
   double max_norm = 0;
   int step = 3;
   std::array<std::int64_t, 5> offsets = {};  ///< of the grads, params, masters, m and v
-  std::int32_t overflow = 0;
+  std::int32_t skip = 0;
   double second_moments = 1;  ///< their size, and that of the squares of the gradients
 };
 
@@ -36,7 +36,7 @@ class OptimizerTest : public ListTest {
     Matrix norms = holding(DType::f32, draw(std::ssize(sizes), 10));
     Matrix step = holding(DType::i32, {static_cast<double>(c.step)});
     Matrix lr = holding(DType::f32, Values(sizes.size(), c.rule.lr));
-    const auto overflow = flag(c.overflow);
+    const auto skip = flag(c.skip);
 
     const auto gs = g.read();
     const std::array before = {(c.has_masters ? masters : p).read(), m.read(), v.read()};
@@ -63,10 +63,10 @@ class OptimizerTest : public ListTest {
          .step = c.on_device ? ops::Step(step.vector()) : ops::Step(c.step),
          .lr = c.on_device ? ops::Scalar(lr.vector()) : ops::Scalar(c.rule.lr),
          .scaling = scaling,
-         .overflow = overflow.data()});
+         .skip = skip.data()});
 
     EXPECT_TRUE(g.unchanged());
-    if (c.overflow != 0) {
+    if (c.skip != 0) {
       EXPECT_TRUE(p.unchanged() && masters.unchanged() && m.unchanged() && v.unchanged() &&
                   norms.unchanged());
       return;
@@ -102,7 +102,7 @@ class OptimizerTest : public ListTest {
     args.remainders = a.remainders;
     args.lr = a.lr;
     args.scaling = a.scaling;
-    args.overflow = a.overflow;
+    args.skip = a.skip;
     return args;
   }
 
@@ -141,7 +141,8 @@ class OptimizerTest : public ListTest {
       const ops::AdagradArgs args{.v = a.v, .eps = r.eps, .weight_decay = r.decay, .decoupled = r.decoupled};
       ops::adagrad(runtime, with_lists(a, args));
     } else if (r.kind == Optimizer::novograd) {
-      const ops::NovoGradArgs args{.norms = norms, .kind = r.norm_kind, .start_at_zero = r.start_at_zero};
+      const ops::NovoGradArgs args{
+          .norms = norms, .norm_kind = r.norm_kind, .start_at_zero = r.start_at_zero};
       ops::novograd(runtime, like_adam(r, a, args));
     } else {
       ops::lamb(runtime, as_lamb(r, a));
@@ -169,8 +170,8 @@ class OptimizerTest : public ListTest {
 
 TEST_F(OptimizerTest, EachMatchesFloat64OrSkipsTheStep) {
   for (int kind = 0; kind < 5; ++kind) {
-    for (const std::int32_t overflow : {0, 1}) {
-      verify({.rule = {static_cast<Optimizer>(kind)}, .max_norm = 8, .overflow = overflow}, usual_sizes);
+    for (const std::int32_t skip : {0, 1}) {
+      verify({.rule = {static_cast<Optimizer>(kind)}, .max_norm = 8, .skip = skip}, usual_sizes);
     }
   }
 }
@@ -221,7 +222,7 @@ TEST_F(OptimizerTest, ATensorWithoutAGradientKeepsItsOwnCountOfSteps) {
     std::array<int, 2> counts{};
     for (int step = 0; step < 20; ++step) {
       Tensors g = drawn(dtype, sizes);
-      const auto overflow = flag(step == 10 ? 1 : 0);
+      const auto skip = flag(step == 10 ? 1 : 0);
       std::array want = {p.read(), m.read(), v.read()};
       for (std::size_t i = step % 3 == 0 ? 0 : 1; i < 2 && step != 10; ++i) {
         const auto x = rule.step(g.read()[i], {want[0][i], want[1][i], want[2][i]}, ++counts.at(i));
@@ -236,7 +237,7 @@ TEST_F(OptimizerTest, ATensorWithoutAGradientKeepsItsOwnCountOfSteps) {
                                       .v = v.views,
                                       .step = ops::Step::counted_in(steps.vector()),
                                       .lr = rule.lr,
-                                      .overflow = overflow.data()}));
+                                      .skip = skip.data()}));
       ASSERT_TRUE(p.holds(want[0]) && m.holds(want[1]) && v.holds(want[2])) << step;
     }
     EXPECT_EQ(steps.read(), (Values{7, 19}));
@@ -319,7 +320,7 @@ TEST_F(OptimizerTest, AReversibleStepMarksWhatItSkipsAndIsTakenBack) {
   const std::array state = {drawn(DType::f32, sizes), drawn(DType::f32, sizes),
                             drawn(DType::f32, sizes, 0, 1, 0.1)};
   const std::array before = {state[0].read(), state[1].read(), state[2].read()};
-  auto skipped = flag();
+  auto overflow = flag();
   ops::AdamArgs args =
       under({.formula = ops::AdamFormula::older_eps_outside_root}, {.grads = g.views,
                                                                     .params = copies.views,
@@ -329,21 +330,21 @@ TEST_F(OptimizerTest, AReversibleStepMarksWhatItSkipsAndIsTakenBack) {
                                                                     .step = 2,
                                                                     .lr = 0.125,
                                                                     .reversible = true,
-                                                                    .skipped = skipped.data()});
+                                                                    .overflow = overflow.data()});
   ops::adam(runtime, args);
-  EXPECT_EQ(skipped.to_vector().front(), 1);
+  EXPECT_EQ(overflow.to_vector().front(), 1);
   EXPECT_TRUE(std::isfinite(copies.read()[0][0].value) && copies.read()[1][0].value == infinite);
   EXPECT_EQ(state[0].read()[1][4150].value, before[0][1][4150].value);
   EXPECT_FALSE(state[0].holds(before[0]));
 
   // Of these three, only the last runs. Each way has fewer than 8 roundings, of terms that are below 8.
-  auto overflow = flag(1);
-  args.overflow = overflow.data();
+  auto skip = flag(1);
+  args.skip = skip.data();
   ops::adam_undo(runtime, args);
+  skip.write(std::vector{0});
   overflow.write(std::vector{0});
-  skipped.write(std::vector{0});
   ops::adam_undo(runtime, args);
-  skipped.write(std::vector{1});
+  overflow.write(std::vector{1});
   ops::adam_undo(runtime, args);
   for (std::size_t part = 0; part < 3; ++part) {
     EXPECT_TRUE(state.at(part).holds(for_each(g, [&](std::size_t i) {
@@ -414,9 +415,9 @@ TEST_F(OptimizerTest, AdamCanWriteTheUnscaledGradientsBack) {
                       .params = p.views,
                       .m = m.views,
                       .v = v.views,
+                      .unscaled_grads = g.views,
                       .step = 1,
-                      .scaling = {.loss_scale = 4},
-                      .unscaled_grads = g.views});
+                      .scaling = {.loss_scale = 4}});
   EXPECT_TRUE(g.holds(for_each(g, [&](std::size_t i) { return times(gs[i], 0.25); })));
 }
 

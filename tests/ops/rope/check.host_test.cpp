@@ -30,6 +30,8 @@ TEST_F(RopeCheckTest, RefusesTensorsThatDoNotMatchOrOverlap) {
 TEST_F(RopeCheckTest, RefusesTablesThatDoNotFit) {
   const Args cached{.x = good.x, .y = good.y, .cos = at(200, {3, 8}), .sin = at(300, {3, 8})};
   EXPECT_TRUE(refuses(with(good, &Args::angles, {}), "either angles, or cos and sin, but has neither"));
+  EXPECT_TRUE(refuses(with(good, &Args::pairing, static_cast<ops::Pairing>(2)),
+                      "pairing is 2, but must be one of its"));
   EXPECT_TRUE(refuses(with(good, &Args::cos, cached.cos), "but has both"));
   EXPECT_TRUE(
       refuses(with(good, &Args::angles, at(200, DType::f16, {3, 8})), "angles is f16, but must be f32"));

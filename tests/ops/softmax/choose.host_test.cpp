@@ -24,8 +24,11 @@ TEST_F(SoftmaxChoiceTest, AProblemsKernelsCoverEveryBatchSizeLengthAndAlignment)
       const Dims shape(any_rows(),
                        is_limited ? longest - below(longest) / (1 + below(9)) : any_width() << below(5));
       const ops::CheckedSoftmax checked =
-          forward ? ops::check_softmax({place(dtype, shape), place(dtype, shape), 1,
-                                        place(DType::u8, shape, masked), causal})
+          forward ? ops::check_softmax({.x = place(dtype, shape),
+                                        .y = place(dtype, shape),
+                                        .mask = place(DType::u8, shape, masked),
+                                        .scale = 1,
+                                        .causal = causal})
                   : ops::check_softmax_backward(
                         {place(dtype, shape), place(dtype, shape), place(dtype, shape), 1, causal});
       ASSERT_TRUE(is_warm(ops::choose_softmax(checked.options, checked.rows, gpu()).recipe()));

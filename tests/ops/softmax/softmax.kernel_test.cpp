@@ -51,8 +51,11 @@ class SoftmaxTest : public OperationTest {
     Matrix separate_y(runtime, c.dtype, rows, cols, c.at[1]);
     Matrix& y = c.in_place ? x : separate_y;
     const Results want_y = reference.forward(x.read());
-    ops::softmax(runtime, {x.tensor(c.shape), y.tensor(c.shape), c.scale,
-                           c.mask ? mask.tensor(mask_shape) : Tensor(), c.causal});
+    ops::softmax(runtime, {.x = x.tensor(c.shape),
+                           .y = y.tensor(c.shape),
+                           .mask = c.mask ? mask.tensor(mask_shape) : Tensor(),
+                           .scale = c.scale,
+                           .causal = c.causal});
     EXPECT_TRUE(y.holds(want_y));
     EXPECT_TRUE((c.in_place || x.unchanged()) && mask.unchanged());
 

@@ -47,7 +47,7 @@ TEST_F(SparsityCheckTest, ScoringNamesWhatIsWrong) {
   EXPECT_TRUE(
       refuses(with(good, &Args::table, at(200, DType::i32, {9, 12})), "must have [9, 8] to go with groups"));
   EXPECT_TRUE(refuses(with(good, &Args::table, at(200, DType::i32, {0, 8})), "table has 0 permutations"));
-  EXPECT_TRUE(refuses(with(good, &Args::gain, at(600, {4})), "gain has 4 elements, but groups has 5 rows"));
+  EXPECT_TRUE(refuses(with(good, &Args::gains, at(600, {4})), "gains has 4 elements, but groups has 5 rows"));
   EXPECT_TRUE(refuses(with(good, &Args::best, at(602, DType::i32, {5})), "best overlaps gain"));
   EXPECT_TRUE(refuses(with(good, &Args::order, at(800, DType::i32, {12})),
                       "order has the shape [12], but must have [16]"));

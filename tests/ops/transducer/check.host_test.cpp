@@ -46,7 +46,11 @@ TEST_F(TransducerCheckTest, TheJointNamesWhatIsWrong) {
 
 TEST_F(TransducerCheckTest, TheLossNamesWhatIsWrong) {
   using Args = ops::TransducerLossArgs;
-  const Args good{at(0, {2, 3, 5, 4}), at(200, DType::i32, {2, 4}), padded, 0, at(300, {2})};
+  const Args good{.logits = at(0, {2, 3, 5, 4}),
+                  .labels = at(200, DType::i32, {2, 4}),
+                  .batch = padded,
+                  .loss = at(300, {2}),
+                  .blank = 0};
   const auto refuses = [&](const Args& args, std::string_view message) {
     return refused("transducer_loss", [&] { ops::transducer_loss(runtime, args); }, message);
   };
@@ -58,14 +62,19 @@ TEST_F(TransducerCheckTest, TheLossNamesWhatIsWrong) {
   EXPECT_TRUE(refuses(with(good, &Args::labels, at(200, DType::i32, {2, 5})),
                       "the other arguments make it [2, 3, 6, 4]"));
   EXPECT_TRUE(refuses(with(good, &Args::loss, {}), "loss is required"));
-  EXPECT_TRUE(refuses(with(good, &Args::dloss, at(400, {3})), "dloss has the shape [3], but must have [2]"));
+  EXPECT_TRUE(refuses(with(good, &Args::dloss, at(400, {2})), "dloss applies to the gradient alone"));
+  EXPECT_TRUE(refuses(with(with(good, &Args::dlogits, at(0, {2, 3, 5, 4})), &Args::dloss, at(400, {3})),
+                      "dloss has the shape [3], but must have [2]"));
   EXPECT_TRUE(refuses(with(good, &Args::lattice, at(400, {30, 8})), "must have [2, 3, 5, 8]"));
   EXPECT_TRUE(refuses(with(good, &Args::lattice, at(401, {2, 3, 5, 8})), "not a multiple of 8"));
   EXPECT_TRUE(refuses(with(good, &Args::dlogits, at(4, {2, 3, 5, 4})), "dlogits overlaps logits"));
   EXPECT_TRUE(refuses(with(good, &Args::logits, at(0, {2, 1 << 30, 5, 4})), "at most 2^31 - 1"));
   EXPECT_TRUE(refused(
       "transducer_loss_backward",
-      [&] { ops::transducer_loss_backward(runtime, {good.logits, good.labels, padded, 0}); },
+      [&] {
+        ops::transducer_loss_backward(
+            runtime, {.logits = good.logits, .labels = good.labels, .batch = padded, .blank = 0});
+      },
       "lattice is required"));
 }
 
@@ -83,9 +92,9 @@ TEST_F(TransducerChoiceTest, TheLossKernelsCoverEveryBatchAndAlignment) {
         .logits = place(dtype, shape),
         .labels = place(DType::i32, {2, 9}),
         .batch = {place(DType::i32, {2}), place(DType::i32, {2}), place(DType::i64, {2})},
-        .blank = 0,
         .loss = place(DType::f32, {2}),
         .dlogits = place(dtype, shape),
+        .blank = 0,
         .log_softmax = has_softmax});
     for (const ops::Pass pass : {ops::Pass::forward, ops::Pass::backward}) {
       ASSERT_TRUE(is_warm(ops::choose_transducer_cells(pass, checked.options, checked.rows, gpu()).recipe()));

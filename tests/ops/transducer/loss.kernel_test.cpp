@@ -55,8 +55,17 @@ class TransducerLossTest : public TransducerTest {
 
     const auto forward = [&](const Tensor& lattice, const Tensor& dlogits) {
       Matrix loss(runtime, DType::f32, 1, batch.samples());
-      run(ops::transducer_loss, {batch.cells(logits), labels.tensor(), batch.view(), blank, loss.vector(),
-                                 lattice, dlogits, dloss.vector(), 0.5F, it.has_softmax, status.data()});
+      run(ops::transducer_loss, {.logits = batch.cells(logits),
+                                 .labels = labels.tensor(),
+                                 .batch = batch.view(),
+                                 .loss = loss.vector(),
+                                 .lattice = lattice,
+                                 .dlogits = dlogits,
+                                 .dloss = dlogits.has_value() ? dloss.vector() : Tensor(),
+                                 .blank = blank,
+                                 .scale = dlogits.has_value() ? 0.5F : 1,
+                                 .log_softmax = it.has_softmax,
+                                 .status = status.data()});
       EXPECT_TRUE(loss.holds(want_loss));
       EXPECT_EQ(status.take(), it.status);
     };
@@ -64,9 +73,15 @@ class TransducerLossTest : public TransducerTest {
     Matrix dlogits(runtime, it.dtype, batch.rows(), it.cols, anywhere(it.aligned));
     forward({}, {});
     forward(batch.cells(lattice), {});
-    run(ops::transducer_loss_backward,
-        {batch.cells(logits), labels.tensor(), batch.view(), blank, batch.cells(lattice),
-         batch.cells(dlogits), dloss.vector(), 0.5F, it.has_softmax});
+    run(ops::transducer_loss_backward, {.logits = batch.cells(logits),
+                                        .labels = labels.tensor(),
+                                        .batch = batch.view(),
+                                        .lattice = batch.cells(lattice),
+                                        .dlogits = batch.cells(dlogits),
+                                        .dloss = dloss.vector(),
+                                        .blank = blank,
+                                        .scale = 0.5F,
+                                        .log_softmax = it.has_softmax});
     EXPECT_TRUE(dlogits.holds(want_dlogits));
     EXPECT_TRUE(lattice.guards_intact() && logits.unchanged());
 
@@ -123,9 +138,9 @@ TEST_F(TransducerLossTest, SkipsEverySampleUnlessTheOffsetsAscend) {
     run(ops::transducer_loss, {.logits = logits.tensor(),
                                .labels = labels.tensor(),
                                .batch = batch.view(),
-                               .blank = 0,
                                .loss = loss.vector(),
                                .dlogits = logits.tensor(),
+                               .blank = 0,
                                .status = status.data()});
     EXPECT_TRUE(loss.holds(Results(5)));
     EXPECT_TRUE(logits.holds(Results(batch.rows() * 8)));
@@ -140,8 +155,12 @@ TEST_F(TransducerLossTest, ItsGradientMatchesFiniteDifferences) {
   Matrix labels = holding(DType::i32, reference.labels);
   Matrix loss(runtime, DType::f32, 1, 1);
   Matrix dlogits(runtime, DType::f32, 9, 4);
-  run(ops::transducer_loss,
-      {batch.cells(logits), labels.tensor(), batch.view(), 0, loss.vector(), {}, batch.cells(dlogits)});
+  run(ops::transducer_loss, {.logits = batch.cells(logits),
+                             .labels = labels.tensor(),
+                             .batch = batch.view(),
+                             .loss = loss.vector(),
+                             .dlogits = batch.cells(dlogits),
+                             .blank = 0});
   EXPECT_TRUE(dlogits.holds(finite_differences(
       [&](const Values& x) { return Results{reference.run(x).loss}; }, logits.read(), {1})));
 }
