@@ -1,7 +1,5 @@
 #include <limits>
 
-#include <kiln/ops/list_update.hpp>
-
 #include "ops/optim/list_test.hpp"
 
 namespace kiln::test {
@@ -57,6 +55,22 @@ TEST_F(ListOperationTest, AnEmptyTensorMayBeAnywhereAndKeepsItsIndex) {
   verify_scale({0, 0}, DType::bf16, DType::f32, {}, false);
 }
 
+TEST_F(ListOperationTest, AListOfNoTensorsHasANormOfZero) {
+  Tensors none = drawn(DType::f32, {});
+  for (const bool prepared : {false, true}) {
+    const ops::ListRef list = none.list(runtime, prepared);
+    Matrix measured = holding(DType::f32, {7});
+    Matrix scaled_norm = holding(DType::f32, {7});
+    auto overflow = flag(1);
+    ops::check_finite(runtime, {.x = list, .clear = true, .overflow = overflow.data()});
+    ops::list_norm(runtime, {.x = list, .total_norm = measured.vector(), .overflow = overflow.data()});
+    ops::scale(runtime,
+               {.x = list, .y = list, .total_norm = scaled_norm.vector(), .overflow = overflow.data()});
+    EXPECT_TRUE(measured.holds({0}) && scaled_norm.holds({0}));
+    EXPECT_EQ(overflow.to_vector().front(), 0);
+  }
+}
+
 TEST_F(ListOperationTest, ATableMayTakeSeveralUploads) {
   verify_scale(Sizes(scaled(3000, 130), 2), DType::bf16, DType::f32, {}, false);
 }
@@ -71,14 +85,24 @@ TEST_F(ListOperationTest, AxpbyWatchesOnlyTheInputsThatItIsToldTo) {
     return tabulate(xs[i].size(), [&](std::size_t j) { return xs[i][j] * 2 - ys[i][j] * 0.5; });
   })));
 
-  const Tensors bad(runtime, DType::f16, {{1, infinite}});
-  for (const bool checks : {false, true}) {
-    const Tensors good(runtime, DType::f32, {{1, 2}});
-    auto overflow = flag();
-    ops::axpby(
-        runtime,
-        {.x = bad.views, .y = good.views, .z = good.views, .check_x = checks, .overflow = overflow.data()});
-    EXPECT_EQ(overflow.to_vector().front(), checks);
+  const Tensors bad(runtime, DType::f32, {{1, infinite}});
+  const Tensors good(runtime, DType::f32, {{1, 2}});
+  const Tensors z(runtime, DType::f32, {{0, 0}});
+  for (const bool check_x : {false, true}) {
+    for (const bool check_y : {false, true}) {
+      const auto raises = [&](const Tensors& first, const Tensors& second) {
+        auto overflow = flag();
+        ops::axpby(runtime, {.x = first.views,
+                             .y = second.views,
+                             .z = z.views,
+                             .check_x = check_x,
+                             .check_y = check_y,
+                             .overflow = overflow.data()});
+        return overflow.to_vector().front() == 1;
+      };
+      EXPECT_EQ(raises(bad, good), check_x);
+      EXPECT_EQ(raises(good, bad), check_y);
+    }
   }
 }
 
@@ -128,6 +152,39 @@ TEST_F(ListOperationTest, WhatIsNotFiniteRaisesTheFlag) {
     EXPECT_TRUE(raises(0, [&](std::int32_t* it) {
       ops::scale(runtime, {.x = x.views, .y = x.views, .scale = 1, .overflow = it});
     }));
+  }
+}
+
+TEST_F(ListOperationTest, AnE5m2IsFiniteUpToItsLargest) {
+  for (const double last : {57344.0, -57344.0, infinite, -infinite, not_a_number}) {
+    Values values(4099, 1);
+    values.back() = last;
+    const Tensors x(runtime, DType::e5m2, {{1}, values});
+    for (const std::int64_t stride : {1, 2}) {
+      auto overflow = flag();
+      ops::check_finite(runtime, {.x = x.views, .stride = stride, .overflow = overflow.data()});
+      EXPECT_EQ(overflow.to_vector().front() == 0, std::isfinite(last)) << last << ' ' << stride;
+    }
+  }
+}
+
+TEST_F(ListOperationTest, ANanOfEitherSignOutweighsEverythingInTheMaxNorm) {
+  for (const double nan : {not_a_number, -not_a_number}) {
+    Values values(4100, 1);
+    values[7] = nan;
+    values[8] = infinite;
+    values[4099] = infinite;
+    const Tensors x(runtime, DType::f32, {{2, -3}, values, {-infinite}});
+    Matrix total = holding(DType::f32, {0});
+    Matrix norms = holding(DType::f32, {0, 0, 0});
+    ops::list_norm(
+        runtime,
+        {.x = x.views, .total_norm = total.vector(), .norms = norms.vector(), .kind = ops::NormKind::max});
+
+    const Values each = norms.read();
+    EXPECT_TRUE(std::isnan(total.read()[0]) && std::isnan(each[1]));
+    EXPECT_EQ(each[0], 3);
+    EXPECT_EQ(each[2], infinite);
   }
 }
 
@@ -193,20 +250,6 @@ TEST_F(ListOperationTest, TheLossScaleBacksOffWithHysteresisAndGrowsWhileFinite)
     EXPECT_EQ(overflow.to_vector().front(), 0);
   }
   EXPECT_EQ(exponents, (Values{126, 127, 127, 127, 127, 126, 125, 125, 125, 125, 126}));
-}
-
-TEST_F(ListOperationTest, RunsAUsersOwnUpdate) {
-  const ops::ListUpdate update(runtime,
-                               {"decay", {{"g", ops::Use::read}, {"p"}}, {"rate"}, "p -= rate * step * g;"});
-  Tensors g = drawn(DType::bf16, usual_sizes, 1);
-  Tensors p = drawn(DType::f32, usual_sizes);
-  const auto gs = g.read();
-  const auto ps = p.read();
-  update.run(
-      {.lists = {g.list(runtime, true), p.views}, .scalars = {0.5}, .step = 3, .scaling = {.scale = 2}});
-  EXPECT_TRUE(p.holds(for_each(p, [&](std::size_t i) {
-    return tabulate(ps[i].size(), [&](std::size_t j) { return ps[i][j] - gs[i][j] * 3; });
-  })));
 }
 
 TEST_F(ListOperationTest, ClipsToOneUnlessToldOtherwise) {
