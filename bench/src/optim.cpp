@@ -134,7 +134,12 @@ class Model {
     } else if (op_ == "scale") {
       ops::scale(runtime, {.x = g_, .y = p_, .scale = 0.5}, stream);
     } else {
-      ops::list_norm(runtime, {g_, {norms_.data(), {1}}, {norms_.data() + 1, {norms_.size() - 1}}}, stream);
+      ops::list_norm(runtime,
+                     {.x = g_,
+                      .total_norm = {norms_.data(), {1}},
+                      .norms = {norms_.data() + 1, {norms_.size() - 1}},
+                      .kind = norm_kind()},
+                     stream);
     }
   }
 
@@ -144,8 +149,8 @@ class Model {
     call();
     bench_.stream().synchronize();
 
-    if (op_ == "l2_norm") {
-      ModelList::require_close({norms_.to_vector().back()}, {test::norm_of(g)}, DType::f32);
+    if (op_.ends_with("_norm")) {
+      ModelList::require_close({norms_.to_vector().back()}, {test::norm_of(g, norm_kind())}, DType::f32);
     } else if (op_ == "scale") {
       p_.require(test::times(g, 0.5));
     } else if (op_ == "lion") {  // whose m is positive
@@ -163,6 +168,10 @@ class Model {
 
  private:
   static constexpr int step = 10;
+
+  [[nodiscard]] ops::NormKind norm_kind() const {
+    return op_ == "max_norm" ? ops::NormKind::max : ops::NormKind::l2;
+  }
 
   Bench& bench_;
   std::string_view op_;
@@ -207,6 +216,8 @@ void bench_optimizers(Bench& bench) {
                                                             {"scale", DType::bf16, 4},
                                                             {"l2_norm", DType::f32, 4},
                                                             {"l2_norm", DType::bf16, 2},
+                                                            {"max_norm", DType::f32, 4},
+                                                            {"max_norm", DType::bf16, 2},
                                                             {"adamw", DType::f32, 28, true}}) {
     measure_list_case(bench, of);
   }
