@@ -101,3 +101,5 @@ if(KILN_INSTALL)
     set_tests_properties(package.${route} PROPERTIES LABELS package TIMEOUT 900 SKIP_RETURN_CODE 77 COST 100)
   endforeach()
 endif()
+
+add_subdirectory(docs)
