@@ -1,13 +1,26 @@
-"""The format of results, and their tables. Run as a script, it puts those of bench/results/ into the docs."""
+"""The format of results, and their tables. As a script, it writes the tables and the chart of the docs."""
 
 import json
 import re
 from pathlib import Path
 from typing import Any, TypedDict
 
+import chart
+
 BENCH = Path(__file__).resolve().parent
 HOST_FAMILIES = ("runtime", "calls")  # their cases have a baseline in place of a floor
 LEAST_BYTES_WITH_FLOOR = 100e6  # smaller cases take the time of their latency, not of their bytes
+FAMILY_TITLES = {
+    "norm": "Norms",
+    "softmax": "Softmax",
+    "loss": "Losses",
+    "rope": "Rotary embedding",
+    "optim": "Optimizers and lists",
+    "dense": "Dense layers",
+    "channel_norm": "Batch and group norm",
+    "transducer": "Transducer",
+    "index": "Indexed multiply",
+}
 
 
 class Case(TypedDict):
@@ -61,8 +74,13 @@ def table_of(results: Results, family: str) -> str:
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
-def section_of(name: str) -> str:
+def read_results(name: str) -> Results:
     results: Results = json.loads((BENCH / "results" / name).read_text())
+    return results
+
+
+def section_of(name: str) -> str:
+    results = read_results(name)
     versions = ", ".join(f"{peer} {version}" for peer, version in results["peer_versions"].items())
     setting = f"{results['gpu']}, CUDA {results['cuda']}, copy rate {results['copy_gb_per_s']:.0f} GB/s."
     return f"{setting} Peers: {versions or 'none'}.\n\n{table_of(results, results['cases'][0]['family'])}"
@@ -76,5 +94,27 @@ def update_docs() -> None:
         )
 
 
+def comparison_of(case: Case) -> chart.Comparison:
+    peer, us = min(case["peers"].items(), key=lambda it: it[1])
+    times = f"{time_text(case['us'])} µs against {time_text(us)}"
+    return chart.Comparison(case["name"], peer, times, us / case["us"])
+
+
+def update_chart() -> None:
+    unknown = {file.stem for file in (BENCH / "results").glob("*.json")} - {*FAMILY_TITLES, *HOST_FAMILIES}
+    if unknown:
+        raise SystemExit(f"The chart would leave out {', '.join(sorted(unknown))}. Add to FAMILY_TITLES.")
+
+    families = {title: read_results(f"{family}.json") for family, title in FAMILY_TITLES.items()}
+    gpus = " and ".join(sorted({results["gpu"] for results in families.values()}))
+    comparisons = {
+        title: [comparison_of(case) for case in results["cases"] if case["peers"]]
+        for title, results in families.items()
+    }
+    svg = chart.svg_of(gpus, {title: cases for title, cases in comparisons.items() if cases})
+    (BENCH.parent / "docs/performance/peers.svg").write_text(svg, encoding="utf-8")
+
+
 if __name__ == "__main__":
     update_docs()
+    update_chart()
