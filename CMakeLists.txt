@@ -26,6 +26,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
+include(cmake/system.cmake)
 include(cmake/warm.cmake)
 include(cmake/warnings.cmake)
 

@@ -1,6 +1,9 @@
-# The warnings for all of the project's own targets.
+# The warnings, and MSVC's conformance to the standard, for all of the project's own targets.
 function(kiln_set_warnings target)
-  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  if(MSVC)
+    target_compile_options(${target} PRIVATE /W3 /permissive- /Zc:preprocessor /utf-8 /bigobj)
+    target_compile_definitions(${target} PRIVATE _CRT_SECURE_NO_WARNINGS)
+  elseif(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                                              $<$<BOOL:${KILN_WERROR}>:-Werror>)
   endif()

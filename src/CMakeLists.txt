@@ -3,6 +3,7 @@ set(layers core platform cuda compile cache manifest runtime ops deploy)
 set(patterns ${layers})
 list(TRANSFORM patterns APPEND "/*.cpp")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+kiln_keep_own_system(sources)
 
 # The library's code with its private headers. The tool and the tests link this, to reach what is not exported.
 add_library(kiln_internal OBJECT ${sources})

@@ -24,11 +24,11 @@ class KILN_API Source {
   static Source file(const std::filesystem::path& path);
 
   /// A string. `name` is what messages call it.
-  static Source text(std::string text, std::string name = "source.cu");
+  static Source text(std::string text, std::string_view name = "source.cu");
 
   /// The file `path` of an embedded folder, whose other files it may include. The folder is not copied and
   /// must outlive the runtime.
-  static Source embedded(std::span<const EmbeddedFile> folder, std::string path);
+  static Source embedded(std::span<const EmbeddedFile> folder, std::string_view path);
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
 

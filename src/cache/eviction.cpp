@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "core/format.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -25,7 +26,7 @@ bool remove_file(const fs::path& root, const StoredFile& file, Pruned& pruned) {
   fs::path path = root / file.path;
   fs::remove(path, error);
   if (error) {
-    pruned.errors.push_back(formatted("cannot remove {}: {}", path.string(), error.message()));
+    pruned.errors.push_back(formatted("cannot remove {}: {}", text_of(path), error.message()));
     return false;
   }
 

@@ -5,6 +5,7 @@
 
 #include "core/bytes.hpp"
 #include "core/text.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -25,7 +26,7 @@ bool is_hash(std::string_view name) {
 bool may_enter(const fs::path& path, Inventory& inventory) {
   const auto status = platform::inspect(path);
   if (status && status->is_link) {
-    inventory.links.push_back(path.string() + " is a link, which is not followed");
+    inventory.links.push_back(text_of(path) + " is a link, which is not followed");
   }
   if (!status || !status->is_directory) {
     return false;
@@ -33,7 +34,7 @@ bool may_enter(const fs::path& path, Inventory& inventory) {
 
   const std::error_code denial = platform::denial_of(platform::Access::list, path);
   if (denial && denial != std::errc::no_such_file_or_directory) {
-    inventory.errors.push_back("cannot read " + path.string() + ": " + denial.message());
+    inventory.errors.push_back("cannot read " + text_of(path) + ": " + denial.message());
   }
   return !denial;
 }
@@ -91,7 +92,7 @@ std::vector<Shelf> shelves_in(const fs::path& root) {
 std::vector<std::string> why_shelves_are_hidden(const fs::path& root) {
   Inventory inventory;
   if (const std::error_code denial = platform::denial_of(platform::Access::list, root / format_folder)) {
-    return {"cannot read " + (root / format_folder).string() + ": " + denial.message()};
+    return {"cannot read " + text_of(root / format_folder) + ": " + denial.message()};
   }
   for (const std::string& target : targets_in(root)) {
     may_enter(root / format_folder / target, inventory);

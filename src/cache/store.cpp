@@ -7,6 +7,7 @@
 #include "core/size.hpp"
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -21,7 +22,7 @@ fs::path default_root() {
 [[noreturn]] void refuse(const fs::path& root, std::string_view reason) {
   fail(ErrorCode::system_failed,
        "cannot use the cache directory{}{}: {}. Set KILN_CACHE_DIR to a directory that you can write to",
-       root.empty() ? "" : " ", root.string(), reason);
+       root.empty() ? "" : " ", text_of(root), reason);
 }
 
 }  // namespace

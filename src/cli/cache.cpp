@@ -14,6 +14,7 @@
 #include "runtime/binary_record.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/tuning_results.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -32,7 +33,7 @@ cache::Store open_store(const CommonArguments& common) {
   const fs::directory_iterator listing(store.root(), error);
   const bool is_unreadable = error && error != std::errc::no_such_file_or_directory;
   if (const auto reason = is_unreadable ? error.message() : store.why_untrusted()) {
-    fail(ErrorCode::system_failed, "cannot use the cache directory {}: {}", store.root().string(), *reason);
+    fail(ErrorCode::system_failed, "cannot use the cache directory {}: {}", text_of(store.root()), *reason);
   }
   return store;
 }
@@ -42,7 +43,7 @@ cache::Inventory take_inventory(const cache::Store& store) {
   std::ranges::for_each(inventory.errors, print_error);
   std::ranges::for_each(inventory.links, print_error);
   if (!platform::inspect(store.root())) {
-    print_error(store.root().string() + " does not exist");
+    print_error(text_of(store.root()) + " does not exist");
   }
   return inventory;
 }
@@ -72,7 +73,7 @@ int report_removal(const CommonArguments& common, const std::filesystem::path& p
                 {"bytes", total_bytes(pruned.kept)},
                 {"errors", pruned.errors}});
   } else {
-    print_result(formatted("Removed {}. {} now has {}.", count_text(pruned.removed), place.string(),
+    print_result(formatted("Removed {}. {} now has {}.", count_text(pruned.removed), text_of(place),
                            count_text(pruned.kept)));
   }
   return pruned.errors.empty() ? exit_done : exit_failed;
@@ -89,7 +90,7 @@ int run_cache_stats(const CommonArguments& common) {
   }
 
   Json groups = Json::array();
-  std::string text = formatted("{}: {}, of at most {}", store.root().string(), count_text(entries),
+  std::string text = formatted("{}: {}, of at most {}", text_of(store.root()), count_text(entries),
                                size_text(store.max_bytes()));
   for (const auto& [shelf, files] : shelves) {
     groups.push_back({{"target", shelf.first},
@@ -103,7 +104,7 @@ int run_cache_stats(const CommonArguments& common) {
   text += tuning_results > 0 ? formatted("\n  tuning results: {}", tuning_results) : "";
 
   if (common.json) {
-    print_json({{"directory", store.root().string()},
+    print_json({{"directory", text_of(store.root())},
                 {"entries", entries.size()},
                 {"bytes", total_bytes(entries)},
                 {"max_bytes", store.max_bytes()},
@@ -168,7 +169,7 @@ int run_cache_verify(const CommonArguments& common, bool remove) {
   for (const StoredFile& entry : entries) {
     if (const auto fault = deploy::fault_of_entry(store.root(), entry.key)) {
       faults[entry.path] = *fault;
-      print_error(formatted("{}: {}", (store.root() / entry.path).string(), *fault));
+      print_error(formatted("{}: {}", text_of(store.root() / entry.path), *fault));
     }
   }
 

@@ -14,16 +14,17 @@
 #include "platform/files.hpp"
 #include "runtime/access.hpp"
 #include "runtime/program_state.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cli {
 namespace {
 
 ProgramOptions program_options(const CompileArguments& arguments) {
-  ProgramOptions options{.include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
-                         .flags = arguments.flags,
+  ProgramOptions options{.flags = arguments.flags,
                          .lto = !arguments.no_lto};
+  std::ranges::transform(arguments.include_dirs, std::back_inserter(options.include_dirs), path_of);
   std::ranges::transform(arguments.link, std::back_inserter(options.link),
-                         [](const std::string& it) { return Source::file(it); });
+                         [](const std::string& it) { return Source::file(path_of(it)); });
   for (const std::string& define : arguments.defines) {
     const std::size_t equals = define.find('=');
     options.defines[define.substr(0, equals)] = equals == std::string::npos ? "1" : define.substr(equals + 1);
@@ -74,16 +75,16 @@ void check_output(const Program& program, const CompileArguments& arguments, War
   const detail::Blueprint blueprint = detail::Access::state(program).blueprint("");
   for (const detail::Blueprint& source : blueprint.sources()) {
     for (const compile::SourceFile& file : source.tree.files) {
-      if (std::filesystem::equivalent(file.origin, arguments.output, absent)) {
+      if (std::filesystem::equivalent(path_of(file.origin), path_of(arguments.output), absent)) {
         fail(ErrorCode::invalid_argument, "-o {} would overwrite the source or a header of it",
              arguments.output);
       }
     }
   }
-  if (const auto directory = platform::pin_path(arguments.output).parent_path();
+  if (const auto directory = platform::pin_path(path_of(arguments.output)).parent_path();
       !std::filesystem::is_directory(directory, absent)) {
     fail(ErrorCode::invalid_argument, "-o {}: there is no directory {}", arguments.output,
-         directory.string());
+         text_of(directory));
   }
 
   options.check = true;
@@ -97,7 +98,7 @@ void check_output(const Program& program, const CompileArguments& arguments, War
 
 /// Not by renaming a temporary file, so that it may be a device or a pipe.
 void write_output(const std::string& path, const Binary& binary) {
-  std::ofstream file(path, std::ios::binary);
+  std::ofstream file(path_of(path), std::ios::binary);
   file << binary.image;
   file.close();
   if (!file) {
@@ -109,7 +110,7 @@ void write_output(const std::string& path, const Binary& binary) {
 
 int run_compile(const CommonArguments& common, const CompileArguments& arguments) {
   Runtime runtime(common.runtime_options());
-  const Program program = runtime.program(Source::file(arguments.file), program_options(arguments));
+  const Program program = runtime.program(Source::file(path_of(arguments.file)), program_options(arguments));
   const WarmOptions options{.arch = common.arch, .driver = common.driver, .ptx = arguments.ptx};
   if (!arguments.output.empty()) {
     check_output(program, arguments, options);

@@ -14,6 +14,8 @@
 #include "platform/environment.hpp"
 #include "runtime/worker_protocol.hpp"
 #include "runtime/workers.hpp"
+#include "platform/terminal.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -86,9 +88,9 @@ class CommandLine {
     add_cache_commands();
   }
 
-  int run(int argc, char** argv) {
+  int run(const std::vector<std::string>& arguments) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? exit_done : exit_usage;
     }
@@ -173,7 +175,7 @@ class CommandLine {
 }  // namespace
 
 RuntimeOptions CommonArguments::runtime_options() const {
-  return {.cache_dir = cache_dir,
+  return {.cache_dir = path_of(cache_dir),
           .record = "",
           .compile_jobs = jobs,
           .isolation =
@@ -186,10 +188,13 @@ RuntimeOptions CommonArguments::runtime_options() const {
 int main(int argc, char** argv) {
   using namespace kiln::cli;
   try {
-    if (argc == 2 && argv[1] == kiln::detail::worker_argument) {
+    const std::vector<std::string> arguments = kiln::platform::program_arguments(argc, argv);
+    if (arguments.size() == 1 && arguments.front() == kiln::detail::worker_argument) {
       kiln::detail::serve_compiles();
     }
-    const int status = CommandLine().run(argc, argv);
+
+    const kiln::platform::PlainStreams streams;
+    const int status = CommandLine().run(arguments);
     flush_results();
     return status;
   } catch (const kiln::Error& error) {

@@ -13,6 +13,7 @@
 #include "core/text.hpp"
 #include "manifest/document.hpp"
 #include "platform/terminal.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -21,7 +22,7 @@ namespace {
 Manifest read_stream(std::istream& stream, const std::string& name) {
   std::string text(manifest::max_file_bytes + 1, '\0');
   text.resize(static_cast<std::size_t>(stream.read(text.data(), std::ssize(text)).gcount()));
-  return Manifest::text(text, name);
+  return Manifest::text(text, path_of(name));
 }
 
 Manifest read_manifest(const std::string& path) {
@@ -29,15 +30,15 @@ Manifest read_manifest(const std::string& path) {
   if (path == "-") {
     return read_stream(std::cin, "standard input");
   }
-  if (std::filesystem::is_fifo(path, absent)) {
-    std::ifstream pipe(path, std::ios::binary);
+  if (std::filesystem::is_fifo(path_of(path), absent)) {
+    std::ifstream pipe(path_of(path), std::ios::binary);
     return read_stream(pipe, "a pipe");
   }
   if (absent && (parse_real(path) || path.starts_with("sm_"))) {
     fail(ErrorCode::invalid_argument,
          "there is no manifest {}. For several architectures, write --arch 8.0,9.0", path);
   }
-  return Manifest::file(path);
+  return Manifest::file(path_of(path));
 }
 
 }  // namespace

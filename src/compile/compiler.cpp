@@ -14,6 +14,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/process.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::compile {
 namespace {
@@ -62,7 +63,7 @@ cuda::NvrtcRequest request_for(const Job& job, const SourceTree& implicit, Versi
   }
   if (toolkit != nullptr) {
     for (const std::filesystem::path& directory : toolkit->directories) {
-      request.options.push_back("--include-path=" + directory.string());
+      request.options.push_back("--include-path=" + text_of(directory));
     }
     // libcu++ needs C++17 from CUDA 13 on, where the host's library would do with less.
     if (nvrtc.major >= 13) {
@@ -195,7 +196,7 @@ const cuda::NvJitLink& Compiler::linker() {
     fail(ErrorCode::no_compiler,
          "linking needs nvJitLink, which was not found for the NVRTC in {}. Install it there, as with the "
          "wheel {}",
-         files_.library.parent_path().string(),
+         text_of(files_.library.parent_path()),
          files_.version.major == 12 ? "nvidia-nvjitlink-cu12" : "nvidia-nvjitlink");
   }
   return linker_.get([&] { return cuda::NvJitLink(file->library, files_.version); });

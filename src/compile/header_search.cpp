@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::compile {
 namespace {
@@ -31,7 +32,7 @@ bool ends_within_comment(const std::string& text) {
 
 void check_header_paths(const std::map<std::string, std::string>& headers) {
   for (const auto& [path, text] : headers) {
-    if (path.empty() || std::filesystem::path(path).has_root_path()) {
+    if (path.empty() || path_of(path).has_root_path()) {
       fail(ErrorCode::invalid_argument,
            "'{}' cannot name one of a program's headers: it must be a relative path", path);
     }
@@ -41,7 +42,7 @@ void check_header_paths(const std::map<std::string, std::string>& headers) {
 HeaderSearch::HeaderSearch(const Source& source, const ProgramOptions& options)
     : source_(source), roots_{{FilePlace::Kind::memory, ""}} {
   for (const auto& [path, text] : options.headers) {
-    headers_[std::filesystem::path(replace_all(path, "\\", "/")).lexically_normal()] = text;
+    headers_[path_of(replace_all(path, "\\", "/")).lexically_normal()] = text;
   }
   for (const std::filesystem::path& directory : options.include_dirs) {
     if (directory.is_absolute()) {
@@ -65,7 +66,7 @@ std::optional<FilePlace> HeaderSearch::find(const HeaderName& name, const FilePl
   if (includer.kind == FilePlace::Kind::standard && name.quoted) {
     return FilePlace{FilePlace::Kind::standard, path};
   }
-  if (std::filesystem::path(path).is_absolute()) {
+  if (path_of(path).is_absolute()) {
     return try_in({FilePlace::Kind::disk, ""}, path);
   }
 
@@ -94,24 +95,24 @@ std::optional<FilePlace> HeaderSearch::find(const HeaderName& name, const FilePl
 std::string HeaderSearch::read(const FilePlace& file) {
   const std::string bytes = read_bytes(file);
   if (bytes.size() > max_file_bytes) {
-    fail(ErrorCode::invalid_source, "{} is larger than the limit of 64 MiB", file.path.string());
+    fail(ErrorCode::invalid_source, "{} is larger than the limit of 64 MiB", text_of(file.path));
   }
 
   // NVRTC would silently ignore all that follows a null.
   std::string text = decode_text(bytes);
   if (std::ranges::any_of(text, [](char c) { return static_cast<unsigned char>(c) < '\a'; })) {
-    fail(ErrorCode::invalid_source, "{} is a binary file, not text in UTF-8 or UTF-16", file.path.string());
+    fail(ErrorCode::invalid_source, "{} is a binary file, not text in UTF-8 or UTF-16", text_of(file.path));
   }
 
   // It can crash on a file that ends within a comment, and takes the byte of Latin-1's ÿ for a file's end.
   if (ends_within_comment(text)) {
-    fail(ErrorCode::invalid_source, "{} ends within a comment", file.path.string());
+    fail(ErrorCode::invalid_source, "{} ends within a comment", text_of(file.path));
   }
   return replace_all(std::move(text), "\xFF", "\\377");
 }
 
 std::optional<FilePlace> HeaderSearch::try_in(const FilePlace& directory, const std::string& name) {
-  const std::filesystem::path path = directory.path / name;
+  const std::filesystem::path path = directory.path / path_of(name);
   if (directory.kind == FilePlace::Kind::memory) {
     return in_memory(path.lexically_normal())
                ? std::optional(FilePlace{FilePlace::Kind::memory, path.lexically_normal()})
@@ -123,7 +124,7 @@ std::optional<FilePlace> HeaderSearch::try_in(const FilePlace& directory, const 
 }
 
 std::optional<std::string_view> HeaderSearch::in_memory(const std::filesystem::path& path) {
-  const auto embedded = std::ranges::find(source_.folder(), path.generic_string(), &EmbeddedFile::path);
+  const auto embedded = std::ranges::find(source_.folder(), portable_text_of(path), &EmbeddedFile::path);
   if (embedded != source_.folder().end()) {
     embedded_.insert(&*embedded);
   }
@@ -135,13 +136,13 @@ std::optional<std::string_view> HeaderSearch::in_memory(const std::filesystem::p
 
 std::string HeaderSearch::read_bytes(const FilePlace& file) {
   if (file.kind == FilePlace::Kind::standard) {
-    return standard_text(file.path.generic_string());
+    return standard_text(portable_text_of(file.path));
   }
   if (file.kind != FilePlace::Kind::disk) {
     const auto text = file.kind == FilePlace::Kind::text ? std::optional<std::string_view>(source_.contents())
                                                          : in_memory(file.path);
     if (!text) {
-      fail(ErrorCode::invalid_source, "the embedded folder has no file {}", file.path.string());
+      fail(ErrorCode::invalid_source, "the embedded folder has no file {}", text_of(file.path));
     }
     return std::string(*text);
   }
@@ -149,7 +150,7 @@ std::string HeaderSearch::read_bytes(const FilePlace& file) {
   std::error_code error;
   std::string bytes = platform::read_file(file.path, error, max_file_bytes);
   if (error) {
-    fail(ErrorCode::invalid_source, "cannot read {}: {}", file.path.string(),
+    fail(ErrorCode::invalid_source, "cannot read {}: {}", text_of(file.path),
          error == std::errc::file_too_large ? "it is larger than the limit of 64 MiB" : error.message());
   }
   return bytes;

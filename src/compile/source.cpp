@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln {
 
@@ -17,14 +18,14 @@ Source Source::file(const std::filesystem::path& path) {
   return {Kind::file, platform::pin_path(path)};
 }
 
-Source Source::text(std::string text, std::string name) {
-  Source source(Kind::text, std::move(name));
+Source Source::text(std::string text, std::string_view name) {
+  Source source(Kind::text, path_of(name));
   source.contents_ = std::move(text);
   return source;
 }
 
-Source Source::embedded(std::span<const EmbeddedFile> folder, std::string path) {
-  Source source(Kind::embedded, std::filesystem::path(std::move(path)).lexically_normal());
+Source Source::embedded(std::span<const EmbeddedFile> folder, std::string_view path) {
+  Source source(Kind::embedded, path_of(path).lexically_normal());
   source.folder_ = folder;
   return source;
 }

@@ -12,6 +12,7 @@
 #include "compile/target.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::compile {
 namespace {
@@ -42,7 +43,7 @@ std::string error_directive(std::string_view message) {
 std::string real_origin(const fs::path& origin) {
   std::error_code error;
   const fs::path directory = origin.is_absolute() ? fs::canonical(origin.parent_path(), error) : fs::path();
-  return (directory.empty() ? origin : directory / origin.filename()).string();
+  return portable_text_of(directory.empty() ? origin : directory / origin.filename());
 }
 
 /// Rewrites each include and `__has_include` to what it finds. What cannot be served becomes an error for the
@@ -57,7 +58,7 @@ class TreeReader {
   SourceTree read(const FilePlace& root) && {
     add(root);
     if (trim(files_.front().text).empty()) {
-      fail(ErrorCode::invalid_source, "{} is empty", root.path.string());
+      fail(ErrorCode::invalid_source, "{} is empty", text_of(root.path));
     }
 
     // Most sources name their headers outright, and are spared reading the macros. A header that one names
@@ -98,10 +99,11 @@ class TreeReader {
     std::string code = blank_comments(text);
     files_.push_back({place, std::move(text), std::move(code)});
     if (place.kind == FilePlace::Kind::standard) {
-      const std::string name = formatted("{}{}", standard_root, place.path.generic_string());
+      const std::string name = formatted("{}{}", standard_root, portable_text_of(place.path));
       tree_.files.push_back({name, name, {}});
     } else {
-      tree_.files.push_back({unused_name(place.path), place.path.lexically_normal().string(), {}});
+      const auto spell = place.kind == FilePlace::Kind::disk ? text_of : portable_text_of;
+      tree_.files.push_back({unused_name(place.path), spell(place.path.lexically_normal()), {}});
     }
     return tree_.files.back().name;
   }
@@ -116,7 +118,7 @@ class TreeReader {
   }
 
   std::string unused_name(const fs::path& path) {
-    std::string base = path.filename().string();
+    std::string base = text_of(path.filename());
     std::ranges::replace_if(base, [](char c) { return c == '"' || c == '\\' || c == '\n'; }, '_');
     const int uses = ++name_uses_[base];
     return uses == 1 ? formatted("{}{}", tree_root, base) : formatted("{}{}/{}", tree_root, uses, base);
@@ -306,7 +308,7 @@ std::string SourceTree::with_origins(std::string log) const {
 void SourceTree::show_origins() {
   for (SourceFile& file : files) {
     const std::string escaped =
-        replace_all(replace_all(real_origin(file.origin), "\\", "\\\\"), "\"", "\\\"");
+        replace_all(replace_all(real_origin(path_of(file.origin)), "\\", "\\\\"), "\"", "\\\"");
     file.text.insert(0, formatted("#line 1 \"{}\"\n", escaped));
   }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,6 +46,17 @@ class ByteReader {
   std::string_view rest_;
   bool failed_ = false;
 };
+
+/// The struct that a file format has at `offset`, unless the bytes end before it does.
+template <class T>
+std::optional<T> read_struct(std::string_view bytes, std::uint64_t offset) {
+  if (offset > bytes.size() || bytes.size() - offset < sizeof(T)) {
+    return std::nullopt;
+  }
+  T value;
+  std::memcpy(&value, bytes.data() + offset, sizeof(T));
+  return value;
+}
 
 /// Two lower-case digits per byte.
 std::string to_hex(std::string_view bytes);

@@ -6,6 +6,7 @@
 #include "cuda/library_names.hpp"
 #include "cuda/search_path.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -38,12 +39,12 @@ std::optional<ToolkitHeaders> headers_beside(const fs::path& lib) {
         {above / "cuda_runtime/include", above / "cuda_cccl/include", above / "cuda_nvcc/include"}, *version};
   }
 
-  // A toolkit or the CUDA 13 wheels; conda; Debian, whose libraries lie a level deeper.
+  // A toolkit or the CUDA 13 wheels; conda; Debian, and CUDA 13 on Windows, whose libraries lie a level deeper.
   std::vector<fs::path> includes = {root / "include"};
   for (const std::string& target : platform::list_directory(root / "targets", "")) {
-    includes.push_back(root / "targets" / target / "include");
+    includes.push_back(root / "targets" / path_of(target) / "include");
   }
-  if (root.filename() == "lib") {
+  if (root.filename() == "lib" || root.filename() == "bin") {
     includes.push_back(above / "include");
   }
   for (const fs::path& include : includes) {
@@ -55,7 +56,7 @@ std::optional<ToolkitHeaders> headers_beside(const fs::path& lib) {
 }
 
 std::optional<LinkerFile> linker_beside(const fs::path& lib, std::string_view name) {
-  for (const fs::path& file : {lib / name, lib.parent_path().parent_path() / "nvjitlink/lib" / name}) {
+  for (const fs::path& file : {lib / name, lib.parent_path().parent_path() / "nvjitlink" / lib.filename() / name}) {
     if (const auto build_id = current_build_id(file)) {
       return LinkerFile{file, *build_id};
     }

@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "cuda/library_search.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -155,7 +156,7 @@ lt::Handle CublasLt::handle_for(unsigned long long context) {
   if (const lt::Status status = lt_.create(&handle); status != lt::Status::success) {
     fail(ErrorCode::library_failed,
          "cuBLASLt {} of {} cannot start: {}. It may be newer than the driver, or lack device memory",
-         version(), file_.string(), lt_.status_name(status));
+         version(), text_of(file_), lt_.status_name(status));
   }
   return handles_[context] = handle;
 }

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "cuda/library_names.hpp"
 #include "cuda/search_path.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -35,7 +36,7 @@ fs::path find_library(const WantedLibrary& wanted, const std::optional<fs::path>
   fs::path found;
   std::vector<std::string> tried;
   const auto look_in = [&](const Place& place) {
-    tried.push_back(formatted("{} ({})", place.directory.string(), place.origin));
+    tried.push_back(formatted("{} ({})", text_of(place.directory), place.origin));
     const fs::path own_wheel =
         place.directory.parent_path().parent_path() / wanted.wheel_folder / place.directory.filename();
     return std::ranges::any_of(wanted.files, [&](std::string_view file) {
@@ -67,7 +68,7 @@ platform::SharedLibrary open_found(const fs::path& file, std::string_view title)
   std::string reason;
   const auto library = platform::SharedLibrary::open(file, reason);
   if (!library) {
-    fail(ErrorCode::no_library, "cannot load {}: {}. Reinstall {}", file.string(), reason, title);
+    fail(ErrorCode::no_library, "cannot load {}: {}. Reinstall {}", text_of(file), reason, title);
   }
   return *library;
 }
@@ -94,7 +95,7 @@ OptionalLibrary::OptionalLibrary(fs::path file, std::string_view title, std::str
     : file_(std::move(file)), expected_(expected), library_(open_found(file_, title)) {}
 
 void OptionalLibrary::refuse_for_lack_of(const char* name) const {
-  fail(ErrorCode::no_library, "{} has no {}, and so is not {}", file_.string(), name, expected_);
+  fail(ErrorCode::no_library, "{} has no {}, and so is not {}", text_of(file_), name, expected_);
 }
 
 }  // namespace kiln::cuda

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/shared_library.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -21,7 +22,7 @@ NvJitLink::NvJitLink(const std::filesystem::path& file, Version nvrtc) {
   std::string reason;
   const auto library = platform::SharedLibrary::open(file, reason);
   if (!library) {
-    fail(ErrorCode::no_compiler, "cannot load {}: {}. Reinstall nvJitLink", file.string(), reason);
+    fail(ErrorCode::no_compiler, "cannot load {}: {}. Reinstall nvJitLink", text_of(file), reason);
   }
 
   // Each function has a name for every release up to the library's own.
@@ -31,7 +32,7 @@ NvJitLink::NvJitLink(const std::filesystem::path& file, Version nvrtc) {
     if (function == nullptr) {
       fail(ErrorCode::no_compiler,
            "{} is older than NVRTC {}, whose output it would link. Install the nvJitLink of that version",
-           file.string(), nvrtc.text());
+           text_of(file), nvrtc.text());
     }
   };
   const auto resolve_getter = [&](Getter& getter, const std::string& name) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda/versions.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 

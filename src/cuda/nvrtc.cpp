@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/shared_library.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -15,7 +16,7 @@ platform::SharedLibrary open_library(const std::filesystem::path& path) {
   const auto library = platform::SharedLibrary::open(path, reason);
   if (!library) {
     fail(ErrorCode::no_compiler, "cannot load {}: {}. Reinstall NVRTC, or set KILN_NVRTC to another one",
-         path.string(), reason);
+         text_of(path), reason);
   }
   return *library;
 }
@@ -83,7 +84,7 @@ NvrtcFunctions load_nvrtc(const NvrtcFiles& files) {
   const auto resolve = [&]<class Function>(Function& function, const char* name) {
     function = library.find<Function>(name);
     if (function == nullptr) {
-      fail(ErrorCode::no_compiler, "{} is not NVRTC: it has no {}", files.library.string(), name);
+      fail(ErrorCode::no_compiler, "{} is not NVRTC: it has no {}", text_of(files.library), name);
     }
   };
 #define KILN_RESOLVE(name) resolve(nvrtc.name, #name);
@@ -95,11 +96,11 @@ NvrtcFunctions load_nvrtc(const NvrtcFiles& files) {
   check(nvrtc, nvrtc.nvrtcVersion(&version.major, &version.minor));
   if (version != files.version) {
     fail(ErrorCode::no_compiler, "{} is NVRTC {}, but {} beside it belongs to {}. Reinstall NVRTC",
-         files.library.string(), version.text(), files.builtins.filename().string(), files.version.text());
+         text_of(files.library), version.text(), text_of(files.builtins.filename()), files.version.text());
   }
   if (current_build_id(files.library) != files.build_id) {
     fail(ErrorCode::no_compiler, "{} was replaced while this program ran. Restart it",
-         files.library.string());
+         text_of(files.library));
   }
   return nvrtc;
 }

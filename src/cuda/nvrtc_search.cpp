@@ -10,6 +10,7 @@
 #include "cuda/search_path.hpp"
 #include "platform/files.hpp"
 #include "platform/shared_library.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -19,17 +20,18 @@ namespace fs = std::filesystem;
 /// Enough of a build id to tell builds apart, and short enough for a directory name.
 constexpr std::size_t build_id_bytes = 8;
 
-/// The minor versions for which `directory` has a builtins library. A toolkit's or conda's real file name
-/// states the minor version; a wheel's does not, and then only the builtins beside it tell.
+/// The minor versions for which `directory` has a builtins library. On Linux, a toolkit's or conda's real file name
+/// states the minor version. Other names do not, and then only the builtins beside it tell.
 std::vector<int> builtins_minors(const fs::path& directory, const fs::path& real_file,
                                  const LibraryNames& names) {
-  const std::string real_name = real_file.filename().string();
+  const std::string real_name = text_of(real_file.filename());
   std::string_view rest = real_name;
   const auto stated = consume(rest, names.nvrtc) ? split(rest, ".") : std::vector<std::string_view>();
 
   std::vector<int> minors;
   for (const std::string& name : platform::list_directory(directory, names.nvrtc_builtins)) {
-    const std::string_view suffix = std::string_view(name).substr(names.nvrtc_builtins.size());
+    std::string_view suffix = std::string_view(name).substr(names.nvrtc_builtins.size());
+    suffix.remove_suffix(suffix.ends_with(builtins_ending) ? builtins_ending.size() : suffix.size());
     if (const auto minor = parse_integer(suffix); minor && (stated.empty() || stated.front() == suffix)) {
       minors.push_back(static_cast<int>(*minor));
     }
@@ -77,7 +79,7 @@ class Searcher {
  private:
   static const LibraryNames* names_matching(const fs::path& file) {
     const auto found = std::ranges::find_if(library_names, [&](const LibraryNames& names) {
-      return file.filename().string().starts_with(names.nvrtc);
+      return text_of(file.filename()).starts_with(names.nvrtc);
     });
     return found == library_names.end() ? nullptr : &*found;
   }
@@ -109,18 +111,18 @@ class Searcher {
     }
     if (minors.size() != 1) {
       return refuse(formatted("needs its own {}* beside it, but {} has {}", names.nvrtc_builtins,
-                              directory.string(), minors.empty() ? "none" : "several"));
+                              text_of(directory), minors.empty() ? "none" : "several"));
     }
 
     const Version version{names.major, minors.front()};
-    const fs::path builtins = directory / formatted("{}{}", names.nvrtc_builtins, version.minor);
+    const fs::path builtins = directory / formatted("{}{}{}", names.nvrtc_builtins, version.minor, builtins_ending);
     result_.found = NvrtcFiles{real, builtins, version, *build_id};
     note(file, origin, "found NVRTC " + version.text());
     return true;
   }
 
   void note(const fs::path& path, std::string_view origin, std::string_view outcome) {
-    result_.tried.push_back(formatted("{} ({}): {}", path.string(), origin, outcome));
+    result_.tried.push_back(formatted("{} ({}): {}", text_of(path), origin, outcome));
   }
 
   std::optional<Version> driver_;

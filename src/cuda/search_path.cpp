@@ -9,11 +9,15 @@
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
 #include "platform/shared_library.hpp"
+#include "platform/system.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {
 
-using Directories = std::vector<std::filesystem::path>;
+namespace fs = std::filesystem;
+
+using Directories = std::vector<fs::path>;
 
 Directories beside_program() {
   const auto directory = platform::program_directory();
@@ -23,46 +27,66 @@ Directories beside_program() {
   return {*directory, directory->parent_path() / "lib"};
 }
 
-Directories in_toolkit(const char* variable) {
-  const auto root = platform::variable(variable);
+Directories in_toolkit(const std::optional<fs::path>& root) {
   if (!root) {
     return {};
   }
-  return {std::filesystem::path(*root) / "lib64", std::filesystem::path(*root) / "lib"};
+  return {*root / toolkit_library_dirs[0], *root / toolkit_library_dirs[1]};
 }
 
 /// An environment's own libraries, then those of NVIDIA's wheels in it.
-Directories in_environment(const char* variable) {
-  const auto root = platform::variable(variable);
+Directories in_environment(const std::optional<fs::path>& root) {
   if (!root) {
     return {};
   }
 
-  const std::filesystem::path lib = std::filesystem::path(*root) / "lib";
-  Directories directories = {lib};
-  for (const std::string& python : platform::list_directory(lib, "python3")) {
+  Directories directories = platform::is_windows ? in_toolkit(*root / "Library") : Directories{*root / "lib"};
+  const auto add_wheels = [&](const fs::path& python) {
     for (const LibraryNames& names : library_names) {
-      directories.push_back(lib / python / "site-packages" / names.nvrtc_wheel_dir);
+      directories.push_back(python / "site-packages" / names.nvrtc_wheel_dir);
+    }
+  };
+  if (platform::is_windows) {
+    add_wheels(*root / "Lib");
+  } else {
+    for (const std::string& python : platform::list_directory(*root / "lib", "python3")) {
+      add_wheels(*root / "lib" / python);
     }
   }
   return directories;
 }
 
-/// The default toolkits, then the others from newest to oldest.
-Directories in_install_folders() {
-  const auto release = [](const std::string& name) {
+/// The folders of `parent` whose names are `prefix` and a release, from newest to oldest.
+Directories releases_in(const fs::path& parent, std::string_view prefix) {
+  const auto release = [&](const std::string& name) {
     std::vector<long long> numbers;
-    for (const std::string_view part : split(name, "-.")) {
+    for (const std::string_view part : split(std::string_view(name).substr(prefix.size()), ".")) {
       numbers.push_back(parse_integer(part).value_or(0));
     }
     return numbers;
   };
-  std::vector<std::string> toolkits = platform::list_directory("/usr/local", "cuda-");
-  std::ranges::sort(toolkits, std::greater{}, release);
+  std::vector<std::string> names = platform::list_directory(parent, prefix);
+  std::ranges::sort(names, std::greater{}, release);
 
-  Directories directories = {"/usr/local/cuda/lib64", "/opt/cuda/lib64"};
-  for (const std::string& toolkit : toolkits) {
-    directories.push_back(std::filesystem::path("/usr/local") / toolkit / "lib64");
+  Directories folders;
+  for (const std::string& name : names) {
+    folders.push_back(parent / path_of(name));
+  }
+  return folders;
+}
+
+/// The default toolkits, then the others.
+Directories in_install_folders() {
+  Directories directories;
+  if (!platform::is_windows) {
+    directories = {"/usr/local/cuda/lib64", "/opt/cuda/lib64"};
+    for (const fs::path& toolkit : releases_in("/usr/local", "cuda-")) {
+      directories.push_back(toolkit / "lib64");
+    }
+  } else if (const auto programs = platform::path_variable("ProgramFiles")) {
+    for (const fs::path& toolkit : releases_in(*programs / "NVIDIA GPU Computing Toolkit/CUDA", "v")) {
+      std::ranges::copy(in_toolkit(toolkit), std::back_inserter(directories));
+    }
   }
   return directories;
 }
@@ -72,7 +96,7 @@ Directories in_install_folders() {
 void search_places(std::string_view stem, const std::function<bool(const Place&)>& visit) {
   Directories seen;
   const auto found_in = [&](std::string_view origin, const Directories& directories) {
-    return std::ranges::any_of(directories, [&](const std::filesystem::path& directory) {
+    return std::ranges::any_of(directories, [&](const fs::path& directory) {
       if (std::ranges::find(seen, directory) != seen.end()) {
         return false;
       }
@@ -85,13 +109,13 @@ void search_places(std::string_view stem, const std::function<bool(const Place&)
     return;
   }
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (found_in(variable, in_toolkit(variable))) {
+    if (found_in(variable, in_toolkit(platform::path_variable(variable)))) {
       return;
     }
   }
   // A virtual environment is often activated on top of a conda one, and never the other way round.
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (found_in(variable, in_environment(variable))) {
+    if (found_in(variable, in_environment(platform::path_variable(variable)))) {
       return;
     }
   }

@@ -15,6 +15,7 @@
 #include "runtime/access.hpp"
 #include "runtime/kernel_state.hpp"
 #include "runtime/shared_binary.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::deploy {
 namespace {
@@ -33,9 +34,9 @@ std::string describe_prebuilt(const std::filesystem::path& root) {
   if (shelves.empty()) {
     fail(ErrorCode::system_failed,
          "{} is no cache, or cannot be read. KILN_PREBUILT takes what `kiln warm` had as --cache-dir",
-         root.string());
+         text_of(root));
   }
-  return root.string() + " has " + join(shelves, ", ");
+  return text_of(root) + " has " + join(shelves, ", ");
 }
 
 class Examination {
@@ -98,9 +99,9 @@ class Examination {
       const auto linker = cuda::find_linker(files);
       return formatted(
           "version {}, build {}, in {}\ntoolkit headers: {}\nnvJitLink: {}\nTried:\n  {}",
-          files.version.text(), files.build_id, files.library.string(),
-          headers ? headers->directories.front().string() : "not found; kiln's operations need none",
-          linker ? linker->library.string() : "not found; only programs that link need it",
+          files.version.text(), files.build_id, text_of(files.library),
+          headers ? text_of(headers->directories.front()) : "not found; kiln's operations need none",
+          linker ? text_of(linker->library) : "not found; only programs that link need it",
           join(cuda::search_nvrtc(state_.settings().nvrtc, driver_).tried, "\n  "));
     });
   }
@@ -111,14 +112,14 @@ class Examination {
       if (gpus_ != nullptr) {
         state_.products().prepare({*gpus_, StreamRef()});
       }
-      return formatted("version {}, in {}", library.version(), library.file().string());
+      return formatted("version {}, in {}", library.version(), text_of(library.file()));
     });
   }
 
   void examine_nccl() {
     const bool is_found = attempt("NCCL", [&] {
       const cuda::Nccl library(cuda::find_nccl(state_.settings().nccl));
-      return formatted("version {}, in {}", library.version(), library.file().string());
+      return formatted("version {}, in {}", library.version(), text_of(library.file()));
     });
     if (!is_found) {
       findings_.push_back({"NCCL", Health::limited, "only batch_norm with a communicator needs it"});
@@ -138,7 +139,7 @@ class Examination {
     }
     attempt("cache", [&] {
       store.require_writable();
-      return formatted("{} is writable, up to {}", store.root().string(), size_text(store.max_bytes()));
+      return formatted("{} is writable, up to {}", text_of(store.root()), size_text(store.max_bytes()));
     });
   }
 

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "ops/catalogue.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::deploy {
 namespace {
@@ -83,16 +84,16 @@ Source locate_source(Listing& listing, const manifest::ProgramEntry& entry, cons
     return Source::embedded(folder->files, entry.source);
   }
 
-  const fs::path path = (origin.file.parent_path() / entry.source).lexically_normal();
-  return origin.folder ? Source::embedded(*origin.folder, path.generic_string()) : Source::file(path);
+  const fs::path path = (origin.file.parent_path() / path_of(entry.source)).lexically_normal();
+  return origin.folder ? Source::embedded(*origin.folder, portable_text_of(path)) : Source::file(path);
 }
 
 std::vector<fs::path> locate_include_dirs(const manifest::ProgramEntry& entry, const Origin& origin) {
   std::vector<fs::path> directories;
   for (const std::string& given : entry.include_dirs) {
-    const fs::path directory = (origin.file.parent_path() / given).lexically_normal();
+    const fs::path directory = (origin.file.parent_path() / path_of(given)).lexically_normal();
     if (!entry.files.empty()) {
-      directories.emplace_back(given);
+      directories.push_back(path_of(given));
     } else if (!origin.folder) {
       directories.push_back(platform::pin_path(directory));
     } else if (!entry.text || directory.is_absolute()) {
@@ -171,7 +172,7 @@ void Listing::add(const manifest::Document& document, const Origin& origin) {
       add_program(*this, document.programs[i], origin);
     }
   } catch (const Error& error) {
-    manifest::refuse(origin.file.string(), line, "{}: {}", place, error.what());
+    manifest::refuse(text_of(origin.file), line, "{}: {}", place, error.what());
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "deploy/listing.hpp"
 #include "manifest/journals.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln {
 
@@ -23,7 +24,7 @@ Manifest Manifest::file(const std::filesystem::path& path) {
 
 Manifest Manifest::text(std::string_view json, const std::filesystem::path& path) {
   deploy::Listing listing;
-  listing.add(manifest::read_document(json, path.string()), {path});
+  listing.add(manifest::read_document(json, text_of(path)), {path});
   return Manifest(std::move(listing));
 }
 
@@ -34,7 +35,7 @@ Manifest Manifest::embedded(std::span<const EmbeddedFile> folder, std::string_vi
   }
 
   deploy::Listing listing;
-  listing.add(manifest::read_document(file->text, path), {path, folder});
+  listing.add(manifest::read_document(file->text, path), {path_of(path), folder});
   return Manifest(std::move(listing));
 }
 

@@ -5,6 +5,7 @@
 #include "compile/kernel_names.hpp"
 #include "runtime/access.hpp"
 #include "runtime/signature.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::deploy {
 
@@ -67,7 +68,7 @@ void NeedList::add_manifest(Runtime& runtime, const Manifest& manifest) {
           add_kernels(program, destination, listed.kernels);
         }
       } catch (const Error&) {
-        const std::string path = listed.source.path().string();
+        const std::string path = text_of(listed.source.path());
         add({program, destination, {}, path}, "", path);
       }
     }

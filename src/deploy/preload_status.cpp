@@ -66,7 +66,7 @@ bool PreloadStatus::wait_for(std::chrono::duration<double> time) const {
 }
 
 void PreloadStatus::dismiss_observer() {
-  if (!is_in_forked_child()) {
+  if (!is_in_forked_child() && !platform::are_other_threads_killed()) {
     const std::scoped_lock in_turn(observer_mutex_);
     is_dismissed_ = true;
   }

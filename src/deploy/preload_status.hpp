@@ -42,7 +42,7 @@ class PreloadStatus {
  private:
   [[nodiscard]] bool is_in_forked_child() const;
 
-  const long process_;
+  const std::int64_t process_;
   std::atomic<bool> is_cancelled_ = false;
 
   std::recursive_mutex observer_mutex_;  // taken first; the observer may drop its own handle

@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::manifest {
 namespace {
@@ -16,18 +17,18 @@ constexpr std::string_view journal_ending = ".journal";
 
 /// The files beside `file` that `platform::temporary_name` named for it, with this ending.
 std::vector<fs::path> companions(const fs::path& file, std::string_view ending) {
-  const std::string stem = file.filename().string();
+  const std::string stem = text_of(file.filename());
   std::vector<fs::path> found;
   for (const std::string& name : platform::list_directory(file.parent_path(), stem)) {
     if (platform::is_temporary_name(name, stem, ending)) {
-      found.push_back(file.parent_path() / name);
+      found.push_back(file.parent_path() / path_of(name));
     }
   }
   return found;
 }
 
 [[noreturn]] void fail_to_write(const fs::path& file, std::error_code error) {
-  fail(ErrorCode::system_failed, "cannot write {}: {}", file.string(), error.message());
+  fail(ErrorCode::system_failed, "cannot write {}: {}", text_of(file), error.message());
 }
 
 void add_part(std::vector<Part>& parts, const fs::path& path, IfAbsent if_absent) {
@@ -38,10 +39,10 @@ void add_part(std::vector<Part>& parts, const fs::path& path, IfAbsent if_absent
     return;
   }
   if (error) {
-    fail(ErrorCode::invalid_manifest, "cannot read {}: {}", path.string(),
+    fail(ErrorCode::invalid_manifest, "cannot read {}: {}", text_of(path),
          error == std::errc::file_too_large ? std::string(too_large) : error.message());
   }
-  parts.push_back({path, read_document(bytes, path.string())});
+  parts.push_back({path, read_document(bytes, text_of(path))});
 }
 
 /// With the permissions of `file`, which may keep source text private.
@@ -122,7 +123,7 @@ void add_to_file(const fs::path& file, const Document& addition) {
     fs::create_directories(file.parent_path(), error);
   }
 
-  const fs::path journal = platform::temporary_name(file.string(), journal_ending);
+  const fs::path journal = path_of(platform::temporary_name(text_of(file), journal_ending));
   if (!error) {
     platform::Draft draft(journal);
     error = commit_like(file, draft, write_document(addition));

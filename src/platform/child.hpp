@@ -16,7 +16,7 @@ class Descriptor;
 /// One end of a connection that carries whole messages.
 class Channel {
  public:
-  explicit Channel(std::unique_ptr<Descriptor> socket);
+  explicit Channel(std::unique_ptr<Descriptor> connection);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
@@ -34,16 +34,17 @@ class Channel {
   [[nodiscard]] std::optional<std::string> receive() const;
 
  private:
+  void send_all(std::string_view bytes) const;
   [[nodiscard]] bool receive_exactly(std::string& bytes) const;
 
-  std::unique_ptr<Descriptor> socket_;
+  std::unique_ptr<Descriptor> connection_;
 };
 
 /// It prints nowhere, and gets none of the terminal's signals. It is killed along with this object.
 class Child {
  public:
-  /// A `program` without a directory is looked for on PATH.
-  Child(const std::filesystem::path& program, std::string argument);
+  /// A `program` without a directory is looked for on PATH. The argument is one that needs no quotes.
+  Child(const std::filesystem::path& program, const std::string& argument);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
@@ -54,7 +55,9 @@ class Child {
   std::string end();
 
  private:
-  int id_ = 0;
+  struct Process;
+
+  std::unique_ptr<Process> process_;
   std::unique_ptr<Channel> channel_;
 };
 

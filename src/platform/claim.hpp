@@ -6,8 +6,6 @@
 
 namespace kiln::platform {
 
-class Descriptor;
-
 /// A lock on one of a directory's many numbers, between threads and processes alike. It is no file, so it
 /// leaves nothing behind and dies with its process. Machines that share the directory may not see each
 /// other's.
@@ -22,11 +20,9 @@ class Claim {
   [[nodiscard]] bool try_take();
 
  private:
-  [[nodiscard]] bool is_wanted_by_another() const;
-  void set(short type) const;
+  struct State;
 
-  std::unique_ptr<Descriptor> directory_;
-  std::uint32_t number_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace kiln::platform

@@ -4,15 +4,16 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 namespace kiln::platform {
 
-/// What separates the directories of PATH.
-inline constexpr std::string_view path_list_separator = ":";
-
-/// The value of an environment variable. An empty one counts as unset.
+/// The value of an environment variable, in UTF-8. An empty one counts as unset.
 std::optional<std::string> variable(const char* name);
+
+/// The same for one that holds a path, or a list of them as PATH does.
+std::optional<std::filesystem::path> path_variable(const char* name);
+std::vector<std::filesystem::path> paths_variable(const char* name);
 
 /// Where this user's caches belong, if the user has such a place.
 std::optional<std::filesystem::path> user_cache_directory();

@@ -2,10 +2,27 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
-#include <thread>
+#include <string>
+#include <vector>
 
 namespace kiln::platform {
+
+/// What follows the program's name among main's arguments, in UTF-8.
+std::vector<std::string> program_arguments(int count, char** arguments);
+
+/// While it lives, the standard streams pass bytes as they are, and a terminal shows them as UTF-8.
+class PlainStreams {
+ public:
+  PlainStreams();
+  PlainStreams(const PlainStreams&) = delete;
+  PlainStreams& operator=(const PlainStreams&) = delete;
+  ~PlainStreams();
+
+ private:
+  std::function<void()> restore_;
+};
 
 /// The columns of standard error, if that is a terminal that can redraw a line.
 std::optional<int> terminal_width();
@@ -22,8 +39,9 @@ class InterruptWatch {
   ~InterruptWatch();
 
  private:
-  int signal_ = 0;
-  std::thread watcher_;
+  struct State;
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace kiln::platform

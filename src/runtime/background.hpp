@@ -29,7 +29,7 @@ class BackgroundThreads {
 
   std::mutex mutex_;
   std::list<Started> threads_;
-  long process_ = 0;  // that they run in
+  std::int64_t process_ = 0;  // that they run in
 };
 
 }  // namespace kiln::detail

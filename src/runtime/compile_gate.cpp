@@ -37,7 +37,7 @@ void CompileGate::count_background_threads(int change) {
 }
 
 bool CompileGate::is_whole_process() {
-  return !forked_during_compile;
+  return !forked_during_compile && !platform::are_other_threads_killed();
 }
 
 void CompileGate::require_whole_process() {
@@ -70,7 +70,7 @@ void CompileGate::run(const std::function<void()>& compile) {
 }
 
 void CompileGate::drain() {
-  if (forked_during_compile) {
+  if (!is_whole_process()) {
     return;
   }
 

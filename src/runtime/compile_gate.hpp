@@ -19,7 +19,7 @@ class CompileGate {
   /// Counts a thread of kiln's own, for all its life, as a compile that is under way.
   static void count_background_threads(int change);
 
-  /// False in a child that was forked during a compile.
+  /// False in a child that was forked during a compile, and once an exit has killed the other threads.
   static bool is_whole_process();
 
   /// Throws in such a child. It has that compile's locks, and NVRTC's, but not the thread that would release

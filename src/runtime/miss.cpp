@@ -8,6 +8,8 @@
 #include "compile/flags.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
+#include "platform/system.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -82,7 +84,7 @@ class Inquiry {
                              std::ranges::all_of(locations, [&](const Location& it) { return search(it); });
 
     if (nearest_) {
-      lines_.push_back(formatted("The nearest entry is {}, but:\n  - {}", nearest_->path.string(),
+      lines_.push_back(formatted("The nearest entry is {}, but:\n  - {}", text_of(nearest_->path),
                                  join(nearest_->differences, "\n  - ")));
     } else if (lines_.empty()) {
       lines_.push_back(formatted("No entry {}was made from {}.",
@@ -108,8 +110,8 @@ class Inquiry {
     const fs::path path = location.root / key.path();
     platform::read_file(path, error);
     if (error != std::errc::no_such_file_or_directory) {
-      lines_.push_back(error ? formatted("Its entry {} cannot be read: {}.", path.string(), error.message())
-                             : formatted("Its entry {} is damaged.", path.string()));
+      lines_.push_back(error ? formatted("Its entry {} cannot be read: {}.", text_of(path), error.message())
+                             : formatted("Its entry {} is damaged.", text_of(path)));
     }
   }
 
@@ -178,7 +180,7 @@ Lines faults_of(const cache::Store& store, const Settings& settings) {
   if (!store.is_on()) {
     faults.emplace_back("The writable cache is off.");
   } else if (const auto reason = store.why_untrusted()) {
-    faults.push_back(formatted("The cache directory {} is not read: {}.", store.root().string(), *reason));
+    faults.push_back(formatted("The cache directory {} is not read: {}.", text_of(store.root()), *reason));
   }
   return faults;
 }
@@ -208,10 +210,13 @@ std::optional<std::string> short_manifest(const manifest::Document& need) try {
 
 std::string remedy_for(const manifest::Document& need, const Destination& destination,
                        const fs::path& directory) {
+  const std::string place = directory.empty() ? "warm" : text_of(directory);
   const std::string options = formatted("--arch {}{} --cache-dir {}", destination.arch(),
                                         destination.driver ? " --driver " + destination.driver->text() : "",
-                                        shell_word(directory.empty() ? "warm" : directory.string()));
-  if (const auto text = short_manifest(need)) {
+                                        platform::is_windows ? '"' + place + '"' : shell_word(place));
+
+  // Windows's shells agree on no way to quote JSON.
+  if (const auto text = platform::is_windows ? std::nullopt : short_manifest(need)) {
     return formatted(
         "Add it to the manifest, or record it with KILN_RECORD. To add it to the cache now, run where NVRTC "
         "is:\n"

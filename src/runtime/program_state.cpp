@@ -10,13 +10,14 @@
 #include "platform/files.hpp"
 #include "runtime/binary_record.hpp"
 #include "runtime/runtime_state.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln {
 namespace detail {
 namespace {
 
 manifest::ProgramEntry entry_of(const Source& source, const compile::SourceTree& tree) {
-  manifest::ProgramEntry entry{.source = source.path().generic_string()};
+  manifest::ProgramEntry entry{.source = portable_text_of(source.path())};
   if (source.kind() == Source::Kind::text) {
     entry.text = source.contents();
   }
@@ -121,7 +122,7 @@ manifest::ProgramEntry ProgramState::entry() {
     entry.link.push_back(entry_of(given_.link[i], snapshots()[i + 1].tree));
   }
   for (const std::filesystem::path& directory : given_.include_dirs) {
-    entry.include_dirs.push_back(directory.generic_string());
+    entry.include_dirs.push_back(portable_text_of(directory));
   }
   return entry;
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "manifest/journals.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -11,13 +12,15 @@ namespace fs = std::filesystem;
 
 /// A file's own name stays, even if it is a link, because it is part of the key.
 std::string relative_to(const fs::path& base, const fs::path& directory, const fs::path& file = {}) {
-  const fs::path relative = manifest::real_file(directory).lexically_relative(base);
-  return (file.empty() ? relative : relative / file).lexically_normal().generic_string();
+  // What lies on another drive stays absolute.
+  const fs::path relative = manifest::real_file(directory).lexically_proximate(base);
+  return portable_text_of((file.empty() ? relative : relative / file).lexically_normal());
 }
 
 void make_source_relative(manifest::ProgramEntry& entry, const fs::path& base) {
   if (!entry.text && entry.files.empty()) {
-    entry.source = relative_to(base, fs::path(entry.source).parent_path(), fs::path(entry.source).filename());
+    const fs::path source = path_of(entry.source);
+    entry.source = relative_to(base, source.parent_path(), source.filename());
   }
 }
 
@@ -28,7 +31,7 @@ void make_paths_relative(manifest::ProgramEntry& entry, const fs::path& base) {
   }
   if (entry.files.empty()) {
     for (std::string& directory : entry.include_dirs) {
-      directory = relative_to(base, directory);
+      directory = relative_to(base, path_of(directory));
     }
   }
 }
@@ -88,7 +91,7 @@ void Recorder::warn(const Error& error) {
     logger_.write(LogLevel::warn,
                   "KILN_RECORD cannot add to its manifest, and leaves it as it is: {}. Any {}.*.journal has "
                   "what was not added",
-                  error.what(), file_.value_or("").filename().string());
+                  error.what(), text_of(file_.value_or("").filename()));
   }
 }
 

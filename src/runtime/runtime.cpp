@@ -16,7 +16,7 @@ Runtime::Runtime(const RuntimeOptions& options) : parts_(std::make_unique<Parts>
 
 Runtime::~Runtime() {
   if (!detail::CompileGate::is_whole_process()) {
-    std::ignore = parts_.release();  // a thread that this child lacks may have been changing them
+    std::ignore = parts_.release();  // a thread that is gone may have been changing them
     return;
   }
 

@@ -3,6 +3,7 @@
 #include <kiln/error.hpp>
 
 #include "cuda/nvrtc_search.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::detail {
 
@@ -28,7 +29,7 @@ compile::Compiler& RuntimeState::compiler(std::optional<cuda::Version> driver) {
 
   try {
     const cuda::NvrtcFiles files = cuda::require_found(cuda::search_nvrtc(settings_.nvrtc, driver));
-    logger_.write(LogLevel::info, "using NVRTC {} from {}", files.version.text(), files.library.string());
+    logger_.write(LogLevel::info, "using NVRTC {} from {}", files.version.text(), text_of(files.library));
     return compilers_.try_emplace(driver, files).first->second;
   } catch (const Error&) {
     failed = {std::current_exception(), now};

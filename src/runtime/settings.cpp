@@ -20,7 +20,7 @@ std::optional<fs::path> path_setting(const std::optional<fs::path>& option, cons
   if (option && !option->empty()) {
     return option;
   }
-  return platform::variable(variable);
+  return platform::path_variable(variable);
 }
 
 std::optional<fs::path> library_setting(const std::optional<fs::path>& option, const char* variable) {
@@ -41,12 +41,6 @@ std::uint64_t max_size_from_environment() {
   constexpr const char* name = "KILN_CACHE_MAX_SIZE";
   const auto text = platform::variable(name);
   return text ? parse_size(*text, name) : cache::default_max_bytes;
-}
-
-std::vector<fs::path> prebuilt_from_environment() {
-  const std::string text = platform::variable("KILN_PREBUILT").value_or("");
-  const std::vector<std::string_view> parts = split(text, platform::path_list_separator);
-  return {parts.begin(), parts.end()};
 }
 
 OnMiss on_miss_from_environment() {
@@ -97,7 +91,7 @@ Settings resolve_settings(const RuntimeOptions& options) {
   Settings settings{
       .cache_dir = path_setting(options.cache_dir, "KILN_CACHE_DIR"),
       .cache_max_size = options.cache_max_size ? *options.cache_max_size : max_size_from_environment(),
-      .prebuilt = options.prebuilt ? *options.prebuilt : prebuilt_from_environment(),
+      .prebuilt = options.prebuilt ? *options.prebuilt : platform::paths_variable("KILN_PREBUILT"),
       .on_miss = options.on_miss ? *options.on_miss : on_miss_from_environment(),
       .record = options.record == fs::path() ? std::nullopt : path_setting(options.record, "KILN_RECORD"),
       .nvrtc = library_setting(options.nvrtc, "KILN_NVRTC"),

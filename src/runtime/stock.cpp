@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cache/inventory.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -116,7 +117,7 @@ void Stock::warn_of_useless_prebuilt(const std::vector<Location>& present) const
   for (const std::filesystem::path& root : settings_.prebuilt) {
     if (std::ranges::count(present, root, &Location::root) == 0 && cache::shelves_in(root).empty()) {
       logger_.write(LogLevel::warn, "KILN_PREBUILT names {}, which is no cache or cannot be read",
-                    root.string());
+                    text_of(root));
     }
   }
 }
@@ -164,7 +165,7 @@ Stocked Stock::serve(BinaryRecord record, const Location& location, const cache:
     store_.note_use(key);
   }
   counters_.count(&RuntimeCounters::disk_hits);
-  logger_.write(LogLevel::debug, "found {} in {}/{}", record.provenance.name(), location.root.string(),
+  logger_.write(LogLevel::debug, "found {} in {}/{}", record.provenance.name(), text_of(location.root),
                 key.path());
   return {std::make_shared<const Binary>(std::move(record.binary)), location.target};
 }

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "runtime/binary_record.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -29,7 +30,7 @@ std::string encode_order(const compile::Job& job, const cuda::NvrtcFiles& nvrtc,
   ByteWriter writer;
   writer.string(version());
   writer.number(memory_limit);
-  for (const std::string& text : {nvrtc.library.string(), nvrtc.builtins.string(), nvrtc.version.text(),
+  for (const std::string& text : {text_of(nvrtc.library), text_of(nvrtc.builtins), nvrtc.version.text(),
                                   nvrtc.build_id, job.target.name()}) {
     writer.string(text);
   }
@@ -69,8 +70,8 @@ WorkOrder decode_order(std::string_view message) {
 
   WorkOrder order{};
   order.memory_limit = reader.number();
-  order.nvrtc.library = reader.string();
-  order.nvrtc.builtins = reader.string();
+  order.nvrtc.library = path_of(reader.string());
+  order.nvrtc.builtins = path_of(reader.string());
   order.nvrtc.version = cuda::Version::parse(reader.string()).value_or(cuda::Version());
   order.nvrtc.build_id = reader.string();
   order.target = compile::Target::named(reader.string()).value_or(compile::Target());

@@ -9,6 +9,7 @@
 #include "platform/environment.hpp"
 #include "platform/process.hpp"
 #include "runtime/worker_protocol.hpp"
+#include "platform/system.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -18,7 +19,8 @@ namespace fs = std::filesystem;
 fs::path locate(const fs::path& worker) {
   std::error_code absent;
   const auto directory = worker.has_parent_path() ? std::nullopt : platform::program_directory();
-  return directory && fs::is_regular_file(*directory / worker, absent) ? *directory / worker : worker;
+  const fs::path file = fs::path(worker).concat(worker.has_extension() ? "" : platform::program_ending);
+  return directory && fs::is_regular_file(*directory / file, absent) ? *directory / file : worker;
 }
 
 std::string carry_out(std::string_view message, std::map<fs::path, compile::Compiler>& compilers) {

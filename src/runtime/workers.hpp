@@ -29,7 +29,7 @@ class Workers {
   Isolation isolation_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<platform::Child>> idle_;
-  long parent_ = 0;  // of the idle ones
+  std::int64_t parent_ = 0;  // of the idle ones
 };
 
 /// What a worker does, until its parent is gone.

@@ -12,14 +12,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "core/bytes.hpp"
 #include "core/fail.hpp"
 #include "platform/posix/descriptor.hpp"
 
 namespace kiln::platform {
 namespace {
-
-constexpr std::uint64_t longest_message = std::uint64_t{1} << 31U;
 
 /// Returns an error number. The socket becomes the child's standard input.
 int spawn(pid_t& id, std::string program, std::string argument, int socket) {
@@ -53,7 +50,11 @@ std::uint64_t mapped_bytes() {
 
 }  // namespace
 
-Channel::Channel(std::unique_ptr<Descriptor> socket) : socket_(std::move(socket)) {}
+struct Child::Process {
+  pid_t id = 0;
+};
+
+Channel::Channel(std::unique_ptr<Descriptor> connection) : connection_(std::move(connection)) {}
 
 Channel::~Channel() = default;
 
@@ -61,13 +62,11 @@ Channel Channel::to_parent() {
   return Channel(std::make_unique<Descriptor>(STDIN_FILENO));
 }
 
-void Channel::send(std::string_view message) const {
-  ByteWriter framed;
-  framed.string(message);
-  for (std::string_view rest = framed.bytes(); !rest.empty();) {
-    const ssize_t count = ::send(socket_->number(), rest.data(), rest.size(), MSG_NOSIGNAL);
+void Channel::send_all(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::send(connection_->number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count >= 0) {
-      rest.remove_prefix(static_cast<std::size_t>(count));
+      bytes.remove_prefix(static_cast<std::size_t>(count));
     } else if (errno != EINTR) {
       return;
     }
@@ -75,22 +74,13 @@ void Channel::send(std::string_view message) const {
 }
 
 bool Channel::has_news(std::chrono::milliseconds patience) const {
-  pollfd wanted{socket_->number(), POLLIN, 0};
+  pollfd wanted{connection_->number(), POLLIN, 0};
   return ::poll(&wanted, 1, static_cast<int>(patience.count())) > 0;
-}
-
-std::optional<std::string> Channel::receive() const {
-  std::string length(sizeof(std::uint64_t), '\0');
-  if (!receive_exactly(length) || ByteReader(length).number() > longest_message) {
-    return std::nullopt;
-  }
-  std::string message(ByteReader(length).number(), '\0');
-  return receive_exactly(message) ? std::optional(std::move(message)) : std::nullopt;
 }
 
 bool Channel::receive_exactly(std::string& bytes) const {
   for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count = ::recv(socket_->number(), &bytes[done], bytes.size() - done, 0);
+    const ssize_t count = ::recv(connection_->number(), &bytes[done], bytes.size() - done, 0);
     if (count > 0) {
       done += static_cast<std::size_t>(count);
     } else if (count == 0 || errno != EINTR) {
@@ -100,13 +90,14 @@ bool Channel::receive_exactly(std::string& bytes) const {
   return true;
 }
 
-Child::Child(const std::filesystem::path& program, std::string argument) {
+Child::Child(const std::filesystem::path& program, const std::string& argument)
+    : process_(std::make_unique<Process>()) {
   std::array<int, 2> ends{};
   int error = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno;
   if (error == 0) {
     const Descriptor theirs(ends[1]);
     channel_ = std::make_unique<Channel>(std::make_unique<Descriptor>(ends[0]));
-    error = spawn(id_, program, std::move(argument), theirs.number());
+    error = spawn(process_->id, program, argument, theirs.number());
   }
   if (error != 0) {
     fail(ErrorCode::system_failed, "cannot start {}: {}", program.string(),
@@ -119,7 +110,7 @@ Child::~Child() {
 }
 
 std::string Child::end() {
-  const pid_t id = std::exchange(id_, 0);
+  const pid_t id = std::exchange(process_->id, 0);
   int status = 0;
   // It is not ours to kill if the host has reaped it, or if this is a forked copy of its parent.
   pid_t reaped = id > 0 ? ::waitpid(id, &status, WNOHANG) : -1;

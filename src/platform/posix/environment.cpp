@@ -41,11 +41,6 @@ std::optional<std::filesystem::path> program_file() {
   return is_loader ? std::filesystem::absolute(program_invocation_name, error) : program;
 }
 
-std::optional<std::filesystem::path> program_directory() {
-  const auto program = program_file();
-  return program ? std::optional(program->parent_path()) : std::nullopt;
-}
-
 int usable_cores() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) == 0) {

@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <memory>
-#include <random>
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/bytes.hpp"
-#include "core/format.hpp"
-#include "core/text.hpp"
 #include "platform/posix/descriptor.hpp"
 
 namespace kiln::platform {
@@ -37,16 +33,6 @@ std::string read_file_part(const std::filesystem::path& path, std::uint64_t offs
   const Descriptor file(path, for_reading);
   file.regular_size(error);
   return error ? std::string() : file.read(offset, size, error);
-}
-
-std::string temporary_name(std::string_view stem, std::string_view ending) {
-  std::random_device random;  // process ids repeat across containers and machines
-  return formatted("{}.{:08x}{:08x}{}", stem, random(), random(), ending);
-}
-
-bool is_temporary_name(std::string_view name, std::string_view stem, std::string_view ending) {
-  return consume(name, stem) && consume(name, ".") && name.size() > 16 && from_hex(name.substr(0, 16)) &&
-         name.substr(16) == ending;
 }
 
 Draft::Draft(const std::filesystem::path& destination)

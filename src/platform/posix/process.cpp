@@ -96,7 +96,7 @@ std::thread start_quiet_thread(std::function<void()> work) {
   }
 }
 
-long process_id() {
+std::int64_t process_id() {
   return getpid();
 }
 
@@ -109,6 +109,10 @@ void before_main_thread_exits(void (*hook)()) {
     thread_local ExitHook exit_hook;
     exit_hook.hook = hook;
   }
+}
+
+bool are_other_threads_killed() {
+  return false;
 }
 
 }  // namespace kiln::platform

@@ -1,11 +1,11 @@
 #include "platform/shared_library.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include <dlfcn.h>
 #include <elf.h>
 
+#include "core/bytes.hpp"
 #include "platform/files.hpp"
 
 namespace kiln::platform {
@@ -44,16 +44,6 @@ std::vector<std::filesystem::path> cached_directories(std::string_view prefix) {
     directories.emplace_back(cache.substr(begin, at - begin));
   }
   return directories;
-}
-
-template <class T>
-std::optional<T> read_struct(std::string_view bytes, std::uint64_t offset) {
-  if (offset > bytes.size() || bytes.size() - offset < sizeof(T)) {
-    return std::nullopt;
-  }
-  T value;
-  std::memcpy(&value, bytes.data() + offset, sizeof(T));
-  return value;
 }
 
 std::optional<std::string> find_build_id_note(std::string_view notes) {

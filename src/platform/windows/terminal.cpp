@@ -1,0 +1,86 @@
+#include "platform/terminal.hpp"
+
+#include <cstdio>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include <fcntl.h>
+#include <io.h>
+
+#include "platform/windows/api.hpp"
+
+#include <shellapi.h>
+
+namespace kiln::platform {
+
+struct InterruptWatch::State {
+  std::function<void()> react;
+  bool has_reacted = false;
+
+  // The handler gets no argument, and runs on a new thread for each event.
+  static inline std::mutex mutex;
+  static inline State* watching = nullptr;
+
+  static BOOL WINAPI handle(DWORD /*event*/) {
+    const std::scoped_lock lock(mutex);
+    if (watching != nullptr && !std::exchange(watching->has_reacted, true)) {
+      watching->react();
+    }
+    return watching != nullptr ? TRUE : FALSE;
+  }
+};
+
+std::vector<std::string> program_arguments(int /*count*/, char** /*arguments*/) {
+  int count = 0;
+  const std::unique_ptr<wchar_t*, decltype(&LocalFree)> wide(CommandLineToArgvW(GetCommandLineW(), &count),
+                                                             LocalFree);
+  std::vector<std::string> arguments;
+  for (int i = 1; i < count; ++i) {
+    arguments.push_back(narrow(wide.get()[i]));
+  }
+  return arguments;
+}
+
+PlainStreams::PlainStreams() : restore_([before = GetConsoleOutputCP()] { SetConsoleOutputCP(before); }) {
+  SetConsoleOutputCP(CP_UTF8);
+  for (std::FILE* const stream : {stdin, stdout, stderr}) {
+    _setmode(_fileno(stream), _O_BINARY);
+  }
+}
+
+PlainStreams::~PlainStreams() {
+  std::fflush(stdout);
+  restore_();
+}
+
+std::optional<int> terminal_width() {
+  HANDLE console = GetStdHandle(STD_ERROR_HANDLE);
+  DWORD mode = 0;
+  CONSOLE_SCREEN_BUFFER_INFO screen{};
+  if (GetConsoleMode(console, &mode) == 0 || GetConsoleScreenBufferInfo(console, &screen) == 0 ||
+      SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING) == 0) {
+    return std::nullopt;
+  }
+  return screen.srWindow.Right - screen.srWindow.Left + 1;
+}
+
+InterruptWatch::InterruptWatch(std::function<void()> react)
+    : state_(std::make_unique<State>(State{std::move(react)})) {
+  State::watching = state_.get();
+  SetConsoleCtrlHandler(State::handle, TRUE);
+}
+
+InterruptWatch::~InterruptWatch() {
+  {
+    const std::scoped_lock lock(State::mutex);
+    State::watching = nullptr;
+  }
+  SetConsoleCtrlHandler(State::handle, FALSE);
+  if (state_->has_reacted) {
+    std::fflush(stdout);
+    ExitProcess(CONTROL_C_EXIT);
+  }
+}
+
+}  // namespace kiln::platform
