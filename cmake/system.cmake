@@ -8,7 +8,7 @@ function(kiln_keep_own_system list)
     list(FILTER kept EXCLUDE REGEX "[./]posix[./][^/]*$")
     # In a batch, the macros of windows.h would reach other files.
     set_source_files_properties(${windows_only} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  else()
+  elseif(windows_only)
     list(REMOVE_ITEM kept ${windows_only})
   endif()
   set(${list} ${kept} PARENT_SCOPE)

@@ -30,7 +30,9 @@ if(KILN_SHARED)
   # Compatibility is at source level, so each minor version has its own binary interface.
   set_target_properties(kiln PROPERTIES VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-  if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  if(WIN32)
+    set_target_properties(kiln PROPERTIES PREFIX "") # kiln.dll, whichever compiler made it
+  elseif(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
     target_link_options(kiln PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
   endif()
 else()

@@ -10,37 +10,11 @@ find_package(nlohmann_json REQUIRED)
 # Optimising the tests would double their build time, and they spend theirs in NVRTC.
 add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
 
-# The stand-in driver and the decoy NVRTCs lie outside every directory that kiln or the loader searches.
-add_library(kiln_stand_in OBJECT stand_in/contexts.cpp stand_in/cublaslt.cpp stand_in/kernels.cpp stand_in/nccl.cpp
-                                 stand_in/resources.cpp)
-kiln_set_warnings(kiln_stand_in)
-target_compile_features(kiln_stand_in PUBLIC cxx_std_20)
-target_include_directories(kiln_stand_in PUBLIC . PRIVATE ../src)
-set_source_files_properties(stand_in/cublaslt.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(kiln_stand_in PUBLIC kiln_cuda_headers)
-set_target_properties(kiln_stand_in PROPERTIES POSITION_INDEPENDENT_CODE ON)
-
-add_library(kiln_stand_in_driver SHARED)
-target_link_libraries(kiln_stand_in_driver PUBLIC kiln_stand_in)
-set_target_properties(kiln_stand_in_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
-                                                      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stand_in")
-
-foreach(major 12 13)
-  add_library(kiln_decoy_nvrtc_${major} SHARED stand_in/decoy_nvrtc.cpp)
-  target_link_libraries(kiln_decoy_nvrtc_${major} PRIVATE kiln_cuda_headers)
-  target_link_options(kiln_decoy_nvrtc_${major} PRIVATE LINKER:--build-id)
-  set_target_properties(kiln_decoy_nvrtc_${major} PROPERTIES OUTPUT_NAME nvrtc SUFFIX .so.${major}
-                                                             LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/decoy")
-endforeach()
-
-add_library(kiln_faults MODULE stand_in/faults.cpp)
-kiln_set_warnings(kiln_faults)
-target_compile_features(kiln_faults PRIVATE cxx_std_20)
-target_link_libraries(kiln_faults PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(kiln_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/stand_in")
+add_subdirectory(stand_in)
 
 # Hosts, for what only a whole process can show.
 add_executable(kiln_scenario support/scenarios.cpp)
+target_include_directories(kiln_scenario PRIVATE ../src)
 add_executable(kiln_launcher support/launcher.cpp)
 foreach(host kiln_scenario kiln_launcher)
   kiln_set_warnings(${host})
@@ -49,6 +23,7 @@ endforeach()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 list(FILTER support_sources EXCLUDE REGEX "(scenarios|launcher|kernel_main)\\.cpp$")
+kiln_keep_own_system(support_sources)
 add_library(kiln_test_support OBJECT ${support_sources})
 kiln_set_warnings(kiln_test_support)
 target_include_directories(kiln_test_support PUBLIC .)
@@ -58,20 +33,24 @@ target_link_libraries(kiln_test_support PUBLIC kiln_internal GTest::gtest_main n
 foreach(tier host stand_in kernel gpu)
   set(target kiln_${tier}_tests)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "*.${tier}_test.cpp")
+  kiln_keep_own_system(sources)
   add_executable(${target} ${sources})
   kiln_set_warnings(${target})
   target_link_libraries(${target} PRIVATE kiln_test_support kiln_internal)
   target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
-  add_dependencies(${target} kiln_tool lion service train kiln_scenario kiln_launcher kiln_faults kiln_stand_in_driver
-                   kiln_decoy_nvrtc_12 kiln_decoy_nvrtc_13)
+  add_dependencies(${target} kiln_tool lion service train kiln_scenario kiln_launcher kiln_stand_ins)
   set_target_properties(${target} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
   gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)
 endforeach()
 
-# Linked, it is the libcuda.so.1 that kiln's dlopen finds, so the product needs no switch for tests.
+# Linked, it is the driver that kiln finds, so the product needs no switch for tests.
 target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
-# The older kind of run path comes before LD_LIBRARY_PATH, where containers put the real driver.
-target_link_options(kiln_stand_in_tests PRIVATE LINKER:--disable-new-dtags)
+if(WIN32)
+  set_target_properties(kiln_stand_in_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/stand_in>")
+else()
+  # The older kind of run path comes before LD_LIBRARY_PATH, where containers put the real driver.
+  target_link_options(kiln_stand_in_tests PRIVATE LINKER:--disable-new-dtags)
+endif()
 
 configure_file(ops/fixtures/pytorch.json "${PROJECT_BINARY_DIR}/fixtures/pytorch.json" COPYONLY)
 foreach(manifest gpt2.json llama.json)
@@ -87,6 +66,11 @@ if(TARGET Boost::context) # Boost_FOUND can be true with the headers alone
   add_subdirectory(harness)
 else()
   message(STATUS "Boost.Context was not found, so there is no CPU harness and the kernel tests need a GPU")
+endif()
+
+# The rest are shell scripts.
+if(WIN32)
+  return()
 endif()
 
 add_test(NAME package.header_time COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/time_header" "${CMAKE_CXX_COMPILER}"

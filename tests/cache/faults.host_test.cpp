@@ -1,6 +1,7 @@
 // Real processes on one cache, which are killed and stopped, on a file system that misbehaves.
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <random>
 #include <thread>
 
@@ -9,6 +10,7 @@
 #include "deploy/verify.hpp"
 #include "runtime/binary_record.hpp"
 #include "support/command_test.hpp"
+#include "cuda/library_names.hpp"
 
 namespace kiln::test {
 namespace {
@@ -28,7 +30,7 @@ class CacheFaultTest : public CommandTest {
 
   /// A process loads NVRTC only once it has the claim.
   static bool is_compiling(const Process& process) {
-    return mentions(read(formatted("/proc/{}/maps", process.id())), {"libnvrtc.so"});
+    return has_loaded(process.id(), cuda::nvrtc_stem);
   }
 
   /// Every entry is whole, and holds the kernel that it says it was made for.
@@ -59,12 +61,12 @@ TEST_F(CacheFaultTest, SixteenProcessesReleasedTogetherCompileEachKeyOnceInAll) 
 TEST_F(CacheFaultTest, AWaiterGoesOnAtOnceWhenTheHolderIsKilled) {
   Process holder(launcher("slow.cu", {"slow<0>"}));
   ASSERT_TRUE(eventually([&] { return is_compiling(holder); }));
-  holder.signal(SIGSTOP);
+  holder.signal(Signal::stop);
 
   Process waiter(launcher("slow.cu", {"slow<0>"}, {{"LAUNCHER_LOCK_WAIT", "1000"}}));
   std::this_thread::sleep_for(300ms);
   EXPECT_FALSE(is_compiling(waiter));
-  holder.signal(SIGKILL);
+  holder.signal(Signal::kill);
   EXPECT_EQ(compiles(waiter.wait()), 1);
   EXPECT_TRUE(is_sound());
 }
@@ -72,16 +74,63 @@ TEST_F(CacheFaultTest, AWaiterGoesOnAtOnceWhenTheHolderIsKilled) {
 TEST_F(CacheFaultTest, AWaiterCompilesForItselfWhenTheHolderIsStopped) {
   Process holder(launcher("slow.cu", {"slow<0>"}));
   ASSERT_TRUE(eventually([&] { return is_compiling(holder); }));
-  holder.signal(SIGSTOP);
+  holder.signal(Signal::stop);
   EXPECT_EQ(compiles(run(launcher("slow.cu", {"slow<0>"}, {{"LAUNCHER_LOCK_WAIT", "0.3"}}))), 1);
 
   // The holder still has its claim, which a hit does not ask for.
   EXPECT_EQ(compiles(run(launcher("slow.cu", {"slow<0>"}, {{"LAUNCHER_LOCK_WAIT", "1000"}}))), 0);
-  holder.signal(SIGCONT);
+  holder.signal(Signal::resume);
   EXPECT_EQ(compiles(holder.wait()), 1);
   EXPECT_EQ(entries_in(cache).size(), 1);
   EXPECT_TRUE(is_sound());
 }
+
+TEST_F(CacheFaultTest, TwoHundredKillsAtSeededMomentsLeaveNoEntryThatIsServedWrong) {
+  const Environment small = {{"KILN_CACHE_MAX_SIZE", "40K"}};
+  const auto start = std::chrono::steady_clock::now();
+  ASSERT_EQ(compiles(run(launcher("k.cu", kernels(4, 100), small))), 4);
+  const auto span = std::chrono::steady_clock::now() - start;
+
+  std::mt19937 random(5);
+  for (int round = 0; round < 100; ++round) {
+    std::deque<Process> pair;
+    while (pair.size() < 2) {
+      pair.emplace_back(launcher("k.cu", kernels(1000, static_cast<int>(random() % 12)), small));
+    }
+    for (auto& process : pair) {
+      std::this_thread::sleep_for(span * (random() % 1000) / 1000);
+      process.signal(Signal::kill);
+    }
+
+    // The stand-in refuses a binary that lacks the kernel, which would end a process by itself.
+    for (auto& process : pair) {
+      const Outcome outcome = process.wait();
+      ASSERT_EQ(outcome.status, status_after(Signal::kill)) << outcome.err;
+      ASSERT_EQ(outcome.err, "");
+    }
+    ASSERT_TRUE(is_sound()) << round;
+  }
+  EXPECT_GE(compiles(run(launcher("k.cu", kernels(12), small))), 0);
+}
+
+TEST_F(CacheFaultTest, TheSizeHoldsAndNoReaderFailsWhileTenTimesAsMuchIsInserted) {
+  constexpr std::uint64_t limit = 24 * std::uint64_t{1024};
+  const Environment small = {{"KILN_CACHE_MAX_SIZE", std::to_string(limit)}};
+  Process writer(launcher("k.cu", kernels(60), small));
+  do {
+    const Outcome reader = run(launcher("k.cu", kernels(3), small));
+    ASSERT_EQ(reader.err, "");
+    ASSERT_GE(compiles(reader), 0);
+  } while (!mentions(writer.so_far().out, {"compiles"}) && writer.so_far().err.empty());
+
+  EXPECT_EQ(writer.wait().err, "");
+  const cache::Inventory inventory = cache::take_inventory(cache);
+  EXPECT_LE(total_bytes(inventory.entries), limit);
+  EXPECT_EQ(entries_in(cache).size(), inventory.entries.size());
+  EXPECT_TRUE(!inventory.entries.empty() && is_sound());
+}
+
+#ifndef _WIN32  // the faults come from a preloaded library
 
 TEST_F(CacheFaultTest, ThirtyTwoProcessesLeaveOneEntryWhereLocksDoNothingOrFail) {
   for (const int error : {0, ENOLCK, ENOSYS, ENOTSUP, ESTALE}) {
@@ -134,57 +183,14 @@ TEST_F(CacheFaultTest, AKillAtAnyCallToTheCacheLeavesItSound) {
     status =
         run(launcher("k.cu", kernels(1), with_faults(cache, "", {{"FAULTS_KILL_AT", std::to_string(call)}})))
             .status;
-    ASSERT_TRUE(status == 128 + SIGKILL || (status == 0 && call > 10)) << call;
+    ASSERT_TRUE(status == status_after(Signal::kill) || (status == 0 && call > 10)) << call;
     ASSERT_TRUE(is_sound()) << call;
     ASSERT_GE(compiles(launch_with("")), 0);
     ASSERT_EQ(compiles(launch_with("")), 0);
   }
 }
 
-TEST_F(CacheFaultTest, TwoHundredKillsAtSeededMomentsLeaveNoEntryThatIsServedWrong) {
-  const Environment small = {{"KILN_CACHE_MAX_SIZE", "40K"}};
-  const auto start = std::chrono::steady_clock::now();
-  ASSERT_EQ(compiles(run(launcher("k.cu", kernels(4, 100), small))), 4);
-  const auto span = std::chrono::steady_clock::now() - start;
-
-  std::mt19937 random(5);
-  for (int round = 0; round < 100; ++round) {
-    std::deque<Process> pair;
-    while (pair.size() < 2) {
-      pair.emplace_back(launcher("k.cu", kernels(1000, static_cast<int>(random() % 12)), small));
-    }
-    for (auto& process : pair) {
-      std::this_thread::sleep_for(span * (random() % 1000) / 1000);
-      process.signal(SIGKILL);
-    }
-
-    // The stand-in refuses a binary that lacks the kernel, which would end a process by itself.
-    for (auto& process : pair) {
-      const Outcome outcome = process.wait();
-      ASSERT_EQ(outcome.status, 128 + SIGKILL) << outcome.err;
-      ASSERT_EQ(outcome.err, "");
-    }
-    ASSERT_TRUE(is_sound()) << round;
-  }
-  EXPECT_GE(compiles(run(launcher("k.cu", kernels(12), small))), 0);
-}
-
-TEST_F(CacheFaultTest, TheSizeHoldsAndNoReaderFailsWhileTenTimesAsMuchIsInserted) {
-  constexpr std::uint64_t limit = 24 * std::uint64_t{1024};
-  const Environment small = {{"KILN_CACHE_MAX_SIZE", std::to_string(limit)}};
-  Process writer(launcher("k.cu", kernels(60), small));
-  do {
-    const Outcome reader = run(launcher("k.cu", kernels(3), small));
-    ASSERT_EQ(reader.err, "");
-    ASSERT_GE(compiles(reader), 0);
-  } while (!mentions(writer.so_far().out, {"compiles"}) && writer.so_far().err.empty());
-
-  EXPECT_EQ(writer.wait().err, "");
-  const cache::Inventory inventory = cache::take_inventory(cache);
-  EXPECT_LE(total_bytes(inventory.entries), limit);
-  EXPECT_EQ(entries_in(cache).size(), inventory.entries.size());
-  EXPECT_TRUE(!inventory.entries.empty() && is_sound());
-}
+#endif
 
 }  // namespace
 }  // namespace kiln::test

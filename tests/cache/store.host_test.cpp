@@ -59,6 +59,8 @@ TEST_F(StoreTest, RejectsAnEntryOfAnotherTargetCompilerOrHash) {
   EXPECT_EQ(cache::decode_entry({key.shelf, "abcde0"}, entry), std::nullopt);
 }
 
+#ifndef _WIN32  // platform/system.windows.host_test.cpp has its counterparts
+
 TEST_F(StoreTest, DoesNotWaitForAPipeInAnEntrysPlace) {
   const cache::Store store(scratch.path());
   fs::create_directories((scratch / key.path()).parent_path());
@@ -103,6 +105,8 @@ TEST_F(StoreTest, PrefersTheXdgCacheDirectory) {
   const ScopedEnvironment xdg(Environment{{"XDG_CACHE_HOME", scratch / "xdg"}});
   EXPECT_EQ(cache::Store(std::nullopt).root(), scratch / "xdg/kiln");
 }
+
+#endif
 
 }  // namespace
 }  // namespace kiln::test

@@ -30,12 +30,12 @@ TEST_F(ToolTest, CompileShowsEachKernelAndThenHits) {
 TEST_F(ToolTest, CompileTakesDefinesAndIncludesAndWritesTheBinary) {
   scratch.write("inc/value.h", "#define VALUE (BASE + ONE)");
   scratch.write("k.cu", "#include <value.h>\n__global__ void k(int* out) { *out = VALUE; }");
-  const std::vector<std::string> command = {"compile", "-DBASE=7000", "-D",  "ONE", "-I", "inc",
+  const Words command = {"compile", "-DBASE=7000", "-D",  "ONE", "-I", "inc",
                                             "k.cu",    "--arch",      "9.0", "-o",  "out"};
   EXPECT_EQ(kiln(command).status, 0);
   EXPECT_TRUE(read(scratch / "out").starts_with("\177ELF"));
 
-  std::vector<std::string> as_ptx = command;
+  Words as_ptx = command;
   as_ptx.emplace_back("--ptx");
   EXPECT_EQ(kiln(as_ptx).status, 0);
   EXPECT_TRUE(mentions(read(scratch / "out"), {".target sm_90a", "7001"}));
@@ -61,7 +61,7 @@ TEST_F(ToolTest, BadInputNamesTheCauseAndLeavesTheCacheAsItWas) {
   scratch.write("empty.cu", "");
   scratch.write("outer.cu", "#include \"saxpy.cu\"");
 
-  const auto refuses = [&](int status, std::vector<std::string> arguments,
+  const auto refuses = [&](int status, Words arguments,
                            std::initializer_list<std::string_view> parts,
                            const Environment& environment = {}) {
     const Outcome outcome = kiln(std::move(arguments), environment);
@@ -117,8 +117,9 @@ TEST_F(ToolTest, WarmFillsTheBuiltInSetOnceAndCheckProvesIt) {
 }
 
 TEST_F(ToolTest, ACacheStillHitsAfterEverythingHasMoved) {
+  const fs::path tool = "bin" / built_program("kiln").filename();
   const auto compile_in = [&](const std::string& root) {
-    return run({{scratch / root / "bin/kiln", "compile", scratch / root / "src/k.cu", "-I",
+    return run({{scratch / root / tool, "compile", scratch / root / "src/k.cu", "-I",
                  scratch / root / "inc", "--cache-dir", scratch / root / "cache", "--arch", "9.0", "--json"},
                 {{"KILN_NVRTC", scratch / root / "lib"}},
                 scratch / root});
@@ -127,7 +128,7 @@ TEST_F(ToolTest, ACacheStillHitsAfterEverythingHasMoved) {
   scratch.write("old/src/k.cu", "#include <h.h>\n__global__ void k() { assert(++counter); }");
   install_other_build(scratch / "old/lib");
   fs::create_directory(scratch / "old/bin");
-  fs::copy_file(built("bin/kiln"), scratch / "old/bin/kiln");
+  fs::copy_file(built_program("kiln"), scratch / "old" / tool);
   ASSERT_EQ(counts(compile_in("old")), "1 0 0 0");
   const auto before = entries_in(scratch / "old/cache");
 

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <thread>
 
+#ifndef _WIN32
 #include <fcntl.h>
 #include <unistd.h>
+#endif
 
 #include "core/format.hpp"
-#include "platform/files.hpp"
+#include "cuda/library_names.hpp"
 #include "support/command_test.hpp"
 #include "support/nvrtc.hpp"
 
@@ -28,7 +30,7 @@ class WarmCommandTest : public CommandTest {
     scratch.write("app.json", json{{"programs", programs}}.dump());
   }
 
-  [[nodiscard]] Command warm(std::vector<std::string> more = {}, Environment environment = {}) const {
+  [[nodiscard]] Command warm(Words more = {}, Environment environment = {}) const {
     more.insert(more.begin(), {"warm", "app.json", "--json", "--arch", "9.0"});
     return command("kiln", more, std::move(environment));
   }
@@ -37,20 +39,13 @@ class WarmCommandTest : public CommandTest {
   static int busy_worker_of(const Process& parent) {
     int worker = 0;
     EXPECT_TRUE(eventually([&] {
-      return std::ranges::any_of(platform::list_directory("/proc", ""), [&](const std::string& id) {
-        const bool is_it =
-            id.front() <= '9' &&
-            mentions(read("/proc/" + id + "/status"), {formatted("PPid:\t{}\n", parent.id())}) &&
-            mentions(read("/proc/" + id + "/maps"), {"libnvrtc.so"});
-        worker = is_it ? std::stoi(id) : 0;
-        return is_it;
+      return std::ranges::any_of(children_of(parent.id()), [&](int child) {
+        worker = child;
+        return has_loaded(child, cuda::nvrtc_stem);
       });
     }));
     return worker;
   }
-
-  /// A zombie has no memory.
-  static bool has_ended(int id) { return read(formatted("/proc/{}/maps", id)).empty(); }
 
   const json runaway = {{"source", "runaway.cu"}};
 };
@@ -95,15 +90,6 @@ TEST_F(WarmCommandTest, CheckDoesNotTakePtxForACubin) {
   list(1);
   ASSERT_EQ(kiln({"warm", "app.json", "--arch", "compute_80"}).status, 0);
   EXPECT_EQ(counts(run(warm({"--check", "--arch", "compute_80"}, {{"KILN_NVRTC", "none"}}))), "0 1 1 0");
-}
-
-TEST_F(WarmCommandTest, ReadsAManifestFromAPipe) {
-  list(1);
-  const Outcome outcome = run(
-      {{"sh", "-c", R"(cat app.json | "$0" warm /dev/stdin --arch 9.0 --check --json)", built("bin/kiln")},
-       {{"KILN_CACHE_DIR", cache}},
-       scratch.path()});
-  EXPECT_EQ(counts(outcome), "0 0 1 0");
 }
 
 TEST_F(WarmCommandTest, FillsItsOwnCacheWhateverProductionsVariablesSay) {
@@ -161,21 +147,21 @@ TEST_F(WarmCommandTest, ReportsACrashAndFinishesTheRest) {
   Process warming(warm({"--jobs", "1"}));
   const int worker = busy_worker_of(warming);
   ASSERT_GT(worker, 0);
-  kill(worker, SIGBUS);
+  send(worker, Signal::crash);
 
   const Outcome outcome = warming.wait();
   EXPECT_EQ(counts(outcome), "2 0 0 1");
-  EXPECT_TRUE(mentions(outcome.err, {"runaway.cu for sm_90a crashed", "signal"}));
+  EXPECT_TRUE(mentions(outcome.err, {"runaway.cu for sm_90a crashed", is_windows ? "0XC0000005" : "signal"}));
 }
 
 TEST_F(WarmCommandTest, LeavesNoWorkerBehindWhenItIsKilledOrInterrupted) {
   list(1, {runaway});
-  for (const int signal : {SIGKILL, SIGINT, SIGTERM}) {
+  for (const Signal signal : {Signal::kill, Signal::interrupt, Signal::terminate}) {
     Process warming(warm({"--jobs", "1"}));
     const int worker = busy_worker_of(warming);
     warming.signal(signal);
-    EXPECT_EQ(warming.wait().status, 128 + signal);
-    EXPECT_TRUE(eventually([&] { return has_ended(worker); }));
+    EXPECT_EQ(warming.wait().status, status_after(signal));
+    EXPECT_TRUE(eventually([&] { return !has_loaded(worker, cuda::nvrtc_stem); }));
   }
 }
 
@@ -183,7 +169,7 @@ TEST_F(WarmCommandTest, CtrlCLeavesAValidCacheAndARerunResumes) {
   list(60);
   Process warming(warm({"--jobs", "2"}));
   ASSERT_TRUE(eventually([&] { return mentions(warming.so_far().err, {"[3/60]"}); }));
-  warming.signal(SIGINT);
+  warming.signal(Signal::interrupt);
 
   const Outcome interrupted = warming.wait();
   const std::size_t done = entries_in(cache).size();
@@ -218,6 +204,17 @@ TEST_F(WarmCommandTest, FailsIfTheCacheIsTooSmallOrOff) {
   EXPECT_TRUE(mentions(run(warm({}, {{"KILN_CACHE_MAX_SIZE", "0"}})).err, {"no cache to fill"}));
 }
 
+#ifndef _WIN32  // they need a shell and its devices
+
+TEST_F(WarmCommandTest, ReadsAManifestFromAPipe) {
+  list(1);
+  const Outcome outcome = run(
+      {{"sh", "-c", R"(cat app.json | "$0" warm /dev/stdin --arch 9.0 --check --json)", built_program("kiln")},
+       {{"KILN_CACHE_DIR", cache}},
+       scratch.path()});
+  EXPECT_EQ(counts(outcome), "0 0 1 0");
+}
+
 TEST_F(WarmCommandTest, DrawsABarOnATerminal) {
   const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
   ASSERT_TRUE(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
@@ -233,6 +230,8 @@ TEST_F(WarmCommandTest, DrawsABarOnATerminal) {
   EXPECT_TRUE(mentions(shown, {"\r\x1b[K[############............] 1/2 compiled sm_90a"}));
   EXPECT_TRUE(shown.ends_with("\r\x1b[K") && !mentions(shown, {"\n"}));
 }
+
+#endif
 
 }  // namespace
 }  // namespace kiln::test

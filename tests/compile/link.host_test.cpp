@@ -56,7 +56,7 @@ TEST_F(LinkTest, CachesEachObjectAndTheResult) {
     EXPECT_NE(link({.link = {scaling_by("3")}, .lto = lto}).binary->image, first.binary->image);
     EXPECT_EQ(compiles, 2);
   }
-  EXPECT_EQ(run({{built("bin/kiln"), "cache", "verify", "--cache-dir", cache}}).status, 0);
+  EXPECT_EQ(run({{built_program("kiln"), "cache", "verify", "--cache-dir", cache}}).status, 0);
 }
 
 TEST_F(LinkTest, NamesAFunctionThatIsMissingOrDefinedTwice) {
@@ -115,7 +115,7 @@ TEST_F(LinkTest, AHitNeedsNoLinkerButAnotherLinkerLinksAgain) {
 
 TEST_F(LinkTest, TheCommandLinksInWorkersWithoutTheDriver) {
   const Outcome outcome = run(
-      {{built("bin/kiln"), "compile", scratch.write("apply.cu", apply_source), "-k", "apply<float>", "--link",
+      {{built_program("kiln"), "compile", scratch.write("apply.cu", apply_source), "-k", "apply<float>", "--link",
         scratch.write("callback.cu", scaling_by("2").contents()), "--arch", "9.0", "--cache-dir", cache},
        without_driver(scratch)});
   EXPECT_EQ(outcome.status, 0) << outcome.err;

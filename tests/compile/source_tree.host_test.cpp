@@ -143,7 +143,7 @@ TEST_F(SourceTest, SaysWhyItCannotUseASource) {
   EXPECT_TRUE(refused(scratch.write("empty.cu", ""), "is empty"));
   EXPECT_TRUE(refused(scratch.write("blank.cu", "\xEF\xBB\xBF\r\n"), "is empty"));
   EXPECT_TRUE(
-      refused(scratch.write("program.cu", read(built("bin/kiln")).substr(0, 4096)), "is a binary file"));
+      refused(scratch.write("program.cu", read(built_program("kiln")).substr(0, 4096)), "is a binary file"));
   EXPECT_TRUE(refused(scratch.write("open.cu", "#include <cstdint> /* no end"), "ends within a comment"));
   fs::resize_file(scratch.write("huge.cu", ""), (64U << 20U) + 1);
   EXPECT_TRUE(refused(scratch / "huge.cu", "limit of 64 MiB"));

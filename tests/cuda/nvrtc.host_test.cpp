@@ -1,23 +1,14 @@
 #include "cuda/nvrtc.hpp"
 
-#include <fstream>
-
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include "compile/flags.hpp"
 #include "support/errors.hpp"
 #include "support/nvrtc.hpp"
+#include "support/system.hpp"
 
 namespace kiln::test {
 namespace {
-
-long long resident_bytes() {
-  long long total = 0;
-  long long resident = 0;
-  std::ifstream("/proc/self/statm") >> total >> resident;
-  return resident * sysconf(_SC_PAGESIZE);
-}
 
 TEST(Nvrtc, DestroysEveryProgramWhetherOrNotItCompiles) {
   static const cuda::NvrtcFunctions real = cuda::load_nvrtc(installed_nvrtc());
@@ -45,7 +36,7 @@ TEST(Nvrtc, DestroysEveryProgramWhetherOrNotItCompiles) {
   };
 
   compile_pairs(50);
-  const long long settled = resident_bytes();
+  const std::int64_t settled = resident_bytes();
   compile_pairs(450);
 
   EXPECT_EQ(created, 1000);

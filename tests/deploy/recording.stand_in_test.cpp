@@ -106,11 +106,12 @@ TEST_F(RecordingTest, TellsApartProblemsThatShareAKernel) {
 }
 
 TEST_F(RecordingTest, OfTheExampleServiceIsWarmedWholeByTheCommand) {
-  run({{"sh", "-c", R"(echo 8 | "$0")", built("bin/service")},
-       with_stand_in("90", {{"KILN_CACHE_DIR", cache}, {"KILN_RECORD", scratch / "app.json"}})});
+  run({.arguments = {built_program("service")},
+       .environment = with_stand_in("90", {{"KILN_CACHE_DIR", cache}, {"KILN_RECORD", scratch / "app.json"}}),
+       .input = "8\n"});
   ASSERT_TRUE(mentions(read(scratch / "app.json"), {"silu.cu", "\"files\""}));
   const Outcome warmed =
-      run({{built("bin/kiln"), "warm", scratch / "app.json", "--arch", "9.0", "--cache-dir", cache}});
+      run({{built_program("kiln"), "warm", scratch / "app.json", "--arch", "9.0", "--cache-dir", cache}});
   EXPECT_EQ(warmed.status, 0) << warmed.err;
 }
 

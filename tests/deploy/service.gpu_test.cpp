@@ -12,7 +12,7 @@ using DeploymentTest = GpuTest;
 
 TEST_F(DeploymentTest, ARecordedServiceRunsOtherBatchesAndAlignmentsWithNoCompiler) {
   const auto serve = [&](const std::string& requests, const Environment& environment) {
-    return run({{"sh", "-c", R"(printf "$1" | "$0")", built("bin/service"), requests}, environment});
+    return run({.arguments = {built_program("service")}, .environment = environment, .input = requests});
   };
   const Outcome recorded = serve("8\n", {{"KILN_CACHE_DIR", cache}, {"KILN_RECORD", scratch / "app.json"}});
   ASSERT_EQ(recorded.status, 0) << recorded.out << recorded.err;
@@ -20,7 +20,7 @@ TEST_F(DeploymentTest, ARecordedServiceRunsOtherBatchesAndAlignmentsWithNoCompil
   const DeviceInfo gpu = runtime.devices().front();
   const std::string arch = std::to_string(10 * gpu.capability_major + gpu.capability_minor);
   const Outcome warmed =
-      run({{built("bin/kiln"), "warm", scratch / "app.json", "--arch", arch, "--cache-dir", scratch / "warm"},
+      run({{built_program("kiln"), "warm", scratch / "app.json", "--arch", arch, "--cache-dir", scratch / "warm"},
            without_driver(scratch)});
   ASSERT_EQ(warmed.status, 0) << warmed.err;
   fs::rename(scratch / "warm", scratch / "moved");

@@ -213,7 +213,7 @@ TEST_F(GpuLaunchTest, ChecksPointersOnRequest) {
 
 TEST_F(GpuLaunchTest, ProcessesForkAndExitQuietly) {
   const auto play = [&](const char* scenario) {
-    const Outcome outcome = run({{built("bin/kiln_scenario"), scenario}, {{"KILN_CACHE_DIR", cache}}});
+    const Outcome outcome = run({{built_program("kiln_scenario"), scenario}, {{"KILN_CACHE_DIR", cache}}});
     EXPECT_EQ(outcome.status, 0) << scenario;
     EXPECT_EQ(outcome.err, "") << scenario;
     return outcome.out;
@@ -226,7 +226,7 @@ TEST_F(GpuLaunchTest, ProcessesForkAndExitQuietly) {
 }
 
 TEST_F(GpuLaunchTest, DoctorLaunchesAKernel) {
-  const Outcome outcome = run({{built("bin/kiln"), "doctor", "--cache-dir", cache}});
+  const Outcome outcome = run({{built_program("kiln"), "doctor", "--cache-dir", cache}});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_TRUE(
       mentions(outcome.out, {runtime.devices().front().name, "got the right result", "can run: layer_norm"}));

@@ -195,10 +195,10 @@ TEST_F(RealKernelTest, GivesItsFiguresAndItsRawHandle) {
 }
 
 TEST_F(RealKernelTest, SharesMemoryAndStreamsWithAHostOnTheCudaRuntime) {
-  if (!fs::exists(built("bin/with_cuda_runtime"))) {
+  if (!fs::exists(built_program("with_cuda_runtime"))) {
     GTEST_SKIP() << "the CUDA runtime library was not found when this was built";
   }
-  const Outcome outcome = run({{built("bin/with_cuda_runtime")}, {{"KILN_CACHE_DIR", cache}}});
+  const Outcome outcome = run({{built_program("with_cuda_runtime")}, {{"KILN_CACHE_DIR", cache}}});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_TRUE(mentions(outcome.out, {"right results"}));
 }
@@ -214,7 +214,7 @@ TEST_F(RealKernelTest, TheSanitizerAndTheProfilerShowTheUsersFileAndLine) {
                     "#include \"store.cuh\"\n__device__ int word;\n__global__ void good() { store(&word); "
                     "}\n__global__ void bad() { store((int*)16); }");
   const auto under = [&](std::vector<std::string> tool, const std::string& kernel) {
-    tool.insert(tool.end(), {built("bin/kiln_launcher"), source, kernel});
+    tool.insert(tool.end(), {built_program("kiln_launcher"), source, kernel});
     return run({tool, {{"KILN_CACHE_DIR", cache}, {"LAUNCHER_FLAG", "-lineinfo"}}}).out;
   };
 

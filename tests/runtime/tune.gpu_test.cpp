@@ -57,7 +57,7 @@ TEST_F(GpuTuneTest, LeavesACaptureWholeAndServesItOnceTuned) {
 }
 
 TEST_F(GpuTuneTest, ASecondProcessTimesNothing) {
-  const Command example{{built("bin/tune_transpose")}, {{"KILN_CACHE_DIR", cache}}};
+  const Command example{{built_program("tune_transpose")}, {{"KILN_CACHE_DIR", cache}}};
   const Outcome first = run(example);
   const Outcome second = run(example);
   EXPECT_TRUE(mentions(first.out, {"12 candidates timed", "right result"})) << first.err;

@@ -42,7 +42,7 @@ class TuneTest : public StandInTest {
   }
 
   Outcome cache_command(const std::vector<std::string>& arguments) {
-    Command command{{built("bin/kiln"), "cache", "--cache-dir", cache}};
+    Command command{{built_program("kiln"), "cache", "--cache-dir", cache}};
     command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
     return run(command);
   }

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
-
-#include <elf.h>
+#include <array>
+#include <cstdint>
 
 #include "stand_in/world.hpp"
 
@@ -13,13 +13,17 @@ namespace {
 
 /// The driver is not told an image's size: PTX ends at a null, and a cubin with its tables of headers.
 std::size_t size_of_image(const char* image) {
-  if (std::strncmp(image, ELFMAG, SELFMAG) != 0) {
+  if (std::strncmp(image, "\177ELF", 4) != 0) {
     return std::strlen(image);
   }
-  Elf64_Ehdr header;
-  std::memcpy(&header, image, sizeof header);
-  return std::max(header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize,
-                  header.e_phoff + std::size_t{header.e_phnum} * header.e_phentsize);
+  const auto table_end = [&](std::size_t start_at, std::size_t sizes_at) {
+    std::uint64_t start = 0;
+    std::array<std::uint16_t, 2> size_and_count{};
+    std::memcpy(&start, image + start_at, sizeof start);
+    std::memcpy(size_and_count.data(), image + sizes_at, sizeof size_and_count);
+    return start + std::size_t{size_and_count[0]} * size_and_count[1];
+  };
+  return std::max(table_end(32, 54), table_end(40, 58));  // ELF64's segments and sections
 }
 
 }  // namespace

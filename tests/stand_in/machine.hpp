@@ -1,4 +1,4 @@
-// The stand-in driver is a libcuda.so.1 that keeps the books of a real one, and is as strict about contexts,
+// The stand-in driver has the name of a real one, keeps its books, and is as strict about contexts,
 // but runs no kernel. Tests that link it set up and inspect its machine through this header. In another
 // process, STAND_IN_GPUS ("90,80") and STAND_IN_DRIVER (12040) set it up.
 #pragma once

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include "stand_in/pages.hpp"
 #include "stand_in/world.hpp"
 
 using stand_in::Entry;
@@ -23,19 +21,19 @@ CUresult check_context() {
 }  // namespace
 
 stand_in::Block::Block(std::size_t bytes, int owner) : size(bytes), device(owner) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t page = page_bytes();
   const std::size_t usable = (bytes + page - 1) / page * page;
   mapped_size_ = usable + 2 * page;
-  mapping_ = mmap(nullptr, mapped_size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mapping_ = reserve_pages(mapped_size_);
 
-  char* const first = static_cast<char*>(mapping_) + page;
-  mprotect(first, usable, PROT_READ | PROT_WRITE);
+  char* const first = mapping_ + page;
+  open_pages(first, usable);
   std::memset(first, 0xff, usable);
   address = reinterpret_cast<CUdeviceptr>(first + (usable - bytes) / 16 * 16);
 }
 
 stand_in::Block::~Block() {
-  munmap(mapping_, mapped_size_);
+  release_pages(mapping_, mapped_size_);
 }
 
 CUresult stand_in::check_stream(CUstream stream) {

@@ -62,7 +62,7 @@ class Block {
 
  private:
   std::size_t mapped_size_;
-  void* mapping_;
+  char* mapping_;
 };
 
 struct World {

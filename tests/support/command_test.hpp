@@ -32,19 +32,19 @@ __global__ void runaway(int* out) { *out = Tree<30, int>::size; })";
 /// For tests that run the kiln command and a host, in a directory and with a cache of their own.
 class CommandTest : public testing::Test {
  protected:
-  [[nodiscard]] Command command(const std::string& program, std::vector<std::string> arguments,
+  [[nodiscard]] Command command(const std::string& program, Words arguments,
                                 Environment environment = {}) const {
-    arguments.insert(arguments.begin(), built("bin/" + program));
+    arguments.insert(arguments.begin(), built_program(program));
     environment.insert({{"KILN_CACHE_DIR", cache}, {"KILN_LOG", std::nullopt}});
     return {arguments, environment, scratch.path()};
   }
 
-  Outcome kiln(std::vector<std::string> arguments, Environment environment = {}) {
+  Outcome kiln(Words arguments, Environment environment = {}) {
     return run(command("kiln", std::move(arguments), std::move(environment)));
   }
 
   /// A host that launches these kernels of the file `source` on the stand-in driver.
-  [[nodiscard]] Command launcher(const std::string& source, std::vector<std::string> kernels,
+  [[nodiscard]] Command launcher(const std::string& source, Words kernels,
                                  Environment environment = {}) const {
     kernels.insert(kernels.begin(), source);
     return command("kiln_launcher", std::move(kernels), with_stand_in("90", std::move(environment)));
@@ -71,10 +71,10 @@ class CommandTest : public testing::Test {
   }
 
   /// "k<first>" and so on.
-  static std::vector<std::string> kernels(int count, int first = 0, const std::string& name = "k") {
-    std::vector<std::string> names;
+  static Words kernels(int count, int first = 0, const std::string& name = "k") {
+    Words names;
     for (int i = first; i < first + count; ++i) {
-      names.push_back(name + '<' + std::to_string(i) + '>');
+      names.emplace_back(name + '<' + std::to_string(i) + '>');
     }
     return names;
   }

@@ -1,20 +1,18 @@
 #include "support/files.hpp"
 
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
-#include <stdexcept>
 
 #include "platform/environment.hpp"
+#include "cuda/library_names.hpp"
+#include "platform/files.hpp"
+#include "platform/paths.hpp"
+#include "platform/system.hpp"
 
 namespace kiln::test {
 
-Scratch::Scratch() {
-  std::string pattern = (fs::canonical(fs::temp_directory_path()) / "kiln-test-XXXXXX").string();
-  if (mkdtemp(pattern.data()) == nullptr) {
-    throw std::runtime_error("cannot create " + pattern);
-  }
-  path_ = pattern;
+Scratch::Scratch() : path_(fs::canonical(fs::temp_directory_path()) / platform::temporary_name("kiln-test", "")) {
+  fs::create_directory(path_);
 }
 
 Scratch::~Scratch() {
@@ -35,12 +33,20 @@ std::string read(const fs::path& file) {
   return text.str();
 }
 
+void link_or_copy(const fs::path& from, const fs::path& to) {
+  std::error_code on_another_disk;
+  fs::create_hard_link(from, to, on_another_disk);
+  if (on_another_disk) {
+    fs::copy_file(from, to);
+  }
+}
+
 std::map<std::string, std::string> files_in(const fs::path& directory) {
   std::map<std::string, std::string> files;
   std::error_code absent;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(directory, absent)) {
     if (entry.is_regular_file()) {
-      files[entry.path().lexically_relative(directory).string()] = read(entry.path());
+      files[portable_text_of(entry.path().lexically_relative(directory))] = read(entry.path());
     }
   }
   return files;
@@ -54,6 +60,14 @@ std::map<std::string, std::string> entries_in(const fs::path& cache) {
 
 fs::path built(const fs::path& name) {
   return platform::program_directory().value_or(".").parent_path() / name;
+}
+
+fs::path built_program(const std::string& name) {
+  return built("bin") / (name + std::string(platform::program_ending));
+}
+
+fs::path stand_in_file() {
+  return built("stand_in") / cuda::driver_file;
 }
 
 }  // namespace kiln::test

@@ -29,13 +29,21 @@ class Scratch {
 
 std::string read(const fs::path& file);
 
-/// The contents of every file below `directory`, by relative path. Empty if it does not exist.
+/// For large files that neither side will change.
+void link_or_copy(const fs::path& from, const fs::path& to);
+
+/// The contents of every file below `directory`, by portable relative path. Empty if it does not exist.
 std::map<std::string, std::string> files_in(const fs::path& directory);
 
 /// The same for a cache, without the file that counts its size.
 std::map<std::string, std::string> entries_in(const fs::path& cache);
 
-/// A path within the build directory, such as "bin/kiln", wherever that directory has been moved.
+/// A path within the build directory, such as "fixtures", wherever that directory has been moved.
 fs::path built(const fs::path& name);
+
+fs::path built_program(const std::string& name);
+
+/// The stand-in driver, which is a cuBLASLt and an NCCL as well.
+fs::path stand_in_file();
 
 }  // namespace kiln::test

@@ -8,8 +8,9 @@ namespace kiln::test {
 /// The NVRTC that a Runtime without a driver would use here.
 cuda::NvrtcFiles installed_nvrtc();
 
-/// The name by which a directory holds this NVRTC, such as "libnvrtc.so.13".
-std::string soname_of(const cuda::NvrtcFiles& nvrtc);
+/// Such as "libnvrtc.so.13" and "libnvrtc-builtins.so.13.0".
+std::string nvrtc_name(int major);
+std::string builtins_name(cuda::Version version);
 
 /// Installs a copy of that NVRTC in `directory`, as a wheel would, but with another build id.
 void install_other_build(const fs::path& directory);

@@ -1,27 +1,38 @@
 #pragma once
 
-#include <csignal>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "platform/paths.hpp"
 #include "support/files.hpp"
+#include "support/system.hpp"
 
 namespace kiln::test {
 
+/// A text that may be given as a path, which converts to a string by itself only on POSIX.
+struct Word : std::string {
+  Word(const char* text) : std::string(text) {}
+  Word(std::string text) : std::string(std::move(text)) {}
+  Word(const fs::path& path) : std::string(text_of(path)) {}
+};
+
+using Words = std::vector<Word>;
+
 /// Changes to the environment. A variable without a value is removed.
-using Environment = std::map<std::string, std::optional<std::string>>;
+using Environment = std::map<std::string, std::optional<Word>>;
 
 struct Command {
-  std::vector<std::string> arguments;  ///< the program first
+  Words arguments;  ///< the program first
   Environment environment = {};
   fs::path directory = {};
+  std::string input = {};
 };
 
 struct Outcome {
-  int status;  ///< 128 + the signal, if one ended the process
+  int status;  ///< see status_after, if a signal ended the process
   std::string out;
   std::string err;
 };
@@ -35,7 +46,7 @@ class Process {
   ~Process();
 
   [[nodiscard]] int id() const { return id_; }
-  void signal(int number) const;
+  void signal(Signal signal) const;
 
   /// What it has printed.
   [[nodiscard]] Outcome so_far() const;
@@ -46,6 +57,7 @@ class Process {
  private:
   Scratch output_;
   int id_ = 0;
+  std::function<std::optional<int>()> poll_;
 };
 
 inline Outcome run(const Command& command) {
@@ -55,7 +67,7 @@ inline Outcome run(const Command& command) {
 /// Whether `holds` came true before the time for a hang was up.
 bool eventually(const std::function<bool()>& holds);
 
-/// Makes the file system misbehave below a directory, as tests/stand_in/faults.cpp describes.
+/// On POSIX, makes the file system misbehave below a directory, as tests/stand_in/faults.cpp describes.
 Environment with_faults(const fs::path& below, const std::string& faults, Environment more = {});
 
 /// Makes a process see the stand-in driver, with GPUs such as "90,80".

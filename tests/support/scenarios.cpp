@@ -1,5 +1,6 @@
 // A host program for what only a whole process can show: how it starts, forks and exits.
 // Usage: kiln_scenario NAME. It uses whichever driver the loader finds.
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -11,12 +12,18 @@
 #include <string>
 #include <thread>
 
+#ifdef _WIN32
+#include "platform/windows/api.hpp"
+#else
 #include <grp.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <kiln/kiln.hpp>
 #include <kiln/ops/norm.hpp>
+
+#include "cuda/library_names.hpp"
 
 namespace {
 
@@ -37,15 +44,23 @@ kiln::Kernel<void(long long)> spin_of(kiln::Runtime& runtime) {
   return runtime.program(kiln::Source::text(spin_source)).kernel<void(long long)>("spin");
 }
 
-bool is_loaded(const char* library) {
+bool is_loaded(std::string_view library) {
+#ifdef _WIN32
+  return GetModuleHandleA(std::string(library).c_str()) != nullptr;
+#else
   std::ostringstream maps;
   maps << std::ifstream("/proc/self/maps").rdbuf();
-  return maps.str().find(library) != std::string::npos;
+  return maps.str().find(library.substr(0, library.rfind('.'))) != std::string::npos;  // by its real name
+#endif
+}
+
+bool has_nvrtc() {
+  return std::ranges::any_of(kiln::cuda::library_names, is_loaded, &kiln::cuda::LibraryNames::nvrtc);
 }
 
 void report_libraries(const char* when) {
-  std::printf("%s: driver %d, NVRTC %d\n", when, static_cast<int>(is_loaded("libcuda.so")),
-              static_cast<int>(is_loaded("libnvrtc.so")));
+  std::printf("%s: driver %d, NVRTC %d\n", when, static_cast<int>(is_loaded(kiln::cuda::driver_file)),
+              static_cast<int>(has_nvrtc()));
 }
 
 void launch_once() {
@@ -57,6 +72,59 @@ void launch_once() {
   report_libraries("after");
   std::printf("compiles: %d\n", static_cast<int>(runtime.counters().compiles));
 }
+
+/// Made before the driver starts, and so destroyed after it has shut down.
+struct Globals {
+  kiln::Runtime runtime;
+  kiln::Kernel<void(long long)> spin = spin_of(runtime);
+  std::optional<kiln::Stream> stream;
+  std::optional<kiln::Event> event;
+  kiln::DeviceBuffer<float> buffer;
+};
+
+void leave_work_in_flight() {
+  static Globals globals;
+  const kiln::Stream& stream = globals.stream.emplace(globals.runtime);
+  globals.buffer = kiln::DeviceBuffer<float>(globals.runtime, 64);
+  const kiln::Tensor tensor = globals.buffer.view({8, 8});
+  kiln::ops::rms_norm(globals.runtime, {.x = tensor, .y = tensor}, stream);
+  globals.spin.launch({.stream = stream}, 200'000'000);
+  globals.event.emplace(globals.runtime).record(stream);
+}
+
+/// Starts a compile on another thread, and returns while it runs.
+kiln::Runtime& start_slow_compile() {
+  static kiln::Runtime runtime;
+  std::thread([program = runtime.program(kiln::Source::text(slow_source))] {
+    kiln::warm(program, {}, {.arch = "9.0"});
+  }).detach();
+
+  while (!has_nvrtc()) {
+    std::this_thread::sleep_for(1ms);
+  }
+  std::this_thread::sleep_for(50ms);
+  return runtime;
+}
+
+void compile_on_short_lived_thread() {
+  kiln::Runtime runtime;
+  for (const char* const arch : {"8.0", "9.0"}) {
+    std::thread([&] {
+      const kiln::WarmReport report =
+          kiln::warm(runtime.program(kiln::Source::text(spin_source)), {}, {.arch = arch});
+      std::printf("compiled %d\n", static_cast<int>(report.count(kiln::WarmOutcome::compiled)));
+    }).join();
+  }
+}
+
+/// Leaves a preload of many compiles behind, PRELOAD_AGE microseconds after its start.
+void abandon_preload(kiln::Runtime& runtime) {
+  kiln::preload(runtime, kiln::Manifest::text(R"({"ops": [{"op": "softmax", "dtype": ["f16", "f32"]}]})"));
+  const char* const age = std::getenv("PRELOAD_AGE");
+  std::this_thread::sleep_for(std::chrono::microseconds(std::stoi(age != nullptr ? age : "0")));
+}
+
+#ifndef _WIN32
 
 /// Root may read and write anywhere, so it becomes nobody.
 void become_unprivileged() {
@@ -115,39 +183,6 @@ void fork_after_launch() {
   std::printf("child status %d\n", status);
 }
 
-/// Made before the driver starts, and so destroyed after it has shut down.
-struct Globals {
-  kiln::Runtime runtime;
-  kiln::Kernel<void(long long)> spin = spin_of(runtime);
-  std::optional<kiln::Stream> stream;
-  std::optional<kiln::Event> event;
-  kiln::DeviceBuffer<float> buffer;
-};
-
-void leave_work_in_flight() {
-  static Globals globals;
-  const kiln::Stream& stream = globals.stream.emplace(globals.runtime);
-  globals.buffer = kiln::DeviceBuffer<float>(globals.runtime, 64);
-  const kiln::Tensor tensor = globals.buffer.view({8, 8});
-  kiln::ops::rms_norm(globals.runtime, {.x = tensor, .y = tensor}, stream);
-  globals.spin.launch({.stream = stream}, 200'000'000);
-  globals.event.emplace(globals.runtime).record(stream);
-}
-
-/// Starts a compile on another thread, and returns while it runs.
-kiln::Runtime& start_slow_compile() {
-  static kiln::Runtime runtime;
-  std::thread([program = runtime.program(kiln::Source::text(slow_source))] {
-    kiln::warm(program, {}, {.arch = "9.0"});
-  }).detach();
-
-  while (!is_loaded("libnvrtc.so")) {
-    std::this_thread::sleep_for(1ms);
-  }
-  std::this_thread::sleep_for(50ms);
-  return runtime;
-}
-
 void fork_during_compile() {
   kiln::Runtime& runtime = start_slow_compile();
   if (fork() == 0) {
@@ -162,24 +197,6 @@ void fork_during_compile() {
   std::printf("child status %d\n", status);
 }
 
-void compile_on_short_lived_thread() {
-  kiln::Runtime runtime;
-  for (const char* const arch : {"8.0", "9.0"}) {
-    std::thread([&] {
-      const kiln::WarmReport report =
-          kiln::warm(runtime.program(kiln::Source::text(spin_source)), {}, {.arch = arch});
-      std::printf("compiled %d\n", static_cast<int>(report.count(kiln::WarmOutcome::compiled)));
-    }).join();
-  }
-}
-
-/// Leaves a preload of many compiles behind, PRELOAD_AGE microseconds after its start.
-void abandon_preload(kiln::Runtime& runtime) {
-  kiln::preload(runtime, kiln::Manifest::text(R"({"ops": [{"op": "softmax", "dtype": ["f16", "f32"]}]})"));
-  const char* const age = std::getenv("PRELOAD_AGE");
-  std::this_thread::sleep_for(std::chrono::microseconds(std::stoi(age != nullptr ? age : "0")));
-}
-
 void fork_during_preload() {
   kiln::Runtime runtime;
   abandon_preload(runtime);
@@ -188,21 +205,19 @@ void fork_during_preload() {
   }
 }
 
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::map<std::string, std::function<void()>> scenarios = {
       {"launch", launch_once},
-      {"launch-unprivileged", launch_unprivileged},
-      {"launch-two-unprivileged", launch_two_unprivileged},
-      {"fork", fork_after_launch},
       {"return-with-work-in-flight", leave_work_in_flight},
       {"exit-with-work-in-flight",
        [] {
          leave_work_in_flight();
          std::exit(0);
        }},
-      {"fork-during-compile", fork_during_compile},
       {"return-during-compile", start_slow_compile},
       {"shut-down-and-exit-from-a-thread",
        [] {
@@ -227,8 +242,14 @@ int main(int argc, char** argv) try {
          static kiln::Runtime runtime;
          abandon_preload(runtime);
        }},
-      {"fork-during-preload", fork_during_preload},
       {"compile-on-short-lived-thread", compile_on_short_lived_thread},
+#ifndef _WIN32
+      {"launch-unprivileged", launch_unprivileged},
+      {"launch-two-unprivileged", launch_two_unprivileged},
+      {"fork", fork_after_launch},
+      {"fork-during-compile", fork_during_compile},
+      {"fork-during-preload", fork_during_preload},
+#endif
   };
   scenarios.at(argc == 2 ? argv[1] : "")();
   return 0;

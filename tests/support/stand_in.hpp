@@ -11,7 +11,7 @@ int heap_allocations();
 /// A new machine for each test. The runtime opens it at first use, so a test may set it up before that.
 class StandInTest : public RuntimeTest {
  protected:
-  StandInTest() : RuntimeTest({}, built("stand_in/libcuda.so.1")) {}
+  StandInTest() : RuntimeTest({}, stand_in_file()) {}
 
   static CUcontext current_context() {
     CUcontext context = nullptr;

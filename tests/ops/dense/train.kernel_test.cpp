@@ -12,7 +12,7 @@ namespace {
 class TrainExampleTest : public KernelTest {
  protected:
   Outcome run_example(const std::string& mode) {
-    return run({{built("bin/train"), mode, std::to_string(steps)}, {{"KILN_CACHE_DIR", cache}}});
+    return run({{built_program("train"), mode, std::to_string(steps)}, {{"KILN_CACHE_DIR", cache}}});
   }
 
   int steps = scaled(60, 12);

@@ -40,7 +40,7 @@ TEST_F(ListUpdateTest, AListThatIsOnlyWrittenStartsAtZeroAndIsStoredUnlessSkippe
 }
 
 TEST_F(ListUpdateTest, TheLionExampleFindsItsMinimum) {
-  const Outcome lion = test::run({{built("bin/lion")}, {{"KILN_CACHE_DIR", cache}}});
+  const Outcome lion = test::run({{built_program("lion")}, {{"KILN_CACHE_DIR", cache}}});
   EXPECT_EQ(lion.status, 0) << lion.out << lion.err;
 }
 

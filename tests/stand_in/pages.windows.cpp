@@ -1,0 +1,24 @@
+#include "platform/windows/api.hpp"
+#include "stand_in/pages.hpp"
+
+namespace stand_in {
+
+std::size_t page_bytes() {
+  SYSTEM_INFO system{};
+  GetSystemInfo(&system);
+  return system.dwPageSize;
+}
+
+char* reserve_pages(std::size_t bytes) {
+  return static_cast<char*>(VirtualAlloc(nullptr, bytes, MEM_RESERVE, PAGE_NOACCESS));
+}
+
+void open_pages(char* first, std::size_t bytes) {
+  VirtualAlloc(first, bytes, MEM_COMMIT, PAGE_READWRITE);
+}
+
+void release_pages(char* reserved, std::size_t /*bytes*/) {
+  VirtualFree(reserved, 0, MEM_RELEASE);
+}
+
+}  // namespace stand_in
