@@ -51,6 +51,8 @@ if(KILN_BUILD_TOOL)
   add_executable(kiln_tool ${tool_sources})
   kiln_set_warnings(kiln_tool)
   target_link_libraries(kiln_tool PRIVATE kiln_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
-  set_target_properties(kiln_tool PROPERTIES OUTPUT_NAME kiln EXPORT_NAME tool)
+  # On Windows, the files that come with it would otherwise overwrite those of kiln.dll.
+  set_target_properties(kiln_tool PROPERTIES OUTPUT_NAME kiln EXPORT_NAME tool ARCHIVE_OUTPUT_NAME kiln_tool
+                                             PDB_NAME kiln_tool)
   add_executable(kiln::tool ALIAS kiln_tool)
 endif()

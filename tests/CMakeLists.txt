@@ -9,6 +9,7 @@ find_package(nlohmann_json REQUIRED)
 
 # Optimising the tests would double their build time, and they spend theirs in NVRTC.
 add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+add_compile_definitions($<$<PLATFORM_ID:Windows>:_USE_MATH_DEFINES>)
 
 add_subdirectory(stand_in)
 
@@ -68,8 +69,13 @@ else()
   message(STATUS "Boost.Context was not found, so there is no CPU harness and the kernel tests need a GPU")
 endif()
 
-# The rest are shell scripts.
+# The rest are scripts for Linux. One of them is for a cross build.
 if(WIN32)
+  if(KILN_LINUX_TOOL)
+    add_test(NAME package.share_cache COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/share_cache" "${KILN_LINUX_TOOL}"
+                                              "${PROJECT_BINARY_DIR}")
+    set_tests_properties(package.share_cache PROPERTIES LABELS package TIMEOUT 300)
+  endif()
   return()
 endif()
 

@@ -24,7 +24,7 @@ class CacheCommandTest : public CommandTest {
     }
   }
 
-  json report(std::vector<std::string> arguments, int status = 0) {
+  json report(Words arguments, int status = 0) {
     arguments.insert(arguments.begin(), "cache");
     arguments.emplace_back("--json");
     const Outcome outcome = kiln(arguments);

@@ -138,6 +138,18 @@ TEST_F(ToolTest, ACacheStillHitsAfterEverythingHasMoved) {
   EXPECT_FALSE(mentions(before.begin()->second, {scratch.path().string()}));
 }
 
+TEST_F(ToolTest, EveryPathMayHoldAnyCharacter) {
+  const fs::path folder = scratch / path_of("Größe 核 🔥");
+  scratch.write(folder / path_of("値.h"), "#define VALUE 7");
+  const fs::path source = scratch.write(folder / path_of("ядро.cu"), "#include \"値.h\"\n__global__ void k() {}");
+  install_other_build(folder / "nvrtc");
+  const Environment environment = {{"KILN_CACHE_DIR", folder / "cache"}, {"KILN_NVRTC", folder / "nvrtc"}};
+
+  EXPECT_EQ(counts(kiln({"compile", source, "--arch", "9.0", "--json"}, environment)), "1 0 0 0");
+  EXPECT_TRUE(mentions(kiln({"cache", "list"}, environment).out, {"ядро.cu"}));
+  EXPECT_TRUE(mentions(kiln({"compile", folder / "absent.cu", "--arch", "9.0"}).err, {text_of(folder)}));
+}
+
 TEST_F(ToolTest, SixteenProcessesCompileDifferentSourcesUnderOneName) {
   std::vector<std::future<Outcome>> outcomes;
   for (int i = 0; i < 16; ++i) {

@@ -94,7 +94,7 @@ std::set<std::string> fresh_marks(const fs::path& root) {
   options.insert(options.end(), {"-I" + (root / "first").string(), "-I" + (root / "second").string()});
   const fs::path main = root / "src/main.cu";
   const cuda::NvrtcOutput output =
-      cuda::run_nvrtc(nvrtc, {{main.c_str(), read(main).c_str()}, {}, options, {}});
+      cuda::run_nvrtc(nvrtc, {{main.string().c_str(), read(main).c_str()}, {}, options, {}});
   EXPECT_TRUE(output.accepted) << output.log;
   return marks_in(output.ptx);
 }

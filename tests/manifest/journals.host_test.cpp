@@ -50,27 +50,6 @@ TEST_F(JournalsTest, ManyProcessesRecordIntoOneFileWhereLocksDoNotWork) {
   EXPECT_EQ(files_in(scratch / "record").size(), 1);
 }
 
-TEST_F(JournalsTest, AProcessKilledAtAnyCallLosesNothingRecordedBefore) {
-  const std::vector<std::string> names = plain_kernels(3);
-  int status = -1;
-  for (int call = 1; status != 0; ++call) {
-    scratch.write("record/app.json", R"({"programs": [{"source": "../k.cu", "kernels": ["k2"]}]})");
-    const Outcome outcome =
-        run(launcher("k.cu", {"k0", "k1"},
-                     with_faults(scratch / "record", "",
-                                 {{"KILN_RECORD", file}, {"FAULTS_KILL_AT", std::to_string(call)}})));
-    status = outcome.status;
-    ASSERT_TRUE(status == 128 + SIGKILL || (status == 0 && call > 20)) << call << outcome.err;
-
-    const auto recorded = kernels_in(merged(read_parts(file, manifest::IfAbsent::fail)));
-    for (const std::string& name : names) {
-      ASSERT_TRUE(recorded.contains(name) || (name != "k2" && !mentions(outcome.out, {"launched " + name})))
-          << call;
-    }
-    fs::remove_all(scratch / "record");
-  }
-}
-
 TEST_F(JournalsTest, NoWriterReplacesWhatItHasNotRead) {
   constexpr int writers = 8;
   constexpr int additions = 25;
@@ -88,6 +67,31 @@ TEST_F(JournalsTest, NoWriterReplacesWhatItHasNotRead) {
   threads.clear();
   EXPECT_EQ(kernels_in(manifest::read_document(read(file), "app.json")).size(), writers * additions);
 }
+
+#ifndef _WIN32  // the faults come from a preloaded library
+
+TEST_F(JournalsTest, AProcessKilledAtAnyCallLosesNothingRecordedBefore) {
+  const std::vector<std::string> names = plain_kernels(3);
+  int status = -1;
+  for (int call = 1; status != 0; ++call) {
+    scratch.write("record/app.json", R"({"programs": [{"source": "../k.cu", "kernels": ["k2"]}]})");
+    const Outcome outcome =
+        run(launcher("k.cu", {"k0", "k1"},
+                     with_faults(scratch / "record", "",
+                                 {{"KILN_RECORD", file}, {"FAULTS_KILL_AT", std::to_string(call)}})));
+    status = outcome.status;
+    ASSERT_TRUE(status == status_after(Signal::kill) || (status == 0 && call > 20)) << call << outcome.err;
+
+    const auto recorded = kernels_in(merged(read_parts(file, manifest::IfAbsent::fail)));
+    for (const std::string& name : names) {
+      ASSERT_TRUE(recorded.contains(name) || (name != "k2" && !mentions(outcome.out, {"launched " + name})))
+          << call;
+    }
+    fs::remove_all(scratch / "record");
+  }
+}
+
+#endif
 
 }  // namespace
 }  // namespace kiln::test

@@ -168,6 +168,9 @@ TEST_F(PrebuiltTest, AMissNamesAFaultOfTheCache) {
 }
 
 TEST_F(PrebuiltTest, TheCommandInAMissFixesIt) {
+  if (is_windows) {
+    GTEST_SKIP() << "the message has a command for a POSIX shell only";
+  }
   program_options.defines = {{"QUOTED", R"("it's\n")"}};
   Runtime host(production);
   const Tensor x(reinterpret_cast<float*>(256), {2, 72});

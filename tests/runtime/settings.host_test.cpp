@@ -18,19 +18,19 @@ TEST(Settings, ComeFromTheEnvironmentUnlessAnOptionIsGiven) {
 
   const detail::Settings given = detail::resolve_settings(
       {.cache_dir = "/cache", .nvrtc = "/lib", .check = false, .log_level = LogLevel::error});
-  EXPECT_EQ(given.cache_dir, "/cache");
-  EXPECT_EQ(given.nvrtc, "/lib");
+  EXPECT_EQ(given.cache_dir, fs::absolute("/cache"));
+  EXPECT_EQ(given.nvrtc, fs::absolute("/lib"));
   EXPECT_FALSE(given.check);
   EXPECT_EQ(given.log_level, LogLevel::error);
 }
 
 TEST(Settings, OfDeploymentDoTheSame) {
-  const ScopedEnvironment environment({{"KILN_PREBUILT", ":/a::b"},
+  const ScopedEnvironment environment({{"KILN_PREBUILT", is_windows ? ";/a;;b" : ":/a::b"},
                                        {"KILN_ON_MISS", "Error"},
                                        {"KILN_RECORD", "app.json"},
                                        {"KILN_CACHE_MAX_SIZE", "2GiB"}});
   const detail::Settings inherited = detail::resolve_settings({});
-  EXPECT_EQ(inherited.prebuilt, (std::vector<fs::path>{"/a", fs::current_path() / "b"}));
+  EXPECT_EQ(inherited.prebuilt, (std::vector<fs::path>{fs::absolute("/a"), fs::current_path() / "b"}));
   EXPECT_EQ(inherited.record, fs::current_path() / "app.json");
   EXPECT_TRUE(inherited.on_miss == OnMiss::error && inherited.cache_max_size == 1U << 31U);
 

@@ -20,6 +20,7 @@ set_target_properties(kiln_stand_in PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_library(kiln_stand_in_driver SHARED)
 target_link_libraries(kiln_stand_in_driver PUBLIC kiln_stand_in)
+target_link_options(kiln_stand_in_driver PRIVATE $<$<BOOL:${MINGW}>:LINKER:--exclude-libs,ALL>)
 kiln_name_as(kiln_stand_in_driver stand_in libcuda.so.1 nvcuda.dll)
 add_custom_target(kiln_stand_ins DEPENDS kiln_stand_in_driver)
 
