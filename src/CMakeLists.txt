@@ -27,6 +27,10 @@ if(KILN_SHARED)
   add_library(kiln SHARED $<TARGET_OBJECTS:kiln_internal>)
   target_compile_definitions(kiln PUBLIC KILN_SHARED)
   target_compile_definitions(kiln_internal PUBLIC KILN_SHARED KILN_BUILDING)
+  # MSVC warns of every standard type within an exported class, which is safe with one compiler and runtime.
+  foreach(target kiln kiln_internal)
+    target_compile_options(${target} PUBLIC "$<$<CXX_COMPILER_ID:MSVC>:/wd4251;/wd4275>")
+  endforeach()
   # Compatibility is at source level, so each minor version has its own binary interface.
   set_target_properties(kiln PROPERTIES VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -19,7 +19,7 @@ enum class ErrorCode {
   unsupported_architecture,  ///< an architecture that is unknown, or that the compiler cannot serve
   no_driver,                 ///< the NVIDIA driver is missing, too old or unusable
   no_device,                 ///< there is no such GPU
-  no_compiler,               ///< NVRTC is missing or unusable
+  no_compiler,               ///< NVRTC or nvJitLink is missing or unusable
   driver_failed,             ///< thrown as a DriverError
   shut_down,                 ///< the runtime was shut down, or the process is exiting or was forked
   system_failed,             ///< the operating system refused a file, a thread or memory

@@ -6,6 +6,8 @@
 #include <kiln/export.hpp>
 #include <kiln/stream.hpp>
 
+struct CUevent_st;  // what both cudaEvent_t and CUevent point to
+
 namespace kiln {
 
 /// Owns a marker in a stream, for ordering streams and timing work on the device.
@@ -13,6 +15,10 @@ class KILN_API Event {
  public:
   /// Creates an event in the context of `stream`. It can be recorded in any stream of that context.
   explicit Event(Runtime& runtime, StreamRef stream = {});
+
+  /// Or 0 would be a stream here, and a GPU for a Stream. Write `StreamRef::legacy(device)`.
+  Event(Runtime& runtime, int device) = delete;
+
   Event(Event&&) noexcept;
   Event& operator=(Event&&) noexcept;
   ~Event();
@@ -28,6 +34,8 @@ class KILN_API Event {
 
   /// Waits for the marked work, and returns the device's time from `start` to this event.
   [[nodiscard]] std::chrono::duration<double> since(const Event& start) const;
+
+  [[nodiscard]] CUevent_st* handle() const;
 
  private:
   struct State;

@@ -6,6 +6,8 @@
 #include <kiln/export.hpp>
 #include <kiln/stream.hpp>
 
+struct CUgraphExec_st;  // what both cudaGraphExec_t and CUgraphExec point to
+
 namespace kiln {
 
 /// Owns a CUDA graph: work that was captured once, and is then queued as a whole for the cost of one launch.
@@ -19,6 +21,8 @@ class KILN_API Graph {
   ~Graph();
 
   void launch(StreamRef stream = {}) const;
+
+  [[nodiscard]] CUgraphExec_st* handle() const;
 
  private:
   struct State;

@@ -13,10 +13,13 @@
 #include <kiln/template_argument.hpp>
 
 namespace kiln {
+namespace detail {
 
 /// An integer, or an enumerator that converts to one.
 template <class T>
 concept Extent = (std::integral<T> || std::is_enum_v<T>) && std::convertible_to<T, std::int64_t>;
+
+}  // namespace detail
 
 /// The size of a grid or block. It is wider than CUDA's, so that a size out of range is refused, not wrapped.
 struct Dim3 {
@@ -26,7 +29,7 @@ struct Dim3 {
 
   constexpr Dim3() = default;
 
-  template <Extent X, Extent Y = int, Extent Z = int>
+  template <detail::Extent X, detail::Extent Y = int, detail::Extent Z = int>
   constexpr Dim3(X width, Y height = 1, Z depth = 1) noexcept
       : x(static_cast<std::int64_t>(width)),
         y(static_cast<std::int64_t>(height)),
@@ -41,9 +44,9 @@ struct Dim3 {
 struct LaunchConfig {
   Dim3 grid = {};
   Dim3 block = {};
+  Dim3 cluster = {};  ///< blocks per cluster, from sm_90 on; it must divide the grid
   std::size_t shared_bytes = 0;  ///< dynamic shared memory, up to all that the device has
   StreamRef stream = {};
-  Dim3 cluster = {};  ///< blocks per cluster, from sm_90 on; it must divide the grid
 
   /// Programmatic dependent launch: the kernel may start before the one in front has finished, and itself
   /// waits with `griddepcontrol.wait`. Ignored for code compiled below sm_90, and by drivers older than 12.3.

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -33,8 +35,8 @@ class KILN_API Allocation {
   [[nodiscard]] void* data() const noexcept;
   [[nodiscard]] std::size_t count() const noexcept;
 
-  void write(const void* host, std::size_t count, StreamRef stream);
-  void read(void* host, std::size_t count, StreamRef stream) const;
+  void write(const void* host, std::size_t count, std::optional<StreamRef> stream);
+  void read(void* host, std::size_t count, std::optional<StreamRef> stream) const;
 
   /// Returns `data()` after checking that a dense tensor of this shape fits.
   [[nodiscard]] void* data_for(const Dims& shape) const;
@@ -46,7 +48,8 @@ class KILN_API Allocation {
 
 }  // namespace detail
 
-/// Owns an array in device memory. Its transfers run after the work queued in `stream`, and wait.
+/// Owns an array in device memory. Its transfers wait, and run after the work queued in the stream that it was
+/// made with. They must name another if that one is gone.
 template <class T>
   requires std::is_trivially_copyable_v<T>
 class DeviceBuffer {
@@ -60,27 +63,35 @@ class DeviceBuffer {
   /// Allocates a copy of `host`.
   DeviceBuffer(Runtime& runtime, std::span<const T> host, StreamRef stream = {})
       : DeviceBuffer(runtime, host.size(), stream) {
-    write(host, stream);
+    write(host);
   }
+
+  DeviceBuffer(Runtime& runtime, std::initializer_list<T> host, StreamRef stream = {})
+      : DeviceBuffer(runtime, std::span(host.begin(), host.size()), stream) {}
 
   [[nodiscard]] T* data() noexcept { return static_cast<T*>(allocation_.data()); }
   [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(allocation_.data()); }
   [[nodiscard]] std::size_t size() const noexcept { return allocation_.count(); }
 
   /// Overwrites the first `host.size()` elements.
-  void write(std::span<const T> host, StreamRef stream = {}) {
+  void write(std::span<const T> host, std::optional<StreamRef> stream = {}) {
     allocation_.write(host.data(), host.size(), stream);
   }
 
   /// Copies the first `host.size()` elements to `host`.
-  void read(std::span<T> host, StreamRef stream = {}) const {
+  void read(std::span<T> host, std::optional<StreamRef> stream = {}) const {
     allocation_.read(host.data(), host.size(), stream);
   }
 
-  [[nodiscard]] std::vector<T> to_vector(StreamRef stream = {}) const {
-    std::vector<T> host(size());
-    read(host, stream);
-    return host;
+  [[nodiscard]] std::vector<T> to_vector(std::optional<StreamRef> stream = {}) const {
+    // A vector of bool is no array.
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> host(size());
+    allocation_.read(host.data(), host.size(), stream);
+    if constexpr (std::is_same_v<T, bool>) {
+      return {host.begin(), host.end()};
+    } else {
+      return host;
+    }
   }
 
   /// The first elements as a dense tensor. Throws if there are too few.

@@ -41,7 +41,7 @@ struct Isolation {
   /// For each compile.
   std::chrono::duration<double> time_limit = std::chrono::minutes(5);
 
-  /// The address space of each worker. 0 means no limit.
+  /// What a compile may add to its worker's memory, in bytes. 0 means no limit.
   std::uint64_t memory_limit = std::uint64_t{8} << 30U;
 };
 
@@ -64,6 +64,12 @@ struct RuntimeOptions {
 
   /// KILN_NVRTC: the NVRTC library or its directory, or "none". By default it is searched for.
   std::optional<std::filesystem::path> nvrtc = {};
+
+  /// KILN_CUBLASLT: the cuBLASLt library or its directory, or "none". By default it is searched for.
+  std::optional<std::filesystem::path> cublaslt = {};
+
+  /// KILN_NCCL: the same for NCCL. By default, the one that the process has loaded.
+  std::optional<std::filesystem::path> nccl = {};
 
   /// KILN_CHECK: whether each call checks that its pointers belong to the stream's GPU. Off by default.
   std::optional<bool> check = {};
@@ -88,12 +94,6 @@ struct RuntimeOptions {
 
   /// By default, a memory pool per GPU that keeps what it was given until the runtime is gone.
   ScratchAllocator scratch_allocator = {};
-
-  /// KILN_CUBLASLT: the cuBLASLt library or its directory, or "none". By default it is searched for.
-  std::optional<std::filesystem::path> cublaslt = {};
-
-  /// KILN_NCCL: the same for NCCL. By default, the one that the process has loaded.
-  std::optional<std::filesystem::path> nccl = {};
 };
 
 /// How requests for binaries were served so far. Times are summed over threads.

@@ -34,6 +34,7 @@ class KILN_API TemplateArgument {
  public:
   /// Any text, such as "float4" or "Tile<64, 32>".
   TemplateArgument(std::string text) noexcept : text_(std::move(text)) {}
+  TemplateArgument(std::string_view text) : text_(text) {}
   TemplateArgument(const char* text) : text_(text) {}
 
   /// The type of such elements. f16 and bf16 are CUDA's `__half` and `__nv_bfloat16`.

@@ -25,6 +25,11 @@ class KILN_API Dims {
   /// Throws if there are more than `max_rank` values.
   explicit Dims(std::span<const std::int64_t> values);
 
+  /// The same from such as a vector or an array.
+  template <class Values>
+    requires(!std::same_as<Values, Dims> && std::convertible_to<const Values&, std::span<const std::int64_t>>)
+  Dims(const Values& values) : Dims(std::span<const std::int64_t>(values)) {}
+
   [[nodiscard]] constexpr int rank() const noexcept { return rank_; }
   constexpr std::int64_t operator[](int axis) const noexcept {
     return values_[static_cast<std::size_t>(axis)];
@@ -50,7 +55,7 @@ class KILN_API Layout {
   explicit Layout(const Dims& shape) : shape_(shape), strides_(shape) {
     for (int axis = shape.rank() - 1; axis >= 0; --axis) {
       // Only a shape that is negative, huge or impossible needs a closer look.
-      if (static_cast<std::uint64_t>(size_ | shape[axis]) >> small_size_bits != 0) {
+      if ((static_cast<std::uint64_t>(size_ | shape[axis]) >> small_size_bits) != 0) {
         check_shape(shape_);
       }
       strides_.values_[static_cast<std::size_t>(axis)] = size_;

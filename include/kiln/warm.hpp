@@ -34,6 +34,12 @@ struct WarmResult {
   std::exception_ptr exception;          ///< if failed, the Error itself
 };
 
+/// In binaries.
+struct WarmProgress {
+  std::size_t done = 0;
+  std::size_t total = 0;
+};
+
 struct WarmOptions {
   /// Architectures, separated by commas, semicolons or spaces: "sm_90", "90", "9.0", "9.0a", "sm_100f",
   /// "compute_90", "8.6+PTX", "native" or "all". Without a suffix, one means what such a GPU will ask for.
@@ -51,7 +57,7 @@ struct WarmOptions {
   bool ptx = false;
 
   /// Called after each binary, one call at a time, on any thread.
-  std::function<void(const WarmResult& result, std::size_t done, std::size_t total)> on_progress = {};
+  std::function<void(const WarmResult& result, const WarmProgress& progress)> on_progress = {};
 };
 
 struct KILN_API WarmReport {
@@ -71,7 +77,7 @@ KILN_API WarmReport warm(Runtime& runtime, const WarmOptions& options = {});
 KILN_API WarmReport warm(Runtime& runtime, const Manifest& manifest, const WarmOptions& options = {});
 
 /// Warms the named kernels of a program or, if none is named, all that are not templates.
-KILN_API WarmReport warm(const Program& program, const std::vector<std::string>& kernels,
+KILN_API WarmReport warm(const Program& program, const std::vector<std::string>& kernels = {},
                          const WarmOptions& options = {});
 
 }  // namespace kiln

@@ -22,9 +22,8 @@ std::uint64_t read_tally(const fs::path& root) {
 
 /// Also removes the folders that this leaves empty, up to the target's.
 bool remove_file(const fs::path& root, const StoredFile& file, Pruned& pruned) {
-  std::error_code error;
   fs::path path = root / file.path;
-  fs::remove(path, error);
+  std::error_code error = platform::remove_file(path);
   if (error) {
     pruned.errors.push_back(formatted("cannot remove {}: {}", text_of(path), error.message()));
     return false;

@@ -62,9 +62,9 @@ int run_warm(const CommonArguments& common, const WarmArguments& arguments) {
       .arch = common.arch,
       .driver = common.driver,
       .check = arguments.check,
-      .on_progress = [&](const WarmResult& result, std::size_t done, std::size_t total) {
+      .on_progress = [&](const WarmResult& result, const WarmProgress& so_far) {
         if (!is_interrupted) {
-          progress.show(result, done, total);
+          progress.show(result, so_far.done, so_far.total);
         }
       }};
   const WarmReport report =

@@ -40,7 +40,7 @@ std::string advice_for(std::string_view log, bool lacks_toolkit) {
     advice += "\nIf another source defines it, give that in the program's `link`.";
   }
   const bool lacks_header =
-      contains(log, "#error directive: cannot find") || contains(log, "open source file");
+      contains(log, "#error directive: cannot find") || (!lacks_toolkit && contains(log, "open source file"));
   if (lacks_header) {
     advice += "\nIf the header is yours, give its directory in `include_dirs`, or with -I.";
   }

@@ -63,7 +63,7 @@ cuda::NvrtcRequest request_for(const Job& job, const SourceTree& implicit, Versi
   }
   if (toolkit != nullptr) {
     for (const std::filesystem::path& directory : toolkit->directories) {
-      request.options.push_back("--include-path=" + text_of(directory));
+      request.options.push_back("--include-path=" + code_page_text_of(directory));
     }
     // libcu++ needs C++17 from CUDA 13 on, where the host's library would do with less.
     if (nvrtc.major >= 13) {

@@ -39,6 +39,16 @@ std::string error_directive(std::string_view message) {
   return formatted("error {}", replace_all(replace_all(std::string(message), "\n", " "), "/*", "/ *"));
 }
 
+/// Fit to stand in quotes, and in ASCII: on Windows, NVRTC finds no other name.
+std::string plain_name(std::string_view name) {
+  std::string plain;
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    plain += byte < ' ' || byte > '~' || c == '"' || c == '\\' ? formatted("%{:02X}", byte) : std::string(1, c);
+  }
+  return plain;
+}
+
 /// Past any links among its directories, so that a file has one key however it was reached.
 std::string real_origin(const fs::path& origin) {
   std::error_code error;
@@ -118,8 +128,7 @@ class TreeReader {
   }
 
   std::string unused_name(const fs::path& path) {
-    std::string base = text_of(path.filename());
-    std::ranges::replace_if(base, [](char c) { return c == '"' || c == '\\' || c == '\n'; }, '_');
+    const std::string base = plain_name(text_of(path.filename()));
     const int uses = ++name_uses_[base];
     return uses == 1 ? formatted("{}{}", tree_root, base) : formatted("{}{}/{}", tree_root, uses, base);
   }

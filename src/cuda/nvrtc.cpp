@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <deque>
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -32,10 +33,11 @@ void check(const NvrtcFunctions& nvrtc, nvrtcResult result, std::string_view log
 class ProgramHandle {
  public:
   ProgramHandle(const NvrtcFunctions& nvrtc, const NvrtcRequest& request) : nvrtc_(nvrtc) {
+    std::deque<std::string> spellings;  // as it will read them in the source
     std::vector<const char*> names;
     std::vector<const char*> texts;
     for (const NvrtcRequest::File& header : request.headers) {
-      names.push_back(header.name);
+      names.push_back(spellings.emplace_back(from_code_page(header.name)).c_str());
       texts.push_back(header.text);
     }
     check(nvrtc, nvrtc.nvrtcCreateProgram(&handle_, request.source.text, request.source.name,

@@ -48,7 +48,7 @@ WarmReport WarmList::run() const {
       }
       const std::scoped_lock lock(progress_mutex);
       if (options_.on_progress) {
-        options_.on_progress(report.results[i], ++done, needs().size());
+        options_.on_progress(report.results[i], {++done, needs().size()});
       }
       return true;
     });

@@ -59,7 +59,8 @@ bool try_to_fold(const fs::path& file) {
   std::error_code error;
   platform::Draft draft(file);
   for (const fs::path& other : companions(file, platform::draft_ending)) {
-    if (other != draft.path() && !fs::remove(other, error) && error) {
+    error = other == draft.path() ? std::error_code() : platform::remove_file(other);
+    if (error) {
       fail_to_write(other, error);
     }
   }
@@ -75,7 +76,7 @@ bool try_to_fold(const fs::path& file) {
 
   for (const Part& part : parts) {
     if (part.file != file) {
-      fs::remove(part.file, error);
+      platform::remove_file(part.file);
     }
   }
   return true;

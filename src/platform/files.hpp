@@ -73,6 +73,9 @@ struct FileStatus {
 
 std::optional<FileStatus> inspect(const std::filesystem::path& path);
 
+/// One that is absent is no error. If it is being renamed meanwhile, it is never removed under its new name.
+std::error_code remove_file(const std::filesystem::path& path);
+
 /// Sets a file's time of modification to now, if it may.
 void touch(const std::filesystem::path& path);
 

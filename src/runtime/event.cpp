@@ -47,4 +47,8 @@ std::chrono::duration<double> Event::since(const Event& start) const {
   return std::chrono::duration<double, std::milli>(milliseconds);
 }
 
+CUevent_st* Event::handle() const {
+  return detail::live(state_, "Event").handle();
+}
+
 }  // namespace kiln

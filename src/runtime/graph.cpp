@@ -45,4 +45,8 @@ void Graph::launch(StreamRef stream) const {
   scope.driver().check(scope.driver().graph_launch(graph.handle(), scope.stream()), "launch a graph");
 }
 
+CUgraphExec_st* Graph::handle() const {
+  return detail::live(state_, "Graph").handle();
+}
+
 }  // namespace kiln

@@ -31,6 +31,7 @@ struct Allocation::State {
   State(Runtime& runtime, std::size_t elements, std::size_t size, StreamRef stream)
       : count(elements),
         element_size(size),
+        own_stream(stream),
         memory(runtime, stream, [&](const cuda::Driver& driver, CUdeviceptr* address) {
           const std::size_t bytes = elements * size;
           if (const CUresult result = driver.memory_allocate(address, bytes); result != CUDA_SUCCESS) {
@@ -38,14 +39,15 @@ struct Allocation::State {
           }
         }) {}
 
-  void transfer(void* destination, const void* source, std::size_t elements, StreamRef stream) const {
-    const ContextScope scope(memory.gpus(), stream);
+  void transfer(void* destination, const void* source, std::size_t elements, std::optional<StreamRef> stream) const {
+    const ContextScope scope(memory.gpus(), stream.value_or(own_stream));
     scope.copy(destination, source, elements * element_size);
     scope.synchronize();
   }
 
   std::size_t count;
   std::size_t element_size;
+  StreamRef own_stream;
   Resource<CUdeviceptr, &cuda::Driver::memory_free> memory;
 };
 
@@ -72,7 +74,7 @@ std::size_t Allocation::count() const noexcept {
   return state_ ? state_->count : 0;
 }
 
-void Allocation::write(const void* host, std::size_t count, StreamRef stream) {
+void Allocation::write(const void* host, std::size_t count, std::optional<StreamRef> stream) {
   if (count > this->count()) {
     fail(ErrorCode::invalid_argument, "cannot write {} elements to a buffer of {}", count, this->count());
   }
@@ -81,7 +83,7 @@ void Allocation::write(const void* host, std::size_t count, StreamRef stream) {
   }
 }
 
-void Allocation::read(void* host, std::size_t count, StreamRef stream) const {
+void Allocation::read(void* host, std::size_t count, std::optional<StreamRef> stream) const {
   if (count > this->count()) {
     fail(ErrorCode::invalid_argument, "cannot read {} elements from a buffer of {}", count, this->count());
   }

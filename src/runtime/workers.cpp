@@ -10,6 +10,7 @@
 #include "platform/process.hpp"
 #include "runtime/worker_protocol.hpp"
 #include "platform/system.hpp"
+#include "core/text.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -69,7 +70,9 @@ Binary Workers::compile(const compile::Job& job, const cuda::NvrtcFiles& nvrtc,
     idle_.push_back(std::move(worker));
     return binary;
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::system_failed || error.code() == ErrorCode::no_compiler) {
+    // A library that is there but does not load may not have fitted.
+    if (error.code() == ErrorCode::system_failed ||
+        (error.code() == ErrorCode::no_compiler && contains(error.what(), "cannot load"))) {
       fail(error.code() == ErrorCode::no_compiler ? error.code() : ErrorCode::compile_aborted,
            "compiling {} failed in its worker, with {} on memory: {}", job.describe(), memory, error.what());
     }

@@ -65,8 +65,9 @@ TEST_F(CacheCommandTest, VerifyFindsDamageAndAMalformedCubin) {
 
   // What it cannot look into is not verified.
   fs::rename(cache / "v1", scratch / "v1");
-  fs::create_directory_symlink(scratch / "v1", cache / "v1");
-  EXPECT_EQ(report({"verify"}, 1)["entries"], 0);
+  if (link_directory(scratch / "v1", cache / "v1")) {
+    EXPECT_EQ(report({"verify"}, 1)["entries"], 0);
+  }
 }
 
 TEST_F(CacheCommandTest, PruneRemovesWhatWasUsedLeastRecently) {
@@ -88,7 +89,7 @@ TEST_F(CacheCommandTest, ClearAndPruneRemoveNothingButKilnsOwnFiles) {
                               "cache/v1/sm_90a/cuda-13.0-0123"),
                   "mine");
   }
-  fs::create_directory_symlink(scratch / "elsewhere", cache / "v1/sm_80");
+  link_directory(scratch / "elsewhere", cache / "v1/sm_80");
   fs::create_directories(cache / "v1/empty");
   const auto before = files_in(scratch.path());
 

@@ -2,6 +2,7 @@
 
 #include "support/command_test.hpp"
 #include "support/nvrtc.hpp"
+#include "core/format.hpp"
 
 namespace kiln::test {
 namespace {
@@ -98,7 +99,7 @@ TEST_F(ToolTest, WarmingFailsIfTheCacheCannotBeWritten) {
       kiln({"compile", "saxpy.cu", "--arch", "9.0", "--json", "--cache-dir", "saxpy.cu/cache"});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(counts(outcome), "0 0 0 1");
-  EXPECT_TRUE(mentions(outcome.err, {"saxpy.cu/cache", "Not a directory"}));
+  EXPECT_TRUE(mentions(outcome.err, {text_of("saxpy.cu/cache"), "Not a directory"}));
 }
 
 TEST_F(ToolTest, WarmFillsTheBuiltInSetOnceAndCheckProvesIt) {
@@ -141,8 +142,10 @@ TEST_F(ToolTest, ACacheStillHitsAfterEverythingHasMoved) {
 TEST_F(ToolTest, EveryPathMayHoldAnyCharacter) {
   const fs::path folder = scratch / path_of("Größe 核 🔥");
   scratch.write(folder / path_of("値.h"), "#define VALUE 7");
-  const fs::path source = scratch.write(folder / path_of("ядро.cu"), "#include \"値.h\"\n__global__ void k() {}");
+  const fs::path source = scratch.write(folder / path_of("ядро.cu"), "#include \"値.h\"\n#include <cuda_fp16.h>\n__global__ void k() {}");
   install_other_build(folder / "nvrtc");
+  scratch.write(folder / "include/cuda.h", formatted("#define CUDA_VERSION {}000", installed_nvrtc().version.major));
+  scratch.write(folder / "include/cuda_fp16.h", "");
   const Environment environment = {{"KILN_CACHE_DIR", folder / "cache"}, {"KILN_NVRTC", folder / "nvrtc"}};
 
   EXPECT_EQ(counts(kiln({"compile", source, "--arch", "9.0", "--json"}, environment)), "1 0 0 0");

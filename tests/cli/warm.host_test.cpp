@@ -136,6 +136,9 @@ TEST_F(WarmCommandTest, ReportsAFailureAMissingSourceAndARunawayAndFinishesTheRe
 }
 
 TEST_F(WarmCommandTest, StopsACompileAtItsMemoryLimit) {
+  if (!can_limit_memory()) {
+    GTEST_SKIP() << "this system does not enforce limits on memory";
+  }
   list(1, {runaway});
   const Outcome outcome = run(warm({"--memory-limit", "700M", "--jobs", "1"}));
   EXPECT_EQ(counts(outcome), "1 0 0 1");

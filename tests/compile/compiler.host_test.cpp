@@ -49,6 +49,7 @@ TEST(Compiler, TellsEachParametersKindAndSize) {
     namespace outer { namespace { __global__ void inner(bool, Mode, Quad, Box<int*>, Handle, void (*)(int, int), long) {} } }
     template <class T, int N = 2> __global__ void generic(T value, T* out) {}
     void __device__ use() { (void)&outer::inner; })");
+  const std::string as_long = 'i' + std::to_string(sizeof(long));  // NVRTC follows its host
 
   for (const Target& target :
        {hopper, Target{{7, 5}}, Target{{9, 0}, compile::Reach::plain, compile::Output::ptx}}) {
@@ -56,9 +57,9 @@ TEST(Compiler, TellsEachParametersKindAndSize) {
     EXPECT_EQ(layout_of(binary, "c"), "f4 f8 p8 i8 i8 p8");
     EXPECT_EQ(layout_of(binary, "hidden"), "w8");
     EXPECT_EQ(layout_of(binary, "f"), "");
-    EXPECT_EQ(layout_of(binary, "outer::inner"), "i1 i2 s16 s8 p8 p8 i8");
+    EXPECT_EQ(layout_of(binary, "outer::inner"), "i1 i2 s16 s8 p8 p8 " + as_long);
     EXPECT_EQ(layout_of(binary, "generic<double>"), "f8 p8");
-    EXPECT_EQ(layout_of(binary, "generic<unsigned long>"), "i8 p8");
+    EXPECT_EQ(layout_of(binary, "generic<unsigned long>"), as_long + " p8");
     EXPECT_EQ(binary.image.starts_with("\177ELF"), target.output == compile::Output::cubin);
   }
 }

@@ -9,6 +9,7 @@
 #include "cuda/nvrtc.hpp"
 #include "support/nvrtc.hpp"
 #include "support/source_test.hpp"
+#include "platform/files.hpp"
 
 namespace kiln::test {
 namespace {
@@ -133,7 +134,7 @@ TEST_F(SourceTest, AgreesWithAFreshCompileOverRandomIncludeTreesAndEdits) {
 TEST_F(SourceTest, AHeaderEditedDuringCompilesLeavesNoWrongEntry) {
   const Source source = write_main("#include \"value.h\"");
   const auto set_value = [&](int value) {
-    fs::rename(scratch.write("draft.h", formatted("#define VALUE {}", value)), scratch / "src/value.h");
+    EXPECT_FALSE(platform::Draft(scratch / "src/value.h").commit(formatted("#define VALUE {}", value)));
   };
   set_value(7000);
   {

@@ -95,21 +95,23 @@ TEST_F(LinkTest, PassesTheFlagsOn) {
 }
 
 TEST_F(LinkTest, AHitNeedsNoLinkerButAnotherLinkerLinksAgain) {
-  install_other_build(scratch / "cuda_nvrtc/lib");
-  settings.nvrtc = scratch / "cuda_nvrtc/lib";
+  const fs::path folder = is_windows ? "bin" : "lib";
+  const fs::path wheel = scratch / "cuda_nvrtc" / folder;
+  install_other_build(wheel);
+  settings.nvrtc = wheel;
   const ProgramOptions program{.link = {scaling_by("2")}};
   EXPECT_TRUE(mentions(link(program).error, {"needs nvJitLink", "nvidia-nvjitlink"}));
 
   const fs::path real = cuda::find_linker(installed_nvrtc()).value_or(cuda::LinkerFile()).library;
-  const fs::path installed = scratch / "cuda_nvrtc/lib" / real.filename();
-  fs::create_symlink(real, installed);
+  const fs::path installed = wheel / real.filename();
+  fs::copy_file(real, installed);
   EXPECT_EQ(link(program).outcome, WarmOutcome::compiled);
-  fs::remove(installed);
+  fs::rename(installed, scratch / "away");  // Windows would not remove a loaded library
   EXPECT_EQ(link(program).outcome, WarmOutcome::cached);
 
-  const fs::path other = scratch / "nvjitlink/lib" / real.filename();  // as CUDA 12's wheels have it
+  const fs::path other = scratch / "nvjitlink" / folder / real.filename();  // as CUDA 12's wheels have it
   fs::create_directories(other.parent_path());
-  fs::create_symlink(built("decoy/libnvrtc.so.13"), other);
+  fs::copy_file(built("decoy") / nvrtc_name(13), other);
   EXPECT_TRUE(mentions(link(program).error, {other.string(), "older than NVRTC"}));
 }
 

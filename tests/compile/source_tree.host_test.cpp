@@ -1,5 +1,6 @@
 #include "core/text.hpp"
 #include "support/source_test.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::test {
 namespace {
@@ -119,9 +120,9 @@ TEST_F(SourceTest, GivesOneBinaryHoweverItsFilesWereSaved) {
       [&](const std::string& text) { return wide(text, false); },
       [&](const std::string& text) { return wide(text, true); }};
   const auto saved = [&](const std::function<std::string(std::string)>& way) {
-    scratch.write("мои ядра/値 1.h", way("// comment\n#define VALUE 7001\n"));
-    scratch.write("мои ядра/a b.h", way("#include <cstdint>\n"));
-    return Source::file(scratch.write("мои ядра/核 α.cu",
+    scratch.write(u8"мои ядра/値 1.h", way("// comment\n#define VALUE 7001\n"));
+    scratch.write(u8"мои ядра/a b.h", way("#include <cstdint>\n"));
+    return Source::file(scratch.write(u8"мои ядра/核 α.cu",
                                       way(storing_value("// comment\n#include \"a b.h\"\n#include VALUES"))));
   };
 
@@ -167,7 +168,7 @@ TEST_F(SourceTest, CountsThePathOnlyWithLineInformation) {
   for (const char* const name : {"here/main.cu", "there/main.cu"}) {
     const WarmResult result = compile(write_main("#define VALUE 1", name), lines);
     ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
-    EXPECT_TRUE(mentions(result.binary->image, {(scratch / name).string()}));
+    EXPECT_TRUE(mentions(result.binary->image, {portable_text_of(scratch / name)}));
   }
 }
 

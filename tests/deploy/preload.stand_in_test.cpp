@@ -164,6 +164,9 @@ TEST_F(PreloadTest, EndsWithItsRuntime) {
 TEST_F(PreloadTest, CompilesInWorkersForAHostThatAsksForIsolation) {
   RuntimeOptions isolated = options();
   isolated.isolation = Isolation{.time_limit = 2s};
+  if (is_windows) {
+    isolated.isolation->worker = built_program("kiln");  // there, these tests do not lie beside it
+  }
   Runtime host(isolated);
   Manifest manifest = Manifest::text(json{{"programs", {{{"text", runaway_source}}}}}.dump());
   manifest.merge(family(1));

@@ -204,9 +204,10 @@ TEST_F(RecordingTest, KeepsWhatWasWrittenByHandAndWritesNothingForWhatIsThere) {
   scratch.write("deploy/app.json",
                 "// Mine.\n{\"ops\": [{\"op\": \"from_a_later_kiln\", \"cols\": [1, 2]},]}");
   fs::permissions(manifest, fs::perms::owner_read | fs::perms::owner_write);
+  const fs::perms before = fs::status(manifest).permissions();
   Runtime first(recording());
   fill_of(first).load();
-  EXPECT_EQ(fs::status(manifest).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_EQ(fs::status(manifest).permissions(), before);
   EXPECT_TRUE(
       mentions(read(manifest), {"// Mine.", R"({"op": "from_a_later_kiln", "cols": [1, 2]})", "fill"}));
   EXPECT_EQ(files_in(scratch / "deploy").size(), 1);

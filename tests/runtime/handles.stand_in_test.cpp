@@ -60,6 +60,27 @@ TEST_F(HandleTest, BuffersCopyAndZero) {
   EXPECT_TRUE(DeviceBuffer<int>(runtime, 0).to_vector().empty());
 }
 
+TEST_F(HandleTest, BuffersTakeListsAndBools) {
+  EXPECT_EQ(DeviceBuffer<int>(runtime, {5}).to_vector(), std::vector{5});
+  EXPECT_EQ(DeviceBuffer<bool>(runtime, {true, false}).to_vector(), (std::vector{true, false}));
+  EXPECT_EQ(DeviceBuffer<float>(runtime, 6).view(std::vector<std::int64_t>{2, 3}).shape(), Dims(2, 3));
+}
+
+TEST_F(HandleTest, ABufferWaitsForTheStreamThatItWasMadeWithUnlessToldAnother) {
+  const Stream own(runtime);
+  const Stream other(runtime);
+  const DeviceBuffer<int> buffer(runtime, 1, own);
+  std::ignore = buffer.to_vector();
+  EXPECT_EQ(machine.last_awaited, own.handle());
+  std::ignore = buffer.to_vector(other);
+  EXPECT_EQ(machine.last_awaited, other.handle());
+}
+
+TEST_F(HandleTest, AnEventIsTheDriversOwn) {
+  EXPECT_EQ(cuEventSynchronize(Event(runtime).handle()), CUDA_SUCCESS);
+  EXPECT_NE(Event(runtime).handle(), nullptr);
+}
+
 TEST_F(HandleTest, BuffersRefuseWhatDoesNotFit) {
   constexpr auto invalid = ErrorCode::invalid_argument;
   DeviceBuffer<float> buffer(runtime, 4);

@@ -130,7 +130,7 @@ TEST_F(KernelHandleTest, ExplainsCooperativeAndClusterLaunchesThatCannotRun) {
                     ErrorCode::invalid_launch,
                     {"9999 blocks", "at most " + std::to_string(runtime.devices().front().multiprocessors)}));
   EXPECT_TRUE(
-      fails([&] { fill.launch({.grid = 2, .stream = StreamRef::legacy(1), .cluster = 2}, nullptr, 0); },
+      fails([&] { fill.launch({.grid = 2, .cluster = 2, .stream = StreamRef::legacy(1)}, nullptr, 0); },
             ErrorCode::invalid_launch, {"from sm_90 on"}));
 }
 

@@ -126,8 +126,8 @@ TEST_F(PrebuiltTest, SeesAShelfThatIsAddedWhileItRuns) {
 
 TEST_F(PrebuiltTest, AMissNamesAnotherTargetOrPtx) {
   prebuild("8.0");
-  EXPECT_TRUE(misses({"KILN_ON_MISS=error", "k of " + source.string() + " for sm_90a", "its target is sm_80",
-                      "kiln warm - --arch 9.0"}));
+  EXPECT_TRUE(misses({"KILN_ON_MISS=error", "k of " + portable_text_of(source) + " for sm_90a", "its target is sm_80",
+                      is_windows ? "kiln warm app.json --arch 9.0" : "kiln warm - --arch 9.0"}));
 
   fs::remove_all(prebuilt);
   prebuild("compute_90");
@@ -154,14 +154,14 @@ TEST_F(PrebuiltTest, AMissNamesTheOptionHeaderAndVersionOfTheNearestEntry) {
 
   prebuild("9.0");
   scratch.write("value.h", "#define VALUE 2");
-  EXPECT_TRUE(misses({"but:\n  - it was made from another text of the header value.h\nAdd"}));
+  EXPECT_TRUE(misses({"but:\n  - it was made from another text of the header value.h\n" + std::string(is_windows ? "To add" : "Add")}));
 
   source = scratch.write("other.cu", "__global__ void k() {}");
   EXPECT_TRUE(misses({"No entry was made from other.cu"}));
 }
 
 TEST_F(PrebuiltTest, AMissNamesAFaultOfTheCache) {
-  EXPECT_TRUE(misses({"cannot read " + prebuilt.string() + "/v1: No such file"}));
+  EXPECT_TRUE(misses({"cannot read " + text_of(prebuilt / "v1") + ": No such file"}));
   prebuild("9.0");
   std::ofstream(prebuilt / entries_in(prebuilt).begin()->first) << "damage";
   EXPECT_TRUE(misses({"is damaged"}));
@@ -196,7 +196,9 @@ TEST_F(PrebuiltTest, TheCommandInAMissFixesIt) {
 TEST_F(PrebuiltTest, LineInformationHoldsTheRealPathHoweverASourceIsReached) {
   program_options.flags = {"-lineinfo"};
   prebuild("9.0");
-  fs::create_directory_symlink(scratch.path(), scratch / "current");
+  if (!link_directory(scratch.path(), scratch / "current")) {
+    GTEST_SKIP() << "needs symbolic links";
+  }
   source = scratch / "current/k.cu";
   EXPECT_NO_THROW(launch());
 }

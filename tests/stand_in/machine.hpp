@@ -50,6 +50,7 @@ struct Machine {
   std::function<void(const Launch&)> on_launch;
   float clock = 0;  ///< what events record, in milliseconds. Only a test moves it
   bool is_capturing = false;
+  CUstream last_awaited = nullptr;
 
   // It is also a cuBLASLt, which does make its products. That has three algorithms, of which the last needs a
   // workspace.

@@ -67,6 +67,7 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   const Entry world;
+  world->machine.last_awaited = stream;
   return stand_in::check_stream(stream);
 }
 

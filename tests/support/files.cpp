@@ -21,7 +21,7 @@ Scratch::~Scratch() {
 }
 
 fs::path Scratch::write(const fs::path& name, std::string_view text) const {
-  fs::path file = path_ / name;
+  fs::path file = *this / name;
   fs::create_directories(file.parent_path());
   std::ofstream(file, std::ios::binary) << text;
   return file;
@@ -31,6 +31,13 @@ std::string read(const fs::path& file) {
   std::ostringstream text;
   text << std::ifstream(file, std::ios::binary).rdbuf();
   return text.str();
+}
+
+bool link_directory(const fs::path& target, const fs::path& link) {
+  if (!platform::is_windows) {
+    fs::create_directory_symlink(target, link);
+  }
+  return !platform::is_windows;
 }
 
 void link_or_copy(const fs::path& from, const fs::path& to) {

@@ -18,7 +18,7 @@ class Scratch {
   ~Scratch();
 
   [[nodiscard]] const fs::path& path() const { return path_; }
-  fs::path operator/(const fs::path& name) const { return path_ / name; }
+  fs::path operator/(const fs::path& name) const { return (path_ / name).make_preferred(); }
 
   /// Writes a file, with its parent directories, and returns its path.
   fs::path write(const fs::path& name, std::string_view text) const;  // NOLINT(modernize-use-nodiscard)
@@ -28,6 +28,9 @@ class Scratch {
 };
 
 std::string read(const fs::path& file);
+
+/// Makes a symbolic link, except on Windows, where that takes a privilege. Returns whether it did.
+bool link_directory(const fs::path& target, const fs::path& link);
 
 /// For large files that neither side will change.
 void link_or_copy(const fs::path& from, const fs::path& to);

@@ -43,10 +43,10 @@ class RuntimeTest : public testing::Test {
 
   [[nodiscard]] RuntimeOptions options() {
     return {.cache_dir = cache,
+            .cublaslt = cublaslt,
             .check = false,
             .log_level = LogLevel::warn,
-            .log_sink = [this](LogLevel, std::string_view message) { warnings.emplace_back(message); },
-            .cublaslt = cublaslt};
+            .log_sink = [this](LogLevel, std::string_view message) { warnings.emplace_back(message); }};
   }
 
   Scratch scratch;

@@ -32,7 +32,7 @@ void install_other_build(const fs::path& directory) {
 
   fs::create_directories(directory);
   std::ofstream(directory / nvrtc_name(nvrtc.version.major), std::ios::binary) << library;
-  link_or_copy(nvrtc.builtins, directory / nvrtc.builtins.filename());
+  fs::copy_file(nvrtc.builtins, directory / nvrtc.builtins.filename());
 }
 
 }  // namespace kiln::test

@@ -25,6 +25,9 @@ std::vector<int> children_of(int process);
 /// Whether it has a library whose name starts so. One that has ended has none.
 bool has_loaded(int process, std::string_view library);
 
+/// Wine takes a limit on a process's memory, but does not hold it to that.
+bool can_limit_memory();
+
 /// Of this process.
 std::int64_t resident_bytes();
 

@@ -42,6 +42,10 @@ bool has_loaded(int process, std::string_view library) {
   return contains(read(formatted("/proc/{}/maps", process)), formatted("/{}", library));
 }
 
+bool can_limit_memory() {
+  return true;
+}
+
 std::int64_t resident_bytes() {
   std::int64_t total = 0;
   std::int64_t resident = 0;

@@ -8,25 +8,17 @@
 #include <tlhelp32.h>
 
 namespace kiln::test {
-namespace {
 
 using platform::Descriptor;
-
-template <class Function>
-Function* system_function(const wchar_t* library, const char* name) {
-  return std::bit_cast<Function*>(GetProcAddress(GetModuleHandleW(library), name));
-}
-
-}  // namespace
 
 void send(int process, Signal signal) {
   const Descriptor target(OpenProcess(PROCESS_ALL_ACCESS, FALSE, process));
   if (signal == Signal::stop || signal == Signal::resume) {
     const char* const name = signal == Signal::stop ? "NtSuspendProcess" : "NtResumeProcess";
-    system_function<LONG WINAPI(HANDLE)>(L"ntdll.dll", name)(target.handle());
+    platform::kernel_function<LONG WINAPI(HANDLE)>(name)(target.handle());
   } else if (signal == Signal::interrupt || signal == Signal::terminate) {
     // What a console does to its processes at Ctrl-C or Ctrl-Break. The tests may have no console.
-    auto* const handle_event = system_function<DWORD WINAPI(void*)>(L"kernelbase.dll", "CtrlRoutine");
+    const auto handle_event = std::bit_cast<LPTHREAD_START_ROUTINE>(GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), "CtrlRoutine"));
     const std::uintptr_t event = signal == Signal::interrupt ? CTRL_C_EVENT : CTRL_BREAK_EVENT;
     const Descriptor thread(
         CreateRemoteThread(target.handle(), nullptr, 0, handle_event, std::bit_cast<void*>(event), 0, nullptr));
@@ -66,6 +58,10 @@ bool has_loaded(int process, std::string_view library) {
     }
   }
   return false;
+}
+
+bool can_limit_memory() {
+  return platform::kernel_function<const char*()>("wine_get_version") == nullptr;
 }
 
 std::int64_t resident_bytes() {

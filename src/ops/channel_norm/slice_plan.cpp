@@ -136,8 +136,8 @@ class SlicePlanner {
                    count(channels_), count(pixels_), count(pixels), count(slots(pixels))},
         .config = {.grid = {bands, std::min(all, most_grid_rows)},
                    .block = int{slice_threads},
-                   .shared_bytes = static_cast<std::size_t>(dynamic_bytes(bands, pixels)),
-                   .cluster = bands},
+                   .cluster = bands,
+                   .shared_bytes = static_cast<std::size_t>(dynamic_bytes(bands, pixels))},
         .loops = may_loop && (bands > max_cluster_blocks || bands * all > multiprocessors_ / 2)};
   }
 

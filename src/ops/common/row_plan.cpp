@@ -87,8 +87,8 @@ LaunchConfig RowPlan::launch_config(std::int64_t teams, std::int64_t cols, std::
       keep == Keep::shared_memory ? segment_bytes(cols, pack_size, segments, column_bytes) : 0;
   return {.grid = divide_up(teams, rows_per_block()) * segments,
           .block = block_threads(),
-          .shared_bytes = static_cast<std::size_t>(shared_bytes),
-          .cluster = cluster};
+          .cluster = cluster,
+          .shared_bytes = static_cast<std::size_t>(shared_bytes)};
 }
 
 RowPlan RowProblem::plan(std::int64_t threads, std::int64_t slots) const {

@@ -70,6 +70,12 @@ std::optional<FileStatus> inspect(const std::filesystem::path& path) {
                     FileTime(std::chrono::duration_cast<FileTime::duration>(modified))};
 }
 
+std::error_code remove_file(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::remove(path, error);
+  return error;
+}
+
 void touch(const std::filesystem::path& path) {
   ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
 }

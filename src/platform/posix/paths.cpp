@@ -14,4 +14,12 @@ std::string portable_text_of(const std::filesystem::path& path) {
   return path.generic_string();
 }
 
+std::string code_page_text_of(const std::filesystem::path& path) {
+  return path.string();
+}
+
+std::string from_code_page(std::string_view bytes) {
+  return std::string(bytes);
+}
+
 }  // namespace kiln

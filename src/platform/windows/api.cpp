@@ -2,17 +2,17 @@
 
 namespace kiln::platform {
 
-std::wstring widen(std::string_view text) {
+std::wstring widen(std::string_view text, UINT code_page) {
   std::wstring wide(text.size(), L'\0');
-  wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), static_cast<int>(text.size()), wide.data(),
+  wide.resize(MultiByteToWideChar(code_page, 0, text.data(), static_cast<int>(text.size()), wide.data(),
                                   static_cast<int>(wide.size())));
   return wide;
 }
 
-std::string narrow(std::wstring_view text) {
-  constexpr std::size_t most_bytes_per_unit = 3;
+std::string narrow(std::wstring_view text, UINT code_page) {
+  constexpr std::size_t most_bytes_per_unit = 4;
   std::string bytes(most_bytes_per_unit * text.size(), '\0');
-  bytes.resize(WideCharToMultiByte(CP_UTF8, 0, text.data(), static_cast<int>(text.size()), bytes.data(),
+  bytes.resize(WideCharToMultiByte(code_page, 0, text.data(), static_cast<int>(text.size()), bytes.data(),
                                    static_cast<int>(bytes.size()), nullptr, nullptr));
   return bytes;
 }

@@ -1,6 +1,7 @@
 // The Windows API, with kiln's kinds of text and error.
 #pragma once
 
+#include <bit>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -15,15 +16,21 @@
 
 namespace kiln::platform {
 
-/// From UTF-8, and back. What is not Unicode becomes U+FFFD.
-std::wstring widen(std::string_view text);
-std::string narrow(std::wstring_view text);
+/// To UTF-16, and back. What cannot be converted is replaced.
+std::wstring widen(std::string_view text, UINT code_page = CP_UTF8);
+std::string narrow(std::wstring_view text, UINT code_page = CP_UTF8);
 
 /// The POSIX error where there is one, so that callers and users see the same on every system.
 std::error_code error_for(DWORD code);
 
 inline std::error_code last_error() {
   return error_for(GetLastError());
+}
+
+/// One of ntdll's that has no import library. Null if it is absent.
+template <class Function>
+Function* kernel_function(const char* name) {
+  return std::bit_cast<Function*>(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name));
 }
 
 /// The result of a function that takes a buffer and its size, and returns the text's length if that is less

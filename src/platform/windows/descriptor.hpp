@@ -13,9 +13,9 @@ namespace kiln::platform {
 /// Owns a handle, or the reason why it could not be had.
 class Descriptor {
  public:
-  /// A file or a directory. Meanwhile others may read, write, rename and remove it, as on POSIX.
+  /// A file or a directory. By default others may meanwhile read, write, rename and remove it, as on POSIX.
   Descriptor(const std::filesystem::path& path, DWORD access, DWORD disposition = OPEN_EXISTING,
-             DWORD flags = 0);
+             DWORD flags = 0, DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE);
 
   /// Takes what a function has just returned, be it a failure.
   explicit Descriptor(HANDLE handle);

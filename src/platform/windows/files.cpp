@@ -54,6 +54,13 @@ std::optional<FileStatus> inspect(const fs::path& path) {
                     joined(found.nFileSizeHigh, found.nFileSizeLow), time_of(found.ftLastWriteTime)};
 }
 
+std::error_code remove_file(const fs::path& path) {
+  // Removal goes by the handle, not the name, so no one may rename the file while this has it open.
+  const Descriptor file(path, DELETE, OPEN_EXISTING, FILE_FLAG_DELETE_ON_CLOSE | FILE_FLAG_OPEN_REPARSE_POINT,
+                        FILE_SHARE_READ | FILE_SHARE_WRITE);
+  return file.open_error() == std::errc::no_such_file_or_directory ? std::error_code() : file.open_error();
+}
+
 void touch(const fs::path& path) {
   FILETIME now{};
   GetSystemTimePreciseAsFileTime(&now);

@@ -16,4 +16,18 @@ std::string portable_text_of(const std::filesystem::path& path) {
   return platform::narrow(path.generic_wstring());
 }
 
+std::string code_page_text_of(const std::filesystem::path& path) {
+  const std::string whole = platform::narrow(path.native(), CP_ACP);
+  if (platform::widen(whole, CP_ACP) == path.native()) {
+    return whole;
+  }
+  const auto shorten = [&](wchar_t* text, DWORD size) { return GetShortPathNameW(path.c_str(), text, size); };
+  const std::wstring shortened = platform::get_text(shorten);
+  return shortened.empty() ? whole : platform::narrow(shortened, CP_ACP);
+}
+
+std::string from_code_page(std::string_view bytes) {
+  return platform::narrow(platform::widen(bytes, CP_ACP));
+}
+
 }  // namespace kiln

@@ -66,9 +66,8 @@ void before_main_thread_exits(void (*hook)()) {
 }
 
 bool are_other_threads_killed() {
-  using Query = BOOLEAN(NTAPI*)();
-  const FARPROC address = GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "RtlDllShutdownInProgress");
-  return address != nullptr && std::bit_cast<Query>(address)() != 0;
+  auto* const is_shutting_down = kernel_function<BOOLEAN NTAPI()>("RtlDllShutdownInProgress");
+  return is_shutting_down != nullptr && is_shutting_down() != 0;
 }
 
 }  // namespace kiln::platform

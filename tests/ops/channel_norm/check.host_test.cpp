@@ -5,6 +5,8 @@
 #include "runtime/access.hpp"
 #include "support/check_test.hpp"
 #include "support/choice_test.hpp"
+#include "support/nvrtc.hpp"
+#include "cuda/library_names.hpp"
 
 namespace kiln::test {
 namespace {
@@ -95,10 +97,10 @@ TEST_F(ChannelCheckTest, GroupsMustDivideTheChannels) {
 }
 
 TEST_F(ChannelCheckTest, AMissingOrWrongNcclIsNamed) {
-  EXPECT_TRUE(fails([] { cuda::Nccl::of_host({}); }, ErrorCode::no_library, {"has not loaded libnccl.so.2"}));
+  EXPECT_TRUE(fails([] { cuda::Nccl::of_host({}); }, ErrorCode::no_library, {"has not loaded", cuda::nccl_file}));
   EXPECT_TRUE(fails([] { cuda::Nccl::of_host("none"); }, ErrorCode::no_library,
                     {"NCCL was not found", "KILN_NCCL is none"}));
-  EXPECT_TRUE(fails([] { cuda::Nccl::of_host(built("decoy/libnvrtc.so.13")); }, ErrorCode::no_library,
+  EXPECT_TRUE(fails([] { cuda::Nccl::of_host(built("decoy") / nvrtc_name(13)); }, ErrorCode::no_library,
                     {"has no ncclGetVersion"}));
 }
 
