@@ -1,0 +1,15 @@
+// Device code is mangled by the Itanium C++ ABI on every host, also where the host's runtime cannot read it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// What GCC's `abi::__cxa_demangle` makes of `symbol`, to the letter: "void scale<float>(float*, int)" for
+/// "_Z5scaleIfEvPT_i". There is no result for a symbol that does not start with "_Z", is malformed, uses rare
+/// grammar, is longer than the 1,024 characters that GCC reads, or would take long to spell out.
+std::optional<std::string> demangle_itanium(std::string_view symbol);
+
+}  // namespace kiln
