@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/itanium_tree.hpp"
 #include "core/text.hpp"
@@ -22,6 +23,8 @@ constexpr std::size_t work_per_node = 16;
 
 /// Stands where an empty pack ended a list, until the text is complete. GCC puts no space between ">>" there.
 constexpr char empty_pack = '\0';
+
+constexpr std::size_t whole_pack = npos;
 
 /// Text with a gap for a declarator, such as "int const" and " [3]".
 struct Spelling {
@@ -101,7 +104,10 @@ class Speller {
       case Kind::scoped:
       case Kind::pattern:
       case Kind::tagged:
+      case Kind::braced:
         return {pattern(node, place)};
+      case Kind::fold:
+        return {fold(node, place)};
       case Kind::lambda:
         place.in_lambda = true;
         return {"{lambda(" + text(*children[0], place) + ")#" + std::to_string(node.number) + '}'};
@@ -138,12 +144,19 @@ class Speller {
     for (const char c : node.text) {
       if (c == '@' || c == '$') {
         const Node& child = **next++;
-        const bool is_bare = c == '@' || child.kind == Kind::name || child.kind == Kind::scoped;
+        const bool is_bare = c == '@' || child.kind == Kind::name || child.kind == Kind::scoped || child.kind == Kind::braced;
         filled += is_bare ? text(child, place) : '(' + text(child, place) + ')';
       } else {
         filled += c;
       }
     }
+    return filled;
+  }
+
+  std::string fold(const Node& node, Place place) {
+    const std::size_t outer_index = std::exchange(pack_index_, whole_pack);
+    std::string filled = pattern(node, place);
+    pack_index_ = outer_index;
     return filled;
   }
 
@@ -179,8 +192,11 @@ class Speller {
   /// The argument, or if that is a pack, the element that is being expanded.
   [[nodiscard]] const Node& element(const Node& parameter, Place place) const {
     const Node& whole = argument(parameter, place);
-    require(whole.kind != Kind::list || pack_index_ < whole.children.size());
-    return whole.kind == Kind::list ? *whole.children[pack_index_] : whole;
+    if (whole.kind != Kind::list || pack_index_ == whole_pack) {
+      return whole;
+    }
+    require(pack_index_ < whole.children.size());
+    return *whole.children[pack_index_];
   }
 
   /// The first pack that `node` names outside any expansion of its own, or null.

@@ -184,6 +184,8 @@ class Reader {
       entity.node = substitution();
     } else if (at("T")) {
       entity.node = remember(template_parameter());
+    } else if (at("Dt") || at("DT")) {
+      entity.node = remember(type());
     }
 
     do {
@@ -435,7 +437,7 @@ class Reader {
   // Expressions
 
   const Node* literal() {
-    if (take("_Z")) {
+    if (take("_Z") || take("Z")) {
       return encoding();
     }
     if (at("DnE")) {
@@ -473,8 +475,9 @@ class Reader {
       return add(Kind::name, "{parm#" + std::to_string(index() + 1) + '}');
     }
     if (take("sr")) {
+      require(at_digit() || at_any("NSTD"));
       const Node* scope = scopes_ == Scopes::terminated && at_digit() ? terminated_scopes() : type();
-      return with_arguments(add(Kind::scoped, "@::@", {scope, source_name()}));
+      return add(Kind::scoped, "@::@", {scope, with_arguments(source_name())});
     }
     return descend(&Reader::operation);
   }
@@ -493,6 +496,15 @@ class Reader {
     }
     if (take("sZ")) {
       return add(Kind::pack_size, "", {template_parameter()});
+    }
+    if (at("fl") || at("fr")) {
+      const bool is_left = take_characters(2) == "fl";
+      const std::string sign = take_from(binary_operators).value_or("");
+      require(!sign.empty());
+      return add(Kind::fold, is_left ? "(..." + sign + "$)" : "($" + sign + "...)", {expression()});
+    }
+    if (take("tl")) {
+      return add(Kind::braced, "@{@}", {type(), list_of(&Reader::expression)});
     }
     if (take("st")) {
       return add(Kind::pattern, "sizeof (@)", {type()});

@@ -11,9 +11,11 @@ namespace kiln::itanium {
 
 enum class Kind {
   name,            ///< Only text.
-  scoped,          ///< Scope, member.
   pattern,         ///< Text in which '@' stands for the next child, and '$' for the same as an operand.
-  tagged,          ///< Name, ABI tag.
+  scoped,          ///< A pattern: scope, member.
+  tagged,          ///< A pattern: name, ABI tag.
+  braced,          ///< A pattern: type, list of initialisers.
+  fold,            ///< A pattern whose operand shows whole packs.
   lambda,          ///< List of parameters. The number counts from 1.
   list,            ///< Parameters, template arguments, or a pack of those.
   instance,        ///< Template, list of arguments.
