@@ -50,24 +50,33 @@ struct Place {
 
 /// Applies a declarator such as "*", which binds less tightly than parameters and bounds do.
 Spelling declare(const Spelling& target, Kind kind, const std::string& declarator) {
-  std::string left = target.before_gap();
+  const std::string left = target.before_gap();
+  require(!left.empty());
+
   const bool is_member = kind == Kind::member_pointer;
   if (target.outermost != Kind::function && target.outermost != Kind::array) {
     return {left + (is_member ? " " : "") + declarator, "", target.right, kind};
   }
 
-  const bool is_tight = target.outermost == Kind::function && (left.ends_with(' ') || (left.ends_with('*') && !is_member));
+  const bool is_tight =
+      target.outermost == Kind::function && (left.ends_with(' ') || (left.ends_with('*') && !is_member));
   return {left + (is_tight ? "(" : " (") + declarator, "", ')' + target.right, kind};
 }
 
-Spelling qualify(Spelling type, const std::string& qualifier) {
-  type.qualifiers = replace_all(type.qualifiers, qualifier, "");
-  require(type.outermost != Kind::function && (type.outermost != Kind::array || type.qualifiers.empty()));
+/// A qualifier that the type has already is written once. Those of an array go to its elements.
+Spelling qualify(Spelling type, const std::string& qualifiers) {
+  const auto words = split(qualifiers, " ");
+  for (const std::string_view word : words) {
+    type.qualifiers = replace_all(type.qualifiers, ' ' + std::string(word), "");
+  }
 
-  type.qualifiers += qualifier;
-  if (type.outermost != Kind::array) {
+  require(type.outermost != Kind::function);
+  if (type.outermost == Kind::array) {
+    require(words.size() == 1 && type.qualifiers.empty());  // GCC's order of several depends on the rank
+  } else {
     type.outermost = Kind::qualified;
   }
+  type.qualifiers += qualifiers;
   return type;
 }
 
@@ -144,7 +153,8 @@ class Speller {
     for (const char c : node.text) {
       if (c == '@' || c == '$') {
         const Node& child = **next++;
-        const bool is_bare = c == '@' || child.kind == Kind::name || child.kind == Kind::scoped || child.kind == Kind::braced;
+        const bool is_bare =
+            c == '@' || child.kind == Kind::name || child.kind == Kind::scoped || child.kind == Kind::braced;
         filled += is_bare ? text(child, place) : '(' + text(child, place) + ')';
       } else {
         filled += c;
@@ -244,7 +254,8 @@ class Speller {
     require(type.outermost != Kind::function && type.outermost != Kind::array);
     const std::string left = type.before_gap() + (result != nullptr && type.right.empty() ? " " : "");
     const std::string middle = name == nullptr ? "" : text(*name, place.with(nullptr).bracketed());
-    const std::string right = '(' + text(*node.children[2], inside.bracketed()) + ')' + node.text + type.right;
+    const std::string right =
+        '(' + text(*node.children[2], inside.bracketed()) + ')' + node.text + type.right;
     return name == nullptr ? Spelling{left, "", right, Kind::function} : Spelling{left + middle + right};
   }
 
@@ -280,7 +291,8 @@ class Speller {
   }
 
   std::vector<const Node*> path_;
-  std::map<const Node*, const Node*> referred_;  ///< The arguments under which a parameter was first referred to.
+  std::map<const Node*, const Node*>
+      referred_;  ///< The arguments under which a parameter was first referred to.
   std::size_t pack_index_ = 0;
   std::size_t work_ = 0;
 };

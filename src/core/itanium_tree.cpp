@@ -21,17 +21,19 @@ constexpr std::string_view type_qualifiers = "r= restrict;V= volatile;K= const;"
 constexpr std::string_view integer_suffixes = "i=;j=u;l=l;m=ul;x=ll;y=ull;";
 constexpr std::string_view standard_names =
     "Sa=allocator;Sb=basic_string;Ss=string;Si=istream;So=ostream;Sd=iostream;";
-constexpr std::string_view type_data = "TV=vtable for @;TT=VTT for @;TI=typeinfo for @;TS=typeinfo name for @;";
+constexpr std::string_view type_data =
+    "TV=vtable for @;TT=VTT for @;TI=typeinfo for @;TS=typeinfo name for @;";
 constexpr std::string_view unary_operators = "ps=+;ng=-;ad=&;de=*;co=~;nt=!;";
 constexpr std::string_view binary_operators =
-    "pl=+;mi=-;ml=*;dv=/;rm=%;an=&;or=|;eo=^;ls=<<;rs=>>;eq===;ne=!=;lt=<;gt=>;le=<=;ge=>=;ss=<=>;aa=&&;oo=||;"
+    "pl=+;mi=-;ml=*;dv=/"
+    ";rm=%;an=&;or=|;eo=^;ls=<<;rs=>>;eq===;ne=!=;lt=<;gt=>;le=<=;ge=>=;ss=<=>;aa=&&;oo=||;"
     "cm=,;pm=->*;aS==;pL=+=;mI=-=;mL=*=;dV=/=;rM=%=;aN=&=;oR=|=;eO=^=;lS=<<=;rS=>>=;";
 constexpr std::string_view other_operators =
     "cl=();ix=[];pt=->;pp=++;mm=--;nw= new;na= new[];dl= delete;da= delete[];";
 constexpr std::string_view expression_patterns =
     "gt=($>$);ix=$[@];qu=$?$ : $;sz=sizeof $;at=alignof $;az=alignof $;pp_=++$;mm_=--$;";
 
-/// Real symbols nest a third as deep, and a small stack holds this many levels.
+/// Deeper than real symbols nest, and shallow enough for a small stack.
 constexpr int max_nesting = 128;
 
 /// A name, with what it says about the signature that may follow.
@@ -45,6 +47,9 @@ struct Name {
 /// A dependent name such as `Trait<T>::value` ends its scopes with 'E', except where g++ mangled it.
 enum class Scopes { terminated, as_type };
 
+/// Thrown where it shows that the scopes were not terminated, to read the symbol again the other way.
+struct UnterminatedScopes : Refusal {};
+
 class Reader {
  public:
   Reader(std::string_view encoding, std::deque<Node>& nodes, Scopes scopes)
@@ -55,7 +60,7 @@ class Reader {
     if (const auto pattern = take_from(type_data)) {
       root = add(Kind::pattern, *pattern, {type()});
     } else if (take("GV")) {
-      root = add(Kind::pattern, "guard variable for @", {unqualified(name())});
+      root = add(Kind::pattern, "guard variable for @", {plain(name())});
     } else {
       root = encoding();
     }
@@ -93,7 +98,8 @@ class Reader {
   }
 
   std::size_t number(std::size_t base = 10) {
-    const std::string_view alphabet = std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ").substr(0, base);
+    const std::string_view alphabet =
+        std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ").substr(0, base);
     const std::string_view digits = take_run(alphabet);
     require(!digits.empty() && digits.size() <= 5);
 
@@ -113,7 +119,8 @@ class Reader {
 
   // Nodes
 
-  const Node* add(Kind kind, std::string_view text, std::vector<const Node*> children = {}, std::size_t number = 0) {
+  const Node* add(Kind kind, std::string_view text, std::vector<const Node*> children = {},
+                  std::size_t number = 0) {
     return &nodes_->emplace_back(Node{kind, std::string(text), std::move(children), number});
   }
 
@@ -138,20 +145,21 @@ class Reader {
 
   // Names
 
-  /// A variable or a function. One that is the scope of a local name does not show its result.
+  /// A variable or a function. A local function does not show its result within another symbol.
   const Node* encoding() {
     const bool is_inner_local = nesting_ > 0 && at("Z");
     const Name entity = descend(&Reader::name);
     if (rest_.empty() || at("E")) {
-      return unqualified(entity);
+      return plain(entity);
     }
     const Node* result = entity.arguments != nullptr && !entity.is_structor ? type() : nullptr;
     return add(Kind::function, entity.qualifiers,
                {entity.node, is_inner_local ? nullptr : result, parameters(), entity.arguments});
   }
 
-  static const Node* unqualified(const Name& entity) {
-    require(entity.qualifiers.empty());
+  /// The name of a type or a variable.
+  static const Node* plain(const Name& entity) {
+    require(entity.qualifiers.empty() && !entity.is_structor);
     return entity.node;
   }
 
@@ -208,8 +216,9 @@ class Reader {
   Name local_name() {
     Node scope = *encoding();
     if (scope.kind == Kind::function) {
-      scope.children[1] = nullptr;
+      scope.children[1] = nullptr;  // a scope does not show its result
     }
+    // String literals and the scopes of default arguments are not covered.
     require(take("E") && !at_any("sdZ"));
 
     Name entity = descend(&Reader::name);
@@ -235,7 +244,7 @@ class Reader {
     const bool is_structor = at_any("CD") || at("cv");
     const Node* member = unqualified_name();
 
-    const std::string_view class_name = class_name_;
+    const std::string class_name = class_name_;
     while (take("B")) {
       member = add(Kind::tagged, "@[abi:@]", {member, source_name()});
     }
@@ -271,8 +280,10 @@ class Reader {
 
   const Node* operator_name() {
     if (take("cv")) {
-      require(!has_expression_);  // GCC takes it for a cast there
-      return add(Kind::pattern, "operator @", {type()});
+      // It ends a nested name. Within an expression GCC takes it for a cast.
+      const Node* target = type();
+      require(at("E") && !has_expression_);
+      return add(Kind::pattern, "operator @", {target});
     }
     for (const std::string_view table : {unary_operators, binary_operators, other_operators}) {
       if (const auto sign = take_from(table)) {
@@ -296,7 +307,7 @@ class Reader {
     if (const auto abbreviated = take_from(standard_names)) {
       // Before a constructor GCC writes the others in full.
       require(!at("B") && (is_template || !at_any("CD")));
-      class_name_ = add(Kind::name, is_template ? *abbreviated : "")->text;
+      class_name_ = is_template ? *abbreviated : "";
       return add(Kind::pattern, "std::" + *abbreviated);
     }
 
@@ -320,7 +331,7 @@ class Reader {
 
   const Node* template_argument() {
     if (take("I") || take("J")) {
-      const std::string_view class_name = class_name_;
+      const std::string class_name = class_name_;
       const Node* arguments = list_of(&Reader::template_argument);
       class_name_ = class_name;
       return arguments;
@@ -358,18 +369,15 @@ class Reader {
   }
 
   const Node* compound_type() {
-    const std::string_view start = rest_;
-    std::string qualifiers = cv_qualifiers();
+    const std::string qualifiers = cv_qualifiers();
     if (take("Do")) {
       return function_type(" noexcept" + qualifiers);
     }
     if (at("F")) {
-      return function_type(std::move(qualifiers));
+      return function_type(qualifiers);
     }
-    rest_ = start;
-
     if (!qualifiers.empty()) {
-      return qualified_type();
+      return add(Kind::qualified, qualifiers, {type()});
     }
     if (take("P")) {
       return add(Kind::pointer, "*", {type()});
@@ -395,7 +403,7 @@ class Reader {
       return add(Kind::pattern, "@", {source_name()});
     }
     require(at_digit() || at_any("NZS"));
-    return unqualified(name());
+    return plain(name());
   }
 
   std::string cv_qualifiers() {
@@ -405,11 +413,6 @@ class Reader {
       qualifiers.insert(0, *qualifier);
     }
     return qualifiers;
-  }
-
-  const Node* qualified_type() {
-    const auto qualifier = take_from(type_qualifiers);
-    return qualifier ? add(Kind::qualified, *qualifier, {qualified_type()}) : type();
   }
 
   const Node* function_type(std::string qualifiers) {
@@ -484,8 +487,11 @@ class Reader {
 
   const Node* terminated_scopes() {
     const Node* scope = with_arguments(source_name());
-    while (!take("E")) {
+    while (at_digit()) {
       scope = with_arguments(add(Kind::scoped, "@::@", {scope, source_name()}));
+    }
+    if (!take("E") || !at_digit()) {
+      throw UnterminatedScopes();
     }
     return scope;
   }
@@ -526,8 +532,8 @@ class Reader {
     if (take("ad")) {
       // A function in a scope goes by its name alone.
       const Node* target = expression();
-      const bool is_named = target->kind == Kind::function && target->text.empty() &&
-                            target->children[0]->kind == Kind::scoped;
+      const bool is_named =
+          target->kind == Kind::function && target->text.empty() && target->children[0]->kind == Kind::scoped;
       return add(Kind::pattern, "&$", {is_named ? target->children[0] : target});
     }
 
@@ -558,7 +564,7 @@ class Reader {
   std::deque<Node>* nodes_;
   Scopes scopes_;
   std::vector<const Node*> substitutions_;
-  std::string_view class_name_;  ///< The last identifier, which is what a constructor is called.
+  std::string class_name_;  ///< The last identifier, which is what a constructor is called.
   bool has_expression_ = false;
   int nesting_ = 0;
 };
@@ -568,7 +574,7 @@ class Reader {
 const Node& read_tree(std::string_view encoding, std::deque<Node>& nodes) {
   try {
     return Reader(encoding, nodes, Scopes::terminated).symbol();
-  } catch (const Refusal&) {
+  } catch (const UnterminatedScopes&) {
     return Reader(encoding, nodes, Scopes::as_type).symbol();
   }
 }

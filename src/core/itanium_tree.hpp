@@ -23,14 +23,15 @@ enum class Kind {
   expansion,       ///< What is repeated for each element of a pack.
   pack_size,       ///< What names the pack.
   function,        ///< Name, result, list of parameters, template arguments. The text holds the qualifiers.
-  qualified,       ///< Type. The text is one qualifier.
+  qualified,       ///< Type. The text holds the qualifiers.
   pointer,         ///< Target.
   reference,       ///< Target. The text is "&" or "&&".
   member_pointer,  ///< Class, the member's type.
   array,           ///< Bound, element.
 };
 
-/// A node that the symbol refers back to has several parents. A function's children are null where it lacks them.
+/// A node that the symbol refers back to has several parents. A function's children are null where it lacks
+/// them.
 struct Node {
   Kind kind;
   std::string text;
