@@ -195,7 +195,9 @@ class Speller {
   }
 
   static const Node& argument(const Node& parameter, Place place) {
-    require(place.arguments != nullptr && parameter.number < place.arguments->children.size());
+    if (place.arguments == nullptr || parameter.number >= place.arguments->children.size()) {
+      throw Refusal();
+    }
     return *place.arguments->children[parameter.number];
   }
 
@@ -250,7 +252,7 @@ class Speller {
     const Node* result = node.children[1];
     const Place inside = name == nullptr ? place : place.with(node.children[3]);
 
-    Spelling type = result == nullptr ? Spelling{} : spell(*result, inside.compound());
+    const Spelling type = result == nullptr ? Spelling{} : spell(*result, inside.compound());
     require(type.outermost != Kind::function && type.outermost != Kind::array);
     const std::string left = type.before_gap() + (result != nullptr && type.right.empty() ? " " : "");
     const std::string middle = name == nullptr ? "" : text(*name, place.with(nullptr).bracketed());
