@@ -44,7 +44,7 @@ struct Dim3 {
 struct LaunchConfig {
   Dim3 grid = {};
   Dim3 block = {};
-  Dim3 cluster = {};  ///< blocks per cluster, from sm_90 on; it must divide the grid
+  Dim3 cluster = {};             ///< blocks per cluster, from sm_90 on; it must divide the grid
   std::size_t shared_bytes = 0;  ///< dynamic shared memory, up to all that the device has
   StreamRef stream = {};
 

@@ -48,8 +48,8 @@ class KILN_API Allocation {
 
 }  // namespace detail
 
-/// Owns an array in device memory. Its transfers wait, and run after the work queued in the stream that it was
-/// made with. They must name another if that one is gone.
+/// Owns an array in device memory. Its transfers wait, and run after the work queued in the stream that it
+/// was made with. They must name another if that one is gone.
 template <class T>
   requires std::is_trivially_copyable_v<T>
 class DeviceBuffer {

@@ -11,10 +11,10 @@
 #include "core/fail.hpp"
 #include "core/size.hpp"
 #include "deploy/verify.hpp"
+#include "platform/paths.hpp"
 #include "runtime/binary_record.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/tuning_results.hpp"
-#include "platform/paths.hpp"
 
 namespace kiln::cli {
 namespace {

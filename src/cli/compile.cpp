@@ -12,16 +12,15 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 #include "runtime/access.hpp"
 #include "runtime/program_state.hpp"
-#include "platform/paths.hpp"
 
 namespace kiln::cli {
 namespace {
 
 ProgramOptions program_options(const CompileArguments& arguments) {
-  ProgramOptions options{.flags = arguments.flags,
-                         .lto = !arguments.no_lto};
+  ProgramOptions options{.flags = arguments.flags, .lto = !arguments.no_lto};
   std::ranges::transform(arguments.include_dirs, std::back_inserter(options.include_dirs), path_of);
   std::ranges::transform(arguments.link, std::back_inserter(options.link),
                          [](const std::string& it) { return Source::file(path_of(it)); });

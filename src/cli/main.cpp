@@ -12,10 +12,10 @@
 #include "cli/output.hpp"
 #include "core/size.hpp"
 #include "platform/environment.hpp"
+#include "platform/paths.hpp"
+#include "platform/terminal.hpp"
 #include "runtime/worker_protocol.hpp"
 #include "runtime/workers.hpp"
-#include "platform/terminal.hpp"
-#include "platform/paths.hpp"
 
 namespace kiln::cli {
 namespace {

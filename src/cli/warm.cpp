@@ -12,8 +12,8 @@
 #include "cli/progress.hpp"
 #include "core/text.hpp"
 #include "manifest/document.hpp"
-#include "platform/terminal.hpp"
 #include "platform/paths.hpp"
+#include "platform/terminal.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -58,15 +58,14 @@ int run_warm(const CommonArguments& common, const WarmArguments& arguments) {
   });
 
   Progress progress;
-  const WarmOptions options{
-      .arch = common.arch,
-      .driver = common.driver,
-      .check = arguments.check,
-      .on_progress = [&](const WarmResult& result, const WarmProgress& so_far) {
-        if (!is_interrupted) {
-          progress.show(result, so_far.done, so_far.total);
-        }
-      }};
+  const WarmOptions options{.arch = common.arch,
+                            .driver = common.driver,
+                            .check = arguments.check,
+                            .on_progress = [&](const WarmResult& result, const WarmProgress& so_far) {
+                              if (!is_interrupted) {
+                                progress.show(result, so_far.done, so_far.total);
+                              }
+                            }};
   const WarmReport report =
       arguments.manifests.empty() ? warm(runtime, options) : warm(runtime, manifest, options);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;

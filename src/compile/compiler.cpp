@@ -13,8 +13,8 @@
 #include "compile/unused_constants.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "platform/process.hpp"
 #include "platform/paths.hpp"
+#include "platform/process.hpp"
 
 namespace kiln::compile {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "core/fail.hpp"
+#include "core/itanium.hpp"
 #include "core/text.hpp"
-#include "platform/demangle.hpp"
 
 namespace kiln::compile {
 namespace {
@@ -145,7 +145,7 @@ std::vector<KernelDeclaration> declarations_in(const SourceTree& tree) {
 
 void add_names(KernelInfo& kernel, const std::vector<KernelDeclaration>& declarations) {
   kernel.name = kernel.symbol;
-  if (const auto signature = platform::demangle(kernel.symbol); signature && signature->ends_with(')')) {
+  if (const auto signature = demangle_itanium(kernel.symbol); signature && signature->ends_with(')')) {
     add_demangled(kernel, *signature);
   } else {
     add_declared(kernel, declarations);
@@ -156,7 +156,7 @@ std::string variable_name(const std::string& symbol) {
   // NVRTC puts those with internal linkage into a namespace of its own, and marks them further in an object.
   const std::size_t mangled = symbol.starts_with("__nv_static_") ? symbol.find("_Z") : 0;
   const std::string name =
-      as_users_write(platform::demangle(symbol.substr(std::min(mangled, symbol.size()))).value_or(symbol));
+      as_users_write(demangle_itanium(symbol.substr(std::min(mangled, symbol.size()))).value_or(symbol));
   return name.starts_with("_INTERNAL_") ? name.substr(name.find("::") + 2) : name;
 }
 

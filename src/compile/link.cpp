@@ -7,8 +7,8 @@
 #include "compile/cubin.hpp"
 #include "compile/flags.hpp"
 #include "core/fail.hpp"
+#include "core/itanium.hpp"
 #include "core/text.hpp"
-#include "platform/demangle.hpp"
 
 namespace kiln::compile {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 [[noreturn]] void fail_link(const Job& job, const std::string& raw_log) {
   std::string log(trim(raw_log));
   for (const std::string_view word : split(raw_log, "'\" \n")) {
-    if (const auto name = platform::demangle(std::string(word))) {
+    if (const auto name = demangle_itanium(word)) {
       log = replace_all(std::move(log), formatted("'{}'", word), formatted("'{}'", *name));
     }
   }

@@ -44,7 +44,8 @@ std::string plain_name(std::string_view name) {
   std::string plain;
   for (const char c : name) {
     const auto byte = static_cast<unsigned char>(c);
-    plain += byte < ' ' || byte > '~' || c == '"' || c == '\\' ? formatted("%{:02X}", byte) : std::string(1, c);
+    plain +=
+        byte < ' ' || byte > '~' || c == '"' || c == '\\' ? formatted("%{:02X}", byte) : std::string(1, c);
   }
   return plain;
 }

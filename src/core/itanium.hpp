@@ -1,4 +1,5 @@
-// Device code is mangled by the Itanium C++ ABI on every host, also where the host's runtime cannot read it.
+// Device code is mangled by the Itanium C++ ABI on every host. MSVC's runtime cannot read that and the others
+// differ, whereas a cache entry must name its kernels alike wherever it was made.
 #pragma once
 
 #include <optional>

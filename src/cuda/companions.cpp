@@ -39,7 +39,8 @@ std::optional<ToolkitHeaders> headers_beside(const fs::path& lib) {
         {above / "cuda_runtime/include", above / "cuda_cccl/include", above / "cuda_nvcc/include"}, *version};
   }
 
-  // A toolkit or the CUDA 13 wheels; conda; Debian, and CUDA 13 on Windows, whose libraries lie a level deeper.
+  // A toolkit or the CUDA 13 wheels; conda; Debian, and CUDA 13 on Windows, whose libraries lie a level
+  // deeper.
   std::vector<fs::path> includes = {root / "include"};
   for (const std::string& target : platform::list_directory(root / "targets", "")) {
     includes.push_back(root / "targets" / path_of(target) / "include");
@@ -56,7 +57,8 @@ std::optional<ToolkitHeaders> headers_beside(const fs::path& lib) {
 }
 
 std::optional<LinkerFile> linker_beside(const fs::path& lib, std::string_view name) {
-  for (const fs::path& file : {lib / name, lib.parent_path().parent_path() / "nvjitlink" / lib.filename() / name}) {
+  for (const fs::path& file :
+       {lib / name, lib.parent_path().parent_path() / "nvjitlink" / lib.filename() / name}) {
     if (const auto build_id = current_build_id(file)) {
       return LinkerFile{file, *build_id};
     }

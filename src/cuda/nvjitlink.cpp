@@ -5,8 +5,8 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "platform/shared_library.hpp"
 #include "platform/paths.hpp"
+#include "platform/shared_library.hpp"
 
 namespace kiln::cuda {
 namespace {

@@ -1,13 +1,13 @@
 #include "cuda/nvrtc.hpp"
 
 #include <algorithm>
-#include <iterator>
 #include <deque>
+#include <iterator>
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "platform/shared_library.hpp"
 #include "platform/paths.hpp"
+#include "platform/shared_library.hpp"
 
 namespace kiln::cuda {
 namespace {

@@ -9,8 +9,8 @@
 #include "cuda/library_names.hpp"
 #include "cuda/search_path.hpp"
 #include "platform/files.hpp"
-#include "platform/shared_library.hpp"
 #include "platform/paths.hpp"
+#include "platform/shared_library.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -20,8 +20,8 @@ namespace fs = std::filesystem;
 /// Enough of a build id to tell builds apart, and short enough for a directory name.
 constexpr std::size_t build_id_bytes = 8;
 
-/// The minor versions for which `directory` has a builtins library. On Linux, a toolkit's or conda's real file name
-/// states the minor version. Other names do not, and then only the builtins beside it tell.
+/// The minor versions for which `directory` has a builtins library. On Linux, a toolkit's or conda's real
+/// file name states the minor version. Other names do not, and then only the builtins beside it tell.
 std::vector<int> builtins_minors(const fs::path& directory, const fs::path& real_file,
                                  const LibraryNames& names) {
   const std::string real_name = text_of(real_file.filename());
@@ -115,7 +115,8 @@ class Searcher {
     }
 
     const Version version{names.major, minors.front()};
-    const fs::path builtins = directory / formatted("{}{}{}", names.nvrtc_builtins, version.minor, builtins_ending);
+    const fs::path builtins =
+        directory / formatted("{}{}{}", names.nvrtc_builtins, version.minor, builtins_ending);
     result_.found = NvrtcFiles{real, builtins, version, *build_id};
     note(file, origin, "found NVRTC " + version.text());
     return true;

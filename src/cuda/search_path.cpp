@@ -8,9 +8,9 @@
 #include "cuda/library_names.hpp"
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 #include "platform/shared_library.hpp"
 #include "platform/system.hpp"
-#include "platform/paths.hpp"
 
 namespace kiln::cuda {
 namespace {

@@ -12,10 +12,10 @@
 #include "core/text.hpp"
 #include "cuda/library_search.hpp"
 #include "ops/catalogue.hpp"
+#include "platform/paths.hpp"
 #include "runtime/access.hpp"
 #include "runtime/kernel_state.hpp"
 #include "runtime/shared_binary.hpp"
-#include "platform/paths.hpp"
 
 namespace kiln::deploy {
 namespace {

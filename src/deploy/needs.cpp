@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "compile/kernel_names.hpp"
+#include "platform/paths.hpp"
 #include "runtime/access.hpp"
 #include "runtime/signature.hpp"
-#include "platform/paths.hpp"
 
 namespace kiln::deploy {
 

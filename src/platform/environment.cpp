@@ -1,7 +1,7 @@
 #include "platform/environment.hpp"
 
-#include "platform/paths.hpp"
 #include "core/text.hpp"
+#include "platform/paths.hpp"
 #include "platform/system.hpp"
 
 namespace kiln::platform {

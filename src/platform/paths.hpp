@@ -16,8 +16,8 @@ std::string text_of(const std::filesystem::path& path);
 /// With forward slashes, for what is stored or hashed.
 std::string portable_text_of(const std::filesystem::path& path);
 
-/// For a library that opens files by names in the code page, as NVRTC does. Where that lacks a character, it is
-/// the path's short name, if the disk keeps those.
+/// For a library that opens files by names in the code page, as NVRTC does. Where that lacks a character, it
+/// is the path's short name, if the disk keeps those.
 std::string code_page_text_of(const std::filesystem::path& path);
 
 /// In UTF-8, what such a library takes these bytes for.

@@ -39,7 +39,8 @@ struct Allocation::State {
           }
         }) {}
 
-  void transfer(void* destination, const void* source, std::size_t elements, std::optional<StreamRef> stream) const {
+  void transfer(void* destination, const void* source, std::size_t elements,
+                std::optional<StreamRef> stream) const {
     const ContextScope scope(memory.gpus(), stream.value_or(own_stream));
     scope.copy(destination, source, elements * element_size);
     scope.synchronize();

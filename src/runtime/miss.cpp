@@ -8,8 +8,8 @@
 #include "compile/flags.hpp"
 #include "core/text.hpp"
 #include "platform/files.hpp"
-#include "platform/system.hpp"
 #include "platform/paths.hpp"
+#include "platform/system.hpp"
 
 namespace kiln::detail {
 namespace {

@@ -8,9 +8,9 @@
 #include "compile/kernel_names.hpp"
 #include "core/fail.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 #include "runtime/binary_record.hpp"
 #include "runtime/runtime_state.hpp"
-#include "platform/paths.hpp"
 
 namespace kiln {
 namespace detail {

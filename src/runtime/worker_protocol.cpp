@@ -5,8 +5,8 @@
 #include <kiln/version.hpp>
 
 #include "core/fail.hpp"
-#include "runtime/binary_record.hpp"
 #include "platform/paths.hpp"
+#include "runtime/binary_record.hpp"
 
 namespace kiln::detail {
 namespace {

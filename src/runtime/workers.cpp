@@ -6,11 +6,11 @@
 
 #include "core/fail.hpp"
 #include "core/size.hpp"
+#include "core/text.hpp"
 #include "platform/environment.hpp"
 #include "platform/process.hpp"
-#include "runtime/worker_protocol.hpp"
 #include "platform/system.hpp"
-#include "core/text.hpp"
+#include "runtime/worker_protocol.hpp"
 
 namespace kiln::detail {
 namespace {

@@ -7,10 +7,10 @@
 
 #include "cache/inventory.hpp"
 #include "core/format.hpp"
+#include "cuda/library_names.hpp"
 #include "deploy/verify.hpp"
 #include "runtime/binary_record.hpp"
 #include "support/command_test.hpp"
-#include "cuda/library_names.hpp"
 
 namespace kiln::test {
 namespace {
@@ -29,9 +29,7 @@ class CacheFaultTest : public CommandTest {
   }
 
   /// A process loads NVRTC only once it has the claim.
-  static bool is_compiling(const Process& process) {
-    return has_loaded(process.id(), cuda::nvrtc_stem);
-  }
+  static bool is_compiling(const Process& process) { return has_loaded(process.id(), cuda::nvrtc_stem); }
 
   /// Every entry is whole, and holds the kernel that it says it was made for.
   [[nodiscard]] testing::AssertionResult is_sound() const {

@@ -1,8 +1,8 @@
 #include <future>
 
+#include "core/format.hpp"
 #include "support/command_test.hpp"
 #include "support/nvrtc.hpp"
-#include "core/format.hpp"
 
 namespace kiln::test {
 namespace {
@@ -32,7 +32,7 @@ TEST_F(ToolTest, CompileTakesDefinesAndIncludesAndWritesTheBinary) {
   scratch.write("inc/value.h", "#define VALUE (BASE + ONE)");
   scratch.write("k.cu", "#include <value.h>\n__global__ void k(int* out) { *out = VALUE; }");
   const Words command = {"compile", "-DBASE=7000", "-D",  "ONE", "-I", "inc",
-                                            "k.cu",    "--arch",      "9.0", "-o",  "out"};
+                         "k.cu",    "--arch",      "9.0", "-o",  "out"};
   EXPECT_EQ(kiln(command).status, 0);
   EXPECT_TRUE(read(scratch / "out").starts_with("\177ELF"));
 
@@ -62,8 +62,7 @@ TEST_F(ToolTest, BadInputNamesTheCauseAndLeavesTheCacheAsItWas) {
   scratch.write("empty.cu", "");
   scratch.write("outer.cu", "#include \"saxpy.cu\"");
 
-  const auto refuses = [&](int status, Words arguments,
-                           std::initializer_list<std::string_view> parts,
+  const auto refuses = [&](int status, Words arguments, std::initializer_list<std::string_view> parts,
                            const Environment& environment = {}) {
     const Outcome outcome = kiln(std::move(arguments), environment);
     EXPECT_EQ(outcome.status, status) << outcome.err;
@@ -120,8 +119,8 @@ TEST_F(ToolTest, WarmFillsTheBuiltInSetOnceAndCheckProvesIt) {
 TEST_F(ToolTest, ACacheStillHitsAfterEverythingHasMoved) {
   const fs::path tool = "bin" / built_program("kiln").filename();
   const auto compile_in = [&](const std::string& root) {
-    return run({{scratch / root / tool, "compile", scratch / root / "src/k.cu", "-I",
-                 scratch / root / "inc", "--cache-dir", scratch / root / "cache", "--arch", "9.0", "--json"},
+    return run({{scratch / root / tool, "compile", scratch / root / "src/k.cu", "-I", scratch / root / "inc",
+                 "--cache-dir", scratch / root / "cache", "--arch", "9.0", "--json"},
                 {{"KILN_NVRTC", scratch / root / "lib"}},
                 scratch / root});
   };
@@ -142,9 +141,11 @@ TEST_F(ToolTest, ACacheStillHitsAfterEverythingHasMoved) {
 TEST_F(ToolTest, EveryPathMayHoldAnyCharacter) {
   const fs::path folder = scratch / path_of("Größe 核 🔥");
   scratch.write(folder / path_of("値.h"), "#define VALUE 7");
-  const fs::path source = scratch.write(folder / path_of("ядро.cu"), "#include \"値.h\"\n#include <cuda_fp16.h>\n__global__ void k() {}");
+  const fs::path source = scratch.write(folder / path_of("ядро.cu"),
+                                        "#include \"値.h\"\n#include <cuda_fp16.h>\n__global__ void k() {}");
   install_other_build(folder / "nvrtc");
-  scratch.write(folder / "include/cuda.h", formatted("#define CUDA_VERSION {}000", installed_nvrtc().version.major));
+  scratch.write(folder / "include/cuda.h",
+                formatted("#define CUDA_VERSION {}000", installed_nvrtc().version.major));
   scratch.write(folder / "include/cuda_fp16.h", "");
   const Environment environment = {{"KILN_CACHE_DIR", folder / "cache"}, {"KILN_NVRTC", folder / "nvrtc"}};
 

@@ -211,10 +211,11 @@ TEST_F(WarmCommandTest, FailsIfTheCacheIsTooSmallOrOff) {
 
 TEST_F(WarmCommandTest, ReadsAManifestFromAPipe) {
   list(1);
-  const Outcome outcome = run(
-      {{"sh", "-c", R"(cat app.json | "$0" warm /dev/stdin --arch 9.0 --check --json)", built_program("kiln")},
-       {{"KILN_CACHE_DIR", cache}},
-       scratch.path()});
+  const Outcome outcome =
+      run({{"sh", "-c", R"(cat app.json | "$0" warm /dev/stdin --arch 9.0 --check --json)",
+            built_program("kiln")},
+           {{"KILN_CACHE_DIR", cache}},
+           scratch.path()});
   EXPECT_EQ(counts(outcome), "0 0 1 0");
 }
 

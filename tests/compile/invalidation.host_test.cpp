@@ -7,9 +7,9 @@
 #include "compile/flags.hpp"
 #include "core/format.hpp"
 #include "cuda/nvrtc.hpp"
+#include "platform/files.hpp"
 #include "support/nvrtc.hpp"
 #include "support/source_test.hpp"
-#include "platform/files.hpp"
 
 namespace kiln::test {
 namespace {

@@ -116,10 +116,11 @@ TEST_F(LinkTest, AHitNeedsNoLinkerButAnotherLinkerLinksAgain) {
 }
 
 TEST_F(LinkTest, TheCommandLinksInWorkersWithoutTheDriver) {
-  const Outcome outcome = run(
-      {{built_program("kiln"), "compile", scratch.write("apply.cu", apply_source), "-k", "apply<float>", "--link",
-        scratch.write("callback.cu", scaling_by("2").contents()), "--arch", "9.0", "--cache-dir", cache},
-       without_driver(scratch)});
+  const Outcome outcome =
+      run({{built_program("kiln"), "compile", scratch.write("apply.cu", apply_source), "-k", "apply<float>",
+            "--link", scratch.write("callback.cu", scaling_by("2").contents()), "--arch", "9.0",
+            "--cache-dir", cache},
+           without_driver(scratch)});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_TRUE(mentions(outcome.out, {"apply<float>(float*)", "1 compiled"}));
   EXPECT_EQ(link({.link = {scaling_by("2")}}).outcome, WarmOutcome::cached);

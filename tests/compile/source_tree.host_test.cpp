@@ -1,6 +1,6 @@
 #include "core/text.hpp"
-#include "support/source_test.hpp"
 #include "platform/paths.hpp"
+#include "support/source_test.hpp"
 
 namespace kiln::test {
 namespace {

@@ -53,10 +53,10 @@ TEST(CublasLtInterface, IsThatOfNvidiasHeader) {
 TEST(CublasLtSearch, TakesTheNewestThatTheDriverRunsAlsoFromAWheelOfItsOwn) {
   const Scratch scratch;
   const fs::path wheels = fs::path(is_windows ? "Lib" : "lib/python3.12") / "site-packages/nvidia";
-  const fs::path newer =
-      scratch.write(wheels / (is_windows ? "cu13/bin/x86_64/cublasLt64_13.dll" : "cu13/lib/libcublasLt.so.13"), "");
-  const fs::path older =
-      scratch.write(wheels / (is_windows ? "cublas/bin/cublasLt64_12.dll" : "cublas/lib/libcublasLt.so.12"), "");
+  const fs::path newer = scratch.write(
+      wheels / (is_windows ? "cu13/bin/x86_64/cublasLt64_13.dll" : "cu13/lib/libcublasLt.so.13"), "");
+  const fs::path older = scratch.write(
+      wheels / (is_windows ? "cublas/bin/cublasLt64_12.dll" : "cublas/lib/libcublasLt.so.12"), "");
   const ScopedEnvironment environment({{"VIRTUAL_ENV", scratch / ""}, {"CUDA_HOME", {}}, {"CUDA_PATH", {}}});
 
   EXPECT_EQ(cuda::find_cublaslt({}, cuda::Version{13, 0}), newer);

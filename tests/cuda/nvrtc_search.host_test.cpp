@@ -6,10 +6,10 @@
 #include <elf.h>
 #endif
 
+#include "cuda/library_names.hpp"
 #include "support/errors.hpp"
 #include "support/nvrtc.hpp"
 #include "support/process.hpp"
-#include "cuda/library_names.hpp"
 
 namespace kiln::test {
 namespace {

@@ -19,9 +19,9 @@ TEST_F(DeploymentTest, ARecordedServiceRunsOtherBatchesAndAlignmentsWithNoCompil
 
   const DeviceInfo gpu = runtime.devices().front();
   const std::string arch = std::to_string(10 * gpu.capability_major + gpu.capability_minor);
-  const Outcome warmed =
-      run({{built_program("kiln"), "warm", scratch / "app.json", "--arch", arch, "--cache-dir", scratch / "warm"},
-           without_driver(scratch)});
+  const Outcome warmed = run(
+      {{built_program("kiln"), "warm", scratch / "app.json", "--arch", arch, "--cache-dir", scratch / "warm"},
+       without_driver(scratch)});
   ASSERT_EQ(warmed.status, 0) << warmed.err;
   fs::rename(scratch / "warm", scratch / "moved");
 

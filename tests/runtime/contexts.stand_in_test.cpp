@@ -1,5 +1,7 @@
+#include <cstring>
 #include <thread>
 
+#include "cuda/driver_functions.hpp"
 #include "support/nvrtc.hpp"
 #include "support/stand_in.hpp"
 
@@ -122,6 +124,14 @@ TEST_F(ContextTest, GivesADriverOlderThanTheCompilerACubinButNeverPtx) {
     EXPECT_TRUE(fails([&] { launch(StreamRef::legacy(1)); }, ErrorCode::unsupported_architecture,
                       {"19.0", nvrtc.text()}));
   }
+}
+
+// NVIDIA's name for each function's type ends in the release that brought it.
+TEST(DriverFunctions, AreAllInTheOldestDriver) {
+#define EXPECT_OLD(member, symbol, Type) \
+  EXPECT_LE(std::stoi(std::strrchr(#Type, 'v') + 1), 12000) << (symbol);
+  KILN_DRIVER_FUNCTIONS(EXPECT_OLD)
+#undef EXPECT_OLD
 }
 
 TEST_F(ContextTest, ExplainsADriverThatCannotServeAndTriesAgain) {

@@ -124,10 +124,24 @@ TEST_F(PrebuiltTest, SeesAShelfThatIsAddedWhileItRuns) {
   EXPECT_NO_THROW(program_of(host).kernel<void()>("k").load());
 }
 
+TEST_F(PrebuiltTest, TheOldestDriverLaunchesItWithoutWhatCameLater) {
+  prebuild("9.0");
+  relabel("cuda-12.1-0123456789abcdef", std::string(version()));
+  for (const auto& [driver, attributes] : {std::pair(12000, 0U), {12030, 1U}}) {
+    machine.driver_version = driver;
+    std::optional<unsigned> given;
+    machine.on_launch = [&](const stand_in::Launch& it) { given = it.config.numAttrs; };
+    Runtime host(production);
+    program_of(host).kernel<void()>("k").launch({.early_start = true});
+    EXPECT_EQ(given, attributes) << driver;
+  }
+}
+
 TEST_F(PrebuiltTest, AMissNamesAnotherTargetOrPtx) {
   prebuild("8.0");
-  EXPECT_TRUE(misses({"KILN_ON_MISS=error", "k of " + portable_text_of(source) + " for sm_90a", "its target is sm_80",
-                      is_windows ? "kiln warm app.json --arch 9.0" : "kiln warm - --arch 9.0"}));
+  EXPECT_TRUE(
+      misses({"KILN_ON_MISS=error", "k of " + portable_text_of(source) + " for sm_90a", "its target is sm_80",
+              is_windows ? "kiln warm app.json --arch 9.0" : "kiln warm - --arch 9.0"}));
 
   fs::remove_all(prebuilt);
   prebuild("compute_90");
@@ -154,7 +168,8 @@ TEST_F(PrebuiltTest, AMissNamesTheOptionHeaderAndVersionOfTheNearestEntry) {
 
   prebuild("9.0");
   scratch.write("value.h", "#define VALUE 2");
-  EXPECT_TRUE(misses({"but:\n  - it was made from another text of the header value.h\n" + std::string(is_windows ? "To add" : "Add")}));
+  EXPECT_TRUE(misses({"but:\n  - it was made from another text of the header value.h\n" +
+                      std::string(is_windows ? "To add" : "Add")}));
 
   source = scratch.write("other.cu", "__global__ void k() {}");
   EXPECT_TRUE(misses({"No entry was made from other.cu"}));

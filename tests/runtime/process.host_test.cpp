@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "support/errors.hpp"
 #include "cuda/library_names.hpp"
+#include "support/errors.hpp"
 
 namespace kiln::test {
 namespace {

@@ -1,9 +1,9 @@
 // The stand-in driver's loading and launching.
 #include <algorithm>
-#include <cstring>
-#include <utility>
 #include <array>
 #include <cstdint>
+#include <cstring>
+#include <utility>
 
 #include "stand_in/world.hpp"
 

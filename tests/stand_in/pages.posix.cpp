@@ -1,7 +1,7 @@
+#include "stand_in/pages.hpp"
+
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "stand_in/pages.hpp"
 
 namespace stand_in {
 

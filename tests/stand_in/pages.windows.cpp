@@ -1,5 +1,6 @@
-#include "platform/windows/api.hpp"
 #include "stand_in/pages.hpp"
+
+#include "platform/windows/api.hpp"
 
 namespace stand_in {
 

@@ -3,15 +3,16 @@
 #include <fstream>
 #include <sstream>
 
-#include "platform/environment.hpp"
 #include "cuda/library_names.hpp"
+#include "platform/environment.hpp"
 #include "platform/files.hpp"
 #include "platform/paths.hpp"
 #include "platform/system.hpp"
 
 namespace kiln::test {
 
-Scratch::Scratch() : path_(fs::canonical(fs::temp_directory_path()) / platform::temporary_name("kiln-test", "")) {
+Scratch::Scratch()
+    : path_(fs::canonical(fs::temp_directory_path()) / platform::temporary_name("kiln-test", "")) {
   fs::create_directory(path_);
 }
 

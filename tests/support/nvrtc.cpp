@@ -1,12 +1,12 @@
 #include "support/nvrtc.hpp"
 
-#include <fstream>
 #include <algorithm>
+#include <fstream>
 
+#include "core/format.hpp"
 #include "cuda/library_names.hpp"
 #include "platform/environment.hpp"
 #include "platform/shared_library.hpp"
-#include "core/format.hpp"
 #include "platform/system.hpp"
 
 namespace kiln::test {
@@ -28,7 +28,8 @@ void install_other_build(const fs::path& directory) {
   const cuda::NvrtcFiles nvrtc = installed_nvrtc();
   std::string library = read(nvrtc.library);
   const std::string id = platform::read_build_id(nvrtc.library).value_or("no id");
-  ++library.at(library.find(platform::is_windows ? id.substr(0, sizeof(std::uint32_t)) : id));  // a DLL's time
+  ++library.at(
+      library.find(platform::is_windows ? id.substr(0, sizeof(std::uint32_t)) : id));  // a DLL's time
 
   fs::create_directories(directory);
   std::ofstream(directory / nvrtc_name(nvrtc.version.major), std::ios::binary) << library;

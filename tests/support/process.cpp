@@ -2,10 +2,10 @@
 
 #include <thread>
 
+#include "core/text.hpp"
 #include "cuda/library_names.hpp"
 #include "platform/environment.hpp"
 #include "support/spawn.hpp"
-#include "core/text.hpp"
 
 namespace kiln::test {
 namespace {
@@ -40,9 +40,7 @@ void Process::signal(Signal signal) const {
 
 Outcome Process::so_far() const {
   // Windows's C library ends a host's lines in two characters.
-  const auto printed = [&](const char* stream) {
-    return replace_all(read(output_ / stream), "\r\n", "\n");
-  };
+  const auto printed = [&](const char* stream) { return replace_all(read(output_ / stream), "\r\n", "\n"); };
   return {-1, printed("out"), printed("err")};
 }
 
@@ -80,7 +78,8 @@ Environment with_stand_in(const std::string& gpus, Environment more) {
 }
 
 Environment without_driver(const Scratch& scratch, Environment more) {
-  return with_libraries_from(scratch.write(fs::path("no-driver") / cuda::driver_file, "").parent_path(), std::move(more));
+  return with_libraries_from(scratch.write(fs::path("no-driver") / cuda::driver_file, "").parent_path(),
+                             std::move(more));
 }
 
 ScopedEnvironment::ScopedEnvironment(const Environment& changes) {

@@ -1,3 +1,5 @@
+#include "support/spawn.hpp"
+
 #include <array>
 #include <csignal>
 
@@ -8,7 +10,6 @@
 #include "core/format.hpp"
 #include "core/text.hpp"
 #include "platform/environment.hpp"
-#include "support/spawn.hpp"
 
 namespace kiln::test {
 namespace {
@@ -29,7 +30,8 @@ std::string shell_line(const Command& command, const Scratch& own) {
 
   const fs::path directory = command.directory.empty() ? own.path() : command.directory;
   return formatted("cd {} && exec env{}{} <{} >{} 2>{}", shell_word(directory.string()), removals, words,
-                   shell_word((own / "in").string()), shell_word((own / "out").string()), shell_word((own / "err").string()));
+                   shell_word((own / "in").string()), shell_word((own / "out").string()),
+                   shell_word((own / "err").string()));
 }
 
 std::optional<int> status_of(int process) {

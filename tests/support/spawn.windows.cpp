@@ -1,9 +1,10 @@
+#include "support/spawn.hpp"
+
 #include <memory>
 #include <mutex>
 
 #include "cuda/library_names.hpp"
 #include "platform/windows/descriptor.hpp"
-#include "support/spawn.hpp"
 
 namespace kiln::test {
 namespace {
@@ -84,8 +85,8 @@ Spawned spawn(const Command& command, const Scratch& own) {
   startup.hStdError = err.handle();
   const fs::path directory = moved.directory.empty() ? own.path() : moved.directory;
   PROCESS_INFORMATION started{};
-  if (CreateProcessW(nullptr, line.data(), nullptr, nullptr, TRUE, DETACHED_PROCESS, nullptr, directory.c_str(),
-                     &startup, &started) == 0) {
+  if (CreateProcessW(nullptr, line.data(), nullptr, nullptr, TRUE, DETACHED_PROCESS, nullptr,
+                     directory.c_str(), &startup, &started) == 0) {
     throw std::system_error(platform::last_error(), moved.arguments.front());
   }
   CloseHandle(started.hThread);

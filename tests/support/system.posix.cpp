@@ -1,3 +1,5 @@
+#include "support/system.hpp"
+
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -9,7 +11,6 @@
 #include "core/text.hpp"
 #include "platform/files.hpp"
 #include "support/files.hpp"
-#include "support/system.hpp"
 
 namespace kiln::test {
 namespace {

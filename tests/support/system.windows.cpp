@@ -1,7 +1,8 @@
+#include "support/system.hpp"
+
 #include <bit>
 
 #include "platform/windows/descriptor.hpp"
-#include "support/system.hpp"
 
 // After windows.h.
 #include <psapi.h>
@@ -18,10 +19,11 @@ void send(int process, Signal signal) {
     platform::kernel_function<LONG WINAPI(HANDLE)>(name)(target.handle());
   } else if (signal == Signal::interrupt || signal == Signal::terminate) {
     // What a console does to its processes at Ctrl-C or Ctrl-Break. The tests may have no console.
-    const auto handle_event = std::bit_cast<LPTHREAD_START_ROUTINE>(GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), "CtrlRoutine"));
+    const auto handle_event = std::bit_cast<LPTHREAD_START_ROUTINE>(
+        GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), "CtrlRoutine"));
     const std::uintptr_t event = signal == Signal::interrupt ? CTRL_C_EVENT : CTRL_BREAK_EVENT;
-    const Descriptor thread(
-        CreateRemoteThread(target.handle(), nullptr, 0, handle_event, std::bit_cast<void*>(event), 0, nullptr));
+    const Descriptor thread(CreateRemoteThread(target.handle(), nullptr, 0, handle_event,
+                                               std::bit_cast<void*>(event), 0, nullptr));
   } else {
     TerminateProcess(target.handle(), status_after(signal));
   }
@@ -40,7 +42,8 @@ std::vector<int> children_of(int process) {
   PROCESSENTRY32W one{};
   one.dwSize = sizeof one;
   std::vector<int> children;
-  for (BOOL more = Process32FirstW(all.handle(), &one); more != 0; more = Process32NextW(all.handle(), &one)) {
+  for (BOOL more = Process32FirstW(all.handle(), &one); more != 0;
+       more = Process32NextW(all.handle(), &one)) {
     if (one.th32ParentProcessID == static_cast<DWORD>(process)) {
       children.push_back(static_cast<int>(one.th32ProcessID));
     }

@@ -7,13 +7,13 @@
 #include <utility>
 #include <vector>
 
+#include <psapi.h>
+
 #include "core/fail.hpp"
-#include "platform/paths.hpp"
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 #include "platform/windows/descriptor.hpp"
-
-#include <psapi.h>
 
 namespace kiln::platform {
 namespace {
@@ -55,7 +55,8 @@ fs::path find_program(fs::path program) {
 
 /// The pipe becomes the child's standard input. It inherits no other handle of the host's.
 HANDLE spawn(const fs::path& program, const std::string& argument, HANDLE pipe) {
-  const Descriptor nowhere(CreateFileW(L"NUL", GENERIC_WRITE, FILE_SHARE_WRITE, nullptr, OPEN_EXISTING, 0, nullptr));
+  const Descriptor nowhere(
+      CreateFileW(L"NUL", GENERIC_WRITE, FILE_SHARE_WRITE, nullptr, OPEN_EXISTING, 0, nullptr));
   std::array<HANDLE, 2> inherited = {pipe, nowhere.handle()};
   for (HANDLE handle : inherited) {
     SetHandleInformation(handle, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
@@ -118,8 +119,8 @@ bool Channel::has_news(std::chrono::milliseconds patience) const {
 void Channel::send_all(std::string_view bytes) const {
   HANDLE pipe = connection_->handle();
   const auto start = [&](OVERLAPPED* request) {
-    return WriteFile(pipe, bytes.data(), static_cast<DWORD>(std::min(bytes.size(), longest_transfer)), nullptr,
-                     request);
+    return WriteFile(pipe, bytes.data(), static_cast<DWORD>(std::min(bytes.size(), longest_transfer)),
+                     nullptr, request);
   };
   DWORD count = 0;
   while (!bytes.empty() && transfer(pipe, INFINITE, count, start) == ERROR_SUCCESS) {
@@ -150,9 +151,9 @@ Child::Child(const fs::path& program, const std::string& argument) {
 
   // The pipe takes one client, so if this process gets to be it, no other is.
   const std::wstring name = widen(temporary_name(R"(\\.\pipe\kiln)", ""));
-  auto ours = std::make_unique<Descriptor>(
-      CreateNamedPipeW(name.c_str(), PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE,
-                       PIPE_REJECT_REMOTE_CLIENTS, 1, pipe_buffer_bytes, pipe_buffer_bytes, 0, nullptr));
+  auto ours = std::make_unique<Descriptor>(CreateNamedPipeW(
+      name.c_str(), PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE,
+      PIPE_REJECT_REMOTE_CLIENTS, 1, pipe_buffer_bytes, pipe_buffer_bytes, 0, nullptr));
   require(ours->open_error());
   const Descriptor theirs(CreateFileW(name.c_str(), GENERIC_READ | GENERIC_WRITE, 0, nullptr, OPEN_EXISTING,
                                       FILE_FLAG_OVERLAPPED, nullptr));
@@ -193,7 +194,8 @@ void limit_own_memory(std::uint64_t bytes) {
 
   JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
   limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_PROCESS_MEMORY;
-  limits.ProcessMemoryLimit = used.PagefileUsage + std::min<std::uint64_t>(bytes, MAXSIZE_T - used.PagefileUsage);
+  limits.ProcessMemoryLimit =
+      used.PagefileUsage + std::min<std::uint64_t>(bytes, MAXSIZE_T - used.PagefileUsage);
   SetInformationJobObject(job.handle(), JobObjectExtendedLimitInformation, &limits, sizeof limits);
   AssignProcessToJobObject(job.handle(), GetCurrentProcess());
 }

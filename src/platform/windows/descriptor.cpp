@@ -7,8 +7,8 @@
 namespace kiln::platform {
 namespace {
 
-/// A removed file keeps its name while someone has it open, and only the kernel's own status tells that from a
-/// lack of rights.
+/// A removed file keeps its name while someone has it open, and only the kernel's own status tells that from
+/// a lack of rights.
 bool was_delete_pending() {
   static auto* const last_kernel_status = kernel_function<ULONG NTAPI()>("RtlGetLastNtStatus");
   constexpr ULONG delete_pending = 0xC0000056;
@@ -16,11 +16,12 @@ bool was_delete_pending() {
 }
 
 /// A file that is being renamed, or scanned for viruses, cannot be opened for a moment.
-HANDLE open_patiently(const std::filesystem::path& path, DWORD access, DWORD disposition, DWORD flags, DWORD sharing) {
+HANDLE open_patiently(const std::filesystem::path& path, DWORD access, DWORD disposition, DWORD flags,
+                      DWORD sharing) {
   constexpr DWORD longest_pause_ms = 64;
   for (DWORD pause = 1;; pause *= 2) {
-    HANDLE handle = CreateFileW(path.c_str(), access, sharing,
-                                nullptr, disposition, flags | FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+    HANDLE handle = CreateFileW(path.c_str(), access, sharing, nullptr, disposition,
+                                flags | FILE_FLAG_BACKUP_SEMANTICS, nullptr);
     if (handle == INVALID_HANDLE_VALUE && GetLastError() == ERROR_ACCESS_DENIED && was_delete_pending()) {
       SetLastError(ERROR_DELETE_PENDING);
     }
@@ -34,7 +35,8 @@ HANDLE open_patiently(const std::filesystem::path& path, DWORD access, DWORD dis
 
 }  // namespace
 
-Descriptor::Descriptor(const std::filesystem::path& path, DWORD access, DWORD disposition, DWORD flags, DWORD sharing)
+Descriptor::Descriptor(const std::filesystem::path& path, DWORD access, DWORD disposition, DWORD flags,
+                       DWORD sharing)
     : Descriptor(open_patiently(path, access, disposition, flags, sharing)) {}
 
 Descriptor::Descriptor(HANDLE handle) : handle_(handle == INVALID_HANDLE_VALUE ? nullptr : handle) {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <vector>
 
-#include "platform/paths.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 #include "platform/windows/descriptor.hpp"
 
 namespace kiln::platform {

@@ -3,10 +3,10 @@
 #include <array>
 #include <cstddef>
 
+#include <aclapi.h>
+
 #include "platform/files.hpp"
 #include "platform/windows/descriptor.hpp"
-
-#include <aclapi.h>
 
 namespace kiln::platform {
 namespace {
@@ -28,7 +28,8 @@ bool is_this_user(PSID id) {
          EqualSid(found.user.User.Sid, id) != 0;
 }
 
-/// Only the groups that take in all users count. A profile grants rights to many accounts of the system's own.
+/// Only the groups that take in all users count. A profile grants rights to many accounts of the system's
+/// own.
 bool lets_others_write(ACL* rights) {
   constexpr DWORD writing = FILE_ADD_FILE | FILE_ADD_SUBDIRECTORY | GENERIC_WRITE | GENERIC_ALL;
   void* entry = nullptr;

@@ -4,9 +4,9 @@
 
 #include "core/bytes.hpp"
 #include "core/format.hpp"
-#include "platform/paths.hpp"
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
+#include "platform/paths.hpp"
 #include "platform/windows/api.hpp"
 
 namespace kiln::platform {

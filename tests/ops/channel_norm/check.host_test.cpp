@@ -1,3 +1,4 @@
+#include "cuda/library_names.hpp"
 #include "cuda/nccl.hpp"
 #include "deploy/warm_list.hpp"
 #include "ops/channel_norm/describe.hpp"
@@ -6,7 +7,6 @@
 #include "support/check_test.hpp"
 #include "support/choice_test.hpp"
 #include "support/nvrtc.hpp"
-#include "cuda/library_names.hpp"
 
 namespace kiln::test {
 namespace {
@@ -97,7 +97,8 @@ TEST_F(ChannelCheckTest, GroupsMustDivideTheChannels) {
 }
 
 TEST_F(ChannelCheckTest, AMissingOrWrongNcclIsNamed) {
-  EXPECT_TRUE(fails([] { cuda::Nccl::of_host({}); }, ErrorCode::no_library, {"has not loaded", cuda::nccl_file}));
+  EXPECT_TRUE(
+      fails([] { cuda::Nccl::of_host({}); }, ErrorCode::no_library, {"has not loaded", cuda::nccl_file}));
   EXPECT_TRUE(fails([] { cuda::Nccl::of_host("none"); }, ErrorCode::no_library,
                     {"NCCL was not found", "KILN_NCCL is none"}));
   EXPECT_TRUE(fails([] { cuda::Nccl::of_host(built("decoy") / nvrtc_name(13)); }, ErrorCode::no_library,
