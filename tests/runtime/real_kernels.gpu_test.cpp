@@ -213,7 +213,7 @@ TEST_F(RealKernelTest, TheSanitizerAndTheProfilerShowTheUsersFileAndLine) {
       scratch.write("my kernels/k.cu",
                     "#include \"store.cuh\"\n__device__ int word;\n__global__ void good() { store(&word); "
                     "}\n__global__ void bad() { store((int*)16); }");
-  const auto under = [&](std::vector<std::string> tool, const std::string& kernel) {
+  const auto under = [&](Words tool, const std::string& kernel) {
     tool.insert(tool.end(), {built_program("kiln_launcher"), source, kernel});
     return run({tool, {{"KILN_CACHE_DIR", cache}, {"LAUNCHER_FLAG", "-lineinfo"}}}).out;
   };
