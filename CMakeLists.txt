@@ -19,6 +19,10 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  if(KILN_BUILD_TESTS)
+    # The tests look for the programs in bin/. Under an expression, Visual Studio adds no folder for the configuration.
+    set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "$<1:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}>")
+  endif()
 endif()
 
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)

@@ -63,10 +63,10 @@ add_subdirectory(fuzz)
 target_sources(kiln_kernel_tests PRIVATE support/kernel_main.cpp)
 target_include_directories(kiln_kernel_tests PRIVATE ../examples)
 find_package(Boost CONFIG QUIET COMPONENTS context)
-if(TARGET Boost::context) # Boost_FOUND can be true with the headers alone
+if(TARGET Boost::context AND NOT WIN32) # Boost_FOUND can be true with the headers alone
   add_subdirectory(harness)
 else()
-  message(STATUS "Boost.Context was not found, so there is no CPU harness and the kernel tests need a GPU")
+  message(STATUS "There is no CPU harness, which needs Linux and Boost.Context, so the kernel tests need a GPU")
 endif()
 
 # The rest are scripts for Linux. One of them is for a cross build.
