@@ -25,7 +25,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 64)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)

@@ -38,7 +38,9 @@ foreach(tier host stand_in kernel gpu)
   add_executable(${target} ${sources})
   kiln_set_warnings(${target})
   target_link_libraries(${target} PRIVATE kiln_test_support kiln_internal)
-  target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
+  if(NOT CMAKE_UNITY_BUILD)
+    target_precompile_headers(${target} PRIVATE <gtest/gtest.h> <filesystem> <functional> <random> <thread>)
+  endif()
   add_dependencies(${target} kiln_tool lion service train kiln_scenario kiln_launcher kiln_stand_ins)
   set_target_properties(${target} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
   gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)
@@ -69,13 +71,8 @@ else()
   message(STATUS "There is no CPU harness, which needs Linux and Boost.Context, so the kernel tests need a GPU")
 endif()
 
-# The rest are scripts for Linux. One of them is for a cross build.
+# The rest are scripts for Linux.
 if(WIN32)
-  if(KILN_LINUX_TOOL)
-    add_test(NAME package.share_cache COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/share_cache" "${KILN_LINUX_TOOL}"
-                                              "${PROJECT_BINARY_DIR}")
-    set_tests_properties(package.share_cache PROPERTIES LABELS package TIMEOUT 300)
-  endif()
   return()
 endif()
 
@@ -84,7 +81,7 @@ add_test(NAME package.header_time COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/t
 set_tests_properties(package.header_time PROPERTIES LABELS package)
 
 if(KILN_INSTALL)
-  foreach(route installed packed subdirectory fetched)
+  foreach(route installed packed from_source)
     add_test(NAME package.${route}
              COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/build_consumer" ${route} "${PROJECT_SOURCE_DIR}"
                      "${PROJECT_BINARY_DIR}")

@@ -67,7 +67,7 @@ void Store::write_lasting(const Key& key, std::string_view payload) const {
 void Store::require_writable() const {
   const fs::path probe = platform::temporary_name("probe");
   write_file(probe, {});
-  platform::remove_file(root_ / probe);
+  std::ignore = platform::remove_file(root_ / probe);
 }
 
 /// Returns why it cannot be used.

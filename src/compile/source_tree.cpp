@@ -1,6 +1,7 @@
 #include "compile/source_tree.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <deque>
 #include <optional>
 #include <utility>
@@ -300,6 +301,17 @@ class TreeReader {
 };
 
 }  // namespace
+
+std::string SourceFile::short_name() const {
+  std::string shown = name.substr(tree_root.size());
+  if (contains(shown, "%")) {
+    for (int byte = '~' + 1; byte <= UCHAR_MAX; ++byte) {
+      const std::string letter(1, static_cast<char>(byte));
+      shown = replace_all(std::move(shown), plain_name(letter), letter);
+    }
+  }
+  return shown;
+}
 
 std::string SourceTree::with_origins(std::string log) const {
   // Longest first, because "a.cu" is also the start of "a.cuh".

@@ -15,6 +15,9 @@ struct SourceFile {
   std::string name;    ///< what the compiler calls it; the same wherever the file lies
   std::string origin;  ///< what the user calls it
   std::string text;    ///< with each include of another file in the tree changed to that file's `name`
+
+  /// `name` for people: without its root, and with the letters that the compiler was not given.
+  [[nodiscard]] std::string short_name() const;
 };
 
 /// A snapshot of a source and of every header that it can reach, the source first.

@@ -11,10 +11,7 @@
 namespace kiln::itanium {
 namespace {
 
-/// GCC reads no longer symbol.
-constexpr std::size_t max_symbol_length = 1024;
-
-/// Each item of a list lies a level below the one before, as it does for GCC's own, higher, limit.
+constexpr std::size_t max_symbol_length = 1 << 16;
 constexpr std::size_t max_depth = 256;
 
 /// Substitutions can double the text every few characters. This bounds the lengths of all its parts together.
@@ -174,7 +171,6 @@ class Speller {
     std::vector<std::string> items;
     for (const Node* item : node.children) {
       items.push_back(text(*item, place));
-      ++place.depth;
     }
 
     // An empty pack keeps its comma, except at the end.

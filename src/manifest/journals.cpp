@@ -76,7 +76,7 @@ bool try_to_fold(const fs::path& file) {
 
   for (const Part& part : parts) {
     if (part.file != file) {
-      platform::remove_file(part.file);
+      std::ignore = platform::remove_file(part.file);
     }
   }
   return true;

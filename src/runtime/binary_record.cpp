@@ -114,7 +114,7 @@ Provenance Provenance::of(const Blueprint& blueprint) {
   Provenance provenance{std::string(version()), {}, {}, blueprint.options, blueprint.instantiations};
   for (const Blueprint& source : blueprint.sources()) {
     for (const compile::SourceFile& file : source.tree.files) {
-      provenance.files.push_back(file.name.substr(compile::tree_root.size()));
+      provenance.files.push_back(file.short_name());
       provenance.digests.push_back(cache::digest(file.text));
     }
   }

@@ -145,8 +145,12 @@ TEST(Itanium, RefusesWhatGccGetsWrong) {
 }
 
 TEST(Itanium, LimitsTheLengthOfASymbol) {
-  EXPECT_EQ(demangle_itanium("_Z1018" + repeated("x", 1018)), repeated("x", 1018));
-  EXPECT_EQ(demangle_itanium("_Z1019" + repeated("x", 1019)), std::nullopt);
+  EXPECT_EQ(demangle_itanium("_Z65529" + repeated("x", 65529)), repeated("x", 65529));
+  EXPECT_EQ(demangle_itanium("_Z65530" + repeated("x", 65530)), std::nullopt);
+}
+
+TEST(Itanium, TakesAsManyParametersAsAKernelCanHave) {
+  EXPECT_EQ(demangle_itanium("_Z1k" + repeated("c", 32764)), "k(" + repeated("char, ", 32763) + "char)");
 }
 
 TEST(Itanium, LimitsNesting) {

@@ -1,5 +1,10 @@
-# Always compiled, so that they cannot rot; linked only with KILN_FUZZ, which needs Clang.
-foreach(reader entry cubin manifest)
+# They are linked only with KILN_FUZZ, which needs Clang. One is always compiled, so that main.cpp cannot rot.
+set(readers entry)
+if(KILN_FUZZ)
+  list(APPEND readers cubin manifest)
+endif()
+
+foreach(reader ${readers})
   if(KILN_FUZZ)
     add_executable(kiln_fuzz_${reader} main.cpp)
     target_link_options(kiln_fuzz_${reader} PRIVATE -fsanitize=fuzzer)

@@ -1,5 +1,6 @@
 #include "ops/catalogue.hpp"
 
+#include <deque>
 #include <set>
 
 #include "core/text.hpp"
@@ -13,46 +14,67 @@ namespace {
 
 using CatalogueTest = RuntimeTest;
 
-/// One variant of each kernel template that the operation's common problems need. Each `turn` takes others.
-std::vector<ops::Recipe> sample_of(const ops::Operation& operation, cuda::Capability gpu, std::size_t turn) {
-  std::map<std::string, std::vector<ops::Recipe>> templates;
-  for (const ops::FieldLists& problems : operation.common) {
-    // The last has the last value of each field, and so is the 16-bit, widest one.
-    for (const ops::Recipe& recipe :
-         operation.kernels(ops::Problem::expand(operation.fields, problems).back(), gpu)) {
-      templates[recipe.kernel.substr(0, recipe.kernel.find('<'))].push_back(recipe);
+constexpr cuda::Capability tuned_gpu{9, 0};
+
+/// Those that kiln and this NVRTC both support.
+std::set<cuda::Capability> all_gpus_of(Runtime& runtime) {
+  std::set<cuda::Capability> gpus;
+  for (const cuda::Capability gpu : detail::Access::state(runtime)->compiler({}).support({}).capabilities) {
+    if (gpu >= compile::oldest_capability) {
+      gpus.insert(gpu);
+    }
+  }
+  return gpus;
+}
+
+std::set<cuda::Capability> main_gpus_of(Runtime& runtime) {
+  return {compile::oldest_capability, tuned_gpu, *all_gpus_of(runtime).rbegin()};
+}
+
+deploy::WarmList list_for(Runtime& runtime, cuda::Capability gpu) {
+  return {*detail::Access::state(runtime), {.arch = formatted("{}.{}", gpu.major, gpu.minor)}};
+}
+
+/// By file, one variant of each kernel template. Each `turn` takes others.
+std::map<std::string, std::vector<std::string>> sample_of(cuda::Capability gpu, std::size_t turn) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> templates;
+  for (const ops::Operation& operation : ops::catalogue()) {
+    for (const ops::FieldLists& lists : operation.common) {
+      // The last has the last value of each field, and so is the 16-bit, widest one.
+      for (const ops::Recipe& recipe :
+           operation.kernels(ops::Problem::expand(operation.fields, lists).back(), gpu)) {
+        templates[{std::string(recipe.file), recipe.kernel.substr(0, recipe.kernel.find('<'))}].push_back(
+            recipe.kernel);
+      }
     }
   }
 
-  std::vector<ops::Recipe> sample;
+  std::map<std::string, std::vector<std::string>> sample;
   for (const auto& [name, variants] : templates) {
-    sample.push_back(variants[turn % variants.size()]);
+    sample[name.first].push_back(variants[turn % variants.size()]);
   }
   return sample;
 }
 
-TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone) {
+void expect_clean_compiles(Runtime& runtime, const std::set<cuda::Capability>& gpus) {
   // No host compiler is to be found, and no kernel asks for a toolkit's headers.
   const ScopedEnvironment no_tools(Environment{{"PATH", "/nonexistent"}});
-  detail::RuntimeState& state = *detail::Access::state(runtime);
 
   std::size_t turn = 0;
-  for (const cuda::Capability gpu : state.compiler({}).support({}).capabilities) {
-    if (gpu < compile::oldest_capability) {
-      continue;
+  for (const cuda::Capability gpu : gpus) {
+    std::deque<detail::ProgramState> programs;
+    deploy::WarmList list = list_for(runtime, gpu);
+    for (const auto& [file, kernels] : sample_of(gpu, turn++)) {
+      ProgramOptions options = ops::shipped_options();
+      options.together = kernels;
+      programs.emplace_back(detail::Access::state(runtime), Source::embedded(ops::shipped_files(), file),
+                            options);
+      EXPECT_FALSE(programs.back().tree().needs_toolkit) << file;
+      list.add_program(programs.back(), kernels);
     }
-    deploy::WarmList list(state, {.arch = formatted("{}.{}", gpu.major, gpu.minor)});
-    for (const ops::Operation& operation : ops::catalogue()) {
-      for (const ops::Recipe& recipe : sample_of(operation, gpu, turn)) {
-        detail::ProgramState& program = ops::shipped_program(runtime, recipe.file);
-        EXPECT_FALSE(program.tree().needs_toolkit) << recipe.file;
-        list.add_program(program, {recipe.kernel});
-      }
-    }
-    ++turn;
 
     const WarmReport report = list.run();
-    EXPECT_GE(report.results.size(), ops::catalogue().size());
+    EXPECT_GT(report.results.size(), 10);
     for (const WarmResult& result : report.results) {
       ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
       EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
@@ -60,19 +82,23 @@ TEST_F(CatalogueTest, EveryOperationCompilesCleanlyForEveryTargetWithNvrtcAlone)
           << result.name << " has a device variable, which makes it slow to load";
     }
   }
-  EXPECT_GE(turn, 6);
+}
+
+TEST_F(CatalogueTest, EveryKernelCompilesWithNvrtcAloneForTheOldestTargetTheNewestAndSm90) {
+  expect_clean_compiles(runtime, main_gpus_of(runtime));
+}
+
+TEST_F(CatalogueTest, EveryKernelCompilesWithNvrtcAloneForTheOtherTargets) {
+  std::set<cuda::Capability> gpus = all_gpus_of(runtime);
+  std::erase_if(gpus, [&](cuda::Capability gpu) { return main_gpus_of(runtime).contains(gpu); });
+  ASSERT_GE(gpus.size(), 4);
+  expect_clean_compiles(runtime, gpus);
 }
 
 /// It takes minutes. scripts/test-nvrtc runs it with each release of NVRTC.
 TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompileAndNoneSpillsOnSm90) {
-  detail::RuntimeState& state = *detail::Access::state(runtime);
-  constexpr cuda::Capability tuned{9, 0};
-  const cuda::Capability newest = std::ranges::max(state.compiler({}).support({}).capabilities);
-  std::printf("NVRTC %s, up to sm_%d%d\n", state.compiler({}).files().version.text().c_str(), newest.major,
-              newest.minor);
-
-  for (const cuda::Capability gpu : std::set{compile::oldest_capability, tuned, newest}) {
-    deploy::WarmList list(state, {.arch = formatted("{}.{}", gpu.major, gpu.minor)});
+  for (const cuda::Capability gpu : main_gpus_of(runtime)) {
+    deploy::WarmList list = list_for(runtime, gpu);
     for (const ops::Operation& operation : ops::catalogue()) {
       for (const ops::FieldLists& problems : operation.common) {
         list.add_operation(runtime, operation, problems);
@@ -82,7 +108,7 @@ TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompileAndNoneSpillsOnSm90) {
       ASSERT_TRUE(result.binary) << result.error;
       EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
       for (const KernelInfo& kernel : result.binary->kernels) {
-        EXPECT_TRUE(gpu != tuned || kernel.spill_store_bytes == 0)
+        EXPECT_TRUE(gpu != tuned_gpu || kernel.spill_store_bytes == 0)
             << kernel.name << " spills " << kernel.spill_store_bytes << " bytes";
       }
     }

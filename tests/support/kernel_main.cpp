@@ -2,7 +2,9 @@
 // environment, where kiln finds them as it would the real ones.
 #include <cstdio>
 
+#ifndef _WIN32
 #include <unistd.h>
+#endif
 
 #include "platform/environment.hpp"
 #include "support/kernel_test.hpp"
@@ -14,6 +16,7 @@ bool on_harness() {
   return platform::variable("KILN_NVRTC") == harness_directory().string();
 }
 
+#ifndef _WIN32  // it has no harness
 namespace {
 
 bool wants_harness() {
@@ -29,10 +32,13 @@ bool wants_harness() {
 }
 
 }  // namespace
+#endif
+
 }  // namespace kiln::test
 
 int main(int argc, char** argv) try {
   using namespace kiln::test;
+#ifndef _WIN32
   if (wants_harness()) {
     const ScopedEnvironment harness({{"LD_LIBRARY_PATH", harness_directory()},
                                      {"KILN_NVRTC", harness_directory()},
@@ -42,6 +48,7 @@ int main(int argc, char** argv) try {
     std::perror("cannot start again on the harness");
     return 1;
   }
+#endif
 
   // With neither a GPU nor the harness they fail, so that a broken kernel cannot pass as skipped.
   const ScopedEnvironment required(Environment{{"KILN_REQUIRE_GPU", "1"}});

@@ -5,7 +5,7 @@ project(consumer LANGUAGES CXX)
 if(ROUTE STREQUAL "installed")
   find_package(kiln 0.1 REQUIRED)
 elseif(ROUTE STREQUAL "subdirectory")
-  add_subdirectory("${KILN_LOCATION}" kiln)
+  add_subdirectory("${KILN_LOCATION}" _deps/kiln-build) # where FetchContent builds it
 else()
   include(FetchContent)
   FetchContent_Declare(kiln GIT_REPOSITORY "${KILN_LOCATION}" GIT_TAG main)
