@@ -7,13 +7,13 @@
 #include <utility>
 #include <vector>
 
-#include <psapi.h>
-
 #include "core/fail.hpp"
 #include "platform/environment.hpp"
 #include "platform/files.hpp"
 #include "platform/paths.hpp"
 #include "platform/windows/descriptor.hpp"
+
+#include <psapi.h>
 
 namespace kiln::platform {
 namespace {

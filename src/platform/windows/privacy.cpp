@@ -3,10 +3,10 @@
 #include <array>
 #include <cstddef>
 
-#include <aclapi.h>
-
 #include "platform/files.hpp"
 #include "platform/windows/descriptor.hpp"
+
+#include <aclapi.h>
 
 namespace kiln::platform {
 namespace {

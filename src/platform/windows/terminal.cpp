@@ -7,9 +7,10 @@
 
 #include <fcntl.h>
 #include <io.h>
-#include <shellapi.h>
 
 #include "platform/windows/api.hpp"
+
+#include <shellapi.h>
 
 namespace kiln::platform {
 
