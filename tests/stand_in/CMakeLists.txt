@@ -20,7 +20,12 @@ set_target_properties(kiln_stand_in PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_library(kiln_stand_in_driver SHARED)
 target_link_libraries(kiln_stand_in_driver PUBLIC kiln_stand_in)
-target_link_options(kiln_stand_in_driver PRIVATE $<$<BOOL:${MINGW}>:LINKER:--exclude-libs,ALL>)
+if(MINGW)
+  # GNU's linker would export its runtime too. lld does not, and has no such flag.
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX LINKER:--exclude-libs,ALL KILN_HAS_EXCLUDE_LIBS)
+  target_link_options(kiln_stand_in_driver PRIVATE $<$<BOOL:${KILN_HAS_EXCLUDE_LIBS}>:LINKER:--exclude-libs,ALL>)
+endif()
 kiln_name_as(kiln_stand_in_driver stand_in libcuda.so.1 nvcuda.dll)
 add_custom_target(kiln_stand_ins DEPENDS kiln_stand_in_driver)
 
