@@ -56,9 +56,22 @@ std::map<std::string, std::vector<std::string>> sample_of(cuda::Capability gpu, 
   return sample;
 }
 
+bool has_variables(const WarmResult& result) {
+  return contains(result.binary->image, ".nv.global");
+}
+
+/// NVRTC 12.1 puts some of its own into every binary.
+bool empty_kernel_has_variables(Runtime& runtime) {
+  detail::ProgramState program(detail::Access::state(runtime), Source::text("__global__ void k() {}"), {});
+  deploy::WarmList list = list_for(runtime, tuned_gpu);
+  list.add_program(program, {});
+  return has_variables(list.run().results.at(0));
+}
+
 void expect_clean_compiles(Runtime& runtime, const std::set<cuda::Capability>& gpus) {
   // No host compiler is to be found, and no kernel asks for a toolkit's headers.
   const ScopedEnvironment no_tools(Environment{{"PATH", "/nonexistent"}});
+  const bool may_have_variables = empty_kernel_has_variables(runtime);
 
   std::size_t turn = 0;
   for (const cuda::Capability gpu : gpus) {
@@ -78,7 +91,7 @@ void expect_clean_compiles(Runtime& runtime, const std::set<cuda::Capability>& g
     for (const WarmResult& result : report.results) {
       ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
       EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
-      EXPECT_FALSE(contains(result.binary->image, ".nv.global"))
+      EXPECT_TRUE(may_have_variables || !has_variables(result))
           << result.name << " has a device variable, which makes it slow to load";
     }
   }

@@ -1,6 +1,7 @@
 #include "support/system.hpp"
 
 #include <bit>
+#include <utility>
 
 #include "platform/windows/descriptor.hpp"
 
@@ -19,8 +20,8 @@ void send(int process, Signal signal) {
     platform::kernel_function<LONG WINAPI(HANDLE)>(name)(target.handle());
   } else if (signal == Signal::interrupt || signal == Signal::terminate) {
     // What a console does to its processes at Ctrl-C or Ctrl-Break. The tests may have no console.
-    const auto handle_event = std::bit_cast<LPTHREAD_START_ROUTINE>(
-        GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), "CtrlRoutine"));
+    auto* const handle_event =
+        platform::kernel_function<DWORD WINAPI(void*)>("CtrlRoutine", L"kernelbase.dll");
     const std::uintptr_t event = signal == Signal::interrupt ? CTRL_C_EVENT : CTRL_BREAK_EVENT;
     const Descriptor thread(CreateRemoteThread(target.handle(), nullptr, 0, handle_event,
                                                std::bit_cast<void*>(event), 0, nullptr));
@@ -44,7 +45,7 @@ std::vector<int> children_of(int process) {
   std::vector<int> children;
   for (BOOL more = Process32FirstW(all.handle(), &one); more != 0;
        more = Process32NextW(all.handle(), &one)) {
-    if (one.th32ParentProcessID == static_cast<DWORD>(process)) {
+    if (std::cmp_equal(one.th32ParentProcessID, process)) {
       children.push_back(static_cast<int>(one.th32ProcessID));
     }
   }

@@ -1,7 +1,6 @@
 // The Windows API, with kiln's kinds of text and error.
 #pragma once
 
-#include <bit>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -27,10 +26,11 @@ inline std::error_code last_error() {
   return error_for(GetLastError());
 }
 
-/// One of ntdll's that has no import library. Null if it is absent.
+/// One of the system's that has no import library. Null if it is absent.
 template <class Function>
-Function* kernel_function(const char* name) {
-  return std::bit_cast<Function*>(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name));
+Function* kernel_function(const char* name, const wchar_t* library = L"ntdll.dll") {
+  void* const address = reinterpret_cast<void*>(GetProcAddress(GetModuleHandleW(library), name));
+  return reinterpret_cast<Function*>(address);
 }
 
 /// The result of a function that takes a buffer and its size, and returns the text's length if that is less

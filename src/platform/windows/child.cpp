@@ -68,8 +68,8 @@ HANDLE spawn(const fs::path& program, const std::string& argument, HANDLE pipe) 
   STARTUPINFOEXW startup{};
   startup.lpAttributeList = reinterpret_cast<LPPROC_THREAD_ATTRIBUTE_LIST>(attributes.data());
   InitializeProcThreadAttributeList(startup.lpAttributeList, 1, 0, &size);
-  UpdateProcThreadAttribute(startup.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST, inherited.data(),
-                            sizeof inherited, nullptr, nullptr);
+  UpdateProcThreadAttribute(startup.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST,
+                            static_cast<void*>(inherited.data()), sizeof inherited, nullptr, nullptr);
   startup.StartupInfo.cb = sizeof startup;
   startup.StartupInfo.dwFlags = STARTF_USESTDHANDLES | STARTF_FORCEOFFFEEDBACK;
   startup.StartupInfo.hStdInput = pipe;
@@ -94,6 +94,8 @@ HANDLE spawn(const fs::path& program, const std::string& argument, HANDLE pipe) 
 }  // namespace
 
 struct Child::Process {
+  explicit Process(HANDLE handle) : descriptor(handle) {}
+
   Descriptor descriptor;
 };
 
@@ -162,7 +164,7 @@ Child::Child(const fs::path& program, const std::string& argument) {
 
   const fs::path file = find_program(program);
   require(file.empty() ? error_for(ERROR_FILE_NOT_FOUND) : std::error_code());
-  process_.reset(new Process{Descriptor(spawn(file, argument, theirs.handle()))});
+  process_ = std::make_unique<Process>(spawn(file, argument, theirs.handle()));
   require(process_->descriptor.open_error());
 }
 

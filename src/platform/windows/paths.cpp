@@ -17,7 +17,7 @@ std::string portable_text_of(const std::filesystem::path& path) {
 }
 
 std::string code_page_text_of(const std::filesystem::path& path) {
-  const std::string whole = platform::narrow(path.native(), CP_ACP);
+  std::string whole = platform::narrow(path.native(), CP_ACP);
   if (platform::widen(whole, CP_ACP) == path.native()) {
     return whole;
   }

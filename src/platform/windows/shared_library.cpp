@@ -1,7 +1,5 @@
 #include "platform/shared_library.hpp"
 
-#include <bit>
-
 #include "core/bytes.hpp"
 #include "core/format.hpp"
 #include "platform/environment.hpp"
@@ -35,7 +33,7 @@ bool SharedLibrary::is_open(const char* name) {
 }
 
 void* SharedLibrary::find_address(const char* name) const {
-  return std::bit_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
+  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
 }
 
 std::vector<std::filesystem::path> loader_directories(std::string_view /*prefix*/) {
