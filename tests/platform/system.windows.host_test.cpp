@@ -8,7 +8,6 @@
 #include "support/command_test.hpp"
 #include "support/nvrtc.hpp"
 
-// After windows.h.
 #include <sddl.h>
 
 namespace kiln::test {

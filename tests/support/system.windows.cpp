@@ -5,7 +5,6 @@
 
 #include "platform/windows/descriptor.hpp"
 
-// After windows.h.
 #include <psapi.h>
 #include <tlhelp32.h>
 
