@@ -1,8 +1,7 @@
-#include <latch>
-
 #include <kiln/ops/norm.hpp>
 
 #include "support/command_test.hpp"
+#include "support/latch.hpp"
 #include "support/stand_in.hpp"
 
 namespace kiln::test {
@@ -43,8 +42,8 @@ class PreloadTest : public StandInTest {
     return one;
   }
 
-  std::latch stalled{1};
-  std::latch released{1};
+  Latch stalled{1};
+  Latch released{1};
 };
 
 TEST_F(PreloadTest, LeavesAFirstLaunchNothingToLoadOnTheNamedDevicesAndTouchesNoOther) {

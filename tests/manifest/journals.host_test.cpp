@@ -1,11 +1,11 @@
 // Recording from real processes.
 #include "manifest/journals.hpp"
 
-#include <latch>
 #include <set>
 #include <thread>
 
 #include "support/command_test.hpp"
+#include "support/latch.hpp"
 
 namespace kiln::test {
 namespace {
@@ -53,7 +53,7 @@ TEST_F(JournalsTest, ManyProcessesRecordIntoOneFileWhereLocksDoNotWork) {
 TEST_F(JournalsTest, NoWriterReplacesWhatItHasNotRead) {
   constexpr int writers = 8;
   constexpr int additions = 25;
-  std::latch start(writers);
+  Latch start(writers);
   std::vector<std::jthread> threads;
   for (int writer = 0; writer < writers; ++writer) {
     threads.emplace_back([&, writer] {

@@ -1,8 +1,8 @@
 // The way of a request: memory, cache directory, compile.
 #include <fstream>
-#include <latch>
 #include <thread>
 
+#include "support/latch.hpp"
 #include "support/nvrtc.hpp"
 #include "support/stand_in.hpp"
 
@@ -45,7 +45,7 @@ TEST_F(BinariesTest, PlainKernelsShareABinaryAndInstantiationsDoOnRequest) {
 
 TEST_F(BinariesTest, ThirtyTwoThreadsCompileEachKeyOnce) {
   constexpr int thread_count = 32;
-  std::latch start(thread_count);
+  Latch start(thread_count);
   std::vector<std::jthread> threads(thread_count);
   for (int i = 0; i < thread_count; ++i) {
     threads[i] = std::jthread([&, i] {
@@ -64,8 +64,8 @@ TEST_F(BinariesTest, ThirtyTwoThreadsCompileEachKeyOnce) {
 
 TEST_F(BinariesTest, AHitDoesNotWaitForAnotherKeysCompile) {
   launch_afresh(1);
-  std::latch compiled(1);
-  std::latch hit(1);
+  Latch compiled(1);
+  Latch hit(1);
   RuntimeOptions stalling = options();
   stalling.compile_jobs = 1;
   stalling.log_level = LogLevel::info;

@@ -1,10 +1,10 @@
 #include "runtime/compile_gate.hpp"
 
 #include <atomic>
-#include <latch>
 #include <thread>
 
 #include "support/errors.hpp"
+#include "support/latch.hpp"
 
 namespace kiln::test {
 namespace {
@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 TEST(CompileGate, BoundsTheCompilesAtOnce) {
   detail::CompileGate gate(3);
   std::atomic<int> running = 0;
-  std::latch first_three(3);
+  Latch first_three(3);
   std::atomic<int> started = 0;
 
   std::vector<std::jthread> threads(12);
@@ -34,8 +34,8 @@ TEST(CompileGate, BoundsTheCompilesAtOnce) {
 
 TEST(CompileGate, ClosingCancelsTheQueuedAndJoinsTheRunning) {
   detail::CompileGate gate(1);
-  std::latch has_started(1);
-  std::latch may_finish(1);
+  Latch has_started(1);
+  Latch may_finish(1);
   std::atomic<bool> finished = false;
 
   const std::jthread running([&] {

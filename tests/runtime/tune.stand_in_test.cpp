@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <latch>
 #include <thread>
 
 #include "cache/entry.hpp"
 #include "core/bytes.hpp"
+#include "support/latch.hpp"
 #include "support/process.hpp"
 #include "support/stand_in.hpp"
 
@@ -218,7 +218,7 @@ TEST_F(TuneTest, RemembersNothingPastAFaultThatIsNotACandidates) {
 
 TEST_F(TuneTest, OfThreadsWithOneProblemOneTimesIt) {
   std::atomic<int> timed = 0;
-  std::latch start(4);
+  Latch start(4);
   std::vector<std::jthread> threads;
   while (threads.size() < 4) {
     threads.emplace_back([&] {
