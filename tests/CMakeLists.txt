@@ -46,6 +46,11 @@ foreach(tier host stand_in kernel gpu)
   gtest_discover_tests(${target} TEST_PREFIX ${tier}. DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${tier} TIMEOUT 600)
 endforeach()
 
+# One that is elsewhere on the compiler's path may belong to another release of CUDA.
+if(EXISTS "${KILN_CUDA_INCLUDE_DIR}/cublasLt.h")
+  target_compile_definitions(kiln_host_tests PRIVATE KILN_HAS_CUBLASLT_HEADER)
+endif()
+
 # Linked, it is the driver that kiln finds, so the product needs no switch for tests.
 target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
 if(WIN32)

@@ -4,7 +4,7 @@
 #include "support/fixture.hpp"
 #include "support/process.hpp"
 
-#if __has_include(<cublasLt.h>)
+#ifdef KILN_HAS_CUBLASLT_HEADER
 #include <cublasLt.h>
 #endif
 
@@ -12,7 +12,7 @@ namespace kiln::test {
 namespace {
 
 TEST(CublasLtInterface, IsThatOfNvidiasHeader) {
-#if __has_include(<cublasLt.h>)
+#ifdef KILN_HAS_CUBLASLT_HEADER
   using namespace cuda::lt;
   const auto numbers = [](auto... values) { return std::vector{static_cast<int>(values)...}; };
   EXPECT_EQ(numbers(Status::invalid_value, Status::wrong_architecture, Status::not_supported, Type::f32,
