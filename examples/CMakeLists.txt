@@ -1,9 +1,9 @@
 set(examples lion quick_start tune_transpose)
 
-# kiln itself links no CUDA library. This example's host does.
+# kiln itself links no CUDA library. This example's host does, and on Windows that library needs MSVC's runtime.
 find_library(KILN_CUDART_LIBRARY NAMES cudart libcudart.so.13 libcudart.so.12 NO_DEFAULT_PATH
              PATHS "${KILN_CUDA_INCLUDE_DIR}/.." PATH_SUFFIXES lib64 lib lib/x64)
-if(KILN_CUDART_LIBRARY AND EXISTS "${KILN_CUDA_INCLUDE_DIR}/crt")
+if(KILN_CUDART_LIBRARY AND EXISTS "${KILN_CUDA_INCLUDE_DIR}/crt" AND NOT MINGW)
   list(APPEND examples with_cuda_runtime)
 endif()
 
