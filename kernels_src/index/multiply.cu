@@ -5,13 +5,16 @@
 //     second backward  db[i]  = dy[i] dda[j]                  da[j] += dy[i] ddb[i]
 //                      ddy[i] = dda[j] b[i] + a[j] ddb[i]
 //
-// A thread keeps to a pack of columns, so a picked row is read in whole lines. da is summed by atomics in
-// f32.
+// da is summed by atomics in f32.
 #include "common/status.cuh"
-#include "common/tile.cuh"
-#include "index/params.hpp"
+#include "index/walk.cuh"
 
 namespace kiln {
+
+struct Pick {
+  i64 source;  ///< 0 for a bad index
+  bool is_valid;
+};
 
 /// Like a `Pack`, but loaded one by one from two rows.
 template <class T, int N>
@@ -24,51 +27,68 @@ struct Straddling {
   }
 };
 
-struct Pick {
-  i64 source;  ///< 0 for a bad index
-  bool is_valid;
-};
-
-/// A thread's columns of each matrix.
 template <class T, int N>
-class IndexedColumns {
+class IndexedRows {
  public:
-  __device__ IndexedColumns(const IndexParams& params, const Tile<>& tile)
-      : params_(params), column_(tile.place * N) {}
+  __device__ explicit IndexedRows(const IndexParams& params) : params_(params) {}
 
-  /// A source for `Tile::walk`.
-  __device__ auto rows_of(const Strided<const void>& matrix) const {
-    return [this, &matrix](i64 row) { return load_or_zeros<N, T>(matrix.data, matrix.at(0, row, column_)); };
+  /// Calls `body(spot, pick, floats...)` for each of this thread's packs, with what each of the sources below
+  /// gives for it.
+  template <class Body, class... Sources>
+  __device__ void walk(Body body, Sources... sources) const {
+    FlatWalk<N>(params_.walked)(
+        [&](Spot spot, Pick pick, const auto&... loaded) {
+          body(spot, pick, loaded.to_floats()...);
+          if (!pick.is_valid) {
+            raise_status(params_.status, status_bit::bad_index);
+          }
+        },
+        [&](Spot spot) { return pick_for(spot.row); }, sources...);
   }
 
-  /// The same by way of the index.
-  __device__ auto picked_from(const Strided<const void>& matrix) const {
-    return [this, &matrix](i64 row) {
-      const Pick pick = pick_for(row);
-      return load_or_zeros<N, T>(pick.is_valid ? matrix.data : nullptr, matrix.at(0, pick.source, column_));
+  __device__ auto own(const Strided<const void>& matrix) const {
+    return [&matrix](Spot spot) { return load_or_zeros<N, T>(matrix.data, spot.in(matrix)); };
+  }
+
+  __device__ auto picked(const Strided<const void>& matrix) const {
+    return [this, &matrix](Spot spot) {
+      const Pick pick = pick_for(spot.row);
+      return load_or_zeros<N, T>(pick.is_valid ? matrix.data : nullptr,
+                                 matrix.at(0, pick.source, spot.column));
     };
   }
 
-  __device__ Pick pick_for(i64 row) const {
-    const i64 source = params_.index[row];
-    const bool is_valid = is_source(source);
-    has_failed_ = has_failed_ || !is_valid;
-    return {is_valid ? source : 0, is_valid};
+  /// The same for a pack that may reach from its row into the next.
+  __device__ auto straddling(const Strided<const void>& matrix) const {
+    return [this, &matrix](Spot spot) {
+      const int in_first = min(static_cast<int>(params_.walked.cols - spot.column), N);
+      const unsigned of_first = (1U << in_first) - 1;
+      const Pick first = pick_for(spot.row);
+      const Pick second = pick_for(spot.row + (in_first < N ? 1 : 0));
+      const auto first_start = static_cast<int>(matrix.at(0, first.source, spot.column));
+      const auto second_start = static_cast<int>(matrix.at(0, second.source, -in_first));
+
+      Straddling<T, N> pack{{}, (first.is_valid ? 0 : of_first) | (second.is_valid ? 0 : ~of_first)};
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        pack.values[i] = static_cast<const T*>(matrix.data)[(i < in_first ? first_start : second_start) + i];
+      }
+      return pack;
+    };
   }
 
-  __device__ void store(const Strided<void>& matrix, i64 row, const Floats<N>& values) const {
+  __device__ void store(const Strided<void>& matrix, Spot spot, const Floats<N>& values) const {
     if (matrix.data != nullptr) {
-      store_rounded<T>(matrix.data, matrix.at(0, row, column_), values);
+      store_rounded<T>(matrix.data, spot.in(matrix), values);
     }
   }
 
-  __device__ void add_to_da(i64 row, const Floats<N>& terms) const {
-    const i64 source = params_.index[row];
-    if (params_.sums == nullptr || !is_source(source)) {
+  __device__ void add_to_da(Spot spot, Pick pick, const Floats<N>& terms) const {
+    if (params_.sums == nullptr || !pick.is_valid) {
       return;
     }
 
-    float* const sums = params_.sums + source * params_.cols + column_;
+    float* const sums = params_.sums + pick.source * params_.walked.cols + spot.column;
     if constexpr (N == 1) {
       atomicAdd(sums, terms.values[0]);
     } else {
@@ -79,103 +99,73 @@ class IndexedColumns {
     }
   }
 
-  /// It is left to the end, because no load can move ahead of an atomic.
-  __device__ void report() const {
-    if (has_failed_) {
-      raise_status(params_.status, status_bit::bad_index);
-    }
-  }
-
  private:
-  __device__ bool is_source(i64 source) const {
-    return static_cast<u64>(source) < static_cast<u64>(params_.sources);
+  __device__ Pick pick_for(i64 row) const {
+    const i64 source = params_.index[row];
+    const bool is_valid = static_cast<u64>(source) < static_cast<u64>(params_.sources);
+    return {is_valid ? source : 0, is_valid};
   }
 
   const IndexParams& params_;
-  i64 column_;
-  mutable bool has_failed_ = false;
 };
 
 template <class T, int N>
-__global__ void __launch_bounds__(most_tile_threads) index_multiply(const IndexParams params) {
+__global__ void __launch_bounds__(flat_threads) index_multiply(const IndexParams params) {
   ptx::await_previous_kernel();
-  const Tile<> tile(params.tiling);
-  const IndexedColumns<T, N> columns(params, tile);
-  tile.walk([&](i64 row, const Floats<N>& b, const Floats<N>& a) { columns.store(params.y, row, a * b); },
-            columns.rows_of(params.b), columns.picked_from(params.a));
-  columns.report();
+  const IndexedRows<T, N> rows(params);
+  rows.walk(
+      [&](Spot spot, Pick, const Floats<N>& b, const Floats<N>& a) { rows.store(params.y, spot, a * b); },
+      rows.own(params.b), rows.picked(params.a));
 }
 
-/// For dense b and y whose rows are no whole number of packs, but at least one. N of them together are, and
-/// make one row of a tile. So a pack may reach from one of them into the next.
+/// For dense b and y whose rows are no whole number of packs, but at least one.
 template <class T, int N>
-__global__ void __launch_bounds__(most_tile_threads) index_multiply_folded(const IndexParams params) {
+__global__ void __launch_bounds__(flat_threads) index_multiply_straddling(const IndexParams params) {
   ptx::await_previous_kernel();
-  const Tile<> tile(params.tiling);
-  const IndexedColumns<T, N> columns(params, tile);
-  const auto cols = static_cast<int>(params.cols);
-  const int fold = static_cast<int>(tile.place) * N / cols;
-  const int column = static_cast<int>(tile.place) * N % cols;
-  const int in_first = min(cols - column, N);
-  const unsigned of_first = (1U << in_first) - 1;
-
-  const auto picked = [&](i64 row) {
-    const Pick first = columns.pick_for(row * N + fold);
-    const Pick second = columns.pick_for(row * N + fold + (in_first < N ? 1 : 0));
-    const auto first_start = static_cast<int>(params.a.at(0, first.source, column));
-    const auto second_start = static_cast<int>(params.a.at(0, second.source, -in_first));
-    Straddling<T, N> a{{}, (first.is_valid ? 0 : of_first) | (second.is_valid ? 0 : ~of_first)};
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      a.values[i] = static_cast<const T*>(params.a.data)[(i < in_first ? first_start : second_start) + i];
-    }
-    return a;
-  };
-  tile.walk([&](i64 row, const Floats<N>& b, const Floats<N>& a) { columns.store(params.y, row, a * b); },
-            columns.rows_of(params.b), picked);
-  columns.report();
+  const IndexedRows<T, N> rows(params);
+  rows.walk(
+      [&](Spot spot, Pick, const Floats<N>& b, const Floats<N>& a) { rows.store(params.y, spot, a * b); },
+      rows.own(params.b), rows.straddling(params.a));
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(most_tile_threads) index_multiply_backward(const IndexParams params) {
+__global__ void __launch_bounds__(flat_threads) index_multiply_backward(const IndexParams params) {
   ptx::await_previous_kernel();
-  const Tile<> tile(params.tiling);
-  const IndexedColumns<T, N> columns(params, tile);
-  tile.walk(
-      [&](i64 row, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& a) {
-        columns.add_to_da(row, dy * b);
-        columns.store(params.db, row, dy * a);
+  const IndexedRows<T, N> rows(params);
+  rows.walk(
+      [&](Spot spot, Pick pick, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& a) {
+        rows.store(params.db, spot, dy * a);
+        rows.add_to_da(spot, pick, dy * b);
       },
-      columns.rows_of(params.dy), columns.rows_of(params.b), columns.picked_from(params.a));
-  columns.report();
+      rows.own(params.dy), rows.own(params.b), rows.picked(params.a));
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(most_tile_threads)
-    index_multiply_double_backward(const IndexParams params) {
+__global__ void __launch_bounds__(flat_threads) index_multiply_double_backward(const IndexParams params) {
   ptx::await_previous_kernel();
-  const Tile<> tile(params.tiling);
-  const IndexedColumns<T, N> columns(params, tile);
-  tile.walk(
-      [&](i64 row, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& ddb, const Floats<N>& a,
-          const Floats<N>& dda) {
-        columns.add_to_da(row, dy * ddb);
-        columns.store(params.db, row, dy * dda);
-        columns.store(params.y, row, dda * b + a * ddb);
+  const IndexedRows<T, N> rows(params);
+  rows.walk(
+      [&](Spot spot, Pick pick, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& ddb,
+          const Floats<N>& a, const Floats<N>& dda) {
+        rows.store(params.db, spot, dy * dda);
+        rows.store(params.y, spot, dda * b + a * ddb);
+        rows.add_to_da(spot, pick, dy * ddb);
       },
-      columns.rows_of(params.dy), columns.rows_of(params.b), columns.rows_of(params.ddb),
-      columns.picked_from(params.a), columns.picked_from(params.dda));
-  columns.report();
+      rows.own(params.dy), rows.own(params.b), rows.own(params.ddb), rows.picked(params.a),
+      rows.picked(params.dda));
 }
 
-/// Its tiles are those of da.
+/// It walks da.
 template <class T, int N>
-__global__ void __launch_bounds__(most_tile_threads) round_index_sums(const IndexParams params) {
+__global__ void __launch_bounds__(flat_threads) round_index_sums(const IndexParams params) {
   ptx::await_previous_kernel();
-  const Tile<> tile(params.tiling);
-  const IndexedColumns<T, N> columns(params, tile);
-  tile.walk([&](i64 row, const Floats<N>& sums) { columns.store(params.da, row, sums); },
-            [&](i64 row) { return Pack<f32, N>::load(params.sums + row * params.cols + tile.place * N); });
+  FlatWalk<N>(params.walked)(
+      [&](Spot spot, const Pack<f32, N>& sums) {
+        store_rounded<T>(params.da.data, spot.in(params.da), sums.to_floats());
+      },
+      [&](Spot spot) {
+        return Pack<f32, N>::load(params.sums + spot.row * params.walked.cols + spot.column);
+      });
 }
 
 }  // namespace kiln

@@ -5,9 +5,23 @@
 
 namespace kiln {
 
+enum : int { flat_threads = 128 };
+
+/// The packs that a thread has.
+constexpr int flat_slots(int pack_size) {
+  return pack_size == 1 ? 4 : 2;
+}
+
+/// The rows that a kernel walks.
+struct FlatRows {
+  long long elements;
+  long long cols;
+  unsigned long long inverse_cols;  ///< (2^64 - 1) / cols
+};
+
 /// A matrix that is null reads as zeros, or is not written.
 struct IndexParams {
-  Tiling tiling;
+  FlatRows walked;
   Strided<const void> a;
   Strided<const void> b;
   Strided<const void> dy;
@@ -20,7 +34,6 @@ struct IndexParams {
   int* status;
   float* sums;  ///< da in f32, with dense rows
   long long sources;
-  long long cols;
 };
 
 }  // namespace kiln

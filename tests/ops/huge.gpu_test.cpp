@@ -253,7 +253,7 @@ TEST_P(HugeTest, TheIndexedMultiplyReachesTheLastRow) {
   ops::index_multiply(runtime, {a.tensor(), b.tensor(), index.tensor(), b.tensor()});
   EXPECT_EQ(b.mismatch(reference.gathered(xs, dys)), "");
 
-  // With a small a, rows of an odd width are folded.
+  // With a small a, packs straddle rows of an odd width.
   HugeMatrix one_row(runtime, DType::bf16, 1, xs);
   HugeMatrix zeros(runtime, DType::i64, rows, {0});
   const Results twice = reference.gathered(xs, b.last_row());

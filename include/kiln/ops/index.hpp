@@ -31,7 +31,7 @@ struct IndexMultiplyBackwardArgs {
   ConstTensor a = {};
   ConstTensor b = {};
   ConstTensor index = {};
-  Tensor da = {};  ///< optional. It is summed in f32 in no fixed order, so its last bit may vary
+  Tensor da = {};  ///< optional. It is summed in f32 in no fixed order, so its rounding varies
   Tensor db = {};  ///< optional; may be dy or b
   std::int32_t* status = nullptr;
   Workspace workspace = {};

@@ -5,8 +5,8 @@
 namespace kiln::ops {
 namespace {
 
-/// The folded kernel counts the elements of a, and those of a folded row, in 32 bits.
-constexpr std::int64_t most_folded_elements = 1 << 27;
+/// The straddling kernel counts the elements of a in 32 bits.
+constexpr std::int64_t most_straddled_elements = 1 << 27;
 
 bool is_one_aligned_run(const Rows& rows) {
   return rows.stride == rows.cols && is_aligned(rows.data, access_bytes);
@@ -38,7 +38,7 @@ CheckedIndex check_index_pass(IndexTask task, const IndexMultiplyDoubleBackwardA
 
   Footprint memory(check);
   const IndexParams params{
-      .tiling = {},
+      .walked = {},
       .a = strided(memory.read(a), a),
       .b = strided(memory.read(b), b),
       .dy = strided(memory.read(dy), dy),
@@ -50,19 +50,19 @@ CheckedIndex check_index_pass(IndexTask task, const IndexMultiplyDoubleBackwardA
       .db = strided(memory.written(db, {"b", "dy", "ddb"}), db),
       .status = memory.written<int>(check.status_word(args.status)),
       .sums = nullptr,
-      .sources = a.rows,
-      .cols = a.cols};
+      .sources = a.rows};
   memory.written(check.workspace(args.workspace));
 
   const IndexOptions options{task, a.dtype};
   const int widest = options.widest_pack();
   const int pack_size = tile_pack_size({&a, &b, &dy, &dda, &ddb, &y, &da, &db}, widest);
-  const bool folds = task == IndexTask::forward && pack_size == 1 && b.cols >= widest && a.rows > 0 &&
-                     std::max(std::abs(a.stride), a.cols) <= most_folded_elements / a.rows &&
-                     is_one_aligned_run(b) && is_one_aligned_run(y);
+  const bool straddles = task == IndexTask::forward && pack_size == 1 && b.cols >= widest && a.rows > 0 &&
+                         std::max(std::abs(a.stride), a.cols) <= most_straddled_elements / a.rows &&
+                         is_one_aligned_run(b) && is_one_aligned_run(y);
   return {{options, static_cast<std::uint8_t>(pack_size)},
           b.rows,
-          folds ? b.rows / widest : 0,
+          b.cols,
+          straddles ? b.rows / widest * widest : 0,
           params,
           args.workspace,
           memory};

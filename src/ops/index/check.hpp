@@ -11,8 +11,9 @@ namespace kiln::ops {
 struct CheckedIndex {
   IndexVariant variant;
   std::int64_t rows;
-  std::int64_t folded_rows;  ///< for `variant.folded()`, each of which stands for a pack's worth of `rows`
-  IndexParams params;        ///< without the tiling and the sums
+  std::int64_t cols;
+  std::int64_t straddled_rows;  ///< the first of them, which `variant.straddling()` can take
+  IndexParams params;           ///< without the walk and the sums
   Workspace workspace;
   Footprint footprint;
 };

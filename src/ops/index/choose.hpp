@@ -10,12 +10,12 @@
 namespace kiln::ops {
 
 /// The first three are operations, and each has a kernel of its name.
-enum class IndexTask : std::uint8_t { forward, backward, double_backward, round_sums, folded };
+enum class IndexTask : std::uint8_t { forward, backward, double_backward, round_sums, straddling };
 
 constexpr std::string_view index_name(IndexTask task) {
   constexpr std::array<std::string_view, 5> names = {"index_multiply", "index_multiply_backward",
                                                      "index_multiply_double_backward", "round_index_sums",
-                                                     "index_multiply_folded"};
+                                                     "index_multiply_straddling"};
   return names.at(static_cast<std::size_t>(task));
 }
 
@@ -39,8 +39,8 @@ struct IndexVariant {
   }
 
   [[nodiscard]] IndexVariant rounding() const { return {{IndexTask::round_sums, options.dtype}, pack_size}; }
-  [[nodiscard]] IndexVariant folded() const {
-    return {{IndexTask::folded, options.dtype}, options.widest_pack()};
+  [[nodiscard]] IndexVariant straddling() const {
+    return {{IndexTask::straddling, options.dtype}, options.widest_pack()};
   }
 };
 
