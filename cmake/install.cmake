@@ -5,6 +5,24 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/kiln")
 install(TARGETS kiln EXPORT kiln_targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/kiln TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+
+# These libraries are compiled in, so their notices go along: those of the Debian or vcpkg packages that were used.
+function(kiln_install_notice name debian_package)
+  find_file(KILN_${name}_NOTICE NAMES "share/${name}/copyright" "share/doc/${debian_package}/copyright"
+            PATHS ${CMAKE_PREFIX_PATH} /usr NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+  if(KILN_${name}_NOTICE)
+    install(FILES "${KILN_${name}_NOTICE}" DESTINATION "${CMAKE_INSTALL_DOCDIR}/notices" RENAME "${name}.txt")
+  else()
+    message(STATUS "No licence notice of ${name} was found. To install one, set KILN_${name}_NOTICE")
+  endif()
+endfunction()
+kiln_install_notice(fmt libfmt-dev)
+kiln_install_notice(xxhash libxxhash-dev)
+kiln_install_notice(nlohmann-json nlohmann-json3-dev)
+if(KILN_BUILD_TOOL)
+  kiln_install_notice(cli11 libcli11-dev)
+endif()
+
 install(FILES cache/gpt2.json cache/llama.json DESTINATION "${CMAKE_INSTALL_DATADIR}/kiln")
 if(KILN_BUILD_TOOL)
   install(TARGETS kiln_tool EXPORT kiln_targets)
@@ -16,10 +34,12 @@ write_basic_package_version_file("${PROJECT_BINARY_DIR}/kiln-config-version.cmak
 install(FILES cmake/kiln-config.cmake cmake/embed.cmake cmake/write_embedded.cmake cmake/warm.cmake
               cmake/install_cache.cmake "${PROJECT_BINARY_DIR}/kiln-config-version.cmake" DESTINATION "${package_dir}")
 
-# It finds the prefix from its own place, so that the installation can move.
+# It finds the files from its own place, so that the installation can move.
 set(pc_dir "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
-file(RELATIVE_PATH pc_to_prefix "/prefix/${pc_dir}" /prefix)
-string(REGEX REPLACE "/$" "" pc_to_prefix "${pc_to_prefix}")
+foreach(kind LIBDIR INCLUDEDIR)
+  file(RELATIVE_PATH pc_to_${kind} "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_${kind}}")
+  string(REGEX REPLACE "/$" "" pc_to_${kind} "${pc_to_${kind}}")
+endforeach()
 if(KILN_SHARED)
   set(pc_flags -DKILN_SHARED)
 elseif(CMAKE_DL_LIBS)
