@@ -50,7 +50,16 @@ TEST(References, OfTheOptimizersAgreeWithPyTorchOverTwentySteps) {
       {"adam", {.decoupled = false}},
       {"adagrad", {.kind = Optimizer::adagrad, .decoupled = false}},
       {"sgd", {.kind = Optimizer::sgd, .beta2 = 0.25, .decoupled = false}},
-      {"nesterov", {.kind = Optimizer::sgd, .beta2 = 0, .decoupled = false, .nesterov = true}}};
+      {"nesterov", {.kind = Optimizer::sgd, .beta2 = 0, .decoupled = false, .nesterov = true}},
+      {"older adam", {.formula = ops::AdamFormula::older_eps_outside_root}},
+      {"older adam with eps inside", {.formula = ops::AdamFormula::older_eps_inside_root}},
+      {"lamb", {.kind = Optimizer::lamb}},
+      {"coupled lamb without averaging", {.kind = Optimizer::lamb, .decoupled = false, .averages = false}},
+      {"novograd", {.kind = Optimizer::novograd}},
+      {"coupled novograd with the max norm",
+       {.kind = Optimizer::novograd, .decoupled = false, .norm_kind = ops::NormKind::max}},
+      {"decoupled adagrad", {.kind = Optimizer::adagrad}},
+      {"sgd with decay after momentum", {.kind = Optimizer::sgd, .beta2 = 0.25}}};
   for (const auto& [name, rule] : rules) {
     auto f = fixture(name);
     OptimizerState state{exactly(f["start"]), Results(3), Results(3)};
