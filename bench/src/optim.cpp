@@ -138,7 +138,7 @@ class Model {
                      {.x = g_,
                       .total_norm = {norms_.data(), {1}},
                       .norms = {norms_.data() + 1, {norms_.size() - 1}},
-                      .kind = norm_kind()},
+                      .norm_kind = norm_kind()},
                      stream);
     }
   }

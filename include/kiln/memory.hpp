@@ -60,12 +60,16 @@ class DeviceBuffer {
   DeviceBuffer(Runtime& runtime, std::size_t size, StreamRef stream = {})
       : allocation_(runtime, size, sizeof(T), stream) {}
 
+  /// Or 0 would be a stream, where it reads as a value to fill with or as a GPU.
+  DeviceBuffer(Runtime& runtime, std::size_t size, int) = delete;
+
   /// Allocates a copy of `host`.
   DeviceBuffer(Runtime& runtime, std::span<const T> host, StreamRef stream = {})
       : DeviceBuffer(runtime, host.size(), stream) {
     write(host);
   }
 
+  /// The braces hold elements, not a shape.
   DeviceBuffer(Runtime& runtime, std::initializer_list<T> host, StreamRef stream = {})
       : DeviceBuffer(runtime, std::span(host.begin(), host.size()), stream) {}
 

@@ -64,6 +64,10 @@ __global__ void __launch_bounds__(most_vector_threads) matrix_vector(const Matri
   ptx::await_previous_kernel();
   constexpr int results = Vectors * Outputs;
   const i64 first_output = i64{blockIdx.x} * Outputs;
+  const int vector = static_cast<int>(threadIdx.x) / Outputs;
+  const i64 output = first_output + threadIdx.x % Outputs;
+  const auto bias =
+      load_or_zeros<1, Bias>(params.bias, min(output, params.outputs - 1));  // while there is time
   const float warp_total =
       scattered_sums(partial_products<T, N, Vectors, Outputs, Unroll>(params, first_output));
 
@@ -71,8 +75,6 @@ __global__ void __launch_bounds__(most_vector_threads) matrix_vector(const Matri
   totals[threadIdx.x] = warp_total;
   __syncthreads();
 
-  const int vector = static_cast<int>(threadIdx.x) / Outputs;
-  const i64 output = first_output + threadIdx.x % Outputs;
   if (vector >= params.vectors || output >= params.outputs) {
     return;
   }
@@ -81,8 +83,7 @@ __global__ void __launch_bounds__(most_vector_threads) matrix_vector(const Matri
     total += totals[i];
   }
 
-  const Floats<1> z =
-      Floats<1>{params.alpha * total} + load_or_zeros<1, Bias>(params.bias, output).to_floats();
+  const Floats<1> z = Floats<1>{params.alpha * total} + bias.to_floats();
   store_rounded<Y>(params.y.data, params.y.at(0, vector, output), activated(params.curve, z));
   if (params.z.data != nullptr) {
     store_rounded<Y>(params.z.data, params.z.at(0, vector, output), z);

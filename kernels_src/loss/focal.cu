@@ -75,7 +75,7 @@ class FocalTile {
     for_each_row(
         [&](unsigned row) { targets_[row] = RowTarget::of(params_, params_.labels[first_row_ + row]); });
     if constexpr (WithGradient) {
-      dloss_ = (params_.dloss != nullptr ? *params_.dloss : 1.0F) / *params_.count;
+      dloss_ = params_.scale * (params_.dloss != nullptr ? *params_.dloss : 1.0F) / *params_.count;
     }
     __syncthreads();
   }

@@ -40,6 +40,7 @@ struct FocalParams {
   long long blocks;
   long long logits_stride;
   long long dlogits_stride;
+  float scale;
   float alpha;
   float gamma;
   float half_smoothing;

@@ -1,4 +1,4 @@
-// From the lengths and offsets in device memory, none of which is trusted, to rows.
+// From the lengths and ends in device memory, none of which is trusted, to rows.
 #pragma once
 
 #include "common/status.cuh"
@@ -17,12 +17,12 @@ struct Sample {
       fault = status_bit::bad_length;
     }
 
-    if (batch.offsets == nullptr) {
+    if (batch.ends == nullptr) {
       pitch = batch.most_width;
       first = static_cast<int>(sample) * batch.most_frames * pitch;
     } else if (fault == 0) {
-      const i64 begin = sample > 0 ? batch.offsets[sample - 1] : 0;
-      const i64 end = batch.offsets[sample];
+      const i64 begin = sample > 0 ? batch.ends[sample - 1] : 0;
+      const i64 end = batch.ends[sample];
       pitch = label_count + 1;
       first = static_cast<int>(begin);
       if (begin < 0 || end < begin || end > batch.cells || end - begin != i64{frame_count} * pitch) {
@@ -70,14 +70,14 @@ struct Cell {
 
  private:
   static __device__ unsigned sample_of(const BatchParams& batch, unsigned row) {
-    if (batch.offsets == nullptr) {
+    if (batch.ends == nullptr) {
       return row / (batch.most_frames * batch.most_width);
     }
 
     unsigned low = 0;
     for (unsigned high = batch.samples - 1; low < high;) {
       const unsigned middle = (low + high) / 2;
-      if (batch.offsets[middle] > row) {
+      if (batch.ends[middle] > row) {
         high = middle;
       } else {
         low = middle + 1;

@@ -1,7 +1,7 @@
 // The joint of a sample's frames f and its labels' states g:
 //
-//     h[t, u] = (f[t] + g[u]) * mask / (1 - p)
-//     df[t]   = sum over u of dh[t, u] * mask / (1 - p), and dg[u] likewise over t
+//     h[t, u] = (f[t] + g[u]) * passed / (1 - p)
+//     df[t]   = sum over u of dh[t, u] * passed / (1 - p), and dg[u] likewise over t
 //
 // The forward pass only writes: a thread keeps a pack of one frame, and g comes from the cache. The backward
 // pass reads dh once for both sums.
@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(most_tile_threads) transducer_joint(const Join
     const int row = sample.row_of(t, static_cast<int>(u));
     const Pack<Flag, N> flags = Pack<Flag, N>::round(mask).opaque();
     store_rounded<T>(params.h.data, params.h.at(0, row, column), h);
-    if (params.mask.data != nullptr) {
-      flags.store(static_cast<Flag*>(params.mask.data) + params.mask.at(0, row, column));
+    if (params.passed.data != nullptr) {
+      flags.store(static_cast<Flag*>(params.passed.data) + params.passed.at(0, row, column));
     }
   };
 
@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(most_tile_threads) transducer_joint(const Join
       },
       [&](i64 u) { return load_or_zeros<N, T>(params.g.data, params.g.at(sample.index, u, column)); });
 
-  if (params.batch.offsets == nullptr) {
+  if (params.batch.ends == nullptr) {
     tile.walk([&](i64 u) {
       if (u >= width) {
         store(u, Floats<N>::all(-1), {});
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(most_tile_threads, 2)
         const int row = sample.row_of(frame + i, u);
         cells.dh[i] = Pack<T, N>::load(static_cast<const T*>(params.dh.data) + params.dh.at(0, row, column));
         cells.mask[i] =
-            load_or_zeros<N, Flag>(HasMask ? params.mask.data : nullptr, params.mask.at(0, row, column));
+            load_or_zeros<N, Flag>(HasMask ? params.passed.data : nullptr, params.passed.at(0, row, column));
       }
     }
     return cells;

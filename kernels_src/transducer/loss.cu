@@ -172,7 +172,7 @@ class Wavefront {
   const Sample& sample_;
 };
 
-/// The status bits for which the sample is skipped. Unless all offsets ascend, no row can be found by them.
+/// The status bits for which the sample is skipped. Unless all ends ascend, no row can be found by them.
 __device__ inline int faults_of(const TransducerLossParams& params, const Sample& sample) {
   __shared__ int found;
   if (threadIdx.x == 0) {
@@ -181,8 +181,8 @@ __device__ inline int faults_of(const TransducerLossParams& params, const Sample
   __syncthreads();
 
   const BatchParams& batch = params.batch;
-  for (i64 i = threadIdx.x + 1; batch.offsets != nullptr && i < batch.samples; i += blockDim.x) {
-    if (batch.offsets[i] < batch.offsets[i - 1]) {
+  for (i64 i = threadIdx.x + 1; batch.ends != nullptr && i < batch.samples; i += blockDim.x) {
+    if (batch.ends[i] < batch.ends[i - 1]) {
       raise_status(&found, status_bit::bad_offset);
     }
   }

@@ -19,7 +19,7 @@ enum : int {
 struct BatchParams {
   const int* frame_counts;
   const int* label_counts;
-  const long long* offsets;  ///< null if padded
+  const long long* ends;  ///< null if padded
   int* status;
   int samples;
   int cells;
@@ -34,7 +34,7 @@ struct JointParams {
   Strided<const void> g;
   const long long* step;  ///< optional
   Strided<void> h;
-  Strided<void> mask;  ///< optional
+  Strided<void> passed;  ///< optional
   unsigned long long seed;
   unsigned dropped_below;  ///< of 16 random bits
   float kept_scale;
@@ -45,7 +45,7 @@ struct JointBackwardParams {
   Tiling tiling;  ///< of dg
   BatchParams batch;
   Strided<const void> dh;
-  Strided<const void> mask;
+  Strided<const void> passed;
   Strided<void> df;
   Strided<void> dg;
   float* partials;  ///< [samples, bands, most_width, cols]

@@ -27,7 +27,7 @@ void print_as_text(const ops::Operation& operation) {
     const std::string fallback =
         field.fallback.empty() ? "required" : formatted("default: {}", field.fallback);
     print_result(
-        formatted("  {:<20} {:<21} {:<22} {}", field.name, values_of(field.type), fallback, field.meaning));
+        formatted("  {:<20} {:<22} {:<22} {}", field.name, values_of(field.type), fallback, field.meaning));
   }
 }
 

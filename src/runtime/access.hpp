@@ -27,6 +27,12 @@ struct Access {
   static ProgramState& state(const Program& program) { return *program.state_; }
   static const std::shared_ptr<ProgramState>& owner(const Program& program) { return program.state_; }
   static Program wrap(std::shared_ptr<ProgramState> state) { return Program(std::move(state)); }
+
+  /// What an argument that can be given in several ways was given as.
+  template <class Argument>
+  static const auto& form(const Argument& argument) {
+    return argument.form_;
+  }
 };
 
 }  // namespace detail

@@ -53,8 +53,8 @@ void train(Runtime& runtime, std::int64_t rows, std::uintptr_t offset) {
 
   ops::rms_norm(runtime, {.x = x, .weight = weight, .y = x, .rstd = rstd});
   ops::rms_norm_backward(runtime, {.dy = place(DType::bf16, {rows, 64}),
-                                   .y = x,
                                    .weight = weight,
+                                   .y = x,
                                    .rstd = rstd,
                                    .dx = x,
                                    .dweight = place(DType::f32, {64})});

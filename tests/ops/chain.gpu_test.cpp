@@ -131,7 +131,12 @@ class Chain {
                                        .logsumexp = rstd_.vector(),
                                        .dlogits = a,
                                        .dloss = mean_.vector()});
-    step(ops::cross_entropy, {.logits = a, .labels = labels_.vector(), .loss = mean_.vector(), .dlogits = b});
+    step(ops::linear, {.x = b_.vector(), .weight = a, .bias = mean_.vector(), .y = rstd_.vector()});
+    step(ops::cross_entropy, {.logits = a,
+                              .labels = labels_.vector(),
+                              .loss = mean_.vector(),
+                              .dlogits = b,
+                              .dloss = rstd_.vector()});
     step(ops::focal_loss, {.logits = b,
                            .labels = labels_.vector(),
                            .count = count_.vector(),

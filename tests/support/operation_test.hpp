@@ -55,7 +55,7 @@ class OperationTest : public KernelTest {
   template <class Args>
   void run(void (*operation)(Runtime&, const Args&, StreamRef), std::type_identity_t<Args> args) {
     const auto queue = [&](StreamRef stream) { operation(runtime, args, stream); };
-    if constexpr (requires { args.workspace; }) {
+    if constexpr (requires { workspace_bytes(runtime, args); }) {
       DeviceBuffer<std::byte> memory(runtime, one_in(3) ? workspace_bytes(runtime, args) : 0);
       args.workspace = {memory.data(), memory.size()};
       run(queue);

@@ -92,7 +92,7 @@ struct DenseLayer {
   Tensor z = {};
   Tensor dweight = {};
   Tensor dbias = {};
-  Activation activation = Activation::relu;  ///< by default, unlike in `linear`
+  Activation activation = Activation::none;
 };
 
 /// Each layer's y is the next one's x.

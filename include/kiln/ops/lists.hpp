@@ -54,9 +54,7 @@ struct CastArgs {
 KILN_API void cast(Runtime& runtime, const CastArgs& args, StreamRef stream = {});
 
 /// Copies the tensors end to end into `flat`.
-inline void flatten(Runtime& runtime, const ListRef& tensors, const Tensor& flat, StreamRef stream = {}) {
-  cast(runtime, {.x = tensors, .y = flat}, stream);
-}
+KILN_API void flatten(Runtime& runtime, const ListRef& tensors, const Tensor& flat, StreamRef stream = {});
 
 /// Views of consecutive parts of `flat`, with these `shapes`. Nothing is copied.
 KILN_API std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shapes);
@@ -68,7 +66,7 @@ struct ListNormArgs {
   ListRef x = {};
   Tensor total_norm = {};  ///< of all, as one f32
   Tensor norms = {};       ///< of each tensor. One of the two may be left out
-  NormKind kind = NormKind::l2;
+  NormKind norm_kind = NormKind::l2;
   Scalar scale = 1;
   const std::int32_t* skip = nullptr;  ///< may be `overflow`
   std::int32_t* overflow = nullptr;  ///< raised if the total is not finite, which a huge square is enough for

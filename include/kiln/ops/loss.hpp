@@ -55,6 +55,7 @@ struct FocalLossArgs {
   Tensor loss = {};         ///< receives one f32
   Tensor dlogits = {};
   ConstTensor dloss = {};  ///< optional; one f32, by which the gradient is multiplied
+  float scale = 1;         ///< multiplies the gradient too
   float alpha = 0.25F;
   float gamma = 2;
   float smoothing = 0;

@@ -57,10 +57,10 @@ KILN_API void rms_norm(Runtime& runtime, const RmsNormArgs& args, StreamRef stre
 /// small.
 struct LayerNormBackwardArgs {
   ConstTensor dy = {};
-  ConstTensor x = {};  ///< what was normalised: with a residual, the sum
-  ConstTensor y = {};
+  ConstTensor x = {};       ///< what was normalised: with a residual, the sum
   ConstTensor weight = {};  ///< if the forward pass had one
   ConstTensor bias = {};    ///< with y, if the forward pass had one
+  ConstTensor y = {};
   ConstTensor mean = {};
   ConstTensor rstd = {};
   Tensor dx = {};       ///< also the residual's gradient; may be dy, dsum, or x or y itself
@@ -80,8 +80,8 @@ KILN_API void layer_norm_backward(Runtime& runtime, const LayerNormBackwardArgs&
 struct RmsNormBackwardArgs {
   ConstTensor dy = {};
   ConstTensor x = {};
-  ConstTensor y = {};
   ConstTensor weight = {};
+  ConstTensor y = {};
   ConstTensor rstd = {};
   Tensor dx = {};
   Tensor dweight = {};

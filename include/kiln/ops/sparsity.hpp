@@ -83,7 +83,7 @@ struct SearchPermutationArgs {
   std::optional<std::chrono::duration<double>> time_limit = {};  ///< looked at after each round
 
   /// It is called after each round, and false ends the search.
-  std::function<bool(const SearchProgress&)> progress = {};
+  std::function<bool(const SearchProgress&)> on_progress = {};
 };
 
 struct FoundPermutation {

@@ -13,9 +13,37 @@
 #include <kiln/stream.hpp>
 #include <kiln/tensor.hpp>
 
-namespace kiln::ops {
+namespace kiln::detail {
 
-class ListState;
+struct Access;
+struct PreparedList;
+
+/// Each of these holds one of its alternatives.
+struct ListForm {
+  enum class Kind : std::uint8_t { none, prepared, tensors, const_tensors, flat, const_flat };
+
+  Kind kind = Kind::none;
+  const PreparedList* prepared = nullptr;
+  std::span<const Tensor> tensors = {};
+  std::span<const ConstTensor> const_tensors = {};
+  ConstTensor flat = {};
+};
+
+struct ScalarForm {
+  std::optional<float> value = {};
+  std::span<const float> each = {};
+  ConstTensor on_device = {};
+};
+
+struct StepForm {
+  std::int64_t value = 0;  ///< 0 if it is not given
+  ConstTensor on_device = {};
+  bool is_counted = false;
+};
+
+}  // namespace kiln::detail
+
+namespace kiln::ops {
 
 /// Dense tensors of one type on one GPU, checked once and listed on the device. A call on such lists costs
 /// the host the same however many tensors they have. It is cheap to copy and thread-safe, and owns no tensor.
@@ -37,7 +65,7 @@ class KILN_API TensorList {
  private:
   friend class ListRef;
 
-  std::shared_ptr<const ListState> state_;
+  std::shared_ptr<const detail::PreparedList> state_;
 };
 
 /// A list as an argument: a prepared one, tensors for one call, or one buffer that holds them end to end. It
@@ -47,65 +75,64 @@ class ListRef {
   /// No list: what an optional argument is when it is left out.
   ListRef() = default;
 
-  ListRef(const TensorList& list) noexcept : kind_(Kind::prepared), prepared_(list.state_.get()) {}
-  ListRef(std::span<const Tensor> tensors) noexcept : kind_(Kind::tensors), tensors_(tensors) {}
+  ListRef(const TensorList& list) noexcept : form_{.kind = Kind::prepared, .prepared = list.state_.get()} {}
+  ListRef(std::span<const Tensor> tensors) noexcept : form_{.kind = Kind::tensors, .tensors = tensors} {}
   ListRef(std::span<const ConstTensor> tensors) noexcept
-      : kind_(Kind::tensors), is_const_(true), const_tensors_(tensors) {}
+      : form_{.kind = Kind::const_tensors, .const_tensors = tensors} {}
   ListRef(const std::vector<Tensor>& tensors) noexcept : ListRef(std::span(tensors)) {}
   ListRef(const std::vector<ConstTensor>& tensors) noexcept : ListRef(std::span(tensors)) {}
-  ListRef(const Tensor& flat) noexcept : kind_(flat.has_value() ? Kind::flat : Kind::none), flat_(flat) {}
+  ListRef(const Tensor& flat) noexcept
+      : form_{.kind = flat.has_value() ? Kind::flat : Kind::none, .flat = flat} {}
   ListRef(const ConstTensor& flat) noexcept
-      : kind_(flat.has_value() ? Kind::flat : Kind::none), is_const_(true), flat_(flat) {}
+      : form_{.kind = flat.has_value() ? Kind::const_flat : Kind::none, .flat = flat} {}
 
-  [[nodiscard]] bool has_value() const noexcept { return kind_ != Kind::none; }
+  [[nodiscard]] bool has_value() const noexcept { return form_.kind != Kind::none; }
 
  private:
-  friend class GivenList;
+  friend struct detail::Access;
+  using Kind = detail::ListForm::Kind;
 
-  enum class Kind : std::uint8_t { none, prepared, tensors, flat };
-
-  Kind kind_ = Kind::none;
-  bool is_const_ = false;
-  const ListState* prepared_ = nullptr;
-  std::span<const Tensor> tensors_;
-  std::span<const ConstTensor> const_tensors_;
-  ConstTensor flat_;
+  detail::ListForm form_;
 };
 
 /// A setting for all tensors or for each, from the host or as f32 on the device. Only the first kind can be
 /// checked. A graph keeps it as it was, and reads the second anew at each replay. It does not own an array,
-/// which must last until the call returns.
-struct Scalar {
-  Scalar(double number) noexcept : value(static_cast<float>(number)) {}
-  Scalar(std::span<const float> numbers) noexcept : each(numbers) {}
-  Scalar(const std::vector<float>& numbers) noexcept : each(numbers) {}
-  Scalar(const Tensor& numbers) noexcept : on_device(numbers) {}
-  Scalar(const ConstTensor& numbers) noexcept : on_device(numbers) {}
+/// which must last until the call returns, and is uploaded in each call.
+class Scalar {
+ public:
+  Scalar(double number) noexcept : form_{.value = static_cast<float>(number)} {}
+  Scalar(std::span<const float> numbers) noexcept : form_{.each = numbers} {}
+  Scalar(const std::vector<float>& numbers) noexcept : form_{.each = numbers} {}
+  Scalar(const Tensor& numbers) noexcept : form_{.on_device = numbers} {}
+  Scalar(const ConstTensor& numbers) noexcept : form_{.on_device = numbers} {}
 
-  std::optional<float> value;
-  std::span<const float> each;  ///< it is uploaded in each call
-  ConstTensor on_device;
+ private:
+  friend struct detail::Access;
+
+  detail::ScalarForm form_;
 };
 
 /// Which step this is, counted from 1: a number from the host, or i32 on the device, for all tensors or for
 /// each.
-struct Step {
+class Step {
+ public:
   Step() = default;
-  Step(std::int64_t number) noexcept : value(number) {}
-  Step(const Tensor& numbers) noexcept : on_device(numbers) {}
-  Step(const ConstTensor& numbers) noexcept : on_device(numbers) {}
+  Step(std::int64_t number) noexcept : form_{.value = number} {}
+  Step(const Tensor& numbers) noexcept : form_{.on_device = numbers} {}
+  Step(const ConstTensor& numbers) noexcept : form_{.on_device = numbers} {}
 
   /// Counts of the steps so far, which start at 0. A call that is not skipped first adds 1 to each, except
   /// to a tensor's own where its gradient is left out. The one counter of a list of one is that tensor's own.
   static Step counted_in(const Tensor& counters) noexcept {
     Step step(counters);
-    step.is_counted = true;
+    step.form_.is_counted = true;
     return step;
   }
 
-  std::int64_t value = 0;  ///< 0 if it is not given
-  ConstTensor on_device;
-  bool is_counted = false;
+ private:
+  friend struct detail::Access;
+
+  detail::StepForm form_;
 };
 
 /// How gradients are unscaled and clipped on their way in. Each is multiplied by s = scale / loss_scale and
@@ -113,17 +140,17 @@ struct Step {
 struct Scaling {
   Scalar scale = 1;
   Scalar loss_scale = 1;
-  std::optional<Scalar> max_norm = {};  ///< by default 1 in `clip_by_norm` and `lamb`, and otherwise 0
+  std::optional<Scalar> max_norm = {};  ///< by default 1 in `clip_by_norm` and LAMB, and otherwise 0
 
   /// The L2 norm of all gradients as they are stored, as one f32. Without it, a pass over the call's own
   /// finds it.
   ConstTensor norm = {};
 
-  std::optional<float> clip_eps = {};  ///< by default 0 in `lamb`, and otherwise 1e-6
+  std::optional<float> clip_eps = {};  ///< by default 0 in LAMB, and otherwise 1e-6
 };
 
 /// The scratch memory that is enough for any operation on lists with these sizes. Give it a list of the
 /// separate tensors, not one buffer that holds them all.
-KILN_API std::size_t workspace_bytes(const ListRef& list);
+KILN_API std::size_t workspace_bytes(Runtime& runtime, const ListRef& list, StreamRef stream = {});
 
 }  // namespace kiln::ops

@@ -21,15 +21,15 @@ namespace kiln::ops {
 struct TransducerBatch {
   ConstTensor frame_counts = {};  ///< i32 T for each sample, at least 1
   ConstTensor label_counts = {};  ///< i32 U for each sample
-  ConstTensor offsets = {};       ///< for the packed layout: the i64 running sum of T (U + 1), inclusive
+  ConstTensor ends = {};          ///< for the packed layout: the i64 running sum of T (U + 1), inclusive
 };
 
 struct TransducerJointArgs {
   ConstTensor f = {};  ///< [batch, most T, cols]
   ConstTensor g = {};  ///< [batch, most U + 1, cols]
   TransducerBatch batch = {};
-  Tensor h = {};     ///< its padding is filled with -1
-  Tensor mask = {};  ///< optional; u8, shaped like h; receives whether ReLU and dropout let each element pass
+  Tensor h = {};       ///< its padding is filled with -1
+  Tensor passed = {};  ///< optional; u8, shaped like h; receives 1 for what ReLU and dropout let pass
   bool relu = false;
   float dropout = 0;       ///< the chance that an element is dropped
   std::uint64_t seed = 0;  ///< of the dropout
@@ -43,9 +43,9 @@ KILN_API void transducer_joint(Runtime& runtime, const TransducerJointArgs& args
 struct TransducerJointBackwardArgs {
   ConstTensor dh = {};
   TransducerBatch batch = {};
-  Tensor df = {};         ///< its padding is filled with zeros
-  Tensor dg = {};         ///< likewise
-  ConstTensor mask = {};  ///< needed after ReLU or dropout
+  Tensor df = {};           ///< its padding is filled with zeros
+  Tensor dg = {};           ///< likewise
+  ConstTensor passed = {};  ///< needed after ReLU or dropout
   float dropout = 0;
   std::int32_t* status = nullptr;
   Workspace workspace = {};

@@ -24,6 +24,7 @@ class ChannelChecker {
     }
     const int channel_axis = options.channels_last ? shape.rank() - 1 : 1;
     const std::int64_t channels = shape[channel_axis];
+    check().required("groups", groups != 0);
     if (groups && (*groups < 1 || channels % *groups != 0)) {
       check().refuse("groups is {}, but must divide the {} channels of x", *groups, channels);
     }

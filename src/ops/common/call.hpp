@@ -8,6 +8,7 @@
 #include <kiln/runtime.hpp>
 
 #include "ops/common/call_problem.hpp"
+#include "ops/common/check.hpp"
 #include "ops/common/shipped_kernels.hpp"
 #include "runtime/access.hpp"
 #include "runtime/launch_check.hpp"
@@ -18,6 +19,14 @@ namespace kiln::ops {
 /// Every shipped kernel waits for the one in front by itself, and so may start early. One whose blocks must
 /// all be resident and evenly spread does not, since they would be placed around that one's.
 enum class Start : bool { early, in_turn };
+
+/// For a call that waits for its stream, which would spoil a capture.
+inline void refuse_capture(const Check& check, const detail::ContextScope& scope) {
+  if (scope.is_capturing()) {
+    check.refuse(
+        "it waits for its stream, and so cannot be called while that is being captured into a graph");
+  }
+}
 
 /// One call of an operation, inside its stream's context. Once its kernels are loaded, it takes no lock and
 /// allocates nothing.

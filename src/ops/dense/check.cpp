@@ -142,6 +142,25 @@ DenseProduct with_outputs_apart(const Check& check, const DenseProduct& it, cons
   return it;
 }
 
+/// `check_pair(one, other)` for each layer with each, also itself. Where layers have no names of their own,
+/// an error gets their indices.
+template <class Layer, class CheckPair>
+void check_pairs(std::span<const Layer> layers, Naming naming, CheckPair check_pair) {
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    for (std::size_t j = 0; j < layers.size(); ++j) {
+      try {
+        check_pair(layers[i], layers[j]);
+      } catch (const Error& error) {
+        if (naming == Naming::own) {
+          throw;
+        }
+        fail(error.code(), "{} (in layers[{}]{})", error.what(), i,
+             i == j ? "" : formatted(" and layers[{}]", j));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 DenseProduct check_matmul(const MatmulArgs& args) {
@@ -200,15 +219,20 @@ DenseProduct check_layer(const Check& check, const LinearArgs& args, const Layer
   return with_outputs_apart(check, it, args.workspace);
 }
 
-void check_layers_apart(const Check& check, std::span<const DenseProduct> layers) {
-  for (const DenseProduct& it : layers) {
-    for (const DenseProduct& other : layers) {
-      if (&other != &it) {
-        require_apart(check, it.c, other.b, other.bias);
-        require_apart(check, it.z, other.a, other.b, other.bias, other.c, other.z);
-      }
+void check_layers_apart(const Check& check, std::span<const DenseProduct> layers, Naming naming) {
+  check_pairs(layers, naming, [&](const DenseProduct& it, const DenseProduct& other) {
+    if (&other != &it) {
+      require_apart(check, it.c, other.b, other.bias);
+      require_apart(check, it.z, other.a, other.b, other.bias, other.c, other.z);
     }
-  }
+  });
+}
+
+void check_activations_kept(const Check& check, const MlpBackwardArgs& args) {
+  const auto memory = [&](const Argument& it) { return it.given ? flattened(check, it) : DenseMatrix(); };
+  check_pairs(args.layers, Naming::by_index, [&](const DenseLayer& it, const DenseLayer& other) {
+    require_apart(check, memory({"y", it.y}), &other == &it ? memory({"x", args.x}) : memory({"y", other.y}));
+  });
 }
 
 LayerGradients check_layer_backward(const Check& check, const LinearBackwardArgs& args, bool passes_on,
@@ -251,7 +275,7 @@ LayerGradients check_layer_backward(const Check& check, const LinearBackwardArgs
 }
 
 OuterGradients check_outer_gradients(const Check& check, const MlpBackwardArgs& args,
-                                     std::span<const LayerGradients> layers) {
+                                     std::span<const LayerGradients> layers, Naming naming) {
   const Argument dy("dy", args.dy);
   const Argument dx("dx", args.dx);
   const OuterGradients outer{flattened(check, dy), dx.given ? flattened(check, dx) : DenseMatrix()};
@@ -267,22 +291,19 @@ OuterGradients check_outer_gradients(const Check& check, const MlpBackwardArgs& 
   const DenseMatrix workspace{check.workspace(args.workspace)};
   require_apart(check, outer.dx, outer.dy, workspace);
   require_apart(check, workspace, outer.dy);
-  for (const LayerGradients& it : layers) {
-    for (const DenseMatrix* const output : {&outer.dx, &workspace}) {
-      require_apart(check, *output, it.x, it.weight, it.kept, it.dweight, it.dbias);
+  check_pairs(layers, naming, [&](const LayerGradients& it, const LayerGradients& other) {
+    if (&other == &it) {
+      require_apart(check, outer.dx, it.x, it.weight, it.kept, it.dweight, it.dbias);
+      require_apart(check, workspace, it.x, it.weight, it.kept, it.dweight, it.dbias);
+      require_apart(check, it.dweight, outer.dy);
+      require_apart(check, it.dbias, outer.dy);
+    } else if (!args.accumulate) {  // with that, layers that share their parameters add to the same gradients
+      require_apart(check, it.dweight, other.dweight);
+      require_apart(check, it.dbias, other.dbias);
     }
-    for (const LayerGradients& other : layers) {
-      require_apart(check, it.dweight, outer.dy, other.x, other.weight, other.kept);
-      require_apart(check, it.dbias, outer.dy, other.x, other.weight, other.kept);
-      require_apart(check, it.dweight, other.dbias);
-
-      // Layers that share their parameters can add to the same gradients.
-      if (&other != &it && !args.accumulate) {
-        require_apart(check, it.dweight, other.dweight);
-        require_apart(check, it.dbias, other.dbias);
-      }
-    }
-  }
+    require_apart(check, it.dweight, other.x, other.weight, other.kept, other.dbias);
+    require_apart(check, it.dbias, other.x, other.weight, other.kept);
+  });
   return outer;
 }
 

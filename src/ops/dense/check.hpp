@@ -59,13 +59,19 @@ struct LayerNames {
   std::string_view dbias = "dbias";
 };
 
+/// How an error tells layers apart.
+enum class Naming : std::uint8_t { own, by_index };
+
 DenseProduct check_matmul(const MatmulArgs& args);
 
 /// Its `a` may be f32 where its `b` is not.
 DenseProduct check_layer(const Check& check, const LinearArgs& args, const LayerNames& names = {});
 
 /// No layer may write to what another needs, but they may take turns with the memory of their y.
-void check_layers_apart(const Check& check, std::span<const DenseProduct> layers);
+void check_layers_apart(const Check& check, std::span<const DenseProduct> layers, Naming naming);
+
+/// After such turns, the backward pass would lack what was overwritten.
+void check_activations_kept(const Check& check, const MlpBackwardArgs& args);
 
 /// `args.dy` only tells the shape and type of the layer's, and `args.dx` is not looked at. `passes_on` is
 /// whether anything wants the gradient of its input.
@@ -79,6 +85,6 @@ struct OuterGradients {
 
 /// The last layer's dy and the first one's dx, which must also lie apart from all the `layers` have.
 OuterGradients check_outer_gradients(const Check& check, const MlpBackwardArgs& args,
-                                     std::span<const LayerGradients> layers);
+                                     std::span<const LayerGradients> layers, Naming naming);
 
 }  // namespace kiln::ops

@@ -72,7 +72,9 @@ bool suits_matrix_vector(const DenseProduct& product, Accumulation accumulation)
   if (!has_tensor_cores) {
     return c.rows() <= 4 || a.cols() <= long_sum;
   }
-  return c.rows() == 1 || (c.rows() == 2 && a.cols() <= long_sum) || (c.rows() <= 4 && a.cols() <= short_sum);
+  const bool is_odd = a.cols() % pack_size_for({b.dtype()}) != 0;
+  return c.rows() == 1 || (c.rows() == 2 && is_odd && a.cols() <= long_sum) ||
+         (c.rows() <= 4 && a.cols() <= short_sum);
 }
 
 DenseVariant choose_matrix_vector(const DenseOptions& options, const DenseProduct& product) {

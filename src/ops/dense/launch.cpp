@@ -1,5 +1,6 @@
 // Each operation has a `with_pass`, which checks its arguments and hands the pass on: to be run, or to be
 // asked for its scratch memory.
+#include <type_traits>
 #include <vector>
 
 #include <kiln/ops/dense.hpp>
@@ -13,7 +14,7 @@ namespace {
 constexpr LayerNames first_of_two{"x", "weight1", "bias1", "hidden", "hidden", "dweight1", "dbias1"};
 constexpr LayerNames second_of_two{"hidden", "weight2", "bias2", "y", "dy", "dweight2", "dbias2"};
 
-/// `check_one(layer, x)` for each, with the layer's index added to an error.
+/// `check_one(layer, x, names)` for each, with the layer's index added to an error.
 template <class CheckOne>
 auto check_each(const Check& check, const ConstTensor& x, std::span<const DenseLayer> layers,
                 CheckOne check_one) {
@@ -21,11 +22,13 @@ auto check_each(const Check& check, const ConstTensor& x, std::span<const DenseL
     check.refuse("it has no layers");
   }
 
-  std::vector<decltype(check_one(layers[0], x))> checked;
+  std::vector<decltype(check_one(layers[0], x, LayerNames()))> checked;
   checked.reserve(layers.size());
   for (std::size_t i = 0; i < layers.size(); ++i) {
     try {
-      checked.push_back(check_one(layers[i], i == 0 ? x : ConstTensor(layers[i - 1].y)));
+      checked.push_back(
+          check_one(layers[i], i == 0 ? x : ConstTensor(layers[i - 1].y),
+                    {.x = i == 0 ? "x" : "the previous y", .dy = i + 1 == layers.size() ? "dy" : "y"}));
     } catch (const Error& error) {
       fail(error.code(), "{} (in layers[{}])", error.what(), i);
     }
@@ -47,18 +50,20 @@ auto with_pass(const Check& check, const LinearArgs& args, Then then) {
 
 template <class Then>
 auto with_pass(const Check& check, const MlpArgs& args, Then then) {
-  const auto products =
-      check_each(check, args.x, args.layers, [&](const DenseLayer& it, const ConstTensor& x) {
-        return check_layer(check, {.x = x,
-                                   .weight = it.weight,
-                                   .bias = it.bias,
-                                   .y = it.y,
-                                   .z = it.z,
-                                   .activation = it.activation,
-                                   .options = args.options,
-                                   .workspace = args.workspace});
-      });
-  check_layers_apart(check, products);
+  const auto products = check_each(check, args.x, args.layers,
+                                   [&](const DenseLayer& it, const ConstTensor& x, const LayerNames& names) {
+                                     return check_layer(check,
+                                                        {.x = x,
+                                                         .weight = it.weight,
+                                                         .bias = it.bias,
+                                                         .y = it.y,
+                                                         .z = it.z,
+                                                         .activation = it.activation,
+                                                         .options = args.options,
+                                                         .workspace = args.workspace},
+                                                        names);
+                                   });
+  check_layers_apart(check, products, Naming::by_index);
   return then(ForwardPass{DenseOp::linear, products});
 }
 
@@ -83,7 +88,7 @@ auto with_pass(const Check& check, const LinearGeluLinearArgs& args, Then then) 
                                             .options = args.options,
                                             .workspace = args.workspace},
                                            second_of_two)};
-  check_layers_apart(check, products);
+  check_layers_apart(check, products, Naming::own);
   return then(ForwardPass{DenseOp::linear, products});
 }
 
@@ -93,7 +98,7 @@ BackwardPass backward_pass(const Check& check, const Args& args, std::span<const
       layers,
       check_outer_gradients(
           check, {.dy = args.dy, .dx = args.dx, .accumulate = args.accumulate, .workspace = args.workspace},
-          layers),
+          layers, std::is_same_v<Args, MlpBackwardArgs> ? Naming::by_index : Naming::own),
       args.accumulate};
 }
 
@@ -105,20 +110,21 @@ auto with_pass(const Check& check, const LinearBackwardArgs& args, Then then) {
 
 template <class Then>
 auto with_pass(const Check& check, const MlpBackwardArgs& args, Then then) {
-  const auto layers = check_each(check, args.x, args.layers, [&](const DenseLayer& it, const ConstTensor& x) {
-    const bool is_last = &it == &args.layers.back();
-    const LinearBackwardArgs own{.dy = is_last ? args.dy : ConstTensor(it.y),
-                                 .x = x,
-                                 .weight = it.weight,
-                                 .y = it.y,
-                                 .z = it.z,
-                                 .dweight = it.dweight,
-                                 .dbias = it.dbias,
-                                 .activation = it.activation,
-                                 .options = args.options};
-    return check_layer_backward(check, own, &it != &args.layers.front() || args.dx.has_value(),
-                                {.dy = is_last ? "dy" : "y"});
-  });
+  const auto layers = check_each(
+      check, args.x, args.layers, [&](const DenseLayer& it, const ConstTensor& x, const LayerNames& names) {
+        const bool is_last = &it == &args.layers.back();
+        const LinearBackwardArgs own{.dy = is_last ? args.dy : ConstTensor(it.y),
+                                     .x = x,
+                                     .weight = it.weight,
+                                     .y = it.y,
+                                     .z = it.z,
+                                     .dweight = it.dweight,
+                                     .dbias = it.dbias,
+                                     .activation = it.activation,
+                                     .options = args.options};
+        return check_layer_backward(check, own, &it != &args.layers.front() || args.dx.has_value(), names);
+      });
+  check_activations_kept(check, args);
   return then(backward_pass(check, args, layers));
 }
 

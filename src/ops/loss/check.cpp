@@ -115,7 +115,7 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
   check.disjoint(check.workspace(args.workspace), logits, labels, dlogits, status, count, loss, dloss);
 
   check.one_or_both({"loss", args.loss}, {"dlogits", args.dlogits});
-  check.gradient_factors(args.dloss, 1, args.dlogits);
+  check.gradient_factors(args.dloss, args.scale, args.dlogits);
   check.fraction("alpha", args.alpha);
   check.finite_and_not_negative("gamma", args.gamma);
   if (args.classes < 0 || args.classes > logits.cols) {
@@ -140,6 +140,7 @@ CheckedFocal check_focal(const FocalLossArgs& args) {
       .blocks = 0,
       .logits_stride = logits.stride,
       .dlogits_stride = dlogits.stride,
+      .scale = args.scale,
       .alpha = args.alpha,
       .gamma = args.gamma,
       .half_smoothing = args.smoothing / 2,

@@ -69,10 +69,10 @@ Operation describe_focal_loss() {
       .fields = {logits_type,
                  logits_width,
                  {"loss", FieldType::flag, "true", "whether the loss is wanted"},
-                 {"gradient", FieldType::flag, "true", "whether dlogits is wanted"},
+                 {"gradient", FieldType::flag, "false", "whether dlogits is wanted"},
                  {"gamma_is_2", FieldType::flag, "true",
                   "whether gamma is 2, which has a kernel of its own"}},
-      .common = {{{"dtype", {"f32", "bf16"}}, {"cols", {"80"}}}},
+      .common = {{{"dtype", {"f32", "bf16"}}, {"cols", {"80"}}, {"gradient", {"false", "true"}}}},
       .kernels = focal_kernels,
       .scratch_bytes = focal_scratch,
   };

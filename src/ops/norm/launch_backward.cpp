@@ -13,8 +13,8 @@ namespace {
 LayerNormBackwardArgs as_layer_norm(const RmsNormBackwardArgs& args) {
   return {.dy = args.dy,
           .x = args.x,
-          .y = args.y,
           .weight = args.weight,
+          .y = args.y,
           .rstd = args.rstd,
           .dx = args.dx,
           .dweight = args.dweight,

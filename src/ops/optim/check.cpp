@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "runtime/access.hpp"
 #include "runtime/launch_check.hpp"
 
 namespace kiln::ops {
@@ -97,7 +98,8 @@ void CheckedLists::require_like_lead(const GivenList& list) const {
   }
 }
 
-/// A list that is only written may be one that is only read, tensor for tensor.
+/// A list that is only written may be one that is only read, tensor for tensor. But taking a step back needs
+/// its gradients as they were.
 void CheckedLists::require_apart(int written, int other) const {
   const auto& [one, another] = std::tie(lists_[written], lists_[other]);
   if (!one || !another) {
@@ -105,8 +107,9 @@ void CheckedLists::require_apart(int written, int other) const {
   }
   const GivenList& first = *one;
   const GivenList& second = *another;
-  const bool in_place = !options_.lists[written].reads() && !options_.lists[other].writes() &&
-                        first.state().size() == second.state().size();
+  const bool keeps_inputs = options_.op == ListOp::adam_undo || options_.options.has(Option::reversible);
+  const bool in_place = !keeps_inputs && !options_.lists[written].reads() &&
+                        !options_.lists[other].writes() && first.state().size() == second.state().size();
   first.state().check_once_with(second.state(), in_place ? lie_apart_or_in_place : lie_apart, [&] {
     if (const auto overlap = first.state().overlap_with(second.state(), in_place)) {
       check_.refuse("{}[{}] overlaps {}[{}] in memory", first.name(), overlap->first, second.name(),
@@ -144,7 +147,8 @@ Rows CheckedLists::numbers(std::string_view name, const ConstTensor& tensor, DTy
   return rows;
 }
 
-Tunable<float> CheckedLists::scalar(std::string_view name, const Scalar& scalar, Range range) {
+Tunable<float> CheckedLists::scalar(std::string_view name, const Scalar& given, Range range) {
+  const detail::ScalarForm& scalar = detail::Access::form(given);
   constexpr std::array<std::string_view, 4> ranges = {"finite", "finite and not negative",
                                                       "finite and above 0", "at least 0 and below 1"};
   const std::string_view wanted = ranges.at(static_cast<std::size_t>(range));
@@ -171,7 +175,8 @@ Tunable<float> CheckedLists::scalar(std::string_view name, const Scalar& scalar,
   return {scalar.each.data(), 0, still_on_host};
 }
 
-void CheckedLists::set_step(const Step& step, bool is_needed) {
+void CheckedLists::set_step(const Step& given, bool is_needed) {
+  const detail::StepForm& step = detail::Access::form(given);
   counts_steps_ = step.is_counted;
   if (step.on_device.has_value() || step.is_counted) {
     const Rows rows = numbers("step", step.on_device, DType::i32, step.is_counted ? Use::update : Use::read);
@@ -184,10 +189,10 @@ void CheckedLists::set_step(const Step& step, bool is_needed) {
 }
 
 void CheckedLists::set_scaling(const Scaling& scaling) {
-  const bool is_lamb = options_.op == ListOp::lamb;
+  const bool is_lamb = options_.op == ListOp::lamb || options_.op == ListOp::lamb_updates;
   const Scalar max_norm = scaling.max_norm.value_or(is_lamb || options_.op == ListOp::clip_by_norm ? 1 : 0);
   const float clip_eps = scaling.clip_eps.value_or(is_lamb ? 0 : 1e-6F);
-  const bool may_clip = max_norm.value.value_or(1) > 0;
+  const bool may_clip = detail::Access::form(max_norm).value.value_or(1) > 0;
   check_.finite_and_not_negative("scaling.clip_eps", clip_eps);
   if (scaling.norm.has_value() && !scaling.max_norm && !may_clip) {
     check_.refuse("scaling has a norm, but no max_norm to clip it to");

@@ -40,8 +40,8 @@ class CheckedLists {
   /// All but what `ListCall` adds.
   ListParams params{};
 
-  Tunable<float> scalar(std::string_view name, const Scalar& scalar, Range range);
-  void set_step(const Step& step, bool is_needed);
+  Tunable<float> scalar(std::string_view name, const Scalar& given, Range range);
+  void set_step(const Step& given, bool is_needed);
   void set_scaling(const Scaling& scaling);
 
   /// An optional f32 output or input with so many elements, or else with one for each tensor.

@@ -41,6 +41,9 @@ std::vector<FieldLists> common_problems(ListOp op) {
   if (op == ListOp::adam) {
     return {{{"dtype", {"f32"}}}, {{"dtype", {"bf16"}}, {"master_dtype", {"f32"}}}};
   }
+  if (op == ListOp::sgd) {
+    return {{{"dtype", {"f32"}}, {"m_dtype", {"none", "f32"}}}};
+  }
   return {{{"dtype", {"f32"}}}};
 }
 

@@ -36,6 +36,12 @@ void cast(Runtime& runtime, const CastArgs& args, StreamRef stream) {
   ListCall(runtime, stream, checked, args.workspace).run(Task::main);
 }
 
+void flatten(Runtime& runtime, const ListRef& tensors, const Tensor& flat, StreamRef stream) {
+  const ListRef buffer(flat);
+  CheckedLists checked(flatten_signature(), ListOp::cast, std::array{&tensors, &buffer}, {});
+  ListCall(runtime, stream, checked, {}).run(Task::main);
+}
+
 std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shapes) {
   const Check check("unflatten");
   const std::int64_t size = check.dense({"flat", flat}, flat.dtype()).cols;
@@ -58,9 +64,9 @@ std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shape
 
 void list_norm(Runtime& runtime, const ListNormArgs& args, StreamRef stream) {
   CheckedLists checked(ListOp::list_norm, {&args.x},
-                       OptionSet().with(Option::max, args.kind == NormKind::max));
+                       OptionSet().with(Option::max, args.norm_kind == NormKind::max));
   checked.check().one_or_both({"total_norm", args.total_norm}, {"norms", args.norms});
-  checked.check().enumerator("kind", args.kind, NormKind::max);
+  checked.check().enumerator("norm_kind", args.norm_kind, NormKind::max);
   checked.params.scaling.scale = checked.scalar("scale", args.scale, Range::finite);
   checked.params.overflow = checked.flag("overflow", args.overflow);
   // They may be one flag, since only the last kernel raises it.

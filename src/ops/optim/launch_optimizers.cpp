@@ -1,17 +1,19 @@
 #include <kiln/ops/optim.hpp>
 
 #include "ops/optim/list_call.hpp"
+#include "runtime/access.hpp"
 
 namespace kiln::ops {
 namespace {
 
 bool may_be_on(const Scalar& scalar) {
-  return scalar.value != 0.0F;
+  return detail::Access::form(scalar).value != 0.0F;
 }
 
 /// Refuses a setting from the host that is 0, or with `must_be_on` false one that is not, for any tensor.
-void require_each(const Check& check, std::string_view name, const Scalar& scalar, bool must_be_on,
+void require_each(const Check& check, std::string_view name, const Scalar& given, bool must_be_on,
                   std::string_view reason) {
+  const detail::ScalarForm& scalar = detail::Access::form(given);
   if (scalar.value && (*scalar.value != 0) != must_be_on) {
     check.refuse("{} is {}, but {}", name, *scalar.value, reason);
   }
@@ -70,7 +72,7 @@ void run_adam(Runtime& runtime, ListOp op, const AdamArgs& args, StreamRef strea
     require_each(check, "beta1", args.beta1, true, reason);
     require_each(check, "beta2", args.beta2, true, reason);
   }
-  if ((undoes || args.reversible) && args.step.is_counted) {
+  if ((undoes || args.reversible) && detail::Access::form(args.step).is_counted) {
     check.refuse("a reversible step cannot count itself, since it may be taken back");
   }
   if ((undoes || args.reversible) && args.unscaled_grads.has_value()) {
@@ -179,7 +181,8 @@ void novograd(Runtime& runtime, const NovoGradArgs& args, StreamRef stream) {
                        {&args.grads, &args.params, &args.masters, &args.remainders, &args.m}, options);
   check_settings(checked, args);
   checked.check().enumerator("norm_kind", args.norm_kind, NormKind::max);
-  if (!args.start_at_zero && !args.step.on_device.has_value() && args.step.value == 0) {
+  const detail::StepForm& step = detail::Access::form(args.step);
+  if (!args.start_at_zero && !step.on_device.has_value() && step.value == 0) {
     checked.check().refuse("step is required, to tell when the norms start");
   }
   checked.check().required({"norms", args.norms});

@@ -154,7 +154,7 @@ void ListCall::launch(const ListParams& own, Task task, Measure measure, std::in
   }
 }
 
-std::size_t workspace_bytes(const ListRef& list) {
+std::size_t workspace_bytes(Runtime& /*runtime*/, const ListRef& list, StreamRef /*stream*/) {
   const GivenList given(Check("workspace_bytes"), "list", list);
   constexpr int most_arrays = most_lists + most_hyperparameters + 3;  // the last are the scaling's
   return scratch_bytes(table_words(given.state(), most_arrays, false), measure_floats(given.state()));

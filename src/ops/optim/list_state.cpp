@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "ops/common/call.hpp"
 #include "ops/common/row_plan.hpp"
 #include "runtime/access.hpp"
 #include "runtime/launch_check.hpp"
@@ -15,11 +16,11 @@ namespace {
 constexpr std::int64_t most_chunks = 1 << 28;
 
 template <class AnyTensor>
-std::shared_ptr<const ListState> prepared(Runtime& runtime, std::span<const AnyTensor> tensors,
-                                          StreamRef stream) {
+std::shared_ptr<const detail::PreparedList> prepared(Runtime& runtime, std::span<const AnyTensor> tensors,
+                                                     StreamRef stream) {
   const std::vector<ConstTensor> views(tensors.begin(), tensors.end());
-  auto state = std::make_shared<ListState>(Check("TensorList"), "tensors", views,
-                                           std::is_same_v<AnyTensor, ConstTensor>);
+  auto state = std::make_shared<detail::PreparedList>(Check("TensorList"), "tensors", views,
+                                                      std::is_same_v<AnyTensor, ConstTensor>);
   state->prepare(runtime, stream);
   return state;
 }
@@ -78,6 +79,7 @@ void ListState::require_on(const detail::ContextScope& scope, std::string_view o
 
 void ListState::prepare(Runtime& runtime, StreamRef stream) {
   const detail::ContextScope scope(detail::Access::state(runtime)->gpus(), stream);
+  refuse_capture(Check("TensorList"), scope);
   require_on(scope, "TensorList", "tensors");
 
   std::vector<int> owners;
@@ -127,13 +129,19 @@ std::optional<std::pair<int, int>> ListState::overlap_with(const ListState& othe
   return std::nullopt;
 }
 
-GivenList::GivenList(const Check& check, std::string_view name, const ListRef& list)
-    : name_(name), is_flat_(list.kind_ == ListRef::Kind::flat), state_(list.prepared_) {
-  if (is_flat_) {
-    state_ = &own_.emplace(check, name, std::span(&list.flat_, 1), list.is_const_);
-  } else if (state_ == nullptr) {
-    const std::vector<ConstTensor> views(list.tensors_.begin(), list.tensors_.end());
-    state_ = &own_.emplace(check, name, list.is_const_ ? list.const_tensors_ : views, list.is_const_);
+GivenList::GivenList(const Check& check, std::string_view name, const ListRef& list) : name_(name) {
+  using enum detail::ListForm::Kind;
+  const detail::ListForm& form = detail::Access::form(list);
+  is_flat_ = form.kind == flat || form.kind == const_flat;
+  if (form.prepared != nullptr) {
+    state_ = form.prepared;
+  } else if (is_flat_) {
+    state_ = &own_.emplace(check, name, std::span(&form.flat, 1), form.kind == const_flat);
+  } else if (form.kind == const_tensors) {
+    state_ = &own_.emplace(check, name, form.const_tensors, true);
+  } else {
+    state_ =
+        &own_.emplace(check, name, std::vector<ConstTensor>(form.tensors.begin(), form.tensors.end()), false);
   }
 }
 

@@ -123,9 +123,13 @@ class GivenList {
 
  private:
   std::string_view name_;
-  bool is_flat_;
+  bool is_flat_ = false;
   std::optional<ListState> own_;
-  const ListState* state_;
+  const ListState* state_ = nullptr;
 };
 
 }  // namespace kiln::ops
+
+struct kiln::detail::PreparedList : ops::ListState {
+  using ListState::ListState;
+};

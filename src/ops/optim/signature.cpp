@@ -21,11 +21,10 @@ constexpr OptionRole decoupled_role(bool fallback = true) {
   return {Option::decoupled, "decoupled", fallback, "whether the decay bypasses the moments"};
 }
 
-std::vector<ListRole> params_and(std::initializer_list<ListRole> others) {
-  std::vector<ListRole> roles = {
-      {params_slot, "params", "dtype", "", Use::update, Types::floats_or_e5m2},
-      {masters_slot, "masters", "master_dtype", "none", Use::update},
-      {remainders_slot, "remainders", "remainder_dtype", "none", Use::update, Types::i16}};
+std::vector<ListRole> params_and(std::initializer_list<ListRole> others, Use use = Use::update) {
+  std::vector<ListRole> roles = {{params_slot, "params", "dtype", "", use, Types::floats_or_e5m2},
+                                 {masters_slot, "masters", "master_dtype", "none", use},
+                                 {remainders_slot, "remainders", "remainder_dtype", "none", use, Types::i16}};
   roles.insert(roles.end(), others);
   return roles;
 }
@@ -86,7 +85,8 @@ std::vector<ListSignature> all_signatures() {
        {decoupled_role(), averaging_role, adapt_role}},
       {"lamb_updates",
        "LAMB's first stage",
-       params_and({grads_role, m_role, v_role, {extra_slot, "updates", "update_dtype", "f32", Use::write}}),
+       params_and({grads_role, m_role, v_role, {extra_slot, "updates", "update_dtype", "f32", Use::write}},
+                  Use::read),
        {decoupled_role(), averaging_role}},
       {"lamb_apply",
        "LAMB's second stage",
@@ -119,6 +119,17 @@ const ListSignature& signature_of(ListOp op) {
   return signatures->at(static_cast<std::size_t>(op));
 }
 
+const ListSignature& flatten_signature() {
+  static const ListSignature* const signature = [] {
+    auto* const renamed = new ListSignature(signature_of(ListOp::cast));
+    renamed->name = "flatten";
+    renamed->lists[0].argument = "tensors";
+    renamed->lists[1].argument = "flat";
+    return renamed;
+  }();
+  return *signature;
+}
+
 std::string_view settle_precision(ListOptions& options) {
   if (options.op < ListOp::adam || options.op == ListOp::list_update) {
     return "";
@@ -127,7 +138,7 @@ std::string_view settle_precision(ListOptions& options) {
   ListUse& params = options.lists[params_slot];
   const bool has_remainders = options.lists[remainders_slot].is_present();
   if (options.lists[masters_slot].is_present()) {
-    params.use = Use::write;
+    params.use = params.writes() ? Use::write : params.use;
     return has_remainders ? "it has both masters and remainders, but can take only one" : "";
   }
   if (has_remainders && params.dtype != DType::bf16) {

@@ -40,6 +40,9 @@ struct ListSignature {
 
 const ListSignature& signature_of(ListOp op);
 
+/// That of `cast`, under other names.
+const ListSignature& flatten_signature();
+
 /// Settles how an optimizer uses its params, given its other lists. Returns what is wrong with them, or "".
 std::string_view settle_precision(ListOptions& options);
 

@@ -266,7 +266,7 @@ void climb_and_escape(const SearchPermutationArgs& args, Arrangement& arrangemen
       found.order = arrangement.order();
       found.kept_after = progress.most_kept = progress.kept;
     }
-    goes_on = (!args.progress || args.progress(progress)) &&
+    goes_on = (!args.on_progress || args.on_progress(progress)) &&
               (!args.time_limit || std::chrono::steady_clock::now() - start < *args.time_limit);
   }
 }
@@ -275,6 +275,7 @@ void climb_and_escape(const SearchPermutationArgs& args, Arrangement& arrangemen
 
 FoundPermutation search_permutation(Runtime& runtime, const SearchPermutationArgs& args, StreamRef stream) {
   check_search(args);
+  refuse_capture(Check(sparsity_operation), {detail::Access::state(runtime)->gpus(), stream});
   Arrangement arrangement(runtime, args, stream);
   const double kept = arrangement.kept();
   if (!std::isfinite(kept)) {

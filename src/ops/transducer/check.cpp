@@ -25,10 +25,10 @@ struct PaddedShape {
 BatchParams check_batch(const Check& check, Footprint& memory, const TransducerBatch& batch,
                         const Argument& cells, const PaddedShape& padded, const Argument& per_sample,
                         std::int32_t* status) {
-  const bool is_packed = batch.offsets.has_value();
-  check.rank(cells, is_packed ? 2 : 4,
-             is_packed ? "[cells, cols], since there are offsets"
-                       : "[batch, T, U + 1, cols], unless there are offsets");
+  const bool is_packed = batch.ends.has_value();
+  check.rank(
+      cells, is_packed ? 2 : 4,
+      is_packed ? "[cells, cols], since there are ends" : "[batch, T, U + 1, cols], unless there are ends");
   const Dims& shape = cells.layout.shape();
   const std::int64_t rows = check.rows(cells, 1).rows;
   const std::int64_t frames = padded.frames.value_or(is_packed ? rows : shape[1]);
@@ -49,8 +49,8 @@ BatchParams check_batch(const Check& check, Footprint& memory, const TransducerB
   };
   return {.frame_counts = counts({"frame_counts", batch.frame_counts}),
           .label_counts = counts({"label_counts", batch.label_counts}),
-          .offsets = memory.read<long long>(
-              check.shaped({"offsets", batch.offsets}, {padded.samples}, per_sample, DType::i64)),
+          .ends = memory.read<long long>(
+              check.shaped({"ends", batch.ends}, {padded.samples}, per_sample, DType::i64)),
           .status = memory.written<int>(check.status_word(status)),
           .samples = static_cast<int>(padded.samples),
           .cells = static_cast<int>(rows),
@@ -72,9 +72,9 @@ PaddedShape check_sides(const Check& check, const Argument& f, const Argument& g
   return {shape[0], shape[1], g.layout.shape()[1], shape[2]};
 }
 
-Rows check_joint_mask(const Check& check, const Argument& mask, const Argument& h) {
-  Rows rows = check.shaped(mask, h.layout.shape(), h, DType::u8);
-  rows.stride = mask.given ? h.layout.shape()[h.layout.rank() - 1] : 0;
+Rows check_passed(const Check& check, const Argument& passed, const Argument& h) {
+  Rows rows = check.shaped(passed, h.layout.shape(), h, DType::u8);
+  rows.stride = passed.given ? h.layout.shape()[h.layout.rank() - 1] : 0;
   return rows;
 }
 
@@ -162,7 +162,7 @@ CheckedJoint<JointParams> check_joint(const TransducerJointArgs& args) {
   const Rows f = check.rows(model, 1);
   const Rows g = check.rows({"g", args.g}, 1);
   const Rows h = check.output_rows(cells, cells, 1);
-  const Rows mask = check_joint_mask(check, {"mask", args.mask}, cells);
+  const Rows passed = check_passed(check, {"passed", args.passed}, cells);
   const float kept_scale = scale_of_kept(check, args.dropout);
   const JointParams params{.tiling = {},
                            .batch = batch,
@@ -170,13 +170,13 @@ CheckedJoint<JointParams> check_joint(const TransducerJointArgs& args) {
                            .g = strided(memory.read(g), g, batch.most_width),
                            .step = memory.read<long long>(check.scalar({"step", args.step}, DType::i64)),
                            .h = strided(memory.written(h), h),
-                           .mask = strided(memory.written(mask), mask),
+                           .passed = strided(memory.written(passed), passed),
                            .seed = args.seed,
                            .dropped_below = static_cast<unsigned>(std::lround(args.dropout * 0x1p16F)),
                            .kept_scale = kept_scale,
                            .has_relu = args.relu};
 
-  const int pack_size = tile_pack_size({&f, &g, &h, &mask}, pack_size_for({f.dtype}));
+  const int pack_size = tile_pack_size({&f, &g, &h, &passed}, pack_size_for({f.dtype}));
   return {{{Pass::forward, f.dtype, args.dropout > 0}, static_cast<std::uint8_t>(pack_size)},
           f.cols,
           params,
@@ -193,17 +193,17 @@ CheckedJoint<JointBackwardParams> check_joint(const TransducerJointBackwardArgs&
   const BatchParams batch = check_batch(check, memory, args.batch, cells, padded, model, args.status);
   const float kept_scale = scale_of_kept(check, args.dropout);
   if (args.dropout > 0) {
-    check.required({"mask", args.mask});
+    check.required({"passed", args.passed});
   }
 
   const Rows dh = check.rows(cells, 1);
-  const Rows mask = check_joint_mask(check, {"mask", args.mask}, cells);
+  const Rows passed = check_passed(check, {"passed", args.passed}, cells);
   const Rows df = check.output_rows(model, model, 1);
   const Rows dg = check.output_rows(states, states, 1);
   const JointBackwardParams params{.tiling = {},
                                    .batch = batch,
                                    .dh = strided(memory.read(dh), dh),
-                                   .mask = strided(memory.read(mask), mask),
+                                   .passed = strided(memory.read(passed), passed),
                                    .df = strided(memory.written(df), df, batch.most_frames),
                                    .dg = strided(memory.written(dg), dg, batch.most_width),
                                    .partials = nullptr,
@@ -212,8 +212,8 @@ CheckedJoint<JointBackwardParams> check_joint(const TransducerJointBackwardArgs&
                                    .kept_scale = kept_scale};
   memory.written(check.workspace(args.workspace));
 
-  const int pack_size = tile_pack_size({&dh, &mask, &df, &dg}, pack_size_for({dh.dtype}));
-  return {{{Pass::backward, dh.dtype, args.mask.has_value()}, static_cast<std::uint8_t>(pack_size)},
+  const int pack_size = tile_pack_size({&dh, &passed, &df, &dg}, pack_size_for({dh.dtype}));
+  return {{{Pass::backward, dh.dtype, args.passed.has_value()}, static_cast<std::uint8_t>(pack_size)},
           dh.cols,
           params,
           memory};

@@ -8,7 +8,7 @@ namespace {
 template <Pass Which>
 std::vector<Recipe> joint_kernels(const Problem& problem, cuda::Capability /*gpu*/) {
   const JointOptions options{Which, problem.dtype("dtype"),
-                             problem.flag(Which == Pass::forward ? "dropout" : "mask")};
+                             problem.flag(Which == Pass::forward ? "dropout" : "passed")};
   std::vector<Recipe> recipes;
   for (const int size : {pack_size_for({options.dtype}), 1}) {
     const auto pack_size = static_cast<std::uint8_t>(size);
@@ -57,8 +57,8 @@ std::vector<Operation> describe_transducer_operations() {
        .kernels = joint_kernels<Pass::forward>},
       {.name = "transducer_joint_backward",
        .summary = "the gradients of transducer_joint",
-       .fields = {type, {"mask", FieldType::flag, "false", "whether there is a mask"}},
-       .common = {{{"dtype", {"bf16"}}, {"mask", {"false", "true"}}}},
+       .fields = {type, {"passed", FieldType::flag, "false", "whether passed is given"}},
+       .common = {{{"dtype", {"bf16"}}, {"passed", {"false", "true"}}}},
        .kernels = joint_kernels<Pass::backward>},
       {.name = "transducer_loss",
        .summary = "the RNN-T loss, and optionally its gradient",
@@ -76,7 +76,7 @@ std::vector<Operation> describe_transducer_operations() {
 
 FieldValues fields_of(const JointOptions& options, std::int64_t /*unused*/) {
   return {{"dtype", field_value(options.dtype)},
-          {options.pass == Pass::forward ? "dropout" : "mask", field_value(options.is_masked)}};
+          {options.pass == Pass::forward ? "dropout" : "passed", field_value(options.is_masked)}};
 }
 
 FieldValues fields_of(const TransducerLossOptions& options, std::int64_t cols) {

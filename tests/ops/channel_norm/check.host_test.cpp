@@ -88,7 +88,9 @@ TEST_F(ChannelCheckTest, SoDoItsStepsAndItsBackwardPass) {
 }
 
 TEST_F(ChannelCheckTest, GroupsMustDivideTheChannels) {
-  for (const std::int64_t groups : {0, -2, 4}) {
+  EXPECT_TRUE(refused(
+      "group_norm", [&] { ops::group_norm(runtime, {.x = at(0, {2, 6, 4})}); }, "groups is required"));
+  for (const std::int64_t groups : {-2, 4}) {
     EXPECT_TRUE(refused(
         "group_norm",
         [&] { ops::group_norm(runtime, {.x = at(0, {2, 6, 4}), .y = at(100, {2, 6, 4}), .groups = groups}); },

@@ -92,6 +92,27 @@ TEST_F(DenseCheckTest, NoLayerMayWriteToWhatAnotherNeeds) {
       "dweight1 overlaps dweight2"));
 }
 
+TEST_F(DenseCheckTest, AnMlpSaysWhichLayersClash) {
+  const auto part = [&](int number) { return at(20 * number, {4, 4}); };
+  std::array<ops::DenseLayer, 3> layers = {{{.weight = part(1), .y = part(4), .dweight = part(7)},
+                                            {.weight = part(2), .y = part(5), .dweight = part(8)},
+                                            {.weight = part(3), .y = part(2), .dweight = part(7)}}};
+  const auto refuses_backward = [&](std::string_view message) {
+    return refused("mlp_backward", [&] { ops::mlp_backward(runtime, {part(9), part(0), layers}); }, message);
+  };
+  EXPECT_TRUE(refused(
+      "mlp", [&] { ops::mlp(runtime, {part(0), layers}); },
+      "y overlaps weight in memory (in layers[2] and layers[1])"));
+  layers[2].y = part(6);
+  EXPECT_TRUE(refuses_backward("dweight overlaps dweight in memory (in layers[0] and layers[2])"));
+  layers[2].y = part(4);
+  EXPECT_TRUE(refuses_backward("y overlaps y in memory (in layers[0] and layers[2])"));
+  layers[2].y = part(0);
+  EXPECT_TRUE(refuses_backward("y overlaps x in memory (in layers[2])"));
+  layers[1].weight = at(40, {4, 3});
+  EXPECT_TRUE(refuses_backward("the previous y has the shape [4, 4]"));
+}
+
 TEST_F(DenseCheckTest, ABackwardPassNeedsWhatItsGradientsAreMadeOf) {
   using Args = ops::LinearBackwardArgs;
   const Args good{.dy = at(0, {5, 4}),

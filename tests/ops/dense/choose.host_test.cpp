@@ -66,12 +66,12 @@ TEST_F(DenseChoiceTest, LeavesToCublasLtWhatThatDoesFaster) {
         layer({DenseOp::linear, dtype, dtype, dtype, dtype}, rows, outputs, inputs), accumulation);
   };
   EXPECT_TRUE(is_kilns(DType::f16, 1, 4096, 14336));
-  EXPECT_TRUE(is_kilns(DType::f16, 2, 14336, 4096));
+  EXPECT_TRUE(is_kilns(DType::f16, 2, 4099, 4099));
   EXPECT_TRUE(is_kilns(DType::f16, 4, 50257, 768));
   EXPECT_TRUE(is_kilns(DType::f32, 8, 4096, 4096));
   EXPECT_FALSE(is_kilns(DType::f32, 8, 4096, 4096, ops::Accumulation::tf32));
   EXPECT_FALSE(is_kilns(DType::f32, 6, 4096, 14336));
-  EXPECT_FALSE(is_kilns(DType::f16, 2, 4096, 14336));
+  EXPECT_FALSE(is_kilns(DType::f16, 2, 14336, 4096));
   EXPECT_FALSE(is_kilns(DType::f16, 4, 4096, 4096));
   EXPECT_FALSE(is_kilns(DType::f16, 8, 768, 768));
 }

@@ -102,8 +102,7 @@ class LayerTest : public DenseTest {
     const std::size_t bytes = it.has_workspace ? ops::workspace_bytes(on, args) : 0;
     DeviceBuffer<std::byte> workspace(runtime, bytes);
     args.workspace = {workspace.data(), bytes};
-    operation(on, args, {});
-    on.synchronize();
+    run([&](StreamRef stream) { operation(on, args, stream); });
   }
 
   void forward(const NetCase& it, Runtime& on, const Tensor& x, const std::vector<ops::DenseLayer>& layers) {

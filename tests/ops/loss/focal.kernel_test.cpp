@@ -53,7 +53,7 @@ class FocalLossTest : public OperationTest {
       ops::focal_loss(
           runtime, {logits.tensor(), labels.vector(), count.vector(), wants_loss ? loss.vector() : Tensor(),
                     wants_gradient ? dlogits.tensor() : Tensor(), wants_gradient ? dloss.vector() : Tensor(),
-                    alpha, c.gamma, c.smoothing, c.classes, status.data()});
+                    1, alpha, c.gamma, c.smoothing, c.classes, status.data()});
 
       EXPECT_TRUE(wants_loss ? loss.holds({want.loss}) : loss.guards_intact()) << wants_gradient;
       EXPECT_TRUE(wants_gradient ? dlogits.holds(want.dlogits) : dlogits.guards_intact()) << wants_loss;
@@ -142,10 +142,11 @@ TEST_F(FocalLossTest, MatchesFiniteDifferences) {
                             .labels = labels.vector(),
                             .count = count.vector(),
                             .dlogits = logits.tensor(),
+                            .scale = 0.5F,
                             .gamma = 1.5F,
                             .smoothing = 0.125F,
                             .classes = 12});
-  EXPECT_TRUE(logits.holds(want));
+  EXPECT_TRUE(logits.holds(tabulate(want.size(), [&](std::size_t i) { return want[i] * 0.5; })));
 }
 
 }  // namespace

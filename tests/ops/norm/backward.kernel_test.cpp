@@ -34,7 +34,7 @@ class NormBackwardTest : public OperationTest {
       ops::layer_norm_backward(runtime, a);
     } else {
       ops::rms_norm_backward(
-          runtime, {a.dy, a.x, a.y, a.weight, a.rstd, a.dx, a.dweight, a.dsum, a.eps, a.axes, a.workspace});
+          runtime, {a.dy, a.x, a.weight, a.y, a.rstd, a.dx, a.dweight, a.dsum, a.eps, a.axes, a.workspace});
     }
   }
 
@@ -69,9 +69,9 @@ class NormBackwardTest : public OperationTest {
     const auto given = [](bool wanted, const Tensor& tensor) { return wanted ? tensor : Tensor(); };
     run_backward(c.kind, {.dy = dy.tensor(),
                           .x = given(!c.from_output, saved.tensor()),
-                          .y = given(c.from_output, saved.tensor()),
                           .weight = given(c.has_weight, weight.vector()),
                           .bias = bias.vector(),
+                          .y = given(c.from_output, saved.tensor()),
                           .mean = given(!c.from_output, mean.vector()),
                           .rstd = rstd.vector(),
                           .dx = dx.tensor(),
@@ -221,15 +221,15 @@ TEST_F(NormBackwardTest, FromTheOutputAZeroWeightGivesFiniteGradients) {
   Matrix dy = holding(DType::f32, {1, 2, 3, 4});
   Matrix rstd = holding(DType::f32, {2});
   ops::rms_norm_backward(runtime, {.dy = dy.tensor(),
-                                   .y = y.tensor(),
                                    .weight = weight.vector(),
+                                   .y = y.tensor(),
                                    .rstd = rstd.vector(),
                                    .dx = dy.tensor()});
   EXPECT_TRUE(dy.holds(reference.backward({1, 2, 3, 4}, reference.recover(y.read()), {2}).dx));
 
   ops::rms_norm_backward(runtime, {.dy = y.tensor(),
-                                   .y = y.tensor(),
                                    .weight = weight.vector(),
+                                   .y = y.tensor(),
                                    .rstd = rstd.vector(),
                                    .dx = dy.tensor(),
                                    .eps = 0});

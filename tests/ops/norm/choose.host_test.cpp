@@ -65,9 +65,9 @@ TEST_F(NormChoiceTest, SoDoThoseOfTheBackwardPass) {
       const auto [options, rows, params] =
           ops::check_norm_backward(kind, {.dy = place(dy, shape),
                                           .x = place(x, shape, !from_output),
-                                          .y = place(y, shape, from_output),
                                           .weight = place(parameters, {cols}, has_weight),
                                           .bias = place(parameters, {cols}, has_bias),
+                                          .y = place(y, shape, from_output),
                                           .mean = place(DType::f32, {shape[0]}),
                                           .rstd = place(DType::f32, {shape[0]}),
                                           .dx = place(dx, shape),

@@ -79,8 +79,18 @@ TEST_F(ListCheckTest, RefusesOptionsThatDoNotGoTogether) {
   EXPECT_TRUE(refuses(split, "params must be bf16"));
   EXPECT_TRUE(refuses(with(split, &Args::masters, masters), "both masters and remainders"));
   EXPECT_TRUE(refuses(with(good, &Args::scaling, {.norm = at(600, {1})}), "no max_norm"));
-  EXPECT_TRUE(refuses(with(with(good, &Args::reversible, true), &Args::unscaled_grads, g), "cannot write"));
+  EXPECT_TRUE(
+      refuses(with(with(good, &Args::reversible, true), &Args::unscaled_grads, masters), "cannot write"));
   EXPECT_TRUE(refused("lamb_apply", [&] { ops::lamb_apply(runtime, {g, p}); }, "param_norms is required"));
+}
+
+TEST_F(ListCheckTest, AReversibleStepKeepsItsGradients) {
+  ops::AdamArgs args = good;
+  args.masters = args.params;
+  args.params = args.grads;
+  args.reversible = true;
+  EXPECT_TRUE(refuses(args, "params[0] overlaps grads[0]"));
+  EXPECT_TRUE(refused("adam_undo", [&] { ops::adam_undo(runtime, args); }, "params[0] overlaps grads[0]"));
 }
 
 TEST_F(ListCheckTest, AFlagToSkipByIsNotTakenForOneToRaise) {
@@ -96,6 +106,8 @@ TEST_F(ListCheckTest, RefusesBadArgumentsOfTheSmallOperations) {
                                        .growth = 0.5,
                                        .overflow = &flag};
   EXPECT_TRUE(refused("update_loss_scale", [&] { ops::update_loss_scale(runtime, scale); }, "growth is 0.5"));
+  EXPECT_TRUE(refused(
+      "flatten", [&] { ops::flatten(runtime, g, at(900, {1})); }, "flat has 1 elements, but tensors"));
   EXPECT_TRUE(refused("unflatten", [&] { ops::unflatten(at(0, {9}), {{4}, {2, 3}}); }, "within shapes[1]"));
   EXPECT_TRUE(refused(
       "check_finite", [&] { ops::check_finite(runtime, {.x = g, .stride = 0, .overflow = &flag}); },

@@ -25,6 +25,9 @@ TEST_F(LambStageTest, TakeSettingsAndNormsForEachTensor) {
       as_lamb(rules[0],
               under(rules[0], {.grads = g.views, .params = p.views, .m = m.views, .v = v.views, .step = 4}));
   args.beta1 = beta1.vector();
+  const std::vector<ConstTensor> only_read(p.views.begin(), p.views.end());
+  args.params = only_read;
+  args.scaling.max_norm = 0;
   args.updates = u.views;
   args.update_norms = norms.vector();
   ops::lamb_updates(runtime, args);
@@ -35,13 +38,13 @@ TEST_F(LambStageTest, TakeSettingsAndNormsForEachTensor) {
   Matrix u_norms = holding(DType::f32, {2, 7, 4});
   Matrix indices = holding(DType::i64, {2, 3});
   auto status = flag();
-  ops::lamb_apply(runtime, {.updates = u.views,
-                            .params = p.views,
-                            .param_norms = p_norms.vector(),
-                            .update_norms = u_norms.vector(),
-                            .update_norm_indices = indices.vector(),
-                            .lr = rules[0].lr,
-                            .status = status.data()});
+  run(ops::lamb_apply, {.updates = u.views,
+                        .params = p.views,
+                        .param_norms = p_norms.vector(),
+                        .update_norms = u_norms.vector(),
+                        .update_norm_indices = indices.vector(),
+                        .lr = rules[0].lr,
+                        .status = status.data()});
   EXPECT_TRUE(p.holds({rules[0].apply(ps[0], u.read()[0], rules[0].trust(3, 4)), ps[1]}));
   EXPECT_EQ(status.to_vector().front(), ops::status_bad_index);
 }
@@ -57,11 +60,12 @@ TEST_F(LambStageTest, MakeOneStepOfMastersWithADecayForEachTensorUnlessSkipped) 
   Matrix p_norms = holding(DType::f32, {3, 5});
   Matrix u_norms = holding(DType::f32, {2, 7});
 
-  // Without decay, the second has no trust ratio.
+  // They clip by default. Without decay, the second tensor has no trust ratio.
+  const Bounded factor = gradient_factor(1, norm_of(joined(g.read())), 1, 0);
   const std::vector<float> decays = {0.25, 0};
   const auto want = for_each(g, [&](std::size_t i) {
     const OptimizerReference rule{.kind = Optimizer::lamb, .decay = decays[i]};
-    return rule.step(g.read()[i], {masters.read()[i], m.read()[i], v.read()[i]}, 4).p;
+    return rule.step(times(g.read()[i], factor), {masters.read()[i], m.read()[i], v.read()[i]}, 4).p;
   });
 
   const OptimizerReference rule{.kind = Optimizer::lamb};
@@ -86,15 +90,15 @@ TEST_F(LambStageTest, MakeOneStepOfMastersWithADecayForEachTensorUnlessSkipped) 
                                   .weight_decay = decays,
                                   .skip = skip.data()};
 
-  ops::lamb_updates(runtime, first);
-  ops::lamb_apply(runtime, second);
+  run(ops::lamb_updates, first);
+  run(ops::lamb_apply, second);
   EXPECT_TRUE(p.unchanged() && masters.unchanged() && m.unchanged() && v.unchanged() && u.unchanged());
   EXPECT_TRUE(p_norms.unchanged() && u_norms.unchanged());
 
   skip.write(std::vector{0});
-  ops::lamb_updates(runtime, first);
+  run(ops::lamb_updates, first);
   EXPECT_TRUE(p.unchanged() && masters.unchanged());
-  ops::lamb_apply(runtime, second);
+  run(ops::lamb_apply, second);
   EXPECT_TRUE(masters.holds(want));
   EXPECT_TRUE(p.holds(want));
 }

@@ -31,7 +31,7 @@ TEST_F(ListUpdateTest, AListThatIsOnlyWrittenStartsAtZeroAndIsStoredUnlessSkippe
   update.run({.lists = {x.views, y.views}, .skip = skip.data()});
   EXPECT_TRUE(y.unchanged());
 
-  update.run({.lists = {x.views, y.views}});
+  run([&](StreamRef stream) { update.run({.lists = {x.views, y.views}}, stream); });
   const auto xs = x.read();
   EXPECT_TRUE(y.holds(for_each(x, [&](std::size_t i) {
     return tabulate(xs[i].size(), [&](std::size_t j) { return Bounded(std::max(2 * xs[i][j].value, 0.0)); });

@@ -122,7 +122,7 @@ TEST_F(GpuListTest, EveryOperationReachesEveryElementOfAHugeTensor) {
     EXPECT_TRUE(x.holds(1, 0.75));
     ops::ListUpdate(runtime, {"twice", {{"p"}}, {}, "p *= 2;"}).run({.lists = {x[1]}});
     EXPECT_TRUE(x.holds(1, 1.5));
-    ops::list_norm(runtime, {.x = x[1], .total_norm = norm.vector(), .kind = ops::NormKind::max});
+    ops::list_norm(runtime, {.x = x[1], .total_norm = norm.vector(), .norm_kind = ops::NormKind::max});
     EXPECT_TRUE(norm.holds({1.5}));
 
     x.set({3, INFINITY, 0, 0});

@@ -16,12 +16,12 @@ class ListOperationTest : public ListTest {
     Matrix total(runtime, DType::f32, 1, 1);
     Matrix norms(runtime, DType::f32, 1, std::ssize(sizes));
     auto overflow = flag();
-    ops::scale(runtime, {.x = x.list(runtime, prepared),
-                         .y = y.list(runtime, prepared),
-                         .total_norm = total.vector(),
-                         .norms = norms.vector(),
-                         .scale = 0.75,
-                         .overflow = overflow.data()});
+    run(ops::scale, {.x = x.list(runtime, prepared),
+                     .y = y.list(runtime, prepared),
+                     .total_norm = total.vector(),
+                     .norms = norms.vector(),
+                     .scale = 0.75,
+                     .overflow = overflow.data()});
 
     const auto xs = x.read();
     EXPECT_TRUE(y.holds(for_each(x, [&](std::size_t i) { return times(xs[i], 0.75); })));
@@ -62,10 +62,9 @@ TEST_F(ListOperationTest, AListOfNoTensorsHasANormOfZero) {
     Matrix measured = holding(DType::f32, {7});
     Matrix scaled_norm = holding(DType::f32, {7});
     auto overflow = flag(1);
-    ops::check_finite(runtime, {.x = list, .clear = true, .overflow = overflow.data()});
-    ops::list_norm(runtime, {.x = list, .total_norm = measured.vector(), .overflow = overflow.data()});
-    ops::scale(runtime,
-               {.x = list, .y = list, .total_norm = scaled_norm.vector(), .overflow = overflow.data()});
+    run(ops::check_finite, {.x = list, .clear = true, .overflow = overflow.data()});
+    run(ops::list_norm, {.x = list, .total_norm = measured.vector(), .overflow = overflow.data()});
+    run(ops::scale, {.x = list, .y = list, .total_norm = scaled_norm.vector(), .overflow = overflow.data()});
     EXPECT_TRUE(measured.holds({0}) && scaled_norm.holds({0}));
     EXPECT_EQ(overflow.to_vector().front(), 0);
   }
@@ -80,7 +79,7 @@ TEST_F(ListOperationTest, AxpbyWatchesOnlyTheInputsThatItIsToldTo) {
   const Tensors y = drawn(DType::f32, usual_sizes);
   const auto xs = x.read();
   const auto ys = y.read();
-  ops::axpby(runtime, {x.views, y.views, y.views, 2, -0.5});
+  run(ops::axpby, {x.views, y.views, y.views, 2, -0.5});
   EXPECT_TRUE(y.holds(for_each(x, [&](std::size_t i) {
     return tabulate(xs[i].size(), [&](std::size_t j) { return xs[i][j] * 2 - ys[i][j] * 0.5; });
   })));
@@ -92,12 +91,12 @@ TEST_F(ListOperationTest, AxpbyWatchesOnlyTheInputsThatItIsToldTo) {
     for (const bool check_y : {false, true}) {
       const auto raises = [&](const Tensors& first, const Tensors& second) {
         auto overflow = flag();
-        ops::axpby(runtime, {.x = first.views,
-                             .y = second.views,
-                             .z = z.views,
-                             .check_x = check_x,
-                             .check_y = check_y,
-                             .overflow = overflow.data()});
+        run(ops::axpby, {.x = first.views,
+                         .y = second.views,
+                         .z = z.views,
+                         .check_x = check_x,
+                         .check_y = check_y,
+                         .overflow = overflow.data()});
         return overflow.to_vector().front() == 1;
       };
       EXPECT_EQ(raises(bad, good), check_x);
@@ -115,7 +114,7 @@ TEST_F(ListOperationTest, NormsMatchFloat64AndRepeatBitForBit) {
     for (const bool prepared : {true, true, false}) {
       Matrix total(runtime, DType::f32, 1, 1);
       Matrix norms(runtime, DType::f32, 1, 3);
-      ops::list_norm(runtime, {x.list(runtime, prepared), total.vector(), norms.vector(), kind, 0.25});
+      run(ops::list_norm, {x.list(runtime, prepared), total.vector(), norms.vector(), kind, 0.25});
       EXPECT_TRUE(total.holds({norm_of(times(joined(xs), 0.25), kind)}));
       EXPECT_TRUE(norms.holds(tabulate(3, [&](std::size_t i) { return norm_of(times(xs[i], 0.25), kind); })));
       runs.push_back({total.read()[0], norms.read()[2]});
@@ -138,19 +137,19 @@ TEST_F(ListOperationTest, WhatIsNotFiniteRaisesTheFlag) {
     Matrix total(runtime, DType::f32, 1, 1);
     for (const ops::NormKind kind : {ops::NormKind::l2, ops::NormKind::max}) {
       EXPECT_TRUE(raises(0, [&](std::int32_t* it) {
-        ops::list_norm(runtime, {.x = x.views, .total_norm = total.vector(), .kind = kind, .overflow = it});
+        run(ops::list_norm, {.x = x.views, .total_norm = total.vector(), .norm_kind = kind, .overflow = it});
       }));
     }
     for (const std::int64_t stride : {1, 2, 4, 683, 4098, 5000}) {
       EXPECT_EQ(raises(1,
                        [&](std::int32_t* it) {
-                         ops::check_finite(runtime,
-                                           {.x = x.views, .stride = stride, .clear = true, .overflow = it});
+                         run(ops::check_finite,
+                             {.x = x.views, .stride = stride, .clear = true, .overflow = it});
                        }),
                 4098 % stride == 0);
     }
     EXPECT_TRUE(raises(0, [&](std::int32_t* it) {
-      ops::scale(runtime, {.x = x.views, .y = x.views, .scale = 1, .overflow = it});
+      run(ops::scale, {.x = x.views, .y = x.views, .scale = 1, .overflow = it});
     }));
   }
 }
@@ -162,7 +161,7 @@ TEST_F(ListOperationTest, AnE5m2IsFiniteUpToItsLargest) {
     const Tensors x(runtime, DType::e5m2, {{1}, values});
     for (const std::int64_t stride : {1, 2}) {
       auto overflow = flag();
-      ops::check_finite(runtime, {.x = x.views, .stride = stride, .overflow = overflow.data()});
+      run(ops::check_finite, {.x = x.views, .stride = stride, .overflow = overflow.data()});
       EXPECT_EQ(overflow.to_vector().front() == 0, std::isfinite(last)) << last << ' ' << stride;
     }
   }
@@ -177,9 +176,10 @@ TEST_F(ListOperationTest, ANanOfEitherSignOutweighsEverythingInTheMaxNorm) {
     const Tensors x(runtime, DType::f32, {{2, -3}, values, {-infinite}});
     Matrix total = holding(DType::f32, {0});
     Matrix norms = holding(DType::f32, {0, 0, 0});
-    ops::list_norm(
-        runtime,
-        {.x = x.views, .total_norm = total.vector(), .norms = norms.vector(), .kind = ops::NormKind::max});
+    run(ops::list_norm, {.x = x.views,
+                         .total_norm = total.vector(),
+                         .norms = norms.vector(),
+                         .norm_kind = ops::NormKind::max});
 
     const Values each = norms.read();
     EXPECT_TRUE(std::isnan(total.read()[0]) && std::isnan(each[1]));
@@ -193,8 +193,7 @@ TEST_F(ListOperationTest, ClipsOnlyAboveTheLimit) {
     const Tensors g = drawn(DType::f32, usual_sizes);
     const auto before = g.read();
     Matrix total(runtime, DType::f32, 1, 1);
-    ops::clip_by_norm(
-        runtime,
+    run(ops::clip_by_norm,
         {.grads = g.views, .total_norm = total.vector(), .scaling = {.loss_scale = 4, .max_norm = limit}});
 
     const Bounded norm = norm_of(joined(before));
@@ -208,10 +207,10 @@ TEST_F(ListOperationTest, CastsToE5m2WithTiesAwayFromZeroUnlessSkipped) {
   const Tensors x(runtime, DType::f32, {{1, 1.125, -1.125, 1.12, 1.375, 57344, 61440, 0, 0x1p-16}});
   const Tensors y(runtime, DType::e5m2, {Values(9, 2)});
   const auto skip = flag(1);
-  ops::cast(runtime, {x.views, y.views, skip.data()});
+  run(ops::cast, {x.views, y.views, skip.data()});
   EXPECT_TRUE(y.unchanged());
-  ops::cast(runtime, {x.views, y.views});
-  ops::cast(runtime, {y.views, x.views});
+  run(ops::cast, {x.views, y.views});
+  run(ops::cast, {y.views, x.views});
   EXPECT_EQ(values_of(x.read()[0]), (Values{1, 1.25, -1.25, 1, 1.5, 57344, infinite, 0, 0x1p-16}));
 }
 
@@ -222,11 +221,11 @@ TEST_F(ListOperationTest, FlattensAndUnflattens) {
   Matrix flat(runtime, DType::f32, 1, std::ssize(all));
   ops::flatten(runtime, x.views, flat.vector());
   EXPECT_EQ(flat.read(), values_of(all));
-  ops::cast(runtime, {ops::unflatten(flat.vector(), {usual_sizes.begin(), usual_sizes.end()}), y.views});
+  run(ops::cast, {ops::unflatten(flat.vector(), {usual_sizes.begin(), usual_sizes.end()}), y.views});
   EXPECT_TRUE(y.holds(x.read()));
 
   const Tensors z = drawn(DType::f32, usual_sizes);
-  ops::cast(runtime, {flat.vector(), z.views});
+  run(ops::cast, {flat.vector(), z.views});
   EXPECT_TRUE(z.holds(x.read()));
 }
 
@@ -237,15 +236,15 @@ TEST_F(ListOperationTest, TheLossScaleBacksOffWithHysteresisAndGrowsWhileFinite)
   Values exponents;
   for (const int overflowed : {0, 0, 0, 0, 1, 1, 1, 0, 1, 0, 0}) {
     auto overflow = flag(overflowed);
-    ops::update_loss_scale(runtime, {.scale = scale.vector(),
-                                     .good_steps = good_steps.vector(),
-                                     .credit = credit.vector(),
-                                     .growth = 2,
-                                     .backoff = 0.5,
-                                     .interval = 2,
-                                     .hysteresis = 2,
-                                     .clear = true,
-                                     .overflow = overflow.data()});
+    run(ops::update_loss_scale, {.scale = scale.vector(),
+                                 .good_steps = good_steps.vector(),
+                                 .credit = credit.vector(),
+                                 .growth = 2,
+                                 .backoff = 0.5,
+                                 .interval = 2,
+                                 .hysteresis = 2,
+                                 .clear = true,
+                                 .overflow = overflow.data()});
     exponents.push_back(std::log2(scale.read()[0]));
     EXPECT_EQ(overflow.to_vector().front(), 0);
   }
@@ -254,7 +253,7 @@ TEST_F(ListOperationTest, TheLossScaleBacksOffWithHysteresisAndGrowsWhileFinite)
 
 TEST_F(ListOperationTest, ClipsToOneUnlessToldOtherwise) {
   const Tensors g(runtime, DType::f32, {{12}, {16}});
-  ops::clip_by_norm(runtime, {.grads = g.views, .scaling = {.loss_scale = 4, .clip_eps = 0.0F}});
+  run(ops::clip_by_norm, {.grads = g.views, .scaling = {.loss_scale = 4, .clip_eps = 0.0F}});
   EXPECT_TRUE(g.holds({{Bounded(3) / 5}, {Bounded(4) / 5}}));
 }
 
@@ -262,8 +261,7 @@ TEST_F(ListOperationTest, ANormIsSkippedWhileItsFlagIsUp) {
   const Tensors x = drawn(DType::f32, usual_sizes);
   Matrix total = holding(DType::f32, {7});
   auto overflow = flag(1);
-  ops::list_norm(
-      runtime,
+  run(ops::list_norm,
       {.x = x.views, .total_norm = total.vector(), .skip = overflow.data(), .overflow = overflow.data()});
   EXPECT_TRUE(total.unchanged());
 }

@@ -1,5 +1,6 @@
 #include <kiln/ops/list_update.hpp>
 #include <kiln/ops/optim.hpp>
+#include <kiln/ops/sparsity.hpp>
 
 #include "support/stand_in.hpp"
 
@@ -27,6 +28,15 @@ struct SmallTensors {
   std::vector<Tensor> views;
   ops::TensorList list;
 };
+
+TEST_F(ListCallTest, WhatMustWaitIsRefusedDuringACapture) {
+  SmallTensors tensors(runtime, 4);
+  machine.is_capturing = true;
+  EXPECT_TRUE(fails([&] { ops::TensorList(runtime, tensors.views); }, ErrorCode::invalid_argument,
+                    {"TensorList", "being captured"}));
+  EXPECT_TRUE(fails([&] { ops::search_permutation(runtime, {tensors.memory.view({2, 8})}); },
+                    ErrorCode::invalid_argument, {"search_permutation", "being captured"}));
+}
 
 TEST_F(ListCallTest, APreparedStepIsOneLaunchAndNoAllocationForAnyNumberOfTensors) {
   for (const int count : {10, 10'000}) {
@@ -82,7 +92,7 @@ void step_with_each(Runtime& runtime, bool is_plain) {
 
   ops::list_norm(runtime, {.x = g,
                            .norms = norms.view({2}),
-                           .kind = ops::NormKind::max,
+                           .norm_kind = ops::NormKind::max,
                            .overflow = is_plain ? nullptr : counts.data()});
   ops::clip_by_norm(runtime, {.grads = g, .scaling = scaling});
   ops::sgd(runtime, {.grads = g, .params = p, .step = step, .scaling = scaling});

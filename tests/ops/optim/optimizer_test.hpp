@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/optim/list_test.hpp"
+#include "runtime/access.hpp"
 
 namespace kiln::test {
 
@@ -65,7 +66,7 @@ class OptimizerTest : public ListTest {
                        .skip = skip.data()});
     const std::vector<Matrix> settings =
         c.on_device ? move_to_device(args, sizes.size()) : std::vector<Matrix>();
-    run(c.rule, norms.vector(), args);
+    take_step(c.rule, norms.vector(), args);
 
     EXPECT_TRUE(g.unchanged());
     if (c.skip != 0) {
@@ -88,7 +89,8 @@ class OptimizerTest : public ListTest {
     std::vector<Matrix> memory;
     for (ops::Scalar* const setting :
          {&args.lr, &args.beta1, &args.beta2, &args.eps, &args.weight_decay, &args.bias_correction}) {
-      const Values numbers(memory.size() % 2 == 0 ? tensors : 1, setting->value.value_or(NAN));
+      const Values numbers(memory.size() % 2 == 0 ? tensors : 1,
+                           detail::Access::form(*setting).value.value_or(NAN));
       *setting = memory.emplace_back(holding(DType::f32, numbers)).vector();
     }
     return memory;
@@ -139,26 +141,26 @@ class OptimizerTest : public ListTest {
   }
 
   /// The rule's optimizer, with the lists and numbers of `a`.
-  void run(const OptimizerReference& r, const Tensor& norms, const ops::AdamArgs& a) {
+  void take_step(const OptimizerReference& r, const Tensor& norms, const ops::AdamArgs& a) {
     if (r.kind == Optimizer::adam) {
-      ops::adam(runtime, a);
+      run(ops::adam, a);
     } else if (r.kind == Optimizer::sgd) {
-      const ops::SgdArgs args{.m = a.beta1.value != 0.0F ? a.m : ops::ListRef(),
+      const ops::SgdArgs args{.m = detail::Access::form(a.beta1).value != 0.0F ? a.m : ops::ListRef(),
                               .step = a.step,
                               .momentum = a.beta1,
                               .dampening = a.beta2,
                               .nesterov = r.nesterov,
                               .decay_after_momentum = r.decoupled};
-      ops::sgd(runtime, with_lists(a, args));
+      run(ops::sgd, with_lists(a, args));
     } else if (r.kind == Optimizer::adagrad) {
       const ops::AdagradArgs args{.v = a.v, .eps = a.eps, .decoupled = r.decoupled};
-      ops::adagrad(runtime, with_lists(a, args));
+      run(ops::adagrad, with_lists(a, args));
     } else if (r.kind == Optimizer::novograd) {
       const ops::NovoGradArgs args{
           .norms = norms, .norm_kind = r.norm_kind, .start_at_zero = r.start_at_zero};
-      ops::novograd(runtime, like_adam(r, a, args));
+      run(ops::novograd, like_adam(r, a, args));
     } else {
-      ops::lamb(runtime, as_lamb(r, a));
+      run(ops::lamb, as_lamb(r, a));
     }
   }
 

@@ -75,14 +75,14 @@ TEST_F(OptimizerTest, Bf16WithRemaindersHasTheBitsOfF32) {
       const Tensors v(runtime, DType::f32, {Values(4101)});
       for (int step = 1; step <= 3; ++step) {
         const OptimizerReference rule{.kind = kind, .decay = 0};
-        run(rule, {},
-            under(rule, {.grads = g.views,
-                         .params = params,
-                         .remainders = remainders,
-                         .m = m.views,
-                         .v = v.views,
-                         .step = step,
-                         .lr = 0.125}));
+        take_step(rule, {},
+                  under(rule, {.grads = g.views,
+                               .params = params,
+                               .remainders = remainders,
+                               .m = m.views,
+                               .v = v.views,
+                               .step = step,
+                               .lr = 0.125}));
       }
       runtime.synchronize();
     };

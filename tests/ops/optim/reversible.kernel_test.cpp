@@ -32,7 +32,7 @@ class ReversibleStepTest : public OptimizerTest {
                                                       .reversible = true,
                                                       .overflow = overflow.data()});
     EXPECT_FALSE(is_marked(copies));
-    ops::adam(runtime, args);
+    run(ops::adam, args);
     EXPECT_TRUE(is_marked(copies));
     EXPECT_EQ(overflow.to_vector().front(), 1);
     EXPECT_TRUE(std::isfinite(copies.read()[0][0].value) && copies.read()[1][0].value == infinite);
@@ -45,9 +45,9 @@ class ReversibleStepTest : public OptimizerTest {
     ops::adam_undo(runtime, args);
     skip.write(std::vector{0});
     overflow.write(std::vector{0});
-    ops::adam_undo(runtime, args);
+    run(ops::adam_undo, args);
     overflow.write(std::vector{1});
-    ops::adam_undo(runtime, args);
+    run(ops::adam_undo, args);
     for (std::size_t part = 0; part < 3; ++part) {
       EXPECT_TRUE(state.at(part).holds(for_each(g, [&](std::size_t i) {
         return tabulate(gs[i].size(), [&](std::size_t j) {

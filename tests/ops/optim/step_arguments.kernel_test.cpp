@@ -111,7 +111,7 @@ TEST_F(StepArgumentTest, AWorkspaceOfTheSizeThatWasToldIsEnough) {
   const Tensors p = drawn(DType::f32, usual_sizes);
   const Tensors m = drawn(DType::f32, usual_sizes);
   const Tensors v = drawn(DType::f32, usual_sizes, 0, 1, 0.1);
-  const std::size_t bytes = ops::workspace_bytes(g.views);
+  const std::size_t bytes = ops::workspace_bytes(runtime, g.views);
   Matrix workspace(runtime, DType::u8, 1, static_cast<std::int64_t>(bytes));
   ops::LambArgs args{.grads = g.views, .params = p.views, .m = m.views, .v = v.views, .step = 1};
 

@@ -191,7 +191,7 @@ TEST_F(SparsityTest, TheSearchRepeatsWithItsSeedReportsItsProgressAndCanBeStoppe
   std::vector<ops::SearchProgress> seen;
   ops::SearchPermutationArgs args{.weight = weight.tensor(), .escapes = 5, .seed = 1};
   const Indices first = ops::search_permutation(runtime, args).order;
-  args.progress = [&](const ops::SearchProgress& it) {
+  args.on_progress = [&](const ops::SearchProgress& it) {
     seen.push_back(it);
     return true;
   };
@@ -204,9 +204,9 @@ TEST_F(SparsityTest, TheSearchRepeatsWithItsSeedReportsItsProgressAndCanBeStoppe
 
   const double after_one_round = seen.front().most_kept;
   EXPECT_LT(after_one_round, found.kept_after);
-  args.progress = [](const ops::SearchProgress&) { return false; };
+  args.on_progress = [](const ops::SearchProgress&) { return false; };
   EXPECT_EQ(ops::search_permutation(runtime, args).kept_after, after_one_round);
-  args.progress = {};
+  args.on_progress = {};
   args.time_limit = std::chrono::seconds(0);
   EXPECT_EQ(ops::search_permutation(runtime, args).kept_after, after_one_round);
 }

@@ -27,11 +27,11 @@ TEST_F(TransducerCheckTest, TheJointNamesWhatIsWrong) {
   EXPECT_TRUE(refuses(with(good, &Args::g, at(100, DType::f16, {2, 5, 4})), "g is f16, but f is f32"));
   EXPECT_TRUE(
       refuses(with(good, &Args::h, at(200, {2, 5, 3, 4})), "the other arguments make it [2, 3, 5, 4]"));
-  EXPECT_TRUE(refuses(with(good, &Args::batch, packed), "must be [cells, cols], since there are offsets"));
+  EXPECT_TRUE(refuses(with(good, &Args::batch, packed), "must be [cells, cols], since there are ends"));
   EXPECT_TRUE(refuses(with(good, &Args::batch, {padded.frame_counts}), "label_counts is required"));
   EXPECT_TRUE(refuses(with(good, &Args::batch, {at(900, DType::i32, {3}), padded.label_counts}),
                       "frame_counts has the shape [3], but must have [2] to go with f"));
-  EXPECT_TRUE(refuses(with(good, &Args::mask, at(400, {2, 3, 5, 4})), "mask is f32, but must be u8"));
+  EXPECT_TRUE(refuses(with(good, &Args::passed, at(400, {2, 3, 5, 4})), "passed is f32, but must be u8"));
   EXPECT_TRUE(refuses(with(good, &Args::h, at(110, {2, 3, 5, 4})), "h overlaps g"));
   EXPECT_TRUE(refuses(with(good, &Args::dropout, 1.5F), "dropout is 1.5"));
   EXPECT_TRUE(refuses(with(good, &Args::step, at(400, {1})), "step is f32, but must be i64"));
@@ -41,7 +41,7 @@ TEST_F(TransducerCheckTest, TheJointNamesWhatIsWrong) {
         ops::transducer_joint_backward(runtime,
                                        {good.h, padded, at(0, {2, 3, 4}), at(100, {2, 5, 4}), {}, 0.5F});
       },
-      "mask is required"));
+      "passed is required"));
 }
 
 TEST_F(TransducerCheckTest, TheLossNamesWhatIsWrong) {
@@ -107,7 +107,7 @@ TEST_F(TransducerChoiceTest, SoDoThoseOfTheJoint) {
   for (int trial = 0; trial < 100; ++trial) {
     const bool is_forward = one_in(2);
     const DType dtype = pick_type("dtype");
-    const bool is_masked = pick_flag(is_forward ? "dropout" : "mask");
+    const bool is_masked = pick_flag(is_forward ? "dropout" : "passed");
     warm(is_forward ? "transducer_joint" : "transducer_joint_backward");
 
     const Dims shape(2, any_rows(), 3, any_width());
