@@ -61,8 +61,8 @@ else()
 endif()
 
 configure_file(ops/fixtures/pytorch.json "${PROJECT_BINARY_DIR}/fixtures/pytorch.json" COPYONLY)
-foreach(manifest gpt2.json llama.json)
-  configure_file(../cache/${manifest} "${PROJECT_BINARY_DIR}/fixtures/${manifest}" COPYONLY)
+foreach(manifest cache/gpt2.json cache/llama.json bench/manifest.json)
+  configure_file(../${manifest} "${PROJECT_BINARY_DIR}/fixtures/" COPYONLY)
 endforeach()
 
 add_subdirectory(fuzz)

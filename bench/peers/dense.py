@@ -5,8 +5,11 @@ import torch
 from torch.nn import functional
 
 from peers import train
-from peers.timing import device_time, host_time
+from peers.timing import BATCHES, device_time, host_time
 from peers.trial import Function, Problem, noise, require_close, torch_function
+
+# As many as kiln and cuBLASLt have together, since the card slows down under a long load.
+BATCHES_OF_LARGE_PRODUCTS = 47
 
 ACTIVATIONS: dict[str, Function] = {
     "": lambda z: z,
@@ -60,4 +63,5 @@ def measure(peer: str, problem: Problem) -> float | None:
     got = function(x, weights[0], bias)[:8]
     exact = formula(x[:8].double(), weights[0].double(), bias.double())
     require_close([got], [exact], 1e-4 if problem["dtype"] == "f32" else 1e-2)
-    return device_time(lambda i: function(x, weights[i % len(weights)], bias))
+    batches = BATCHES_OF_LARGE_PRODUCTS if rows > 8 else BATCHES
+    return device_time(lambda i: function(x, weights[i % len(weights)], bias), batches)

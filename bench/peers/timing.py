@@ -23,13 +23,13 @@ def calls_per_batch(call: Callable[[int], object]) -> int:
     return max(1, min(CALLS_PER_BATCH, int(LONGEST_BATCH_SECONDS / (time.perf_counter() - began))))
 
 
-def device_time(call: Callable[[int], object]) -> float:
+def device_time(call: Callable[[int], object], batches: int = BATCHES) -> float:
     """`call` is given its number, for rotating through buffers."""
     calls = calls_per_batch(call)
     torch.zeros(CACHE_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
     times: list[float] = []
     queueing: list[float] = []
-    for batch in range(BATCHES + 1):
+    for batch in range(batches + 1):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         # The delay outlasts Python's queueing of the batch, going by the quickest so far: one that fills the
         # driver's queue waits for the delay itself.

@@ -15,7 +15,8 @@ struct Walk {
   const T* first;
   i64 step;
 
-  __device__ const T* at(unsigned round) const { return first + round * step; }
+  /// Or the optimiser would carry each tensor's address from round to round, in registers that the sums need.
+  __device__ const T* at(unsigned round) const { return first + ptx::opaque(round) * step; }
 };
 
 /// Room for this thread's share of `Stages` rows. With no stages, it reads from global memory each time.

@@ -151,11 +151,18 @@ class Share {
   template <class T>
   __device__ void stage(T* staged, const T* row) const {
     const auto place_of = [&](const BodyPiece& piece) { return staged + static_cast<int>(piece.offset); };
+    const auto copy_skewed = [&](BodyPiece piece) { piece.load_pack(row).store(place_of(piece)); };
     if (skew_of(row) == 0) {
       for_each_pack(
           [&](BodyPiece piece) { Pack<T, pack_size>::copy_to_shared(place_of(piece), piece.within(row)); });
+    } else if constexpr (Layout::slots > 0 && Layout::slots <= batch_slots) {
+      for_each_pack(copy_skewed);
     } else {
-      for_each_pack([&](BodyPiece piece) { piece.load_pack(row).store(place_of(piece)); });
+      // In batches, long rows would spill registers here.
+#pragma unroll 4
+      for (int pack = Layout::rank(); pack < static_cast<int>(packs_); pack += Layout::threads) {
+        copy_skewed(BodyPiece{0, first_column(), (pack - Layout::rank()) * pack_size});
+      }
     }
   }
 

@@ -59,8 +59,10 @@ __device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorP
   return sums;
 }
 
+/// A count of 0 blocks leaves it to the compiler, and NVRTC 12.1 would spill the largest kernel to fit four.
 template <class T, class Y, class Bias, int N, int Vectors, int Outputs, int Unroll>
-__global__ void __launch_bounds__(most_vector_threads) matrix_vector(const MatrixVectorParams params) {
+__global__ void __launch_bounds__(most_vector_threads, Vectors == most_vectors ? 3 : 0)
+    matrix_vector(const MatrixVectorParams params) {
   ptx::await_previous_kernel();
   constexpr int results = Vectors * Outputs;
   const i64 first_output = i64{blockIdx.x} * Outputs;

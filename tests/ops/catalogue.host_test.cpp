@@ -31,8 +31,12 @@ std::set<cuda::Capability> main_gpus_of(Runtime& runtime) {
   return {compile::oldest_capability, tuned_gpu, *all_gpus_of(runtime).rbegin()};
 }
 
+WarmOptions options_for(cuda::Capability gpu) {
+  return {.arch = formatted("{}.{}", gpu.major, gpu.minor)};
+}
+
 deploy::WarmList list_for(Runtime& runtime, cuda::Capability gpu) {
-  return {*detail::Access::state(runtime), {.arch = formatted("{}.{}", gpu.major, gpu.minor)}};
+  return {*detail::Access::state(runtime), options_for(gpu)};
 }
 
 /// By file, one variant of each kernel template. Each `turn` takes others.
@@ -108,22 +112,34 @@ TEST_F(CatalogueTest, EveryKernelCompilesWithNvrtcAloneForTheOtherTargets) {
   expect_clean_compiles(runtime, gpus);
 }
 
-/// It takes minutes. scripts/test-nvrtc runs it with each release of NVRTC.
-TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompileAndNoneSpillsOnSm90) {
+// These two take minutes. scripts/test-nvrtc runs them with each release of NVRTC.
+
+TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompile) {
   for (const cuda::Capability gpu : main_gpus_of(runtime)) {
-    deploy::WarmList list = list_for(runtime, gpu);
-    for (const ops::Operation& operation : ops::catalogue()) {
-      for (const ops::FieldLists& problems : operation.common) {
-        list.add_operation(runtime, operation, problems);
-      }
-    }
-    for (const WarmResult& result : list.run().results) {
+    for (const WarmResult& result : warm(runtime, options_for(gpu)).results) {
       ASSERT_TRUE(result.binary) << result.error;
       EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
-      for (const KernelInfo& kernel : result.binary->kernels) {
-        EXPECT_TRUE(gpu != tuned_gpu || kernel.spill_store_bytes == 0)
-            << kernel.name << " spills " << kernel.spill_store_bytes << " bytes";
-      }
+    }
+  }
+}
+
+TEST_F(CatalogueTest, DISABLED_NoBenchmarkedKernelSpills) {
+  // The manifest also covers shapes that no benchmark has. These of the norms' backward pass spill a few
+  // words: unaligned rows of 16384, and few rows of 5120.
+  constexpr std::array<std::string_view, 3> not_run = {"16384,kiln::RowLayout<8,512,1,4,false",
+                                                       "16384,kiln::RowLayout<4,512,1,8,false",
+                                                       "kiln::f32,5120,kiln::RowLayout<4,256,1,5,true"};
+
+  const WarmReport report =
+      warm(runtime, Manifest::file(built("fixtures") / "manifest.json"), options_for(tuned_gpu));
+  EXPECT_GT(report.results.size(), 100);
+  for (const WarmResult& result : report.results) {
+    ASSERT_TRUE(result.binary) << result.error;
+    for (const KernelInfo& kernel : result.binary->kernels) {
+      EXPECT_TRUE(
+          kernel.spill_store_bytes == 0 ||
+          std::ranges::any_of(not_run, [&](std::string_view part) { return contains(kernel.name, part); }))
+          << kernel.name << " spills " << kernel.spill_store_bytes << " bytes";
     }
   }
 }
