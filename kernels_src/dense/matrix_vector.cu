@@ -30,6 +30,7 @@ template <class T, int N, int Vectors, int Outputs, int Unroll>
 __device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorParams& params,
                                                              i64 first_output) {
   Floats<Vectors * Outputs> sums{};
+  const auto x_stride = static_cast<int>(params.x.stride);  // as for any product
   const i64 step = i64{blockDim.x} * N;
   for (i64 first = i64{threadIdx.x} * N; first < params.inputs; first += Unroll * step) {
     Pack<T, N> weights[Unroll][Outputs];
@@ -44,9 +45,12 @@ __device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorP
 #pragma unroll
     for (int i = 0; i < Unroll * Vectors; ++i) {
       const int vector = i % Vectors;
-      if (const i64 column = first + i / Vectors * step; column < params.inputs) {
+      const i64 column = first + i / Vectors * step;
+      // The first pack needs no test. But for the most vectors, the test is what keeps the weights' loads
+      // together.
+      if ((i < Vectors && Vectors < most_vectors) || column < params.inputs) {
         const T* const row =
-            static_cast<const T*>(params.x.data) + params.x.at(0, min(vector, params.vectors - 1), 0);
+            static_cast<const T*>(params.x.data) + x_stride * i64{min(vector, params.vectors - 1)};
         const Floats<N> x = Pack<T, N>::load(row + column).to_floats();
 #pragma unroll
         for (int output = 0; output < Outputs; ++output) {
@@ -59,17 +63,18 @@ __device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorP
   return sums;
 }
 
-/// A count of 0 blocks leaves it to the compiler, and NVRTC 12.1 would spill the largest kernel to fit four.
 template <class T, class Y, class Bias, int N, int Vectors, int Outputs, int Unroll>
-__global__ void __launch_bounds__(most_vector_threads, Vectors == most_vectors ? 3 : 0)
-    matrix_vector(const MatrixVectorParams params) {
+__global__ void __launch_bounds__(most_vector_threads) matrix_vector(const MatrixVectorParams params) {
   ptx::await_previous_kernel();
   constexpr int results = Vectors * Outputs;
   const i64 first_output = i64{blockIdx.x} * Outputs;
   const int vector = static_cast<int>(threadIdx.x) / Outputs;
   const i64 output = first_output + threadIdx.x % Outputs;
-  const auto bias =
-      load_or_zeros<1, Bias>(params.bias, min(output, params.outputs - 1));  // while there is time
+
+  // The bias is on its way during the products, where that costs them no register that they need.
+  constexpr bool is_bias_early = Vectors == 1 && N > 1;
+  const auto load_bias = [&] { return load_or_zeros<1, Bias>(params.bias, min(output, params.outputs - 1)); };
+  const auto early_bias = is_bias_early ? load_bias() : Pack<Bias, 1>();
   const float warp_total =
       scattered_sums(partial_products<T, N, Vectors, Outputs, Unroll>(params, first_output));
 
@@ -85,7 +90,8 @@ __global__ void __launch_bounds__(most_vector_threads, Vectors == most_vectors ?
     total += totals[i];
   }
 
-  const Floats<1> z = Floats<1>{params.alpha * total} + bias.to_floats();
+  const Floats<1> z =
+      Floats<1>{params.alpha * total} + (is_bias_early ? early_bias : load_bias()).to_floats();
   store_rounded<Y>(params.y.data, params.y.at(0, vector, output), activated(params.curve, z));
   if (params.z.data != nullptr) {
     store_rounded<Y>(params.z.data, params.z.at(0, vector, output), z);

@@ -27,16 +27,20 @@ struct Straddling {
   }
 };
 
-template <class T, int N>
+/// With a `Count` of 32 bits, b and all that is like it are one dense run, and a is small. That is for rows
+/// that are no whole number of packs, where working out addresses would take longer than loading.
+template <class T, int N, class Count>
 class IndexedRows {
  public:
+  using Spot = FlatSpot<Count>;
+
   __device__ explicit IndexedRows(const IndexParams& params) : params_(params) {}
 
   /// Calls `body(spot, pick, floats...)` for each of this thread's packs, with what each of the sources below
   /// gives for it.
   template <class Body, class... Sources>
   __device__ void walk(Body body, Sources... sources) const {
-    FlatWalk<N>(params_.walked)(
+    FlatWalk<N, Count>(params_.walked)(
         [&](Spot spot, Pick pick, const auto&... loaded) {
           body(spot, pick, loaded.to_floats()...);
           if (!pick.is_valid) {
@@ -47,39 +51,24 @@ class IndexedRows {
   }
 
   __device__ auto own(const Strided<const void>& matrix) const {
-    return [&matrix](Spot spot) { return load_or_zeros<N, T>(matrix.data, spot.in(matrix)); };
+    return [&matrix](Spot spot) { return load_or_zeros<N, T>(matrix.data, own_offset(matrix, spot)); };
   }
 
   __device__ auto picked(const Strided<const void>& matrix) const {
     return [this, &matrix](Spot spot) {
-      const Pick pick = pick_for(spot.row);
-      return load_or_zeros<N, T>(pick.is_valid ? matrix.data : nullptr,
-                                 matrix.at(0, pick.source, spot.column));
-    };
-  }
-
-  /// The same for a pack that may reach from its row into the next.
-  __device__ auto straddling(const Strided<const void>& matrix) const {
-    return [this, &matrix](Spot spot) {
-      const int in_first = min(static_cast<int>(params_.walked.cols - spot.column), N);
-      const unsigned of_first = (1U << in_first) - 1;
-      const Pick first = pick_for(spot.row);
-      const Pick second = pick_for(spot.row + (in_first < N ? 1 : 0));
-      const auto first_start = static_cast<int>(matrix.at(0, first.source, spot.column));
-      const auto second_start = static_cast<int>(matrix.at(0, second.source, -in_first));
-
-      Straddling<T, N> pack{{}, (first.is_valid ? 0 : of_first) | (second.is_valid ? 0 : ~of_first)};
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        pack.values[i] = static_cast<const T*>(matrix.data)[(i < in_first ? first_start : second_start) + i];
+      if constexpr (is_run && N > 1) {
+        return straddling(matrix, spot);
+      } else {
+        const Pick pick = pick_for(spot.row);
+        return load_or_zeros<N, T>(pick.is_valid ? matrix.data : nullptr,
+                                   picked_offset(matrix.stride, pick, spot.column));
       }
-      return pack;
     };
   }
 
   __device__ void store(const Strided<void>& matrix, Spot spot, const Floats<N>& values) const {
     if (matrix.data != nullptr) {
-      store_rounded<T>(matrix.data, spot.in(matrix), values);
+      store_rounded<T>(matrix.data, own_offset(matrix, spot), values);
     }
   }
 
@@ -88,7 +77,7 @@ class IndexedRows {
       return;
     }
 
-    float* const sums = params_.sums + pick.source * params_.walked.cols + spot.column;
+    float* const sums = params_.sums + picked_offset(params_.walked.cols, pick, spot.column);
     if constexpr (N == 1) {
       atomicAdd(sums, terms.values[0]);
     } else {
@@ -100,6 +89,38 @@ class IndexedRows {
   }
 
  private:
+  enum : bool { is_run = sizeof(Count) < sizeof(u64) };
+
+  template <class Void>
+  static __device__ i64 own_offset(const Strided<Void>& matrix, Spot spot) {
+    return is_run ? spot.element : matrix.at(0, spot.row, spot.column);
+  }
+
+  static __device__ auto picked_offset(i64 stride, Pick pick, i64 column) {
+    if constexpr (is_run) {
+      return static_cast<int>(pick.source * stride + column);
+    } else {
+      return pick.source * stride + column;
+    }
+  }
+
+  /// A pack of a run may reach from its row into the next, but no further.
+  __device__ Straddling<T, N> straddling(const Strided<const void>& matrix, Spot spot) const {
+    const int in_first = min(static_cast<int>(params_.walked.cols - spot.column), N);
+    const unsigned of_first = (1U << in_first) - 1;
+    const Pick first = pick_for(spot.row);
+    const Pick second = pick_for(spot.row + (in_first < N ? 1 : 0));
+    const int first_start = picked_offset(matrix.stride, first, spot.column);
+    const int second_start = picked_offset(matrix.stride, second, -in_first);
+
+    Straddling<T, N> pack{{}, (first.is_valid ? 0 : of_first) | (second.is_valid ? 0 : ~of_first)};
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      pack.values[i] = static_cast<const T*>(matrix.data)[(i < in_first ? first_start : second_start) + i];
+    }
+    return pack;
+  }
+
   __device__ Pick pick_for(i64 row) const {
     const i64 source = params_.index[row];
     const bool is_valid = static_cast<u64>(source) < static_cast<u64>(params_.sources);
@@ -109,43 +130,33 @@ class IndexedRows {
   const IndexParams& params_;
 };
 
-template <class T, int N>
+template <class T, int N, class Count>
 __global__ void __launch_bounds__(flat_threads) index_multiply(const IndexParams params) {
   ptx::await_previous_kernel();
-  const IndexedRows<T, N> rows(params);
+  const IndexedRows<T, N, Count> rows(params);
   rows.walk(
-      [&](Spot spot, Pick, const Floats<N>& b, const Floats<N>& a) { rows.store(params.y, spot, a * b); },
+      [&](auto spot, Pick, const Floats<N>& b, const Floats<N>& a) { rows.store(params.y, spot, a * b); },
       rows.own(params.b), rows.picked(params.a));
 }
 
-/// For dense b and y whose rows are no whole number of packs, but at least one.
-template <class T, int N>
-__global__ void __launch_bounds__(flat_threads) index_multiply_straddling(const IndexParams params) {
-  ptx::await_previous_kernel();
-  const IndexedRows<T, N> rows(params);
-  rows.walk(
-      [&](Spot spot, Pick, const Floats<N>& b, const Floats<N>& a) { rows.store(params.y, spot, a * b); },
-      rows.own(params.b), rows.straddling(params.a));
-}
-
-template <class T, int N>
+template <class T, int N, class Count>
 __global__ void __launch_bounds__(flat_threads) index_multiply_backward(const IndexParams params) {
   ptx::await_previous_kernel();
-  const IndexedRows<T, N> rows(params);
+  const IndexedRows<T, N, Count> rows(params);
   rows.walk(
-      [&](Spot spot, Pick pick, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& a) {
+      [&](auto spot, Pick pick, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& a) {
         rows.store(params.db, spot, dy * a);
         rows.add_to_da(spot, pick, dy * b);
       },
       rows.own(params.dy), rows.own(params.b), rows.picked(params.a));
 }
 
-template <class T, int N>
+template <class T, int N, class Count>
 __global__ void __launch_bounds__(flat_threads) index_multiply_double_backward(const IndexParams params) {
   ptx::await_previous_kernel();
-  const IndexedRows<T, N> rows(params);
+  const IndexedRows<T, N, Count> rows(params);
   rows.walk(
-      [&](Spot spot, Pick pick, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& ddb,
+      [&](auto spot, Pick pick, const Floats<N>& dy, const Floats<N>& b, const Floats<N>& ddb,
           const Floats<N>& a, const Floats<N>& dda) {
         rows.store(params.db, spot, dy * dda);
         rows.store(params.y, spot, dda * b + a * ddb);
@@ -159,13 +170,11 @@ __global__ void __launch_bounds__(flat_threads) index_multiply_double_backward(c
 template <class T, int N>
 __global__ void __launch_bounds__(flat_threads) round_index_sums(const IndexParams params) {
   ptx::await_previous_kernel();
-  FlatWalk<N>(params.walked)(
-      [&](Spot spot, const Pack<f32, N>& sums) {
-        store_rounded<T>(params.da.data, spot.in(params.da), sums.to_floats());
+  FlatWalk<N, u64>(params.walked)(
+      [&](auto spot, const Pack<f32, N>& sums) {
+        store_rounded<T>(params.da.data, params.da.at(0, spot.row, spot.column), sums.to_floats());
       },
-      [&](Spot spot) {
-        return Pack<f32, N>::load(params.sums + spot.row * params.walked.cols + spot.column);
-      });
+      [&](auto spot) { return Pack<f32, N>::load(params.sums + spot.element); });
 }
 
 }  // namespace kiln

@@ -8,20 +8,19 @@
 namespace kiln {
 
 /// Where a pack starts.
-struct Spot {
-  i64 row;
-  i64 column;
-
-  template <class Void>
-  __device__ i64 in(const Strided<Void>& matrix) const {
-    return matrix.at(0, row, column);
-  }
+template <class Count>
+struct FlatSpot {
+  Count row;
+  Count column;
+  Count element;  ///< of the whole run
 };
 
-/// This thread's packs of N elements.
-template <int N>
+/// This thread's packs of N elements. `Count` has 32 or 64 bits, and no sign.
+template <int N, class Count>
 class FlatWalk {
  public:
+  using Spot = FlatSpot<Count>;
+
   __device__ explicit FlatWalk(const FlatRows& rows) : rows_(rows) {}
 
   /// Calls `body(spot, loaded...)` for each, with what each source gives for that spot. It starts all the
@@ -39,16 +38,26 @@ class FlatWalk {
     Loaded slot[slots];
   };
 
-  static __device__ i64 start_of(int slot) {
-    return ((i64{blockIdx.x} * slots + slot) * flat_threads + threadIdx.x) * N;
+  static __device__ Count start_of(int slot) {
+    return ((Count{blockIdx.x} * slots + slot) * flat_threads + threadIdx.x) * N;
+  }
+
+  /// Or one less.
+  __device__ Count row_of(Count element) const {
+    if constexpr (sizeof(Count) == sizeof(u64)) {
+      return __umul64hi(element, rows_.inverse_cols);
+    } else {
+      return __umulhi(element, static_cast<unsigned>(rows_.inverse_cols >> 32));
+    }
   }
 
   /// Past the end it takes the last pack again, which needs no branch.
   __device__ Spot spot_of(int slot) const {
-    const i64 start = min(start_of(slot), rows_.elements - N);
-    const auto row = static_cast<i64>(__umul64hi(start, rows_.inverse_cols));  // or one too few
-    const i64 column = start - row * rows_.cols;
-    return column < rows_.cols ? Spot{row, column} : Spot{row + 1, column - rows_.cols};
+    const auto cols = static_cast<Count>(rows_.cols);
+    const Count start = min(start_of(slot), static_cast<Count>(rows_.elements - N));
+    const Count row = row_of(start);
+    const Count column = start - row * cols;
+    return column < cols ? Spot{row, column, start} : Spot{row + 1, column - cols, start};
   }
 
   template <class Source>
@@ -65,7 +74,7 @@ class FlatWalk {
   __device__ void use(Body& body, const AnyFetched&... fetched) const {
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
-      if (start_of(slot) < rows_.elements) {
+      if (start_of(slot) < static_cast<Count>(rows_.elements)) {
         body(spot_of(slot), fetched.slot[slot]...);
       }
     }

@@ -1,7 +1,8 @@
 // The optimizers, as formulas for the engine of optim/engine.cuh.
 //
 // Each is a rule for one element, in the letters of docs/operations/optim.md. `Optimizer` wraps it in what
-// all share: scaling the gradient, and keeping the parameter in whichever precision the caller has.
+// all share: scaling the gradient, and keeping the parameter in whichever precision the caller has. Each
+// fused multiply-add is spelled out, or the compiler's choice of them, and so the bits, would vary with that.
 #include "common/status.cuh"
 #include "optim/engine.cuh"
 
@@ -44,6 +45,17 @@ struct State {
   float& extra;  ///< an output
 };
 
+/// A moment's next value, of which `term` makes up this `share`.
+__device__ inline float blended(float beta, float moment, float share, float term) {
+  return fmaf(beta, moment, share * term);
+}
+
+/// With weight decay added, if it belongs `Here`.
+template <bool Here>
+__device__ inline float decayed(float value, float decay, float p) {
+  return Here ? fmaf(decay, p, value) : value;
+}
+
 enum class Eps : unsigned char { corrected, outside_root, inside_root };
 enum class Direction : unsigned char { forward, reversible, undo };
 
@@ -62,20 +74,20 @@ struct Adam : Formula<Way == Direction::reversible ? Measure::largest : Measure:
     const float rate = Where == Eps::corrected ? lr * inverse_c1 : lr * inverse_c1 / inverse_root_c2;
     const float shrink = Decoupled ? (Where == Eps::corrected ? lr : rate) * decay : 0;
     if constexpr (Way == Direction::undo) {
-      x.p = (x.p + rate * (x.m / denominator(x.v))) / (1 - shrink);
-      x.m = (x.m - (1 - beta1) * x.g) / beta1;
-      x.v = fmaxf(0, (x.v - (1 - beta2) * x.g * x.g) / beta2);
+      x.p = fmaf(rate, x.m / denominator(x.v), x.p) / (1 - shrink);
+      x.m = fmaf(beta1 - 1, x.g, x.m) / beta1;
+      x.v = fmaxf(0, fmaf((beta2 - 1) * x.g, x.g, x.v) / beta2);
     } else {
-      const float g = Decoupled ? x.g : x.g + decay * x.p;
-      x.m = beta1 * x.m + (1 - beta1) * g;
-      x.v = beta2 * x.v + (1 - beta2) * g * g;
-      x.p -= rate * (x.m / denominator(x.v)) + shrink * x.p;
+      const float g = decayed<!Decoupled>(x.g, decay, x.p);
+      x.m = blended(beta1, x.m, 1 - beta1, g);
+      x.v = blended(beta2, x.v, (1 - beta2) * g, g);
+      x.p -= fmaf(rate, x.m / denominator(x.v), shrink * x.p);
     }
   }
 
   __device__ float denominator(float v) const {
     return Where == Eps::inside_root ? sqrtf(v + eps)
-                                     : sqrtf(v) * (Where == Eps::corrected ? inverse_root_c2 : 1) + eps;
+                                     : fmaf(sqrtf(v), Where == Eps::corrected ? inverse_root_c2 : 1, eps);
   }
 };
 
@@ -84,9 +96,9 @@ struct Adagrad : Formula<>, Settings {
   __device__ Adagrad(const ListParams& params, int tensor) : Settings(params, tensor) {}
 
   __device__ void step_of(State& x) const {
-    const float g = Decoupled ? x.g : x.g + decay * x.p;
-    x.v += g * g;
-    x.p -= lr * (g / (sqrtf(x.v) + eps) + (Decoupled ? decay * x.p : 0));
+    const float g = decayed<!Decoupled>(x.g, decay, x.p);
+    x.v = fmaf(g, g, x.v);
+    x.p = fmaf(-lr, decayed<Decoupled>(g / (sqrtf(x.v) + eps), decay, x.p), x.p);
   }
 };
 
@@ -97,28 +109,28 @@ struct Sgd : Formula<>, Settings {
   __device__ void step_of(State& x) const {
     const float momentum = beta1;
     const float dampening = beta2;
-    float g = DecaysLast ? x.g : x.g + decay * x.p;
+    float g = decayed<!DecaysLast>(x.g, decay, x.p);
     if (momentum != 0) {
-      x.m = step == 1 ? g : momentum * x.m + (1 - dampening) * g;
-      g = Nesterov ? g + momentum * x.m : x.m;
+      x.m = step == 1 ? g : blended(momentum, x.m, 1 - dampening, g);
+      g = Nesterov ? fmaf(momentum, x.m, g) : x.m;
     }
-    x.p -= lr * (DecaysLast ? g + decay * x.p : g);
+    x.p = fmaf(-lr, decayed<DecaysLast>(g, decay, x.p), x.p);
   }
 };
 
 template <bool Decoupled, bool Averages>
 struct NovoGrad : Formula<>, Settings {
   __device__ NovoGrad(const ListParams& params, int tensor)
-      : Settings(params, tensor), inverse_q(1 / (params.second_moments[tensor] * inverse_root_c2 + eps)) {}
+      : Settings(params, tensor), inverse_q(1 / fmaf(params.second_moments[tensor], inverse_root_c2, eps)) {}
 
   __device__ void step_of(State& x) const {
     const float beta3 = Averages ? 1 - beta1 : 1;
     if constexpr (Decoupled) {
-      x.m = beta1 * x.m + beta3 * x.g;
-      x.p -= lr * (x.m * inverse_c1 * inverse_q + decay * x.p);
+      x.m = blended(beta1, x.m, beta3, x.g);
+      x.p = fmaf(-lr, fmaf(decay, x.p, x.m * inverse_c1 * inverse_q), x.p);
     } else {
-      x.m = beta1 * x.m + beta3 * (x.g * inverse_q + decay * x.p);
-      x.p -= lr * x.m * inverse_c1;
+      x.m = blended(beta1, x.m, beta3, fmaf(decay, x.p, x.g * inverse_q));
+      x.p = fmaf(-lr * x.m, inverse_c1, x.p);
     }
   }
 
@@ -127,14 +139,14 @@ struct NovoGrad : Formula<>, Settings {
 
 template <bool Decoupled>
 __device__ inline float lamb_update(const Settings& s, const State& x) {
-  return x.m * s.inverse_c1 / (sqrtf(x.v) * s.inverse_root_c2 + s.eps) + (Decoupled ? s.decay * x.p : 0);
+  return decayed<Decoupled>(x.m * s.inverse_c1 / fmaf(sqrtf(x.v), s.inverse_root_c2, s.eps), s.decay, x.p);
 }
 
 template <bool Decoupled, bool Averages>
 __device__ inline void advance_lamb_moments(const Settings& s, State& x) {
-  const float g = Decoupled ? x.g : x.g + s.decay * x.p;
-  x.m = s.beta1 * x.m + (Averages ? 1 - s.beta1 : 1) * g;
-  x.v = s.beta2 * x.v + (1 - s.beta2) * g * g;
+  const float g = decayed<!Decoupled>(x.g, s.decay, x.p);
+  x.m = blended(s.beta1, x.m, Averages ? 1 - s.beta1 : 1, g);
+  x.v = blended(s.beta2, x.v, (1 - s.beta2) * g, g);
 }
 
 /// LAMB's first pass: the moments, the update u, and the norms of p and u.
@@ -174,7 +186,7 @@ struct LambWeights : Formula<>, Settings {
     if constexpr (Source == UpdateFrom::old_moments) {
       advance_lamb_moments<Decoupled, Averages>(*this, x);
     }
-    x.p -= rate * (Source == UpdateFrom::list ? x.g : lamb_update<Decoupled>(*this, x));
+    x.p = fmaf(-rate, Source == UpdateFrom::list ? x.g : lamb_update<Decoupled>(*this, x), x.p);
   }
 
   float rate = 0;

@@ -1,15 +1,20 @@
 #include "ops/index/check.hpp"
 
+#include <algorithm>
+
 #include "ops/common/tile_plan.hpp"
 
 namespace kiln::ops {
 namespace {
 
-/// The straddling kernel counts the elements of a in 32 bits.
-constexpr std::int64_t most_straddled_elements = 1 << 27;
+/// The kernels for runs count the elements of a in 32 bits.
+bool is_small(const Rows& source) {
+  constexpr std::int64_t most_elements = 1 << 27;
+  return source.rows == 0 || std::max(std::abs(source.stride), source.cols) <= most_elements / source.rows;
+}
 
-bool is_one_aligned_run(const Rows& rows) {
-  return rows.stride == rows.cols && is_aligned(rows.data, access_bytes);
+bool is_run_of(const Rows& rows, int pack_size) {
+  return rows.stride == rows.cols && is_aligned(rows.data, pack_size * size_of(rows.dtype));
 }
 
 /// The last pass has the arguments of them all, with ddy for y.
@@ -54,18 +59,14 @@ CheckedIndex check_index_pass(IndexTask task, const IndexMultiplyDoubleBackwardA
   memory.written(check.workspace(args.workspace));
 
   const IndexOptions options{task, a.dtype};
-  const int widest = options.widest_pack();
-  const int pack_size = tile_pack_size({&a, &b, &dy, &dda, &ddb, &y, &da, &db}, widest);
-  const bool straddles = task == IndexTask::forward && pack_size == 1 && b.cols >= widest && a.rows > 0 &&
-                         std::max(std::abs(a.stride), a.cols) <= most_straddled_elements / a.rows &&
-                         is_one_aligned_run(b) && is_one_aligned_run(y);
-  return {{options, static_cast<std::uint8_t>(pack_size)},
-          b.rows,
-          b.cols,
-          straddles ? b.rows / widest * widest : 0,
-          params,
-          args.workspace,
-          memory};
+  const IndexVariant variant{options, static_cast<std::uint8_t>(tile_pack_size(
+                                          {&a, &b, &dy, &dda, &ddb, &y, &da, &db}, options.widest_pack()))};
+  const int run_pack = variant.as_run().pack_size;
+  const bool is_run = variant.pack_size == 1 && b.cols >= run_pack && a.rows > 0 && is_small(a) &&
+                      is_small(dda) &&
+                      std::ranges::all_of(std::array{&b, &dy, &ddb, &y, &db},
+                                          [&](const Rows* it) { return is_run_of(*it, run_pack); });
+  return {variant, b.rows, b.cols, is_run ? b.rows / run_pack * run_pack : 0, params, args.workspace, memory};
 }
 
 }  // namespace

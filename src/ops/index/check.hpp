@@ -12,8 +12,8 @@ struct CheckedIndex {
   IndexVariant variant;
   std::int64_t rows;
   std::int64_t cols;
-  std::int64_t straddled_rows;  ///< the first of them, which `variant.straddling()` can take
-  IndexParams params;           ///< without the walk and the sums
+  std::int64_t run_rows;  ///< the first of them, which `variant.as_run()` can take
+  IndexParams params;     ///< without the walk and the sums
   Workspace workspace;
   Footprint footprint;
 };

@@ -9,9 +9,10 @@ std::vector<Recipe> index_kernels(const Problem& problem, cuda::Capability /*gpu
   const IndexVariant packed{options, options.widest_pack()};
   const IndexVariant single{options, 1};
   if (Which == IndexTask::forward) {
-    return {packed.recipe(), single.recipe(), single.straddling().recipe()};
+    return {packed.recipe(), single.recipe(), single.as_run().recipe()};
   }
-  return {packed.recipe(), single.recipe(), packed.rounding().recipe(), single.rounding().recipe()};
+  return {packed.recipe(), single.recipe(), single.as_run().recipe(), packed.rounding().recipe(),
+          single.rounding().recipe()};
 }
 
 template <IndexTask Which>

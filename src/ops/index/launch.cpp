@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <type_traits>
+
 #include <kiln/memory.hpp>
 
 #include "ops/common/scratch.hpp"
@@ -7,21 +10,31 @@
 namespace kiln::ops {
 namespace {
 
+/// Of one launch that counts them in 32 bits.
+constexpr std::int64_t most_run_elements = 1 << 30;
+
 std::size_t index_sum_bytes(const CheckedIndex& checked) {
   return checked.params.da.data != nullptr ? checked.params.sources * checked.cols * sizeof(float) : 0;
 }
 
-/// Moves the arguments of a forward pass on by so many dense rows.
+/// Moves the arguments on by so many rows.
 void skip_rows(CheckedIndex& checked, std::int64_t rows) {
-  const std::size_t bytes = rows * checked.cols * size_of(checked.variant.options.dtype);
+  const auto skip = [&]<class Void>(Strided<Void>& matrix) {
+    using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
+    if (matrix.data != nullptr) {
+      matrix.data =
+          static_cast<Byte*>(matrix.data) + rows * matrix.stride * size_of(checked.variant.options.dtype);
+    }
+  };
+  IndexParams& params = checked.params;
+  [&](auto&... matrices) { (skip(matrices), ...); }(params.b, params.dy, params.ddb, params.y, params.db);
+  params.index += rows;
   checked.rows -= rows;
-  checked.params.index += rows;
-  checked.params.b.data = static_cast<const std::byte*>(checked.params.b.data) + bytes;
-  checked.params.y.data = static_cast<std::byte*>(checked.params.y.data) + bytes;
+  checked.run_rows -= rows;
 }
 
 void launch_index_pass(Runtime& runtime, CheckedIndex checked, StreamRef stream) {
-  auto& [variant, rows, cols, straddled_rows, params, workspace, footprint] = checked;
+  auto& [variant, rows, cols, run_rows, params, workspace, footprint] = checked;
   const std::size_t sum_bytes = index_sum_bytes(checked);
   if (rows * cols == 0 && sum_bytes == 0) {
     return;
@@ -44,9 +57,12 @@ void launch_index_pass(Runtime& runtime, CheckedIndex checked, StreamRef stream)
     params.sums = sums_in_place ? static_cast<float*>(params.da.data) : sums.floats();
     zero(runtime, params.sums, sum_bytes, stream);
   }
-  if (straddled_rows > 0) {
-    launch_over(variant.straddling(), straddled_rows);
-    skip_rows(checked, straddled_rows);
+  while (run_rows > 0) {
+    const IndexVariant kernel = variant.as_run();
+    const std::int64_t part =
+        std::min(run_rows, most_run_elements / (cols * kernel.pack_size) * kernel.pack_size);
+    launch_over(kernel, part);
+    skip_rows(checked, part);
   }
   if (rows > 0) {
     launch_over(variant, rows);

@@ -49,20 +49,19 @@ TEST_F(IndexChoiceTest, ItsKernelsCoverEveryShapeAndAlignment) {
   }
 }
 
-TEST_F(IndexChoiceTest, OddWidthsAreStraddledByAKernelThatIsWarm) {
+TEST_F(IndexChoiceTest, OddWidthsAreTakenAsARunByAKernelThatIsWarm) {
   const DType dtype = pick_type("dtype");
   warm("index_multiply");
   const Tensor b = place(dtype, {100, 65});
   const ops::CheckedIndex checked = ops::check_index_multiply(
       ops::IndexMultiplyArgs{place(dtype, {7, 65}), b, place(DType::i64, {100}), b});
-  EXPECT_EQ(checked.straddled_rows, 100 - 100 % ops::pack_size_for({dtype}));
-  EXPECT_TRUE(is_warm(checked.variant.straddling().recipe()) && is_warm(checked.variant.recipe()));
+  EXPECT_EQ(checked.run_rows, 100 - 100 % ops::pack_size_for({dtype}));
+  EXPECT_TRUE(is_warm(checked.variant.as_run().recipe()) && is_warm(checked.variant.recipe()));
 
   for (const std::int64_t far : {1 << 30, -(1 << 30)}) {
     const Tensor a(place(dtype, {3, 65}).data(), dtype, {3, 65}, {far, 1});
-    EXPECT_EQ(
-        ops::check_index_multiply(ops::IndexMultiplyArgs{a, b, place(DType::i64, {100}), b}).straddled_rows,
-        0);
+    EXPECT_EQ(ops::check_index_multiply(ops::IndexMultiplyArgs{a, b, place(DType::i64, {100}), b}).run_rows,
+              0);
   }
 }
 

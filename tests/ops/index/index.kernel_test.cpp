@@ -19,12 +19,9 @@ class IndexTest : public OperationTest {
               std::int32_t bits = 0) {
     const std::int64_t rows = std::ssize(indices);
     SCOPED_TRACE(formatted("{} of {} rows of {} {}", rows, sources, cols, name_of(dtype)));
-    const auto blank = [&](std::int64_t count) {
-      return Matrix(runtime, dtype, count, cols, anywhere(aligned));
-    };
-    const auto drawn = [&](std::int64_t count) {
-      return holding(dtype, cols, draw(count * cols), anywhere(aligned));
-    };
+    const auto place = [&] { return aligned && cols % 8 != 0 ? Placement() : anywhere(aligned); };
+    const auto blank = [&](std::int64_t count) { return Matrix(runtime, dtype, count, cols, place()); };
+    const auto drawn = [&](std::int64_t count) { return holding(dtype, cols, draw(count * cols), place()); };
     const IndexReference reference{indices, static_cast<std::size_t>(sources),
                                    static_cast<std::size_t>(cols)};
     Matrix index(runtime, DType::i64, 1, rows);
@@ -70,7 +67,7 @@ TEST_F(IndexTest, MatchesFloat64OnSeededShapesTypesAndPlacements) {
   }
 }
 
-TEST_F(IndexTest, DenseRowsOfAnyWidthMoveInPacks) {
+TEST_F(IndexTest, DenseRowsOfAnyWidthAreTakenAsOneRun) {
   for (const DType dtype : {DType::f32, DType::f16}) {
     for (const std::int64_t cols : {3, 5, 9, 12, 65, 301}) {
       Values indices = any_index(99 + below(8), 7);
@@ -83,6 +80,7 @@ TEST_F(IndexTest, DenseRowsOfAnyWidthMoveInPacks) {
       run(ops::index_multiply, {a.tensor(), b.tensor(), index.vector(), b.tensor(), status.data()});
       EXPECT_TRUE(b.holds(y)) << cols;
       EXPECT_EQ(status.take(), ops::status_bad_index);
+      verify(dtype, indices, 7, cols, true, ops::status_bad_index);
     }
   }
 }
