@@ -57,7 +57,7 @@ void launch_index_pass(Runtime& runtime, CheckedIndex checked, StreamRef stream)
     params.sums = sums_in_place ? static_cast<float*>(params.da.data) : sums.floats();
     zero(runtime, params.sums, sum_bytes, stream);
   }
-  while (run_rows > 0) {
+  while (checked.run_rows > 0) {
     const IndexVariant kernel = variant.as_run();
     const std::int64_t part =
         std::min(run_rows, most_run_elements / (cols * kernel.pack_size) * kernel.pack_size);
