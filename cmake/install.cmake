@@ -36,8 +36,9 @@ install(FILES cmake/kiln-config.cmake cmake/embed.cmake cmake/write_embedded.cma
 
 # It finds the files from its own place, so that the installation can move.
 set(pc_dir "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
-foreach(kind LIBDIR INCLUDEDIR)
-  file(RELATIVE_PATH pc_to_${kind} "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_${kind}}")
+foreach(kind PREFIX LIBDIR INCLUDEDIR)
+  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_${kind} BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}" OUTPUT_VARIABLE full)
+  file(RELATIVE_PATH pc_to_${kind} "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${full}")
   string(REGEX REPLACE "/$" "" pc_to_${kind} "${pc_to_${kind}}")
 endforeach()
 if(KILN_SHARED)

@@ -60,8 +60,10 @@ class DeviceBuffer {
   DeviceBuffer(Runtime& runtime, std::size_t size, StreamRef stream = {})
       : allocation_(runtime, size, sizeof(T), stream) {}
 
-  /// Or 0 would be a stream, where it reads as a value to fill with or as a GPU.
-  DeviceBuffer(Runtime& runtime, std::size_t size, int) = delete;
+  /// A 0 here would be a stream, though it reads as a value to fill with or as a GPU.
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  DeviceBuffer(Runtime& runtime, std::size_t size, Number) = delete;
 
   /// Allocates a copy of `host`.
   DeviceBuffer(Runtime& runtime, std::span<const T> host, StreamRef stream = {})

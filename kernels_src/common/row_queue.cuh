@@ -15,7 +15,7 @@ struct Walk {
   const T* first;
   i64 step;
 
-  /// Or the optimiser would carry each tensor's address from round to round, in registers that the sums need.
+  /// Worked out anew in each round, because carrying the addresses along takes registers that sums need.
   __device__ const T* at(unsigned round) const { return first + ptx::opaque(round) * step; }
 };
 

@@ -30,7 +30,7 @@ template <class T, int N, int Vectors, int Outputs, int Unroll>
 __device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorParams& params,
                                                              i64 first_output) {
   Floats<Vectors * Outputs> sums{};
-  const auto x_stride = static_cast<int>(params.x.stride);  // as for any product
+  const auto x_stride = static_cast<int>(params.x.stride);  // a product's strides fit
   const i64 step = i64{blockDim.x} * N;
   for (i64 first = i64{threadIdx.x} * N; first < params.inputs; first += Unroll * step) {
     Pack<T, N> weights[Unroll][Outputs];
@@ -46,8 +46,7 @@ __device__ inline Floats<Vectors * Outputs> partial_products(const MatrixVectorP
     for (int i = 0; i < Unroll * Vectors; ++i) {
       const int vector = i % Vectors;
       const i64 column = first + i / Vectors * step;
-      // The first pack needs no test. But for the most vectors, the test is what keeps the weights' loads
-      // together.
+      // The first pack needs no test, but with the most vectors that keeps the weights' loads together.
       if ((i < Vectors && Vectors < most_vectors) || column < params.inputs) {
         const T* const row =
             static_cast<const T*>(params.x.data) + x_stride * i64{min(vector, params.vectors - 1)};

@@ -42,7 +42,7 @@ class FlatWalk {
     return ((Count{blockIdx.x} * slots + slot) * flat_threads + threadIdx.x) * N;
   }
 
-  /// Or one less.
+  /// It may be one too few.
   __device__ Count row_of(Count element) const {
     if constexpr (sizeof(Count) == sizeof(u64)) {
       return __umul64hi(element, rows_.inverse_cols);

@@ -147,8 +147,7 @@ KILN_API void lamb(Runtime& runtime, const LambArgs& args, StreamRef stream = {}
 
 /// LAMB's first stage alone, for tensors that are sharded: it advances the moments, and writes the `updates`
 /// in place of applying them. It clips as `lamb` does, so a shard needs the `scaling.norm` of all. Where a
-/// gradient is left out, both norms are 0 and the update is not written: leave that out of the second stage
-/// too.
+/// gradient is left out, both norms are 0 and no update is written: leave it out of the second stage too.
 KILN_API void lamb_updates(Runtime& runtime, const LambArgs& args, StreamRef stream = {});
 
 /// Its second stage, with the norms of the whole tensors.

@@ -98,8 +98,8 @@ void CheckedLists::require_like_lead(const GivenList& list) const {
   }
 }
 
-/// A list that is only written may be one that is only read, tensor for tensor. But taking a step back needs
-/// its gradients as they were.
+/// A list that is only written may be one that is only read, tensor for tensor, unless a later call needs
+/// that.
 void CheckedLists::require_apart(int written, int other) const {
   const auto& [one, another] = std::tie(lists_[written], lists_[other]);
   if (!one || !another) {
@@ -107,8 +107,10 @@ void CheckedLists::require_apart(int written, int other) const {
   }
   const GivenList& first = *one;
   const GivenList& second = *another;
-  const bool keeps_inputs = options_.op == ListOp::adam_undo || options_.options.has(Option::reversible);
-  const bool in_place = !keeps_inputs && !options_.lists[written].reads() &&
+  const bool is_needed_later =
+      options_.op == ListOp::adam_undo || options_.options.has(Option::reversible) ||
+      (options_.op == ListOp::lamb_updates && (written != extra_slot || other != grads_slot));
+  const bool in_place = !is_needed_later && !options_.lists[written].reads() &&
                         !options_.lists[other].writes() && first.state().size() == second.state().size();
   first.state().check_once_with(second.state(), in_place ? lie_apart_or_in_place : lie_apart, [&] {
     if (const auto overlap = first.state().overlap_with(second.state(), in_place)) {

@@ -138,7 +138,7 @@ std::string_view settle_precision(ListOptions& options) {
   ListUse& params = options.lists[params_slot];
   const bool has_remainders = options.lists[remainders_slot].is_present();
   if (options.lists[masters_slot].is_present()) {
-    params.use = params.writes() ? Use::write : params.use;
+    params.use = Use::write;
     return has_remainders ? "it has both masters and remainders, but can take only one" : "";
   }
   if (has_remainders && params.dtype != DType::bf16) {

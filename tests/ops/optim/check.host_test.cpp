@@ -93,6 +93,12 @@ TEST_F(ListCheckTest, AReversibleStepKeepsItsGradients) {
   EXPECT_TRUE(refused("adam_undo", [&] { ops::adam_undo(runtime, args); }, "params[0] overlaps grads[0]"));
 }
 
+TEST_F(ListCheckTest, LambsFirstStageKeepsTheWeights) {
+  const ops::LambArgs args{.grads = g, .params = p, .m = good.m, .v = good.v, .updates = p, .step = 1};
+  EXPECT_TRUE(
+      refused("lamb_updates", [&] { ops::lamb_updates(runtime, args); }, "updates[0] overlaps params[0]"));
+}
+
 TEST_F(ListCheckTest, AFlagToSkipByIsNotTakenForOneToRaise) {
   std::int32_t flag = 0;
   EXPECT_TRUE(refuses(with(good, &ops::AdamArgs::overflow, &flag), "give it as skip"));
