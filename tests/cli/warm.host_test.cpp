@@ -129,7 +129,7 @@ TEST_F(WarmCommandTest, RefusesWhatTheNamedDriverCouldNotLoad) {
 
 TEST_F(WarmCommandTest, ReportsAFailureAMissingSourceAndARunawayAndFinishesTheRest) {
   list(2, {{{"text", "oops"}}, {{"source", "absent.cu"}}, runaway});
-  const Outcome outcome = run(warm({"--timeout", "3"}));
+  const Outcome outcome = run(warm({"--timeout", "8"}));  // a good compile can take 3 s under a sanitizer
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(counts(outcome), "2 0 0 3");
   EXPECT_TRUE(mentions(outcome.err, {"oops", "absent.cu: No such file", "runaway.cu for sm_90a timed out"}));
