@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <tuple>
+#include <vector>
 
 #include "core/tensor.hpp"
 
@@ -230,8 +231,11 @@ void check_layers_apart(const Check& check, std::span<const DenseProduct> layers
 
 void check_activations_kept(const Check& check, const MlpBackwardArgs& args) {
   const auto memory = [&](const Argument& it) { return it.given ? flattened(check, it) : DenseMatrix(); };
-  check_pairs(args.layers, Naming::by_index, [&](const DenseLayer& it, const DenseLayer& other) {
-    require_apart(check, memory({"y", it.y}), &other == &it ? memory({"x", args.x}) : memory({"y", other.y}));
+  const DenseMatrix x = memory({"x", args.x});
+  std::vector<DenseMatrix> ys(args.layers.size());
+  std::ranges::transform(args.layers, ys.begin(), [&](const DenseLayer& it) { return memory({"y", it.y}); });
+  check_pairs<DenseMatrix>(ys, Naming::by_index, [&](const DenseMatrix& y, const DenseMatrix& other) {
+    require_apart(check, y, &other == &y ? x : other);
   });
 }
 
