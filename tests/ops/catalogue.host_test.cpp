@@ -112,7 +112,7 @@ TEST_F(CatalogueTest, EveryKernelCompilesWithNvrtcAloneForTheOtherTargets) {
   expect_clean_compiles(runtime, gpus);
 }
 
-// These two take minutes. scripts/test-nvrtc runs them with each release of NVRTC.
+// These three take minutes. scripts/test-nvrtc runs them with each release of NVRTC.
 
 TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompile) {
   for (const cuda::Capability gpu : main_gpus_of(runtime)) {
@@ -123,25 +123,30 @@ TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompile) {
   }
 }
 
-TEST_F(CatalogueTest, DISABLED_NoBenchmarkedKernelSpills) {
-  // The manifest also covers shapes that no benchmark has. These of the norms' backward pass spill a few
-  // words: unaligned rows of 16384, and few rows of 5120.
-  constexpr std::array<std::string_view, 3> not_run = {"16384,kiln::RowLayout<8,512,1,4,false",
-                                                       "16384,kiln::RowLayout<4,512,1,8,false",
-                                                       "kiln::f32,5120,kiln::RowLayout<4,256,1,5,true"};
-
-  const WarmReport report =
-      warm(runtime, Manifest::file(built("fixtures") / "manifest.json"), options_for(tuned_gpu));
+/// But for kernels that have one of the `excepted` in their names.
+void expect_no_spills(const WarmReport& report, const std::vector<std::string_view>& excepted) {
   EXPECT_GT(report.results.size(), 100);
   for (const WarmResult& result : report.results) {
     ASSERT_TRUE(result.binary) << result.error;
     for (const KernelInfo& kernel : result.binary->kernels) {
       EXPECT_TRUE(
           kernel.spill_store_bytes == 0 ||
-          std::ranges::any_of(not_run, [&](std::string_view part) { return contains(kernel.name, part); }))
+          std::ranges::any_of(excepted, [&](std::string_view part) { return contains(kernel.name, part); }))
           << kernel.name << " spills " << kernel.spill_store_bytes << " bytes";
     }
   }
+}
+
+TEST_F(CatalogueTest, DISABLED_NoCommonKernelSpills) {
+  expect_no_spills(warm(runtime, options_for(tuned_gpu)), {});
+}
+
+TEST_F(CatalogueTest, DISABLED_NoBenchmarkedKernelSpills) {
+  // The manifest also covers shapes that no benchmark has. These of the norms' backward pass spill a few
+  // words: unaligned rows of 16384, and few rows of 5120.
+  expect_no_spills(warm(runtime, Manifest::file(built("fixtures") / "manifest.json"), options_for(tuned_gpu)),
+                   {"16384,kiln::RowLayout<8,512,1,4,false", "16384,kiln::RowLayout<4,512,1,8,false",
+                    "kiln::f32,5120,kiln::RowLayout<4,256,1,5,true"});
 }
 
 TEST_F(CatalogueTest, LongRowsCompileWithAndWithoutBackgroundCopiesAndClusters) {

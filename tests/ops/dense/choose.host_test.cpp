@@ -72,6 +72,8 @@ TEST_F(DenseChoiceTest, LeavesToCublasLtWhatThatDoesFaster) {
   EXPECT_FALSE(is_kilns(DType::f32, 8, 4096, 4096, ops::Accumulation::tf32));
   EXPECT_FALSE(is_kilns(DType::f32, 6, 4096, 14336));
   EXPECT_FALSE(is_kilns(DType::f16, 2, 14336, 4096));
+  EXPECT_FALSE(is_kilns(DType::f16, 2, 4096, 14336));
+  EXPECT_FALSE(is_kilns(DType::f16, 2, 4096, 14337));
   EXPECT_FALSE(is_kilns(DType::f16, 4, 4096, 4096));
   EXPECT_FALSE(is_kilns(DType::f16, 8, 768, 768));
 }

@@ -85,10 +85,10 @@ TEST_F(ListCheckTest, RefusesOptionsThatDoNotGoTogether) {
 }
 
 TEST_F(ListCheckTest, AReversibleStepKeepsItsGradients) {
-  ops::AdamArgs args = good;
+  ops::AdamArgs args = with(good, &ops::AdamArgs::reversible, true);
+  EXPECT_TRUE(refuses(with(args, &ops::AdamArgs::unscaled_grads, g), "unscaled_grads[0] overlaps grads[0]"));
   args.masters = args.params;
   args.params = args.grads;
-  args.reversible = true;
   EXPECT_TRUE(refuses(args, "params[0] overlaps grads[0]"));
   EXPECT_TRUE(refused("adam_undo", [&] { ops::adam_undo(runtime, args); }, "params[0] overlaps grads[0]"));
 }
