@@ -122,7 +122,7 @@ struct Medians {
 /// Kiln's and the bare side's, whose trials take turns.
 std::array<Medians, 2> run_trials(const fs::path& directory, const std::string& kernel, int kernel_count,
                                   bool empty_cache) {
-  constexpr int trials = 9;
+  const int trials = empty_cache ? 25 : 9;  // a compile varies more
   constexpr std::array<std::string_view, 2> sides = {"kiln", "bare"};
   std::array<std::vector<double>, 2> first;
   std::array<std::vector<double>, 2> further;

@@ -12,7 +12,20 @@ struct Gelu {
   static constexpr float b() { return 0.044715F * a(); }
 
   static __device__ float tanh_gate(float z) { return sigmoid(z * (a() + b() * z * z)); }
-  static __device__ float erf_gate(float z) { return 0.5F + 0.5F * erff(z * 0.707106781186547524F); }
+
+  /// The normal distribution's tail beyond |z| is 2 to the power of a polynomial, in half the instructions of
+  /// `erff`. The polynomial is the minimax one for the tail's error, which is 2^-24, and falls for all |z|.
+  static __device__ float erf_gate(float z) {
+    constexpr float coefficients[] = {3.38375103e-5F,  -1.63816512e-4F, -1.82012242e-4F, 7.11139617e-3F,
+                                      -5.25223389e-2F, -0.459201753F,   -1.15110576F,    -1};
+    float power = -2.29806528e-6F;
+#pragma unroll
+    for (const float coefficient : coefficients) {
+      power = fmaf(power, fabsf(z), coefficient);
+    }
+    const float tail = ptx::exp2(power);
+    return z < 0 ? tail : 1 - tail;
+  }
 
   // A z that has overflowed, or whose cube does, must not be multiplied by 0.
   static __device__ float clamped(float z) { return fminf(fmaxf(z, -100), 100); }

@@ -282,6 +282,22 @@ TEST_F(LayerTest, TheTwoFormsOfGeluAreToldApartOnEveryPath) {
   }
 }
 
+TEST_F(LayerTest, GeluKeepsItsPrecisionFromTailToTail) {
+  Values z = {-3e38, -1e10, -1e3, -30, 30, 1e3, 1e10, 3e38};
+  for (int step = -4096; step < 4096; ++step) {
+    z.push_back(step / 512.0);
+  }
+  Matrix x = holding(DType::f32, 1, z);
+  Matrix weight = holding(DType::f32, 1, {1});
+  Matrix y(runtime, DType::f32, std::ssize(z), 1);
+  ops::linear(
+      runtime,
+      {.x = x.tensor(), .weight = weight.tensor(), .y = y.tensor(), .activation = Activation::gelu_erf});
+
+  EXPECT_TRUE(y.holds(activated(Activation::gelu_erf, exactly(x.read()), DType::f32)));
+  EXPECT_EQ(y.read().front(), 0);
+}
+
 TEST_F(LayerTest, TakesLeadingAxesAndF32AroundAWeightOf16Bits) {
   for (const std::int64_t batch : {1, 5}) {
     Factor x = drawn(DType::f32, batch * 6, 24);
