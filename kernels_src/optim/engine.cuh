@@ -161,9 +161,10 @@ struct At {
   }
 };
 
-/// `Parts` blocks share a chunk. `Uses` has an `At` for each of the formula's arguments.
+/// `Parts` blocks share a chunk. `Uses` has an `At` for each of the formula's arguments. Without the bound
+/// of one block, NVRTC 12.1 spills registers to fit more.
 template <class F, int PackSize, int Threads, int Parts, class... Uses>
-__global__ void __launch_bounds__(Threads) each_element(const ListParams params) {
+__global__ void __launch_bounds__(Threads, 1) each_element(const ListParams params) {
   ptx::await_previous_kernel();
   const Chunk chunk = Chunk::of_block<Parts>(params.table);
   if (is_held_back(params)) {
