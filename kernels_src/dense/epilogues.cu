@@ -6,11 +6,11 @@
 
 namespace kiln {
 
-/// y = curve(factor * x + bias), which may be in place.
+/// y = curve(factor * x + bias), which may be in place. It starts on the rows that a product wrote last.
 template <class X, class Y, class Bias, int N>
 __global__ void __launch_bounds__(most_tile_threads) activate(const ActivateParams params) {
   ptx::await_previous_kernel();
-  const Tile<> tile(params.tiling);
+  const Tile<> tile(params.tiling, Order::backwards);
   const i64 column = tile.place * N;
   const Floats<N> bias = load_or_zeros<N, Bias>(params.bias, column).to_floats();
 
