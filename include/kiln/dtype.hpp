@@ -75,4 +75,11 @@ concept Element = requires { DTypeOf<std::remove_const_t<T>>::value; };
 template <Element T>
 inline constexpr DType dtype_of = DTypeOf<std::remove_const_t<T>>::value;
 
+/// A type that goes to the device as its bytes. It need not be trivially copyable, which `__half2` is not,
+/// but it must own nothing.
+template <class T>
+concept DeviceValue =
+    std::is_trivially_copyable_v<T> || (std::is_class_v<T> && std::is_copy_constructible_v<T> &&
+                                        std::is_trivially_destructible_v<T> && !std::is_polymorphic_v<T>);
+
 }  // namespace kiln

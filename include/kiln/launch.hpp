@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include <kiln/binary.hpp>
+#include <kiln/dtype.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/template_argument.hpp>
 
@@ -61,7 +62,7 @@ namespace detail {
 
 template <class T>
 constexpr ParameterKind kind_of() {
-  static_assert(std::is_trivially_copyable_v<T>, "a kernel argument is copied to the device as bytes");
+  static_assert(DeviceValue<T>, "a kernel argument is copied to the device as bytes");
 
   if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
     return ParameterKind::pointer;
@@ -86,7 +87,7 @@ Parameter parameter_of() {
 class Argument {
  public:
   template <class T>
-    requires(std::is_trivially_copyable_v<T> && !std::is_array_v<T>)
+    requires(DeviceValue<T> && !std::is_array_v<T>)
   Argument(const T& value)
       : Argument(static_cast<const void*>(std::addressof(value)), sizeof(T), detail::kind_of<T>()) {
     spelling_ = detail::spelling_of<T>();

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include <kiln/dtype.hpp>
 #include <kiln/export.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/tensor.hpp>
@@ -50,8 +51,7 @@ class KILN_API Allocation {
 
 /// Owns an array in device memory. Its transfers wait, and run after the work queued in the stream that it
 /// was made with. They must name another if that one is gone.
-template <class T>
-  requires std::is_trivially_copyable_v<T>
+template <DeviceValue T>
 class DeviceBuffer {
  public:
   DeviceBuffer() = default;

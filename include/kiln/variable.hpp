@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 
+#include <kiln/dtype.hpp>
 #include <kiln/export.hpp>
 #include <kiln/stream.hpp>
 
@@ -46,8 +46,7 @@ class KILN_API VariableBytes {
 /// A `__device__`, `__constant__` or `__managed__` variable of one binary in one context, as an array of T.
 /// It is valid until its program is unloaded. Its transfers wait, and run after the work queued in the stream
 /// that it was found with, unless they name another.
-template <class T>
-  requires std::is_trivially_copyable_v<T>
+template <DeviceValue T>
 class Variable {
  public:
   explicit Variable(detail::VariableBytes bytes) : bytes_(std::move(bytes)) {}

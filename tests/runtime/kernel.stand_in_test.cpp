@@ -4,6 +4,19 @@
 namespace kiln::test {
 namespace {
 
+/// Like CUDA's `__half2`, it has a copy constructor of its own.
+struct alignas(4) HalfPair {
+  Half x;
+  Half y;
+
+  HalfPair() = default;
+  HalfPair(float first, float second) : x(first), y(second) {}
+  HalfPair(const HalfPair& other) : x(other.x), y(other.y) {}  // NOLINT(modernize-use-equals-default)
+};
+
+static_assert(!std::is_trivially_copyable_v<HalfPair> && DeviceValue<HalfPair>);
+static_assert(!DeviceValue<std::string> && !DeviceValue<std::exception>);
+
 class KernelHandleTest : public StandInTest {
  protected:
   Program program = runtime.program(Source::text(std::string(saxpy_source) + R"(
@@ -78,6 +91,27 @@ TEST_F(KernelHandleTest, TakesAListOfHundredsOfArguments) {
   machine.on_launch = [](const stand_in::Launch& launch) { EXPECT_EQ(launch.argument<int>(299), 299); };
   runtime.program(Source::text("__global__ void k(" + parameters + ") {}")).kernel("k").launch({}, arguments);
   EXPECT_EQ(machine.launches, 1);
+}
+
+TEST_F(KernelHandleTest, TakesAStructThatIsNotTriviallyCopyable) {
+  const Program pairs = runtime.program(Source::text(R"(
+    #include <cuda_fp16.h>
+    __device__ __half2 last;
+    __global__ void put(__half2 value, __half2* out) { *out = last = value; })"));
+  const HalfPair pair(1, 2);
+  DeviceBuffer<HalfPair> out(runtime, {pair});
+  machine.on_launch = [](const stand_in::Launch& launch) {
+    EXPECT_EQ(launch.argument<std::uint32_t>(0), 0x4000'3c00);
+  };
+
+  pairs.kernel<void(HalfPair, HalfPair*)>("put").launch({}, pair, out.data());
+  pairs.kernel("put").launch({}, {pair, out.data()});
+  EXPECT_EQ(machine.launches, 2);
+  EXPECT_EQ(static_cast<float>(out.to_vector().at(0).y), 2);
+
+  const auto last = pairs.kernel("put").variable<HalfPair>("last");
+  last.set(pair);
+  EXPECT_EQ(static_cast<float>(last.get().y), 2);
 }
 
 TEST_F(KernelHandleTest, FindsVariablesByTheirNamesInCubinsAndPtx) {
