@@ -1,5 +1,6 @@
 #include <kiln/graph.hpp>
 
+#include "core/fail.hpp"
 #include "runtime/resource.hpp"
 
 namespace kiln {
@@ -9,6 +10,13 @@ using Captured = std::unique_ptr<CUgraph_st, PFN_cuGraphDestroy_v10000>;
 
 /// Other threads are free to do what a capture forbids. The stream is usable again also if `queue` throws.
 Captured capture(const cuda::Driver& driver, CUstream stream, const std::function<void()>& queue) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) {
+    fail(ErrorCode::invalid_argument, "the legacy stream cannot be captured. Give the Graph a kiln::Stream");
+  }
+  if (!queue) {
+    fail(ErrorCode::invalid_argument, "the Graph has nothing to capture, as its function is empty");
+  }
+
   driver.check(driver.begin_capture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "begin a capture");
   CUgraph graph = nullptr;
   try {

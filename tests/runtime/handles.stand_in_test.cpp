@@ -94,6 +94,15 @@ TEST_F(HandleTest, BuffersRefuseWhatDoesNotFit) {
                     {"1099511627776 bytes"}));
 }
 
+TEST_F(HandleTest, AGraphRefusesTheLegacyStreamAndAnEmptyFunction) {
+  for (const StreamRef stream : {StreamRef(), StreamRef::legacy(0), StreamRef(CU_STREAM_LEGACY)}) {
+    EXPECT_TRUE(
+        fails([&] { Graph(runtime, stream, [] {}); }, ErrorCode::invalid_argument, {"legacy stream"}));
+  }
+  const Stream stream(runtime);
+  EXPECT_TRUE(fails([&] { Graph(runtime, stream, {}); }, ErrorCode::invalid_argument, {"function is empty"}));
+}
+
 TEST_F(HandleTest, AMovedStreamIsOwnedOnceAndNeverPassesForTheDefaultOne) {
   Stream first(runtime);
   const Stream second = std::move(first);
