@@ -83,7 +83,8 @@ template <class Signature = void, class Run>
 Tuned<Signature> tune(const Program& program, std::string_view name, const TuneOptions& options, Run run) {
   auto [result, state] = detail::tune(program, name, detail::declared<Signature>(), options,
                                       [&](const detail::KernelPointer& it, const Candidate& candidate) {
-                                        run(Kernel<Signature>(it), candidate);
+                                        const Kernel<Signature> kernel(it);
+                                        run(kernel, candidate);
                                       });
   return {std::move(result), Kernel<Signature>(std::move(state))};
 }

@@ -27,7 +27,7 @@ class TuneTest : public StandInTest {
 
   Tuned<void(int)> tune_in(Runtime& host, const std::string& text = tunable_source) {
     return tune<void(int)>(
-        host.program(Source::text(text, "k.cu")), "k", task, [&](const auto& kernel, const Candidate& it) {
+        host.program(Source::text(text, "k.cu")), "k", task, [&](auto& kernel, const Candidate& it) {
           kernel.launch(it.launch, std::abs(static_cast<int>(it.launch.block.x) - best_block) + 10);
         });
   }
