@@ -19,7 +19,7 @@ namespace kiln {
 enum class WarmOutcome {
   compiled,  ///< it is in the cache now
   cached,    ///< it was there already
-  missing,   ///< it is not there, and `WarmOptions::check` or a shutdown forbade compiling
+  missing,   ///< it is not there, and `WarmOptions::check_only` or a shutdown forbade compiling
   failed,
 };
 
@@ -51,7 +51,7 @@ struct WarmOptions {
 
   /// Compile nothing, and only report what a launch would miss. That needs no NVRTC, and it counts the
   /// prebuilt directories, which warming otherwise ignores.
-  bool check = false;
+  bool check_only = false;
 
   /// Make PTX for each architecture instead of a cubin.
   bool ptx = false;

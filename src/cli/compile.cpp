@@ -86,7 +86,7 @@ void check_output(const Program& program, const CompileArguments& arguments, War
          text_of(directory));
   }
 
-  options.check = true;
+  options.check_only = true;
   if (const std::size_t count = warm(program, arguments.kernels, options).results.size(); count != 1) {
     fail(ErrorCode::invalid_argument,
          "-o writes one binary, but this makes {}. Name one architecture, and at most one template "

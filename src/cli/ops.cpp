@@ -13,7 +13,7 @@ Json operation_as_json(const ops::Operation& operation) {
   for (const ops::Field& field : operation.fields) {
     fields.push_back({
         {"name", field.name},
-        {"values", values_of(field.type)},
+        {"values", values_of(field)},
         {"default", field.fallback.empty() ? Json() : Json(field.fallback)},
         {"meaning", field.meaning},
     });
@@ -27,7 +27,7 @@ void print_as_text(const ops::Operation& operation) {
     const std::string fallback =
         field.fallback.empty() ? "required" : formatted("default: {}", field.fallback);
     print_result(
-        formatted("  {:<20} {:<22} {:<22} {}", field.name, values_of(field.type), fallback, field.meaning));
+        formatted("  {:<20} {:<22} {:<22} {}", field.name, values_of(field), fallback, field.meaning));
   }
 }
 

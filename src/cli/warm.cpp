@@ -60,7 +60,7 @@ int run_warm(const CommonArguments& common, const WarmArguments& arguments) {
   Progress progress;
   const WarmOptions options{.arch = common.arch,
                             .driver = common.driver,
-                            .check = arguments.check,
+                            .check_only = arguments.check,
                             .on_progress = [&](const WarmResult& result, const WarmProgress& so_far) {
                               if (!is_interrupted) {
                                 progress.show(result, so_far.done, so_far.total);

@@ -142,6 +142,12 @@ std::string_view nearest_word(std::string_view typed, const std::vector<std::str
   return std::ranges::min(words, {}, [&](std::string_view word) { return edit_distance(lower, word); });
 }
 
+std::string suggestion(std::string_view typed, const std::vector<std::string_view>& words) {
+  const std::string_view word = nearest_word(typed, words);
+  const bool is_near = edit_distance(to_lower(excerpt(typed)), word) <= (word.size() + 2) / 3;
+  return is_near ? ". Did you mean '" + std::string(word) + "'?" : ".";
+}
+
 std::string shell_word(std::string_view text) {
   const auto is_plain = [](char c) { return is_word_character(c) || contains("-+=./:,", {&c, 1}); };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) {

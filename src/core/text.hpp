@@ -55,6 +55,9 @@ std::size_t edit_distance(std::string_view from, std::string_view to);
 /// Of `words`, which must not be empty, the one that was most likely meant.
 std::string_view nearest_word(std::string_view typed, const std::vector<std::string_view>& words);
 
+/// ". Did you mean 'word'?" if `typed` could be a slip for one of them, or else a full stop.
+std::string suggestion(std::string_view typed, const std::vector<std::string_view>& words);
+
 /// `text` as one word of a POSIX shell.
 std::string shell_word(std::string_view text);
 

@@ -39,10 +39,10 @@ class Resolver {
     try {
       compiler_ = &runtime.compiler(driver);
     } catch (const Error& error) {
-      if (!options.check && options.driver.empty()) {
+      if (!options.check_only && options.driver.empty()) {
         throw;
       }
-      if (!options.check) {
+      if (!options.check_only) {
         fail(error.code(), "there is no compiler whose output the driver {} could load. {}", options.driver,
              error.what());
       }
@@ -90,7 +90,7 @@ class Resolver {
 
   void add_gpu(Capability gpu) {
     const detail::Destination destination = runtime_.destination(gpu, driver_);
-    if (destination.compiler == nullptr && !options_.check) {
+    if (destination.compiler == nullptr && !options_.check_only) {
       std::rethrow_exception(destination.obstacle);
     }
     add(destination);

@@ -28,8 +28,9 @@ void set_failure(WarmResult& result, const Error& error, std::exception_ptr exce
 
 WarmList::WarmList(detail::RuntimeState& runtime, WarmOptions options)
     : NeedList(resolve_destinations(runtime, options)), runtime_(runtime), options_(std::move(options)) {
-  if (!options_.check && !runtime.binaries().stock().store().is_on()) {
-    fail(ErrorCode::invalid_argument, "there is no cache to fill, because KILN_CACHE_MAX_SIZE is 0");
+  if (!options_.check_only && !runtime.binaries().stock().store().is_on()) {
+    fail(ErrorCode::invalid_argument,
+         "there is no cache to fill, because KILN_CACHE_MAX_SIZE or cache_max_size is 0");
   }
 }
 
@@ -71,7 +72,7 @@ bool WarmList::try_to_warm(const Need& need, Client client, WarmResult& result) 
   };
 
   Stock& stock = runtime_.binaries().stock();
-  if (const auto stocked = options_.check
+  if (const auto stocked = options_.check_only
                                ? stock.find(blueprint, need.destination(), Stock::Use::only_checks)
                                : stock.find_own(blueprint, need.destination(), Stock::Use::counts)) {
     accept(*stocked->binary);
@@ -80,7 +81,7 @@ bool WarmList::try_to_warm(const Need& need, Client client, WarmResult& result) 
     result.binary = stocked->binary;
     return true;
   }
-  if (options_.check) {
+  if (options_.check_only) {
     result.outcome = WarmOutcome::missing;
     return true;
   }

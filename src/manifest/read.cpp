@@ -221,8 +221,8 @@ void check_version(const Place& root) {
 
 std::string unknown_word(std::string_view kind, std::string_view typed,
                          const std::vector<std::string_view>& known) {
-  return formatted("there is no {} '{}'. Did you mean '{}'? There are: {}", kind, excerpt(typed),
-                   nearest_word(typed, known), join({known.begin(), known.end()}, ", "));
+  return formatted("there is no {} '{}'{} There are: {}", kind, excerpt(typed), suggestion(typed, known),
+                   join({known.begin(), known.end()}, ", "));
 }
 
 Document read_document(std::string_view bytes, std::string_view origin) {

@@ -21,7 +21,7 @@ class ListingTest : public RuntimeTest {
 
   std::vector<std::string> names_in(const Manifest& manifest, const std::string& arch = "9.0") {
     std::vector<std::string> names;
-    for (const WarmResult& result : warm(runtime, manifest, {.arch = arch, .check = true}).results) {
+    for (const WarmResult& result : warm(runtime, manifest, {.arch = arch, .check_only = true}).results) {
       names.push_back(result.target + ' ' + result.name);
     }
     return names;
@@ -50,6 +50,8 @@ TEST_F(ListingTest, NamesThePlaceAndTheNearestValidWord) {
                          {"app.json:3: ops[0]", "'colums'. Did you mean 'cols'?"}));
   EXPECT_TRUE(
       refuses_op(R"("op": "rms_norm", "dtype": "bflaot16", "cols": 8)", {"Did you mean 'bfloat16'?"}));
+  EXPECT_TRUE(refuses_op(R"("op": "mlp")", {"no operation 'mlp'. There are: "}));
+  EXPECT_TRUE(refuses_op(R"("op": "sgd", "dtype": "f32", "m_dtype": "int8")", {"f32, f16, bf16 or none."}));
   EXPECT_TRUE(refuses_op(R"("op": "rms_norm", "dtype": "f32")", {"'cols' is required"}));
   EXPECT_TRUE(
       refuses_op(R"("op": "rope", "dtype": "f32", "features": 8, "rotated": 10)", {"ops[0]: rotated is 10"}));

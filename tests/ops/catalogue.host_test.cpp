@@ -3,6 +3,7 @@
 #include <deque>
 #include <set>
 
+#include "compile/scan.hpp"
 #include "core/text.hpp"
 #include "deploy/warm_list.hpp"
 #include "runtime/access.hpp"
@@ -72,6 +73,16 @@ bool empty_kernel_has_variables(Runtime& runtime) {
   return has_variables(list.run().results.at(0));
 }
 
+/// But for kernels that have one of the `excepted` in their names.
+void expect_no_spills(const Binary& binary, const std::vector<std::string_view>& excepted) {
+  for (const KernelInfo& kernel : binary.kernels) {
+    EXPECT_TRUE(
+        kernel.spill_store_bytes == 0 ||
+        std::ranges::any_of(excepted, [&](std::string_view part) { return contains(kernel.name, part); }))
+        << kernel.name << " spills " << kernel.spill_store_bytes << " bytes";
+  }
+}
+
 void expect_clean_compiles(Runtime& runtime, const std::set<cuda::Capability>& gpus) {
   // No host compiler is to be found, and no kernel asks for a toolkit's headers.
   const ScopedEnvironment no_tools(Environment{{"PATH", "/nonexistent"}});
@@ -97,6 +108,9 @@ void expect_clean_compiles(Runtime& runtime, const std::set<cuda::Capability>& g
       EXPECT_EQ(result.binary->warnings, "") << result.name << ' ' << result.target;
       EXPECT_TRUE(may_have_variables || !has_variables(result))
           << result.name << " has a device variable, which makes it slow to load";
+      if (gpu == tuned_gpu) {
+        expect_no_spills(*result.binary, {});
+      }
     }
   }
 }
@@ -123,17 +137,11 @@ TEST_F(CatalogueTest, DISABLED_AllCommonKernelsCompile) {
   }
 }
 
-/// But for kernels that have one of the `excepted` in their names.
 void expect_no_spills(const WarmReport& report, const std::vector<std::string_view>& excepted) {
   EXPECT_GT(report.results.size(), 100);
   for (const WarmResult& result : report.results) {
     ASSERT_TRUE(result.binary) << result.error;
-    for (const KernelInfo& kernel : result.binary->kernels) {
-      EXPECT_TRUE(
-          kernel.spill_store_bytes == 0 ||
-          std::ranges::any_of(excepted, [&](std::string_view part) { return contains(kernel.name, part); }))
-          << kernel.name << " spills " << kernel.spill_store_bytes << " bytes";
-    }
+    expect_no_spills(*result.binary, excepted);
   }
 }
 
@@ -188,6 +196,24 @@ TEST_F(CatalogueTest, KernelsAreTheSameWhateverToolkitTheEnvironmentNames) {
     }
   }
   EXPECT_EQ(images[0], images[1]);
+}
+
+TEST(ShippedKernels, AreAllInTheSampleThatIsCompiledForEachTarget) {
+  std::set<std::string> sampled;
+  for (const auto& [path, variants] : sample_of(tuned_gpu, 0)) {
+    for (const std::string& variant : variants) {
+      sampled.insert(variant.substr(0, variant.find('<')));
+    }
+  }
+
+  int kernels = 0;
+  for (const auto& [path, text] : ops::shipped_files()) {
+    for (const compile::KernelDeclaration& kernel : compile::find_kernel_declarations(text)) {
+      EXPECT_TRUE(sampled.contains("kiln::" + kernel.name)) << path << ": " << kernel.name;
+      ++kernels;
+    }
+  }
+  EXPECT_GT(kernels, 40);
 }
 
 TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeTouchingMemory) {

@@ -53,8 +53,14 @@ struct CastArgs {
 
 KILN_API void cast(Runtime& runtime, const CastArgs& args, StreamRef stream = {});
 
-/// Copies the tensors end to end into `flat`.
-KILN_API void flatten(Runtime& runtime, const ListRef& tensors, const Tensor& flat, StreamRef stream = {});
+/// Copies the tensors of x end to end into y.
+struct FlattenArgs {
+  ListRef x = {};
+  Tensor y = {};
+  Workspace workspace = {};
+};
+
+KILN_API void flatten(Runtime& runtime, const FlattenArgs& args, StreamRef stream = {});
 
 /// Views of consecutive parts of `flat`, with these `shapes`. Nothing is copied.
 KILN_API std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shapes);

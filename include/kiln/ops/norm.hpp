@@ -63,7 +63,7 @@ struct LayerNormBackwardArgs {
   ConstTensor y = {};
   ConstTensor mean = {};
   ConstTensor rstd = {};
-  Tensor dx = {};       ///< also the residual's gradient; may be dy, dsum, or x or y itself
+  Tensor dx = {};       ///< required, and also the residual's gradient; may be dy, dsum, or x or y itself
   Tensor dweight = {};  ///< optional; of any type, and overwritten
   Tensor dbias = {};    ///< optional; typed like dweight
 

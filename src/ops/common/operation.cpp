@@ -47,8 +47,8 @@ std::int64_t parse_type(const Field& field, std::string_view text) {
     }
     known.push_back(spelling);
   }
-  fail(ErrorCode::invalid_argument, "{} is '{}', but must be {}. Did you mean '{}'?", field.name,
-       excerpt(text), values_of(field.type), nearest_word(word, known));
+  fail(ErrorCode::invalid_argument, "{} is '{}', but must be {}{}", field.name, excerpt(text),
+       values_of(field), suggestion(word, known));
 }
 
 std::string spell(FieldType type, std::int64_t value) {
@@ -60,11 +60,11 @@ std::string spell(FieldType type, std::int64_t value) {
 
 }  // namespace
 
-std::string_view values_of(FieldType type) {
-  if (type == FieldType::dtype || type == FieldType::list_dtype) {
-    return type == FieldType::dtype ? "f32, f16 or bf16" : "a list's type or none";
+std::string_view values_of(const Field& field) {
+  if (field.type == FieldType::dtype || field.type == FieldType::list_dtype) {
+    return field.dtypes;
   }
-  return type == FieldType::flag ? "true or false" : "a positive integer";
+  return field.type == FieldType::flag ? "true or false" : "a positive integer";
 }
 
 std::int64_t parse_field(const Field& field, std::string_view text) {
@@ -79,7 +79,7 @@ std::int64_t parse_field(const Field& field, std::string_view text) {
   const double count = field.type == FieldType::count ? parse_real(text).value_or(0) : 0;
   if (count < 1 || count > largest_count || count != std::floor(count)) {
     fail(ErrorCode::invalid_argument, "{} is '{}', but must be {}{}", field.name, excerpt(text),
-         values_of(field.type), count > largest_count ? " up to 2^40" : "");
+         values_of(field), count > largest_count ? " up to 2^40" : "");
   }
   return static_cast<std::int64_t>(count);
 }

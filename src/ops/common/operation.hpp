@@ -29,10 +29,11 @@ struct Field {
   FieldType type;
   std::string_view fallback;  ///< a value or an earlier field's name; empty if the field is required
   std::string_view meaning;
+  std::string_view dtypes = "f32, f16 or bf16";  ///< if it is a type
 };
 
-/// What a field of this type takes, such as "f32, f16 or bf16".
-std::string_view values_of(FieldType type);
+/// What the field takes, such as "true or false".
+std::string_view values_of(const Field& field);
 
 /// Values by field name, as a manifest spells them. A list stands for each of its values.
 using FieldLists = std::map<std::string, std::vector<std::string>, std::less<>>;

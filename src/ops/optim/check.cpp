@@ -184,7 +184,7 @@ void CheckedLists::set_step(const Step& given, bool is_needed) {
     const Rows rows = numbers("step", step.on_device, DType::i32, step.is_counted ? Use::update : Use::read);
     params.step = {static_cast<const int*>(rows.data), 0, rows.cols == lead().size() ? 1 : 0};
   } else if (step.value < (is_needed ? 1 : 0) || step.value > std::numeric_limits<int>::max()) {
-    check_.refuse("step is {}, but is counted from 1 to 2^31 - 1", step.value);
+    check_.refuse("step is {}, but must be given, and counted from 1 to 2^31 - 1", step.value);
   } else {
     params.step = {nullptr, static_cast<int>(step.value), 0};
   }

@@ -15,7 +15,7 @@ std::vector<Recipe> list_kernels(const Problem& problem, cuda::Capability /*gpu*
   for (const ListRole& role : signature_of(Op).lists) {
     const bool is_absent = problem.count(role.field) == no_list;
     if (is_absent ? !role.is_optional() : !role.takes(problem.dtype(role.field))) {
-      fail(ErrorCode::invalid_argument, "{} must be {}", role.field, role.type_names());
+      fail(ErrorCode::invalid_argument, "{} must be {}", role.field, role.field_values());
     }
     options.lists.at(role.slot) = is_absent ? ListUse() : ListUse{problem.dtype(role.field), role.use};
   }
@@ -39,7 +39,11 @@ std::vector<FieldLists> common_problems(ListOp op) {
     return {{}};
   }
   if (op == ListOp::adam) {
-    return {{{"dtype", {"f32"}}}, {{"dtype", {"bf16"}}, {"master_dtype", {"f32"}}}};
+    return {{{"dtype", {"f32"}}},
+            {{"dtype", {"bf16"}}, {"master_dtype", {"f32"}}, {"reversible", {"false", "true"}}}};
+  }
+  if (op == ListOp::check_finite) {
+    return {{{"dtype", {"f32"}}, {"strided", {"false", "true"}}}};
   }
   if (op == ListOp::sgd) {
     return {{{"dtype", {"f32"}}, {"m_dtype", {"none", "f32"}}}};
@@ -53,7 +57,8 @@ Operation describe() {
   Operation operation{signature.name,      signature.summary, {},
                       common_problems(Op), list_kernels<Op>,  usual_list_scratch};
   for (const ListRole& role : signature.lists) {
-    operation.fields.push_back({role.field, FieldType::list_dtype, role.fallback, role.argument});
+    operation.fields.push_back(
+        {role.field, FieldType::list_dtype, role.fallback, role.argument, role.field_values()});
   }
   for (const OptionRole& role : signature.options) {
     operation.fields.push_back({role.field, FieldType::flag, role.fallback ? "true" : "false", role.meaning});

@@ -36,10 +36,10 @@ void cast(Runtime& runtime, const CastArgs& args, StreamRef stream) {
   ListCall(runtime, stream, checked, args.workspace).run(Task::main);
 }
 
-void flatten(Runtime& runtime, const ListRef& tensors, const Tensor& flat, StreamRef stream) {
-  const ListRef buffer(flat);
-  CheckedLists checked(flatten_signature(), ListOp::cast, std::array{&tensors, &buffer}, {});
-  ListCall(runtime, stream, checked, {}).run(Task::main);
+void flatten(Runtime& runtime, const FlattenArgs& args, StreamRef stream) {
+  const ListRef buffer(args.y);
+  CheckedLists checked(flatten_signature(), ListOp::cast, std::array{&args.x, &buffer}, {});
+  ListCall(runtime, stream, checked, args.workspace).run(Task::main);
 }
 
 std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Dims>& shapes) {

@@ -113,6 +113,12 @@ std::string_view ListRole::type_names() const {
   return names.at(static_cast<std::size_t>(types));
 }
 
+std::string_view ListRole::field_values() const {
+  constexpr std::array<std::string_view, 3> names = {"f32, f16, bf16 or none", "f32, f16, bf16, e5m2 or none",
+                                                     "i16 or none"};
+  return is_optional() ? names.at(static_cast<std::size_t>(types)) : type_names();
+}
+
 const ListSignature& signature_of(ListOp op) {
   // Never destroyed, as the catalogue is not.
   static const auto* const signatures = new std::vector(all_signatures());
@@ -123,8 +129,6 @@ const ListSignature& flatten_signature() {
   static const ListSignature* const signature = [] {
     auto* const renamed = new ListSignature(signature_of(ListOp::cast));
     renamed->name = "flatten";
-    renamed->lists[0].argument = "tensors";
-    renamed->lists[1].argument = "flat";
     return renamed;
   }();
   return *signature;

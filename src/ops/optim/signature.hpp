@@ -22,6 +22,9 @@ struct ListRole {
   [[nodiscard]] bool is_optional() const { return fallback == "none"; }
   [[nodiscard]] bool takes(DType dtype) const;
   [[nodiscard]] std::string_view type_names() const;
+
+  /// For a manifest, where an optional list is left out as "none".
+  [[nodiscard]] std::string_view field_values() const;
 };
 
 struct OptionRole {
@@ -40,7 +43,7 @@ struct ListSignature {
 
 const ListSignature& signature_of(ListOp op);
 
-/// That of `cast`, under other names.
+/// That of `cast`, under another name.
 const ListSignature& flatten_signature();
 
 /// Settles how an optimizer uses its params, given its other lists. Returns what is wrong with them, or "".

@@ -38,7 +38,7 @@ TEST_F(ListCheckTest, NamesTheTensorThatDoesNotFit) {
 TEST_F(ListCheckTest, RefusesSettingsThatCannotWork) {
   using Args = ops::AdamArgs;
   EXPECT_TRUE(refuses(with(good, &Args::v, {}), "v is required"));
-  EXPECT_TRUE(refuses(with(good, &Args::step, 0), "step is 0"));
+  EXPECT_TRUE(refuses(with(good, &Args::step, 0), "step is 0, but must be given"));
   EXPECT_TRUE(refuses(with(good, &Args::beta2, 1), "beta2 is 1"));
   EXPECT_TRUE(refuses(with(good, &Args::lr, -1), "lr is -1"));
   EXPECT_TRUE(refuses(with(good, &Args::lr, at(400, {3})), "one for each of the 2 tensors"));
@@ -113,7 +113,7 @@ TEST_F(ListCheckTest, RefusesBadArgumentsOfTheSmallOperations) {
                                        .overflow = &flag};
   EXPECT_TRUE(refused("update_loss_scale", [&] { ops::update_loss_scale(runtime, scale); }, "growth is 0.5"));
   EXPECT_TRUE(refused(
-      "flatten", [&] { ops::flatten(runtime, g, at(900, {1})); }, "flat has 1 elements, but tensors"));
+      "flatten", [&] { ops::flatten(runtime, {.x = g, .y = at(900, {1})}); }, "y has 1 elements, but x"));
   EXPECT_TRUE(refused("unflatten", [&] { ops::unflatten(at(0, {9}), {{4}, {2, 3}}); }, "within shapes[1]"));
   EXPECT_TRUE(refused(
       "check_finite", [&] { ops::check_finite(runtime, {.x = g, .stride = 0, .overflow = &flag}); },

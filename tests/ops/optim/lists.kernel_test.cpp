@@ -219,7 +219,7 @@ TEST_F(ListOperationTest, FlattensAndUnflattens) {
   const Tensors y = drawn(DType::f32, usual_sizes);
   const Results all = joined(x.read());
   Matrix flat(runtime, DType::f32, 1, std::ssize(all));
-  ops::flatten(runtime, x.views, flat.vector());
+  run(ops::flatten, {x.views, flat.vector()});
   EXPECT_EQ(flat.read(), values_of(all));
   run(ops::cast, {ops::unflatten(flat.vector(), {usual_sizes.begin(), usual_sizes.end()}), y.views});
   EXPECT_TRUE(y.holds(x.read()));
