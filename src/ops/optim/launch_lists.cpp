@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <kiln/memory.hpp>
 #include <kiln/ops/lists.hpp>
 
@@ -104,7 +106,8 @@ void check_finite(Runtime& runtime, const CheckFiniteArgs& args, StreamRef strea
   checked.check().required("overflow", args.overflow != nullptr);
   checked.check().at_least("stride", args.stride, 1);
   checked.params.overflow = checked.flag("overflow", args.overflow);
-  checked.params.stride = args.stride;
+  // Any longer one picks the same elements, and could overflow an index.
+  checked.params.stride = std::min(args.stride, checked.lead().elements() + 1);
 
   ListCall call(runtime, stream, checked, args.workspace);
   if (args.clear) {

@@ -154,6 +154,18 @@ TEST_F(ListOperationTest, WhatIsNotFiniteRaisesTheFlag) {
   }
 }
 
+TEST_F(ListOperationTest, TheLongestStrideLooksOnlyAtEachTensorsFirstElement) {
+  for (const double first : {1.0, infinite}) {
+    Values values(8200, infinite);
+    values.front() = first;
+    const Tensors x(runtime, DType::f32, {{1, infinite}, values});
+    auto overflow = flag();
+    run(ops::check_finite,
+        {.x = x.views, .stride = std::numeric_limits<std::int64_t>::max(), .overflow = overflow.data()});
+    EXPECT_EQ(overflow.to_vector().front(), first == 1 ? 0 : 1);
+  }
+}
+
 TEST_F(ListOperationTest, AnE5m2IsFiniteUpToItsLargest) {
   for (const double last : {57344.0, -57344.0, infinite, -infinite, not_a_number}) {
     Values values(4099, 1);
