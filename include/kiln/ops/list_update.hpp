@@ -21,8 +21,8 @@ struct ListUpdateRule {
     Use use = Use::update;
   };
 
-  std::string name = "update";   ///< for messages
-  std::vector<List> lists = {};  ///< up to 8. The first counts as the gradients, to which `scaling` applies
+  std::string name = "update";            ///< for messages
+  std::vector<List> lists = {};           ///< up to 8
   std::vector<std::string> scalars = {};  ///< up to 12
 
   /// CUDA statements for one element. They see a `float` of each of those names, and `int step`, which is 0
@@ -34,7 +34,7 @@ struct ListUpdateArgs {
   std::vector<ListRef> lists = {};  ///< in the rule's order, each of its own type
   std::vector<Scalar> scalars = {};
   Step step = {};
-  Scaling scaling = {};
+  Scaling scaling = {};                ///< applies to the first list, which the rule then may only read
   const std::int32_t* skip = nullptr;  ///< while this flag is not 0, nothing is done
   Workspace workspace = {};
 };

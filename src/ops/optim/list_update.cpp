@@ -33,6 +33,13 @@ void check_rule(const ListUpdateRule& rule) {
   }
 }
 
+bool may_change_values(const ScalingParams& scaling) {
+  const auto differs = [](const Tunable<float>& it, float neutral) {
+    return it.address != nullptr || it.value != neutral;
+  };
+  return differs(scaling.scale, 1) || differs(scaling.loss_scale, 1) || differs(scaling.max_norm, 0);
+}
+
 /// The user's code is a function of its own, which sees none of the engine's names.
 std::string source_of(const ListUpdateRule& rule) {
   std::vector<std::string> parameters;
@@ -139,6 +146,11 @@ void ListUpdate::run(const ListUpdateArgs& args, StreamRef stream) const {
   }
   checked.set_step(args.step, false);
   checked.set_scaling(args.scaling);
+  if (rule.lists.front().use != Use::read && may_change_values(checked.params.scaling)) {
+    checked.check().refuse(
+        "scaling applies to the first list, but the rule writes '{}'. Put the gradients first, as Use::read",
+        rule.lists.front().name);
+  }
   checked.params.gate = checked.flag("skip", args.skip);
 
   const ListUses& uses = checked.options().lists;

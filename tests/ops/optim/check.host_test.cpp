@@ -55,6 +55,15 @@ TEST_F(ListCheckTest, RefusesARuleWhoseNamesClashOrWhoseListHasNoUse) {
       refused("lion", [&] { ops::ListUpdate(runtime, {"lion", {{"p"}}, {"p"}, ""}); }, "'p' cannot name"));
 }
 
+TEST_F(ListCheckTest, RefusesToScaleAFirstListThatTheRuleWrites) {
+  const ops::ListUpdate descent(runtime, {"descent", {{"p"}, {"g", ops::Use::read}}, {}, "p -= g;"});
+  for (const ops::Scaling& scaling :
+       {ops::Scaling{.scale = 2}, {.loss_scale = at(900, {1})}, {.max_norm = 1}}) {
+    EXPECT_TRUE(refused(
+        "descent", [&] { descent.run({.lists = {p, g}, .scaling = scaling}); }, "the rule writes 'p'"));
+  }
+}
+
 TEST_F(ListCheckTest, NamesTheTensorWhoseSettingIsOutOfRange) {
   using Args = ops::AdamArgs;
   const std::vector<float> rates = {1, -2};
