@@ -53,7 +53,7 @@ struct CastArgs {
 
 KILN_API void cast(Runtime& runtime, const CastArgs& args, StreamRef stream = {});
 
-/// Copies the tensors of x end to end into y.
+/// Copies the tensors of x end to end into y, with the types of `cast`.
 struct FlattenArgs {
   ListRef x = {};
   Tensor y = {};

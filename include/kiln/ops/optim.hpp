@@ -126,8 +126,8 @@ struct LambArgs {
   ListRef m = {};
   ListRef v = {};
   ListRef updates = {};      ///< for `lamb_updates` alone. It may be `grads`
-  Tensor param_norms = {};   ///< optional: receives each tensor's L2 norm from before the step
-  Tensor update_norms = {};  ///< optional: receives that of each update
+  Tensor param_norms = {};   ///< optional: each tensor's L2 norm before the step, or 0 if it takes none
+  Tensor update_norms = {};  ///< optional: that of each update
   Step step = {};
   Scalar lr = 1e-3;
   Scalar beta1 = 0.9;
