@@ -79,7 +79,9 @@ inline constexpr DType dtype_of = DTypeOf<std::remove_const_t<T>>::value;
 /// but it must own nothing.
 template <class T>
 concept DeviceValue =
-    std::is_trivially_copyable_v<T> || (std::is_class_v<T> && std::is_copy_constructible_v<T> &&
-                                        std::is_trivially_destructible_v<T> && !std::is_polymorphic_v<T>);
+    std::is_trivially_copyable_v<T> ||
+    // Copying is asked about last, because for an `Argument` the answer depends on this concept.
+    (std::is_class_v<T> && std::is_trivially_destructible_v<T> && !std::is_polymorphic_v<T> &&
+     std::is_copy_constructible_v<T>);
 
 }  // namespace kiln

@@ -16,6 +16,7 @@ struct alignas(4) HalfPair {
 
 static_assert(!std::is_trivially_copyable_v<HalfPair> && DeviceValue<HalfPair>);
 static_assert(!DeviceValue<std::string> && !DeviceValue<std::exception>);
+static_assert(!DeviceValue<Argument> && std::is_copy_constructible_v<Argument>);
 
 class KernelHandleTest : public StandInTest {
  protected:
