@@ -47,12 +47,13 @@ def import_time(module: str) -> float:
 
 def launch_cases(bare_us: float, first_us: float, peers: list[str]) -> Iterator[Case]:
     yield case("import kiln, against json", import_time("kiln"), import_time("json"))
-    for name, key, baseline in (
-        ("first launch with a warm cache, against C++", "first_launch", first_us),
-        ("launch, against the bare driver", "launch", bare_us),
-    ):
-        times = {it: runtime.trials(it)["warm"][key] for it in ("kiln", *peers) if it in runtime.SAXPYS}
-        yield case(name, times.pop("kiln"), baseline, times)
+    names = [it for it in ("kiln", *peers) if it in runtime.SAXPYS]
+    times = {it: runtime.trials(it)["warm"]["first_launch"] for it in names}
+    yield case("first launch with a warm cache, against C++", times.pop("kiln"), first_us, times)
+
+    launches = [runtime.SAXPYS[it]().make() for it in names]
+    times = dict(zip(names, in_turns(launches, 101, 200, waits=False), strict=True))
+    yield case("launch, against the bare driver", times.pop("kiln"), bare_us, times)
 
 
 def norm_cases() -> Iterator[Case]:

@@ -55,11 +55,18 @@ Library look_up_library(const Object& type) {
 /// The GIL guards the map, which is never freed because Python may be gone by then.
 const Library& library_of(PyObject* value) {
   static auto& libraries = *new std::unordered_map<PyTypeObject*, Library>;
-  const auto known = libraries.find(Py_TYPE(value));
-  if (known != libraries.end()) {
-    return known->second;
+  static const Library* latest = nullptr;  // A list's arrays mostly have one type.
+  PyTypeObject* const type = Py_TYPE(value);
+  if (latest != nullptr && latest->type.get() == reinterpret_cast<PyObject*>(type)) {
+    return *latest;
   }
-  return libraries.try_emplace(Py_TYPE(value), look_up_library(Object(PyObject_Type(value)))).first->second;
+
+  auto known = libraries.find(type);
+  if (known == libraries.end()) {
+    known = libraries.try_emplace(type, look_up_library(Object(PyObject_Type(value)))).first;
+  }
+  latest = &known->second;
+  return *latest;
 }
 
 bool has_dense_axis(const kiln_tensor& tensor) {
@@ -69,6 +76,14 @@ bool has_dense_axis(const kiln_tensor& tensor) {
     }
   }
   return false;
+}
+
+/// PyTorch may have yet to change the sign of complex numbers, or of a view of their imaginary parts. Such a
+/// view starts in the middle of a number, and has no dense axis.
+bool may_be_negated(const kiln_tensor& tensor) {
+  const std::uintptr_t within_pair = tensor.dtype.bits / 4 - 1;
+  const bool starts_within_pair = (reinterpret_cast<std::uintptr_t>(data_of(tensor)) & within_pair) != 0;
+  return tensor.dtype.code == KILN_DTYPE_COMPLEX || (starts_within_pair && !has_dense_axis(tensor));
 }
 
 [[noreturn]] void refuse_write() {
@@ -110,11 +125,10 @@ kiln_tensor ArrayReader::read(PyObject* array, Access access) {
     tensor = read_exported(library, array, access);
   }
 
-  // The library refuses other memory, and views whose sign PyTorch has yet to change. Those are complex, or
-  // the imaginary parts of complex numbers, which have no dense axis.
+  // The library refuses other memory, and negated views. It takes long to ask it.
   const bool is_cuda =
       tensor.device_type == KILN_DEVICE_CUDA || tensor.device_type == KILN_DEVICE_CUDA_MANAGED;
-  if (!is_cuda || tensor.dtype.code == KILN_DTYPE_COMPLEX || !has_dense_axis(tensor)) {
+  if (!is_cuda || may_be_negated(tensor)) {
     tensor.device_id = static_cast<std::int32_t>(integer_of(call(library.gpu_of, array)));
   }
   tensor.device_type = KILN_DEVICE_CUDA;

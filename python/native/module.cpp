@@ -1,6 +1,7 @@
 // `kiln._native`, which binds `<kiln/kiln.h>`. `_native.pyi` gives the arguments of its functions.
 #include <array>
 
+#include "contents.hpp"
 #include "deploy.hpp"
 #include "kernels.hpp"
 #include "operations.hpp"
@@ -42,6 +43,7 @@ PyMODINIT_FUNC PyInit__native() {
                                  function_named<list_operations>("list_operations"),
                                  function_named<bind_operation>("bind_operation"),
                                  function_named<make_prepared_list>("make_prepared_list"),
+                                 function_named<addresses_in>("addresses_in"),
                                  PyMethodDef{}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,
                                 "kiln._native",

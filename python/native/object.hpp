@@ -123,13 +123,16 @@ Object list_of(const Items& items, Convert convert) {
 /// Holds the items of any iterable, so that no other thread can take them away.
 class Items {
  public:
-  explicit Items(PyObject* iterable) : tuple_(PySequence_Tuple(iterable)) {}
+  explicit Items(PyObject* iterable)
+      : tuple_(PyList_Check(iterable) ? PyList_AsTuple(iterable) : PySequence_Tuple(iterable)),
+        size_(static_cast<std::size_t>(PyTuple_Size(tuple_))) {}
 
-  [[nodiscard]] std::size_t size() const { return static_cast<std::size_t>(PyTuple_Size(tuple_)); }
+  [[nodiscard]] std::size_t size() const { return size_; }
   PyObject* operator[](std::size_t i) const { return PyTuple_GetItem(tuple_, static_cast<Py_ssize_t>(i)); }
 
  private:
   Object tuple_;
+  std::size_t size_;
 };
 
 /// Gives `value` to Python as an opaque handle.

@@ -6,22 +6,33 @@
 #include "calls.hpp"
 
 namespace kiln::python {
+namespace {
 
-PreparedList::Fingerprint PreparedList::fingerprint_of(std::span<const kiln_tensor> tensors) {
-  constexpr std::size_t usual_words = 8;
-  Fingerprint words;
-  words.reserve(usual_words * tensors.size());
+/// Passes `visit` each word of the fingerprint of `tensors`.
+template <class Visit>
+void for_each_word(std::span<const kiln_tensor> tensors, Visit visit) {
   for (const kiln_tensor& it : tensors) {
-    words.push_back(reinterpret_cast<std::intptr_t>(data_of(it)));
-    words.push_back(std::bit_cast<std::uint32_t>(it.dtype));
-    words.push_back(it.ndim);
+    visit(reinterpret_cast<std::intptr_t>(data_of(it)));
+    visit(std::bit_cast<std::uint32_t>(it.dtype));
+    visit(it.ndim);
     for (int axis = 0; axis < it.ndim; ++axis) {
-      words.push_back(it.shape[axis]);
-      words.push_back(it.strides != nullptr ? it.strides[axis] : INT64_MIN);
+      visit(it.shape[axis]);
+      visit(it.strides != nullptr ? it.strides[axis] : INT64_MIN);
     }
   }
-  return words;
 }
+
+bool matches(const PreparedList::Fingerprint& words, std::span<const kiln_tensor> tensors) {
+  std::size_t count = 0;
+  bool is_same = true;
+  for_each_word(tensors, [&](std::int64_t it) {
+    is_same = is_same && count < words.size() && words[count] == it;
+    ++count;
+  });
+  return is_same && count == words.size();
+}
+
+}  // namespace
 
 std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
                                                      std::span<const kiln_tensor> tensors,
@@ -32,13 +43,13 @@ std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
     return nullptr;
   }
 
-  Fingerprint now = fingerprint_of(tensors);
-  if (now == prepared_for_) {
+  if (matches(prepared_for_, tensors)) {
     previous_.clear();
     return prepared_;
   }
-  if (now != previous_) {
-    previous_ = std::move(now);
+  if (!matches(previous_, tensors)) {
+    previous_.clear();
+    for_each_word(tensors, [&](std::int64_t it) { previous_.push_back(it); });
     repeats_ = 0;
     return nullptr;
   }
@@ -47,7 +58,8 @@ std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
   }
   repeats_needed_ *= 2;
 
-  // Freeing the list that this one replaces waits for the work that uses it.
+  // Freeing the list that this one replaces waits for the work that uses it. Other threads run meanwhile.
+  Fingerprint now = previous_;
   prepared_ = create_in_kiln(kiln_tensor_list_destroy, [&](kiln_tensor_list** it) {
     return kiln_tensor_list_create(runtime, tensors.data(), tensors.size(), stream, it);
   });

@@ -16,15 +16,14 @@ namespace kiln::python {
 /// nothing tells how long it lives.
 class PreparedList {
  public:
+  /// Has the address, the type and the layout of each tensor.
+  using Fingerprint = std::vector<std::int64_t>;
+
   /// Returns the prepared form of `tensors`, or null if the call has to upload them.
   std::shared_ptr<kiln_tensor_list> find(kiln_runtime* runtime, std::span<const kiln_tensor> tensors,
                                          kiln_stream_ref stream);
 
  private:
-  using Fingerprint = std::vector<std::int64_t>;
-
-  static Fingerprint fingerprint_of(std::span<const kiln_tensor> tensors);
-
   std::shared_ptr<kiln_tensor_list> prepared_;
   Fingerprint prepared_for_;
   Fingerprint previous_;

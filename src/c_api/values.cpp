@@ -31,8 +31,20 @@ DType dtype_from(kiln_dtype given) {
   return static_cast<DType>(known - dlpack_types.begin());
 }
 
+/// Most callers give strides even for a dense tensor, whose view is quicker to make without them.
+bool are_row_major(std::span<const std::int64_t> shape, const std::int64_t* strides) {
+  std::uint64_t expected = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; expected *= shape[axis]) {
+    if (static_cast<std::uint64_t>(strides[axis]) != expected) {
+      return false;
+    }
+  }
+  return true;
+}
+
 /// The bytes are copied, because they may be those of a `DLTensor`, which is another type to the compiler.
-Tensor tensor_of(const void* bytes) {
+template <class View = Tensor>
+View tensor_of(const void* bytes) {
   kiln_tensor given;
   std::memcpy(&given, &required(static_cast<const char*>(bytes), "the pointer to the tensor"), sizeof given);
   if (given.device_type == 0 && given.data == nullptr) {
@@ -47,12 +59,12 @@ Tensor tensor_of(const void* bytes) {
     fail(ErrorCode::invalid_argument, "the tensor has {} axes", given.ndim);
   }
 
-  const Dims shape(array_of(given.shape, given.ndim, "the tensor's shape"));
+  const std::span shape = array_of(given.shape, given.ndim, "the tensor's shape");
   void* const data = given.data != nullptr ? static_cast<char*>(given.data) + given.byte_offset : nullptr;
-  if (given.strides == nullptr) {
-    return {data, dtype_from(given.dtype), shape};
+  if (given.strides == nullptr || are_row_major(shape, given.strides)) {
+    return {data, dtype_from(given.dtype), Dims(shape)};
   }
-  return {data, dtype_from(given.dtype), shape, Dims(std::span(given.strides, given.ndim))};
+  return {data, dtype_from(given.dtype), Dims(shape), Dims(std::span(given.strides, given.ndim))};
 }
 
 void require_kind(const kiln_value& value, kiln_value_kind kind, std::string_view allowed) {
@@ -143,18 +155,21 @@ void store(void* member, const std::type_identity_t<T>& value) {
   std::memcpy(member, static_cast<const void*>(&value), sizeof(T));
 }
 
+/// Makes the view in place, because copying it would take as long again.
+template <class View>
+void store_tensor(void* member, const kiln_value& value) {
+  require_kind(value, KILN_VALUE_TENSOR, "TENSOR");
+  new (member) View(tensor_of<View>(value.pointer));
+}
+
 // NOLINTBEGIN(readability-avoid-return-with-void-value): it keeps each case to one statement
 void set_member(const ops::ArgumentSpec& spec, void* member, const kiln_value& value, KeptArrays& kept) {
   const auto int32 = [&] { return static_cast<std::int32_t>(integer_of(value, INT32_MIN, INT32_MAX)); };
-  if (spec.is_tensor()) {
-    require_kind(value, KILN_VALUE_TENSOR, "TENSOR");
-  }
-
   switch (spec.type) {
     case Type::const_tensor:
-      return store<ConstTensor>(member, tensor_of(value.pointer));
+      return store_tensor<ConstTensor>(member, value);
     case Type::tensor:
-      return store<Tensor>(member, tensor_of(value.pointer));
+      return store_tensor<Tensor>(member, value);
     case Type::const_word:
     case Type::word:
       return store<std::int32_t*>(member, word_of(value));

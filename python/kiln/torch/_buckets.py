@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from operator import attrgetter, is_not
+from operator import attrgetter, is_not, itemgetter
 from typing import Any
 
 import torch
@@ -36,9 +36,12 @@ class Bucket:
         self.placement = placement
         self.grads = TensorList()
         self.params = TensorList(params)
-        self.lists = {name: TensorList(local(it[key]) for it in states) for name, key in lists.items()}
+        self.lists = {name: TensorList() for name in lists}
         self.numbers = {key: _side_by_side(states, key, placement.device, it) for key, it in numbers.items()}
         self._params = params
+        self._states = states
+        self._keys = lists
+        self._views = [it[key] for it in states for key in numbers]  # Nothing else may get their addresses.
         self._is_distributed = any(map(is_distributed, params))
         self._versions = [-1] * len(params)
 
@@ -59,12 +62,21 @@ class Bucket:
         if "masters" in self.lists:
             self._versions = [it._version for it in self._params]
 
-    def take_gradients(self) -> list[Tensor]:
-        """Fills `grads`, with None for each that is missing, and returns the parameters that have one."""
-        if self._is_distributed:
-            self.params[:] = map(local, self._params)
+    def gather(self) -> list[Tensor]:
+        """Fills the lists for a step, and returns the parameters that have a gradient."""
         self.grads[:] = map(local_gradient if self._is_distributed else attrgetter("grad"), self._params)
+        for name, tensors in self.lists.items():
+            tensors[:] = map(itemgetter(self._keys[name]), self._states)
+        if self._is_distributed:
+            self.params[:] = self._params
+            for tensors in (self.params, *self.lists.values()):
+                tensors[:] = map(local, tensors)
         return self._where_present(self._params)
+
+    def let_go(self) -> None:
+        """Ends a step. Otherwise neither `zero_grad` nor moving the state to the CPU would free memory."""
+        for tensors in (self.grads, *self.lists.values()):
+            tensors.clear()
 
     def present_gradients(self) -> list[Tensor]:
         return self._where_present(self.grads)

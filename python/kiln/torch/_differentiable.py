@@ -63,15 +63,13 @@ def _backward_of(passes: type[Passes]) -> Callable[..., Outputs]:
     return backward
 
 
-def _autograd_function_of(passes: type[Passes]) -> Callable[..., Any]:
-    def forward(ctx: Context, *inputs: Any) -> Any:
-        outputs = passes.forward(NATIVE, True, *inputs)
-        passes.save(ctx, inputs, outputs)
-        return outputs[0] if passes.results == 1 else outputs[: passes.results]
-
+def eager_function(passes: type[Passes], forward: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns an autograd function with the backward pass of `passes`, for calls that nothing watches."""
     methods = {"forward": staticmethod(forward), "backward": staticmethod(_backward_of(passes))}
     function: Any = type(passes.__name__, (torch.autograd.Function,), methods)
-    return function.apply  # type: ignore[no-any-return]
+
+    # The class's own `apply` only adds the handling of transforms, which takes as long as a launch.
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
 
 
 def _optional(tensors: list[Any]) -> Outputs:
@@ -128,8 +126,14 @@ def _needs_gradient(inputs: tuple[object, ...]) -> bool:
 
 def differentiable(passes: type[Passes]) -> Callable[..., Any]:
     """Returns a function from the inputs of the forward pass to its result, or to a tuple of its results."""
-    apply, operator = _autograd_function_of(passes), _operator_of(passes)
-    forward, results, updated = passes.forward, passes.results, passes.updated
+    forward, save, results, updated = passes.forward, passes.save, passes.results, passes.updated
+
+    def forward_and_save(ctx: Context, *inputs: Any) -> Any:
+        outputs = forward(NATIVE, True, *inputs)
+        save(ctx, inputs, outputs)
+        return outputs[0] if results == 1 else outputs[:results]
+
+    apply, operator = eager_function(passes, forward_and_save), _operator_of(passes)
 
     def dispatch(inputs: tuple[Any, ...]) -> Any:
         outputs = operator(*inputs, torch.is_grad_enabled())

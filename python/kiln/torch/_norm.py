@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 
-from kiln._errors import ArgumentError
-from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
-from kiln.torch._operators import operator
+from kiln._errors import ArgumentError, ArgumentTypeError
+from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable, eager_function
+from kiln.torch._operators import NATIVE, is_watched, operator
 from kiln.torch._tensors import dense_like, gradient_for, is_plain
 
 _layer_norm_backward = operator("layer_norm_backward")
@@ -66,7 +67,7 @@ class _Norm(Passes):
         ctx.save_for_backward(x if total is None else total, weight, bias, mean, rstd)
 
     @staticmethod
-    def backward(ctx: Context, dy: Tensor, dsum: Tensor | None) -> Outputs:
+    def backward(ctx: Context, dy: Tensor, dsum: Tensor | None = None) -> Outputs:
         x, weight, bias, mean, rstd = ctx.saved_tensors
         needs = ctx.needs_input_grad
         dx, dweight, dbias = dense_like(x), gradient_for(weight, needs[2]), gradient_for(bias, needs[3])
@@ -91,6 +92,40 @@ class _Norm(Passes):
 
 
 _norm = differentiable(_Norm)
+
+
+def _forward_directly(
+    ctx: Context, x: Tensor, _: None, weight: Tensor, bias: Tensor | None, eps: float, centred: bool
+) -> Tensor:
+    y = torch.empty_like(x, dtype=_result_type(), memory_format=torch.contiguous_format)
+    rstd = x.new_empty(x.numel() // (weight.numel() or 1), dtype=torch.float32)
+    if centred:
+        mean = torch.empty_like(rstd)
+        NATIVE.layer_norm(x=x, weight=weight, bias=bias, y=y, mean=mean, rstd=rstd, eps=eps)
+    else:
+        mean = None
+        NATIVE.rms_norm(x=x, weight=weight, y=y, rstd=rstd, eps=eps)
+    ctx.axes = 0
+    ctx.save_for_backward(x, weight, bias, mean, rstd)
+    return y
+
+
+_direct_norm = eager_function(_Norm, _forward_directly)
+
+
+def _try_directly(x: Tensor, weight: Tensor, bias: Tensor | None, eps: float, centred: bool) -> Tensor | None:
+    """Runs a module's usual call in training, or returns None and leaves the call to the general path.
+
+    A small norm's time is all the host's, and the general path's layers of Python add half to it.
+    """
+    if is_compiling() or type(x) is not Tensor or weight is None or not torch.is_grad_enabled():
+        return None
+    if x.is_nested or is_watched((weight, bias)):
+        return None
+    try:
+        return _direct_norm(x, None, weight, bias, eps, centred)  # type: ignore[no-any-return]
+    except (ArgumentError, ArgumentTypeError):
+        return None
 
 
 def _count_axes(function: str, input: Tensor, normalized_shape: Sequence[int]) -> int:
@@ -193,15 +228,21 @@ class LayerNorm(nn.LayerNorm):
     """`torch.nn.LayerNorm` on kiln's kernels."""
 
     def forward(self, input: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
+        if (y := _try_directly(input, weight, bias, self.eps, True)) is not None:
+            return y
         if not is_plain(input):
             return super().forward(input)
-        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+        return layer_norm(input, self.normalized_shape, weight, bias, self.eps)
 
 
 class RMSNorm(nn.RMSNorm):
     """`torch.nn.RMSNorm` on kiln's kernels."""
 
     def forward(self, x: Tensor) -> Tensor:
+        weight, eps = self.weight, _rms_eps(self.eps, x)
+        if (y := _try_directly(x, weight, None, eps, False)) is not None:
+            return y
         if not is_plain(x):
             return super().forward(x)
-        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        return rms_norm(x, self.normalized_shape, weight, eps)

@@ -40,6 +40,7 @@ SKIPPED = SimpleNamespace(**dict.fromkeys(operations(), lambda **_: None))
 
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack
 _is_jit_tracing = torch._C._is_tracing
+_is_transformed = torch._C._are_functorch_transforms_active
 
 
 def _parameters_of(argument: Argument) -> Iterator[tuple[str, str]]:
@@ -95,8 +96,10 @@ for _operation in operations().values():
 
 
 def is_watched(arguments: tuple[object, ...]) -> bool:
-    """Says whether a mode, a tracer or a subclass has to see a call with these arguments."""
-    return _count_dispatch_modes() > 0 or _is_jit_tracing() or has_torch_function(arguments)
+    """Says whether a mode, a tracer, a transform or a subclass has to see a call with these arguments."""
+    return (
+        _count_dispatch_modes() > 0 or _is_jit_tracing() or _is_transformed() or has_torch_function(arguments)
+    )
 
 
 def respell(error: Exception, spellings: Mapping[str, str]) -> None:

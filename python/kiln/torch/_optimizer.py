@@ -1,9 +1,7 @@
 """What all optimizers share: their buckets, clipping, loss scaling and checkpoints."""
 
-import itertools
-import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, overload
 
 import torch
@@ -11,6 +9,7 @@ from torch import Tensor
 from torch._compile import _disable_dynamo
 from torch.optim.optimizer import ParamsT
 
+from kiln import _native
 from kiln._arrays import library_of
 from kiln._errors import ArgumentError, ArgumentTypeError, Error, NoMemoryOfItsOwn, blamed_on
 from kiln._lists import Counters
@@ -114,11 +113,11 @@ class Optimizer(torch.optim.Optimizer):
                 self._step_buckets()
             finally:
                 for _, bucket in self._buckets:
-                    bucket.grads.clear()  # Otherwise `zero_grad` would free nothing.
+                    bucket.let_go()
         return loss
 
     def _step_buckets(self) -> None:
-        work = [(group, it, params) for group, it in self._buckets if (params := it.take_gradients())]
+        work = [(group, it, params) for group, it in self._buckets if (params := it.gather())]
         norm = None
         if any(group["max_grad_norm"] for group, _, _ in work):
             norm = total_norm((it.placement, it.present_gradients()) for _, it, _ in work)
@@ -150,16 +149,13 @@ class Optimizer(torch.optim.Optimizer):
     def _forget_buckets(self) -> None:
         self._buckets: list[tuple[Group, Bucket]] = []
         self._stateless: list[Tensor] = []
-        self._objects: list[object] = []
+        self._addresses = b""
         self._shapes: list[object] = []
 
-    def _list_objects(self) -> Iterator[object]:
-        """Yields all that the buckets were made from. Programs replace any of these between steps."""
-        states = self.state.values()
+    def _list_addresses(self) -> bytes:
+        """Identifies all that the buckets were made from. Programs replace any of that between steps."""
         params = (group["params"] for group in self.param_groups)
-        return itertools.chain(
-            self.param_groups, *params, self.state, *map(dict.values, states), [self.state]
-        )
+        return _native.addresses_in(containers=(self.param_groups, *params, self.state, *self.state.values()))
 
     def _list_shapes(self) -> list[object]:
         return [
@@ -169,7 +165,7 @@ class Optimizer(torch.optim.Optimizer):
     def _are_buckets_current(self) -> bool:
         return (
             self._shapes == self._list_shapes()
-            and all(map(operator.is_, self._objects, self._list_objects()))
+            and self._addresses == self._list_addresses()
             and all(it.grad is None for it in self._stateless)
             and not any(it.has_moved() for _, it in self._buckets)
         )
@@ -193,7 +189,7 @@ class Optimizer(torch.optim.Optimizer):
         self._buckets = [
             (group, self._make_bucket(group, *it)) for group, each in placed for it in each.items()
         ]
-        self._objects, self._shapes = list(self._list_objects()), self._list_shapes()
+        self._addresses, self._shapes = self._list_addresses(), self._list_shapes()
 
     def _check_parameter(self, place: str, param: Tensor, group: Group) -> None:
         name = type(self).__name__

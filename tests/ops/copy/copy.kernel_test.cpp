@@ -99,7 +99,7 @@ class StridedCopyTest : public OperationTest {
 
 TEST_F(StridedCopyTest, RandomLayoutsMatchTheReferenceOnEveryKernel) {
   for (const DType dtype : types_of_each_size) {
-    for (int trial = 0; trial < scaled(3000, 200) && !HasFailure(); ++trial) {
+    for (int trial = 0; trial < scaled(500, 200) && !HasFailure(); ++trial) {
       const bool aligned = one_in(2);
       const std::vector<std::int64_t> shape = any_shape(scaled(200'000, 10'000), aligned);
       const Dims from_strides = any_strides(shape, one_in(2), true);

@@ -48,6 +48,10 @@ def test_a_conjugated_view_is_refused():
     z = torch.complex(drawn(8), drawn(8))
     with pytest.raises(ValueError, match="argument 1 is a negated or conjugated view"):
         PROGRAM.kernel("add", "long long").launch(z.conj(), z, numpy.int64(8), grid=1, block=32)
+    with pytest.raises(ValueError, match="argument 1 is a negated or conjugated view"):
+        PROGRAM.kernel("add", "float").launch(
+            z.conj().imag[0][None], drawn(1), numpy.int64(1), grid=1, block=32
+        )
 
 
 def test_the_sparsity_search_returns_a_better_order():

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import torch
-from machine import DEVICE, drawn
+from machine import DEVICE, autocast, drawn
 from torch import nn
 from torch.testing import assert_close
 
@@ -35,6 +35,18 @@ def test_a_module_follows_pytorchs_through_training_and_evaluation(name, argumen
         x = drawn(*shape)
         assert_close(ours.train(is_training)(x), theirs.train(is_training)(x))
         assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm"])
+def test_a_norm_module_trains_like_pytorchs_on_any_input(name):
+    ours, theirs = (getattr(it, name)((2, 8), 1e-3, device=DEVICE) for it in (kt, nn))
+    x, dy = drawn(3, 8, 2).mT.requires_grad_(), drawn(3, 2, 8)
+    assert_close(*(torch.autograd.grad(it(x), (x, *it.parameters()), dy) for it in (ours, theirs)))
+    assert_close(ours(torch.complex(x, x).conj().imag), theirs(-x))
+    with autocast(torch.bfloat16):
+        assert ours(x.bfloat16()).dtype == torch.float32
+    with pytest.raises(ValueError, match="must end in normalized_shape"):
+        ours(x.mT)
 
 
 def test_channels_last_stays_so():

@@ -204,6 +204,21 @@ def test_keeps_no_gradient_and_no_state_of_a_frozen_parameter():
     assert len(optimizer.state) == 3
 
 
+def test_a_state_that_is_moved_away_frees_its_memory_and_goes_on_when_it_is_back():
+    ours, theirs = twins("AdamW")
+    step(ours, theirs)
+    state = ours.state[params_of(ours)[0]]
+    moment = weakref.ref(state["exp_avg"])
+    state["exp_avg"] = state["exp_avg"].to("cpu", copy=True)
+    assert moment() is None
+
+    state["exp_avg"] = state["exp_avg"].to(DEVICE, copy=True)
+    state["exp_avg_sq"].data = state["exp_avg_sq"].clone()
+    step(ours, theirs)
+    assert_close(params_of(ours), params_of(theirs))
+    assert_close(state["exp_avg_sq"], theirs.state[params_of(theirs)[0]]["exp_avg_sq"])
+
+
 def test_a_step_spoils_a_graph_that_saved_the_parameter():
     optimizer = kt.SGD(parameters())
     loss = params_of(optimizer)[0].square().sum()

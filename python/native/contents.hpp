@@ -1,0 +1,12 @@
+// Telling whether lists and dictionaries still hold the same objects, which Python does too slowly for each
+// step of an optimizer.
+#pragma once
+
+#include "keywords.hpp"
+
+namespace kiln::python {
+
+/// Returns the address of each item of the `containers`, as bytes. A dictionary's items are its values.
+Object addresses_in(Keywords& given);
+
+}  // namespace kiln::python
