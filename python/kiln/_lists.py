@@ -1,6 +1,6 @@
 """The kinds of argument that only the operations on lists have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from kiln import _native
@@ -19,6 +19,18 @@ class TensorList(list[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TensorList, (list(self),)
+
+
+class Column:
+    """Is like a `TensorList` of the arrays under one key of some dictionaries, but keeps none alive."""
+
+    def __init__(self, dictionaries: list[dict[str, Any]], key: str) -> None:
+        self._dictionaries = dictionaries
+        self._key = key
+        self._prepared = _native.make_prepared_list(dictionaries=dictionaries, key=key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (it[self._key] for it in self._dictionaries)
 
 
 class Counters(NamedTuple):

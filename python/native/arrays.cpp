@@ -110,6 +110,15 @@ bool ArrayReader::is_array(PyObject* value) {
   return library_of(value).has_arrays;
 }
 
+bool ArrayReader::peek(PyObject* array, kiln_tensor& tensor) {
+  const dlpack::Table* const table = library_of(array).table;
+  if (table != nullptr && table->view(array, &tensor) == 0) {
+    return true;
+  }
+  PyErr_Clear();  // The library's own description says better what is wrong with such an array.
+  return false;
+}
+
 kiln_tensor ArrayReader::read(PyObject* array, Access access) {
   const Library& library = library_of(array);
   if (!library.has_arrays) {
@@ -120,8 +129,7 @@ kiln_tensor ArrayReader::read(PyObject* array, Access access) {
   }
 
   kiln_tensor tensor{};
-  if (library.table == nullptr || library.table->view(array, &tensor) != 0) {
-    PyErr_Clear();  // The library's own description says better what is wrong with such an array.
+  if (!peek(array, tensor)) {
     tensor = read_exported(library, array, access);
   }
 

@@ -27,6 +27,12 @@ class ArrayReader {
   /// Returns a view that lasts as long as both this reader and the array.
   kiln_tensor read(PyObject* array, Access access);
 
+  /// Reads an array that nothing else may keep alive, only for its GPU and its stream.
+  void read_and_keep(Object array) { read(kept_.emplace_front(std::move(array)), Access::read); }
+
+  /// Views an array with no checks, if its library has a table. Returns false otherwise.
+  static bool peek(PyObject* array, kiln_tensor& tensor);
+
   /// Returns the stream for the arrays that were read so far.
   kiln_stream_ref stream();
 

@@ -1,45 +1,81 @@
 #include "prepared_lists.hpp"
 
+#include <algorithm>
 #include <bit>
 
-#include "arrays.hpp"
 #include "calls.hpp"
 
 namespace kiln::python {
 namespace {
 
-/// Passes `visit` each word of the fingerprint of `tensors`.
+/// Passes `visit` each word that `tensor` adds to a fingerprint.
 template <class Visit>
-void for_each_word(std::span<const kiln_tensor> tensors, Visit visit) {
-  for (const kiln_tensor& it : tensors) {
-    visit(reinterpret_cast<std::intptr_t>(data_of(it)));
-    visit(std::bit_cast<std::uint32_t>(it.dtype));
-    visit(it.ndim);
-    for (int axis = 0; axis < it.ndim; ++axis) {
-      visit(it.shape[axis]);
-      visit(it.strides != nullptr ? it.strides[axis] : INT64_MIN);
-    }
+void for_each_word(const kiln_tensor& tensor, Visit visit) {
+  visit(reinterpret_cast<std::intptr_t>(data_of(tensor)));
+  visit(std::bit_cast<std::uint32_t>(tensor.dtype));
+  visit(tensor.ndim);
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    visit(tensor.shape[axis]);
+    visit(tensor.strides != nullptr ? tensor.strides[axis] : INT64_MIN);
   }
 }
 
-bool matches(const PreparedList::Fingerprint& words, std::span<const kiln_tensor> tensors) {
+/// Takes the words of `tensor` from the front of a fingerprint, and says whether they were there.
+bool consume(std::span<const std::int64_t>& words, const kiln_tensor& tensor) {
   std::size_t count = 0;
   bool is_same = true;
-  for_each_word(tensors, [&](std::int64_t it) {
-    is_same = is_same && count < words.size() && words[count] == it;
-    ++count;
-  });
-  return is_same && count == words.size();
+  for_each_word(tensor,
+                [&](std::int64_t it) { is_same = is_same && count < words.size() && words[count++] == it; });
+  words = words.subspan(count);
+  return is_same;
+}
+
+bool matches(std::span<const std::int64_t> words, std::span<const kiln_tensor> tensors) {
+  return std::ranges::all_of(tensors, [&](const kiln_tensor& it) { return consume(words, it); }) &&
+         words.empty();
+}
+
+bool is_capturing(kiln_runtime* runtime, kiln_stream_ref stream) {
+  std::int32_t answer = 0;
+  call_kiln([&] { return kiln_is_capturing(runtime, stream, &answer); });
+  return answer != 0;
 }
 
 }  // namespace
 
+std::shared_ptr<kiln_tensor_list> PreparedList::find_unchanged(kiln_runtime* runtime, PyObject* list,
+                                                               ArrayReader& arrays) {
+  const bool is_column = key_ != Py_None;
+  PyObject* const items = is_column ? dictionaries_.get() : list;
+  std::span<const std::int64_t> words = prepared_for_;
+  Object first;
+  for (Py_ssize_t i = 0, size = converted(PyList_Size(items)); i < size; ++i) {
+    PyObject* array = PyList_GetItem(items, i);
+    array = is_column ? PyDict_GetItem(array, key_) : array;
+    kiln_tensor tensor{};
+    if (array == nullptr || (array != Py_None && !ArrayReader::peek(array, tensor)) ||
+        !consume(words, tensor)) {
+      return nullptr;
+    }
+    if (first == nullptr && array != Py_None) {
+      first = Object::borrow(array);
+    }
+  }
+  if (!words.empty() || first == nullptr) {
+    return nullptr;
+  }
+
+  // The others have been checked before, and are on the same GPU. Other threads may run from here on.
+  const auto found = prepared_;
+  previous_.clear();
+  arrays.read_and_keep(std::move(first));
+  return is_capturing(runtime, arrays.stream()) ? nullptr : found;
+}
+
 std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
                                                      std::span<const kiln_tensor> tensors,
                                                      kiln_stream_ref stream) {
-  std::int32_t is_capturing = 0;
-  call_kiln([&] { return kiln_is_capturing(runtime, stream, &is_capturing); });
-  if (is_capturing != 0 || tensors.empty()) {
+  if (is_capturing(runtime, stream) || tensors.empty()) {
     return nullptr;
   }
 
@@ -49,7 +85,9 @@ std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
   }
   if (!matches(previous_, tensors)) {
     previous_.clear();
-    for_each_word(tensors, [&](std::int64_t it) { previous_.push_back(it); });
+    for (const kiln_tensor& tensor : tensors) {
+      for_each_word(tensor, [&](std::int64_t it) { previous_.push_back(it); });
+    }
     repeats_ = 0;
     return nullptr;
   }
@@ -67,8 +105,9 @@ std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
   return prepared_;
 }
 
-Object make_prepared_list(Keywords& /*given*/) {
-  return handle_for(std::make_unique<PreparedList>());
+Object make_prepared_list(Keywords& given) {
+  return handle_for(std::make_unique<PreparedList>(Object::borrow(given.object("dictionaries")),
+                                                   Object::borrow(given.object("key"))));
 }
 
 }  // namespace kiln::python

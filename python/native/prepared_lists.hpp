@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "arrays.hpp"
 #include "keywords.hpp"
 
 namespace kiln::python {
@@ -19,11 +20,21 @@ class PreparedList {
   /// Has the address, the type and the layout of each tensor.
   using Fingerprint = std::vector<std::int64_t>;
 
+  /// Both arguments are None, or else those of a `kiln._lists.Column`.
+  PreparedList(Object dictionaries, Object key)
+      : dictionaries_(std::move(dictionaries)), key_(std::move(key)) {}
+
+  /// Returns the prepared form of `list` if a quick look shows that it is still right, and otherwise null.
+  std::shared_ptr<kiln_tensor_list> find_unchanged(kiln_runtime* runtime, PyObject* list,
+                                                   ArrayReader& arrays);
+
   /// Returns the prepared form of `tensors`, or null if the call has to upload them.
   std::shared_ptr<kiln_tensor_list> find(kiln_runtime* runtime, std::span<const kiln_tensor> tensors,
                                          kiln_stream_ref stream);
 
  private:
+  Object dictionaries_;
+  Object key_;
   std::shared_ptr<kiln_tensor_list> prepared_;
   Fingerprint prepared_for_;
   Fingerprint previous_;

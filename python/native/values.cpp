@@ -139,8 +139,25 @@ kiln_tensor Converter::read(const kiln_argument& argument, PyObject* array) {
   return tensor;
 }
 
+/// The pair `(matrix, i)` stands for `matrix[i]`, which takes PyTorch as long to make as a kernel to launch.
+kiln_tensor Converter::read_row(const kiln_argument& argument, PyObject* pair) {
+  if (PyTuple_Size(pair) != 2 || !PyLong_CheckExact(PyTuple_GetItem(pair, 1))) {
+    refuse_type_of(pair, "an array on a GPU");
+  }
+  kiln_tensor row = read(argument, PyTuple_GetItem(pair, 0));
+  const std::int64_t index = integer_of(PyTuple_GetItem(pair, 1));
+  if (row.ndim != 2 || row.strides == nullptr || index < 0 || index >= row.shape[0]) {
+    refuse_value("has no row " + std::to_string(index));
+  }
+
+  row.byte_offset += index * *row.strides++ * row.dtype.bits / 8;
+  ++row.shape;
+  --row.ndim;
+  return row;
+}
+
 kiln_value Converter::tensor_from(const kiln_argument& argument, PyObject* array, kiln_value_kind kind) {
-  const kiln_tensor tensor = read(argument, array);
+  const kiln_tensor tensor = PyTuple_CheckExact(array) ? read_row(argument, array) : read(argument, array);
   return pointer_value(
       kind, tensors_.size() < tensors_.capacity() ? &tensors_.emplace_back(tensor) : &keep(tensor));
 }
@@ -154,8 +171,15 @@ kiln_value Converter::workspace_from(PyObject* array) {
 }
 
 kiln_value Converter::list_from(const kiln_argument& argument, PyObject* value) {
-  if (!is_sequence(value)) {
+  // Only a `TensorList` and a `Column` have this attribute.
+  const bool can_prepare = !PyList_CheckExact(value) && !ArrayReader::is_array(value) &&
+                           PyObject_HasAttrString(value, "_prepared") != 0;
+  if (!can_prepare && !is_sequence(value)) {
     return tensor_from(argument, value);
+  }
+  auto* const list = can_prepare ? &behind<PreparedList>(keep(attribute_of(value, "_prepared"))) : nullptr;
+  if (const auto prepared = can_prepare ? list->find_unchanged(runtime_.get(), value, arrays_) : nullptr) {
+    return pointer_value(KILN_VALUE_TENSOR_LIST, keep(prepared).get());
   }
 
   const Items& items = keep(Items(value));
@@ -169,10 +193,8 @@ kiln_value Converter::list_from(const kiln_argument& argument, PyObject* value) 
     }
   }
 
-  // Of the sequences, only a `TensorList` has this attribute.
-  if (has_arrays && !PyList_CheckExact(value) && PyObject_HasAttrString(value, "_prepared") != 0) {
-    auto& list = behind<PreparedList>(keep(attribute_of(value, "_prepared")));
-    if (const auto prepared = list.find(runtime_.get(), tensors, arrays_.stream())) {
+  if (has_arrays && can_prepare) {
+    if (const auto prepared = list->find(runtime_.get(), tensors, arrays_.stream())) {
       return pointer_value(KILN_VALUE_TENSOR_LIST, keep(prepared).get());
     }
   }

@@ -31,6 +31,7 @@ class Converter {
 
   kiln_value value_of(const kiln_argument& argument, PyObject* value);
   kiln_tensor read(const kiln_argument& argument, PyObject* array);
+  kiln_tensor read_row(const kiln_argument& argument, PyObject* pair);
   kiln_value tensor_from(const kiln_argument& argument, PyObject* array,
                          kiln_value_kind kind = KILN_VALUE_TENSOR);
   kiln_value workspace_from(PyObject* array);

@@ -1,18 +1,23 @@
 """The parameters that one call of an optimizer's operation takes, with their state."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from operator import attrgetter, is_not, itemgetter
+from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter, is_not
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kiln._lists import TensorList
+from kiln._lists import Column, TensorList
 from kiln.torch._shards import Placement, is_distributed, local, local_gradient
 from kiln.torch._tensors import mark_written
 
 State = dict[str, Any]
+
+
+class _LocalColumn(Column):
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(local, super().__iter__())
 
 
 class Bucket:
@@ -29,25 +34,28 @@ class Bucket:
         self,
         placement: Placement,
         params: list[Tensor],
-        states: Sequence[State],
+        states: list[State],
         lists: Mapping[str, str],
         numbers: Mapping[str, torch.dtype],
     ) -> None:
         self.placement = placement
         self.grads = TensorList()
         self.params = TensorList(params)
-        self.lists = {name: TensorList() for name in lists}
+        self.lists = {name: _LocalColumn(states, key) for name, key in lists.items()}
         self.numbers = {key: _side_by_side(states, key, placement.device, it) for key, it in numbers.items()}
         self._params = params
-        self._states = states
-        self._keys = lists
-        self._views = [it[key] for it in states for key in numbers]  # Nothing else may get their addresses.
+        self._views = {key: [it[key] for it in states] for key in numbers}
         self._is_distributed = any(map(is_distributed, params))
         self._versions = [-1] * len(params)
 
     def has_moved(self) -> bool:
-        """Says whether the model has been converted. If only a part has, the operation refuses the lists."""
-        return (self._params[0].device, self._params[0].dtype) != self.placement[:2]
+        """Says whether the model has been converted, or the state been moved in place.
+
+        If only a part of the model has, the operation refuses the lists.
+        """
+        return (self._params[0].device, self._params[0].dtype) != self.placement[:2] or any(
+            self._views[key][0].data_ptr() != it.data_ptr() for key, it in self.numbers.items()
+        )
 
     def refresh_masters(self) -> None:
         """Takes over each element that something else has written to, such as a model's `load_state_dict`."""
@@ -62,21 +70,12 @@ class Bucket:
         if "masters" in self.lists:
             self._versions = [it._version for it in self._params]
 
-    def gather(self) -> list[Tensor]:
-        """Fills the lists for a step, and returns the parameters that have a gradient."""
-        self.grads[:] = map(local_gradient if self._is_distributed else attrgetter("grad"), self._params)
-        for name, tensors in self.lists.items():
-            tensors[:] = map(itemgetter(self._keys[name]), self._states)
+    def take_gradients(self) -> list[Tensor]:
+        """Fills `grads`, with None for each that is missing, and returns the parameters that have one."""
         if self._is_distributed:
-            self.params[:] = self._params
-            for tensors in (self.params, *self.lists.values()):
-                tensors[:] = map(local, tensors)
+            self.params[:] = map(local, self._params)
+        self.grads[:] = map(local_gradient if self._is_distributed else attrgetter("grad"), self._params)
         return self._where_present(self._params)
-
-    def let_go(self) -> None:
-        """Ends a step. Otherwise neither `zero_grad` nor moving the state to the CPU would free memory."""
-        for tensors in (self.grads, *self.lists.values()):
-            tensors.clear()
 
     def present_gradients(self) -> list[Tensor]:
         return self._where_present(self.grads)
@@ -93,9 +92,8 @@ def _whole_of(values: list[Tensor]) -> Tensor | None:
     whole = values[0]._base
     if whole is None or whole.shape != (len(values),):
         return None
-    return (
-        whole if all(it._base is whole and it.storage_offset() == i for i, it in enumerate(values)) else None
-    )
+    start, size = whole.data_ptr(), whole.element_size()
+    return whole if all(it.data_ptr() == start + i * size for i, it in enumerate(values)) else None
 
 
 def _side_by_side(states: Sequence[State], key: str, device: torch.device, dtype: torch.dtype) -> Tensor:

@@ -9,13 +9,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from kiln._errors import ArgumentError
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import gradient_for, widened
-
-_batch_norm_backward = operator("batch_norm_backward")
-_backward_reduce = operator("batch_norm_backward_reduce")
-_backward_apply = operator("batch_norm_backward_apply")
-_group_norm_backward = operator("group_norm_backward")
 
 
 def _count_channels(function: str, input: Tensor) -> int:
@@ -104,11 +99,11 @@ class _BatchNormPasses(Passes):
         arguments = {"dy": dy, **saved, **results, "training": ctx.training, "relu": ctx.relu}
 
         if ctx.ranks == 1:
-            _batch_norm_backward(**arguments)
+            KERNELS.batch_norm_backward(**arguments)
         else:
             record = mean.new_empty(2 * x.shape[1] + 1)
-            _backward_reduce(**arguments, record=record)
-            _backward_apply(**arguments, records=_summed_over(ctx.group, record))
+            KERNELS.batch_norm_backward_reduce(**arguments, record=record)
+            KERNELS.batch_norm_backward_apply(**arguments, records=_summed_over(ctx.group, record))
         return dx, dy if needs[1] and not ctx.relu else dresidual, dweight, dbias, *[None] * 9
 
 
@@ -175,7 +170,7 @@ class _GroupNormPasses(Passes):
         needs = ctx.needs_input_grad
         dx, dweight, dbias = map(gradient_for, (x, weight, bias), needs)
         saved = {"x": x, "weight": weight, "bias": bias, "mean": mean, "rstd": rstd}
-        _group_norm_backward(
+        KERNELS.group_norm_backward(
             dy=dy, **saved, dx=dx, dweight=dweight, dbias=dbias, groups=ctx.groups, silu=ctx.silu
         )
         return dx, dweight, dbias, None, None, None

@@ -8,12 +8,9 @@ import torch
 from torch import Tensor
 
 from kiln._errors import ArgumentError, Error
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._shards import Placement, joined_norm, local_gradient, refuse_flattened
 from kiln.torch._tensors import mark_written
-
-_list_norm = operator("list_norm")
-_clip_by_norm = operator("clip_by_norm")
 
 
 def total_norm(lists: Iterable[tuple[Placement, Sequence[Tensor]]], kind: str = "l2") -> Tensor:
@@ -21,7 +18,7 @@ def total_norm(lists: Iterable[tuple[Placement, Sequence[Tensor]]], kind: str = 
     norms = []
     for placement, tensors in lists:
         norm = torch.empty((), dtype=torch.float32, device=placement.device)
-        _list_norm(x=tensors, total_norm=norm, norm_kind=kind)
+        KERNELS.list_norm(x=tensors, total_norm=norm, norm_kind=kind)
         norms.append(placement.whole_norms(norm, kind))
     return (
         norms[0]
@@ -60,6 +57,6 @@ def clip_grad_norm_(
     if error_if_nonfinite and not norm.isfinite():
         raise Error(f"clip_grad_norm_: the norm of the gradients is {float(norm)}")
     for placement, grads in lists.items() if max_norm < math.inf else ():
-        _clip_by_norm(grads=grads, norm=norm.to(placement.device), max_norm=float(max_norm))
+        KERNELS.clip_by_norm(grads=grads, norm=norm.to(placement.device), max_norm=float(max_norm))
         mark_written(grads)
     return norm

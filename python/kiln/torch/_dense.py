@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from kiln._errors import ArgumentError, ArgumentTypeError
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like, gradient_for
 
 Activation = Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid"]
@@ -17,9 +17,6 @@ _Operand = TypeVar("_Operand", Tensor, Tensor | None)
 
 # From PyTorch 2.9 on, the older setting for TF32 cannot be read once this newer one has been used.
 _HAS_FP32_PRECISION = torch.__version__ >= "2.9"
-
-_linear_backward = operator("linear_backward")
-_linear_gelu_linear_backward = operator("linear_gelu_linear_backward")
 
 
 def _accumulation() -> str:
@@ -81,7 +78,7 @@ class _Linear(Passes):
         needs = ctx.needs_input_grad
         dx = dy.new_empty(dy.shape[:-1] + weight.shape[1:]) if needs[0] else None
         dweight, dbias = gradient_for(weight, needs[1]), gradient_for(bias, needs[2])
-        _linear_backward(
+        KERNELS.linear_backward(
             dy=dy, x=x, weight=weight, y=y, z=z, dx=dx, dweight=dweight, dbias=dbias, **ctx.settings
         )
         return dx, dweight, dbias, None, None
@@ -140,7 +137,7 @@ class _LinearGeluLinear(Passes):
             "dweight2": gradient_for(weight2, needs[3]),
             "dbias2": gradient_for(bias2, needs[4]),
         }
-        _linear_gelu_linear_backward(
+        KERNELS.linear_gelu_linear_backward(
             dy=dy, x=x, weight1=weight1, weight2=weight2, z=z, hidden=hidden, **gradients, **ctx.settings
         )
         return *gradients.values(), None, None

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import torch
 from torch import Tensor
@@ -53,20 +53,26 @@ class Passes:
         return []
 
 
+def refuse_second_derivative(name: str) -> NoReturn:
+    """Autograd would otherwise take the gradients for constants."""
+    raise Error(f"{name} has no second derivative, so create_graph=True needs PyTorch's own")
+
+
 def _backward_of(passes: type[Passes]) -> Callable[..., Outputs]:
     def backward(ctx: Context, *gradients: Tensor | None) -> Outputs:
-        # Autograd would otherwise take these gradients for constants.
         if torch.is_grad_enabled() and not passes.has_second_derivative:
-            raise Error(f"{passes.name} has no second derivative, so create_graph=True needs PyTorch's own")
+            refuse_second_derivative(passes.name)
         return passes.backward(ctx, *gradients)
 
     return backward
 
 
-def eager_function(passes: type[Passes], forward: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns an autograd function with the backward pass of `passes`, for calls that nothing watches."""
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(_backward_of(passes))}
-    function: Any = type(passes.__name__, (torch.autograd.Function,), methods)
+def eager_function(
+    name: str, forward: Callable[..., Any], backward: Callable[..., Outputs]
+) -> Callable[..., Any]:
+    """Returns an autograd function for calls that nothing watches."""
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(name, (torch.autograd.Function,), methods)
 
     # The class's own `apply` only adds the handling of transforms, which takes as long as a launch.
     return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
@@ -133,7 +139,8 @@ def differentiable(passes: type[Passes]) -> Callable[..., Any]:
         save(ctx, inputs, outputs)
         return outputs[0] if results == 1 else outputs[:results]
 
-    apply, operator = eager_function(passes, forward_and_save), _operator_of(passes)
+    apply = eager_function(passes.__name__, forward_and_save, _backward_of(passes))
+    operator = _operator_of(passes)
 
     def dispatch(inputs: tuple[Any, ...]) -> Any:
         outputs = operator(*inputs, torch.is_grad_enabled())

@@ -5,10 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like
-
-_double_backward = operator("index_multiply_double_backward")
 
 
 class _Gradients(Passes):
@@ -29,7 +27,9 @@ class _Gradients(Passes):
     def backward(ctx: Context, dda: Tensor, ddb: Tensor) -> Outputs:
         dy, a, b, index = ctx.saved_tensors
         ddy, da, db = dense_like(b), dense_like(a), dense_like(b)
-        _double_backward(dda=dda, ddb=ddb, dy=dy, a=a, b=b, index=index, ddy=ddy, da=da, db=db)
+        KERNELS.index_multiply_double_backward(
+            dda=dda, ddb=ddb, dy=dy, a=a, b=b, index=index, ddy=ddy, da=da, db=db
+        )
         return ddy, da, db, None
 
 

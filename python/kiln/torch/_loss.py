@@ -7,13 +7,10 @@ from torch import Tensor, nn
 
 from kiln._errors import ArgumentError
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like, refuse_gradient
 
 _SPELLINGS = {"logits": "input", "labels": "target", "smoothing": "label_smoothing"}
-
-_cross_entropy_backward = operator("cross_entropy_backward")
-_focal_gradient = operator("focal_loss")
 
 
 def check_reduction(function: str, reduction: str) -> None:
@@ -51,7 +48,7 @@ class _CrossEntropy(Passes):
     def backward(ctx: Context, dloss: Tensor) -> Outputs:
         logits, labels, logsumexp = ctx.saved_tensors
         dlogits = dense_like(logits)
-        _cross_entropy_backward(
+        KERNELS.cross_entropy_backward(
             logits=logits, labels=labels, logsumexp=logsumexp, dlogits=dlogits, dloss=dloss, **ctx.settings
         )
         return dlogits, None, None, None
@@ -136,7 +133,7 @@ class _FocalLoss(Passes):
     def backward(ctx: Context, dloss: Tensor) -> Outputs:
         logits, labels, count = ctx.saved_tensors
         dlogits = dense_like(logits)
-        _focal_gradient(
+        KERNELS.focal_loss(
             logits=logits, labels=labels, count=count, dlogits=dlogits, dloss=dloss, **ctx.settings
         )
         return dlogits, *[None] * 6

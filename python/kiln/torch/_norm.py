@@ -6,15 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.compiler import is_compiling
 
-from kiln._errors import ArgumentError, ArgumentTypeError
-from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable, eager_function
-from kiln.torch._operators import NATIVE, is_watched, operator
+from kiln._errors import ArgumentError
+from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
+from kiln.torch._direct_norm import try_norm
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like, gradient_for, is_plain
-
-_layer_norm_backward = operator("layer_norm_backward")
-_rms_norm_backward = operator("rms_norm_backward")
 
 
 class _Norm(Passes):
@@ -67,16 +64,16 @@ class _Norm(Passes):
         ctx.save_for_backward(x if total is None else total, weight, bias, mean, rstd)
 
     @staticmethod
-    def backward(ctx: Context, dy: Tensor, dsum: Tensor | None = None) -> Outputs:
+    def backward(ctx: Context, dy: Tensor, dsum: Tensor | None) -> Outputs:
         x, weight, bias, mean, rstd = ctx.saved_tensors
         needs = ctx.needs_input_grad
         dx, dweight, dbias = dense_like(x), gradient_for(weight, needs[2]), gradient_for(bias, needs[3])
         if mean is None:
-            _rms_norm_backward(
+            KERNELS.rms_norm_backward(
                 dy=dy, x=x, weight=weight, rstd=rstd, dx=dx, dweight=dweight, dsum=dsum, axes=ctx.axes
             )
         else:
-            _layer_norm_backward(
+            KERNELS.layer_norm_backward(
                 dy=dy,
                 x=x,
                 weight=weight,
@@ -92,40 +89,6 @@ class _Norm(Passes):
 
 
 _norm = differentiable(_Norm)
-
-
-def _forward_directly(
-    ctx: Context, x: Tensor, _: None, weight: Tensor, bias: Tensor | None, eps: float, centred: bool
-) -> Tensor:
-    y = torch.empty_like(x, dtype=_result_type(), memory_format=torch.contiguous_format)
-    rstd = x.new_empty(x.numel() // (weight.numel() or 1), dtype=torch.float32)
-    if centred:
-        mean = torch.empty_like(rstd)
-        NATIVE.layer_norm(x=x, weight=weight, bias=bias, y=y, mean=mean, rstd=rstd, eps=eps)
-    else:
-        mean = None
-        NATIVE.rms_norm(x=x, weight=weight, y=y, rstd=rstd, eps=eps)
-    ctx.axes = 0
-    ctx.save_for_backward(x, weight, bias, mean, rstd)
-    return y
-
-
-_direct_norm = eager_function(_Norm, _forward_directly)
-
-
-def _try_directly(x: Tensor, weight: Tensor, bias: Tensor | None, eps: float, centred: bool) -> Tensor | None:
-    """Runs a module's usual call in training, or returns None and leaves the call to the general path.
-
-    A small norm's time is all the host's, and the general path's layers of Python add half to it.
-    """
-    if is_compiling() or type(x) is not Tensor or weight is None or not torch.is_grad_enabled():
-        return None
-    if x.is_nested or is_watched((weight, bias)):
-        return None
-    try:
-        return _direct_norm(x, None, weight, bias, eps, centred)  # type: ignore[no-any-return]
-    except (ArgumentError, ArgumentTypeError):
-        return None
 
 
 def _count_axes(function: str, input: Tensor, normalized_shape: Sequence[int]) -> int:
@@ -229,7 +192,7 @@ class LayerNorm(nn.LayerNorm):
 
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        if (y := _try_directly(input, weight, bias, self.eps, True)) is not None:
+        if (y := try_norm(input, weight, bias, self.eps, True)) is not None:
             return y
         if not is_plain(input):
             return super().forward(input)
@@ -241,7 +204,7 @@ class RMSNorm(nn.RMSNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         weight, eps = self.weight, _rms_eps(self.eps, x)
-        if (y := _try_directly(x, weight, None, eps, False)) is not None:
+        if (y := try_norm(x, weight, None, eps, False)) is not None:
             return y
         if not is_plain(x):
             return super().forward(x)

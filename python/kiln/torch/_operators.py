@@ -89,10 +89,10 @@ def _register(operation: Operation) -> None:
     torch.library.register_fake(f"kiln::{name}", lambda *_: None, lib=LIBRARY)
 
 
-for _operation in operations().values():
-    # A schema cannot hold records. The operations that take them only chain others.
-    if all(it.kind != Kind.RECORDS for it in _operation.arguments):
-        _register(_operation)
+# A schema cannot hold records. The operations that take them only chain others.
+_TRACEABLE = [name for name, it in operations().items() if all(a.kind != Kind.RECORDS for a in it.arguments)]
+for _name in _TRACEABLE:
+    _register(operations()[_name])
 
 
 def is_watched(arguments: tuple[object, ...]) -> bool:
@@ -107,7 +107,7 @@ def respell(error: Exception, spellings: Mapping[str, str]) -> None:
     error.args = (re.sub(r"\w+", lambda word: spellings.get(word[0], word[0]), str(error)),)
 
 
-def operator(name: str) -> Callable[..., None]:
+def _traceable(name: str) -> Callable[..., None]:
     """Returns a function that runs an operation, given its arguments by name, and that can be traced."""
     run, overload = getattr(NATIVE, name), getattr(torch.ops.kiln, f"{name}_out").default
     lists = tuple(it.name for it in operations()[name].arguments if it.kind == Kind.LIST)
@@ -132,3 +132,7 @@ def operator(name: str) -> Callable[..., None]:
             dispatch(arguments)
 
     return call
+
+
+KERNELS = SimpleNamespace(**{it: _traceable(it) for it in _TRACEABLE})
+"""Has the same functions as `NATIVE`, but they go through the dispatcher if anything has to see them."""

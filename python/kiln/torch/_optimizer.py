@@ -113,11 +113,11 @@ class Optimizer(torch.optim.Optimizer):
                 self._step_buckets()
             finally:
                 for _, bucket in self._buckets:
-                    bucket.let_go()
+                    bucket.grads.clear()  # Otherwise `zero_grad` would free nothing.
         return loss
 
     def _step_buckets(self) -> None:
-        work = [(group, it, params) for group, it in self._buckets if (params := it.gather())]
+        work = [(group, it, params) for group, it in self._buckets if (params := it.take_gradients())]
         norm = None
         if any(group["max_grad_norm"] for group, _, _ in work):
             norm = total_norm((it.placement, it.present_gradients()) for _, it, _ in work)

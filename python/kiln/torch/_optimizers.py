@@ -9,17 +9,9 @@ from torch.optim.optimizer import ParamsT
 
 from kiln._errors import ArgumentError
 from kiln.torch._buckets import Bucket
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._optimizer import Group, Optimizer, setting
 from kiln.torch._shards import Placement
-
-_adam = operator("adam")
-_sgd = operator("sgd")
-_adagrad = operator("adagrad")
-_novograd = operator("novograd")
-_lamb = operator("lamb")
-_lamb_updates = operator("lamb_updates")
-_lamb_apply = operator("lamb_apply")
 
 _MOMENTS = {"m": "exp_avg", "v": "exp_avg_sq"}
 
@@ -58,7 +50,7 @@ class Adam(Optimizer):
         return _MOMENTS
 
     def _update(self, bucket: Bucket, group: Group, **arguments: Any) -> None:
-        _adam(**arguments, **_moment_settings(bucket, group))
+        KERNELS.adam(**arguments, **_moment_settings(bucket, group))
 
 
 class AdamW(Adam):
@@ -109,7 +101,7 @@ class SGD(Optimizer):
 
     def _update(self, bucket: Bucket, group: Group, **arguments: Any) -> None:
         dampening = group["dampening"] if group["momentum"] else 0
-        _sgd(**arguments, momentum=group["momentum"], dampening=dampening, nesterov=group["nesterov"])
+        KERNELS.sgd(**arguments, momentum=group["momentum"], dampening=dampening, nesterov=group["nesterov"])
 
 
 class Adagrad(Optimizer):
@@ -139,7 +131,7 @@ class Adagrad(Optimizer):
     def _update(self, bucket: Bucket, group: Group, **arguments: Any) -> None:
         if group["lr_decay"]:
             arguments["lr"] = arguments["lr"] / (1 + bucket.numbers["step"].float() * group["lr_decay"])
-        _adagrad(**arguments, eps=group["eps"])
+        KERNELS.adagrad(**arguments, eps=group["eps"])
 
 
 class NovoGrad(Optimizer):
@@ -174,7 +166,7 @@ class NovoGrad(Optimizer):
             raise ArgumentError(f"NovoGrad: {place} is split among ranks, but its kernel needs whole tensors")
 
     def _update(self, bucket: Bucket, group: Group, **arguments: Any) -> None:
-        _novograd(
+        KERNELS.novograd(
             **arguments,
             **_moment_settings(bucket, group),
             norms=bucket.numbers["grad_norm"],
@@ -220,16 +212,16 @@ class LAMB(Optimizer):
         }
         arguments["bias_correction"] = float(group["bias_correction"])
         if not bucket.placement.groups:
-            _lamb(**arguments)
+            KERNELS.lamb(**arguments)
             return
 
         # The ranks add up their parts of each tensor's norms between the two stages.
         updates = [None if it is None else torch.empty_like(it, dtype=torch.float32) for it in bucket.grads]
         norms = torch.zeros((2, len(updates)), dtype=torch.float32, device=bucket.placement.device)
-        _lamb_updates(**arguments, updates=updates, param_norms=norms[0], update_norms=norms[1])
+        KERNELS.lamb_updates(**arguments, updates=updates, param_norms=norms[0], update_norms=norms[1])
         norms = bucket.placement.whole_norms(norms)
         shared = {
             key: arguments.get(key)
             for key in ("params", "masters", "lr", "weight_decay", "always_adapt", "skip")
         }
-        _lamb_apply(updates=updates, param_norms=norms[0], update_norms=norms[1], **shared)
+        KERNELS.lamb_apply(updates=updates, param_norms=norms[0], update_norms=norms[1], **shared)

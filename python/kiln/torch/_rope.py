@@ -7,12 +7,10 @@ from torch import Tensor, nn
 
 from kiln._errors import ArgumentError
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import refuse_gradient
 
 Pairing = Literal["halves", "interleaved"]
-
-_rope_backward = operator("rope_backward")
 
 
 class _Rope(Passes):
@@ -46,7 +44,7 @@ class _Rope(Passes):
         tables = dict(zip(("angles", "cos", "sin", "offsets"), ctx.saved_tensors, strict=True))
         dy = dy.transpose(0, ctx.dim)
         dx = torch.empty_like(dy)
-        _rope_backward(dy=dy, dx=dx, **tables, pairing=ctx.pairing)
+        KERNELS.rope_backward(dy=dy, dx=dx, **tables, pairing=ctx.pairing)
         return dx.transpose(0, ctx.dim), *[None] * 6
 
 

@@ -7,10 +7,8 @@ from torch import Tensor, nn
 
 from kiln._errors import ArgumentError
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like, widened
-
-_softmax_backward = operator("softmax_backward")
 
 
 class _Softmax(Passes):
@@ -34,7 +32,7 @@ class _Softmax(Passes):
     def backward(ctx: Context, dy: Tensor) -> Outputs:
         (y,) = ctx.saved_tensors
         dx = dense_like(y)
-        _softmax_backward(dy=dy, y=y, dx=dx, scale=ctx.scale, causal=ctx.causal)
+        KERNELS.softmax_backward(dy=dy, y=y, dx=dx, scale=ctx.scale, causal=ctx.causal)
         return dx, None, None, None
 
 

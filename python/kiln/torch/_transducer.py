@@ -12,13 +12,10 @@ from torch import Tensor, nn
 from kiln._errors import ArgumentError
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
 from kiln.torch._loss import check_reduction
-from kiln.torch._operators import operator
+from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like
 
 _CELL_FLOATS = 8  # of `kiln::ops::transducer_cell_floats`
-
-_joint_backward = operator("transducer_joint_backward")
-_loss_backward = operator("transducer_loss_backward")
 
 
 def _as_int32(numbers: Tensor) -> Tensor:
@@ -70,7 +67,9 @@ class _Joint(Passes):
     def backward(ctx: Context, dh: Tensor) -> Outputs:
         *batch, passed = ctx.saved_tensors
         df, dg = dh.new_empty(ctx.f_shape), dh.new_empty(ctx.g_shape)
-        _joint_backward(dh=dh, **_batch_of(*batch), df=df, dg=dg, passed=passed, dropout=ctx.dropout)
+        KERNELS.transducer_joint_backward(
+            dh=dh, **_batch_of(*batch), df=df, dg=dg, passed=passed, dropout=ctx.dropout
+        )
         return df, dg, *[None] * 8
 
 
@@ -150,7 +149,7 @@ class _Loss(Passes):
     def backward(ctx: Context, dloss: Tensor) -> Outputs:
         logits, targets, *counts, lattice = ctx.saved_tensors
         dlogits, batch = dense_like(logits), _batch_of(*counts)
-        _loss_backward(
+        KERNELS.transducer_loss_backward(
             logits=logits,
             labels=targets,
             **batch,

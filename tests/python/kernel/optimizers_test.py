@@ -213,10 +213,14 @@ def test_a_state_that_is_moved_away_frees_its_memory_and_goes_on_when_it_is_back
     assert moment() is None
 
     state["exp_avg"] = state["exp_avg"].to(DEVICE, copy=True)
-    state["exp_avg_sq"].data = state["exp_avg_sq"].clone()
+    for key in (None, "exp_avg_sq", "step"):
+        for _ in range(5):
+            step(ours, theirs)
+        for it in ours.state.values() if key else ():
+            it[key].data = it[key].clone()
     step(ours, theirs)
     assert_close(params_of(ours), params_of(theirs))
-    assert_close(state["exp_avg_sq"], theirs.state[params_of(theirs)[0]]["exp_avg_sq"])
+    assert_close(ours.state_dict()["state"], theirs.state_dict()["state"], check_dtype=False)
 
 
 def test_a_step_spoils_a_graph_that_saved_the_parameter():
