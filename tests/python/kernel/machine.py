@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import _kiln_apex.devices
 import kiln._arrays
 
 BUILD = Path(os.environ.get("KILN_TEST_BUILD", Path(__file__).parents[3] / "build"))
@@ -23,6 +24,8 @@ if not HAS_GPU:
     ctypes.CDLL(str(driver))  # The loader then gives this one to kiln.
     kiln._arrays.torch_gpu = lambda tensor: 0
     kiln._arrays.torch_stream = lambda gpu: 0
+    _kiln_apex.devices.is_on_gpu = lambda tensor: True
+    _kiln_apex.devices.current_gpu = lambda: torch.device("cpu")
 
 
 def drawn(*shape, dtype=torch.float32):

@@ -1,0 +1,1 @@
+"""Apex's contributed modules. Import the one that you need."""
