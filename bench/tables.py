@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import chart
 
 BENCH = Path(__file__).resolve().parent
-HOST_FAMILIES = ("runtime", "calls", "python")  # their cases have a baseline in place of a floor
+HOST_FAMILIES = ("runtime", "calls", "python", "apex")  # their cases have a baseline in place of a floor
 LEAST_BYTES_WITH_FLOOR = 100e6  # smaller cases take the time of their latency, not of their bytes
 FAMILY_TITLES = {
     "norm": "Norms",

@@ -934,6 +934,7 @@ def adam(
     skip: _Array | None = None,
     overflow: _Array | None = None,
     workspace: _Array | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """Adam and AdamW.
@@ -964,6 +965,7 @@ def adam(
         skip: One int32 on the GPU.
         overflow: One int32 on the GPU.
         workspace: Scratch memory. By default the arrays' library allocates it.
+        round_to_nearest: A bool.
     """
 
 def adam_undo(
@@ -993,6 +995,7 @@ def adam_undo(
     skip: _Array | None = None,
     overflow: _Array | None = None,
     workspace: _Array | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """Takes back a reversible step of adam.
@@ -1023,6 +1026,7 @@ def adam_undo(
         skip: One int32 on the GPU.
         overflow: One int32 on the GPU.
         workspace: Scratch memory. By default the arrays' library allocates it.
+        round_to_nearest: A bool.
     """
 
 def sgd(
@@ -1047,6 +1051,7 @@ def sgd(
     skip: _Array | None = None,
     workspace: _Array | None = None,
     overflow: _Array | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """Stochastic gradient descent.
@@ -1072,6 +1077,7 @@ def sgd(
         skip: One int32 on the GPU.
         workspace: Scratch memory. By default the arrays' library allocates it.
         overflow: One int32 on the GPU.
+        round_to_nearest: A bool.
     """
 
 def adagrad(
@@ -1094,6 +1100,7 @@ def adagrad(
     workspace: _Array | None = None,
     overflow: _Array | None = None,
     step: int | _Array | Counters | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """Adagrad.
@@ -1117,6 +1124,7 @@ def adagrad(
         workspace: Scratch memory. By default the arrays' library allocates it.
         overflow: One int32 on the GPU.
         step: The step from 1: an int, int32 on the GPU, or `Counters`.
+        round_to_nearest: A bool.
     """
 
 def novograd(
@@ -1146,6 +1154,7 @@ def novograd(
     skip: _Array | None = None,
     workspace: _Array | None = None,
     overflow: _Array | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """NovoGrad.
@@ -1176,6 +1185,7 @@ def novograd(
         skip: One int32 on the GPU.
         workspace: Scratch memory. By default the arrays' library allocates it.
         overflow: One int32 on the GPU.
+        round_to_nearest: A bool.
     """
 
 def lamb(
@@ -1207,6 +1217,7 @@ def lamb(
     skip: _Array | None = None,
     workspace: _Array | None = None,
     overflow: _Array | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """LAMB.
@@ -1239,6 +1250,7 @@ def lamb(
         skip: One int32 on the GPU.
         workspace: Scratch memory. By default the arrays' library allocates it.
         overflow: One int32 on the GPU.
+        round_to_nearest: A bool.
     """
 
 def lamb_updates(
@@ -1270,6 +1282,7 @@ def lamb_updates(
     skip: _Array | None = None,
     workspace: _Array | None = None,
     overflow: _Array | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """LAMB's first stage.
@@ -1302,6 +1315,7 @@ def lamb_updates(
         skip: One int32 on the GPU.
         workspace: Scratch memory. By default the arrays' library allocates it.
         overflow: One int32 on the GPU.
+        round_to_nearest: A bool.
     """
 
 def lamb_apply(
@@ -1320,6 +1334,7 @@ def lamb_apply(
     status: _Array | None = None,
     workspace: _Array | None = None,
     overflow: _Array | None = None,
+    round_to_nearest: bool = False,
     stream: object = None,
 ) -> Any:
     """LAMB's second stage.
@@ -1339,6 +1354,7 @@ def lamb_apply(
         status: One int32 on the GPU.
         workspace: Scratch memory. By default the arrays' library allocates it.
         overflow: One int32 on the GPU.
+        round_to_nearest: A bool.
     """
 
 def batch_norm(

@@ -15,7 +15,7 @@
 /// A step that clips or has `overflow`, and every step of NovoGrad, is skipped if a gradient is not finite.
 ///
 /// Each list has its own type: f32, f16 or bf16, except that v cannot be f16. Parameters and state of 16 bits
-/// are rounded stochastically.
+/// are rounded stochastically, unless `round_to_nearest` is set.
 #pragma once
 
 #include <cstdint>
@@ -59,6 +59,7 @@ struct AdamArgs {
   const std::int32_t* skip = nullptr;
   std::int32_t* overflow = nullptr;
   Workspace workspace = {};
+  bool round_to_nearest = false;
 };
 
 /// Takes one step of Adam or AdamW.
@@ -86,6 +87,7 @@ struct SgdArgs {
   const std::int32_t* skip = nullptr;
   Workspace workspace = {};
   std::int32_t* overflow = nullptr;
+  bool round_to_nearest = false;
 };
 
 /// Takes one step of stochastic gradient descent, optionally with momentum.
@@ -107,6 +109,7 @@ struct AdagradArgs {
   Workspace workspace = {};
   std::int32_t* overflow = nullptr;
   Step step = {};  ///< optional: seeds the rounding of 16-bit lists
+  bool round_to_nearest = false;
 };
 
 /// Takes one step of Adagrad.
@@ -135,6 +138,7 @@ struct NovoGradArgs {
   const std::int32_t* skip = nullptr;
   Workspace workspace = {};
   std::int32_t* overflow = nullptr;
+  bool round_to_nearest = false;
 };
 
 /// Takes one step of NovoGrad.
@@ -165,6 +169,7 @@ struct LambArgs {
   const std::int32_t* skip = nullptr;
   Workspace workspace = {};
   std::int32_t* overflow = nullptr;
+  bool round_to_nearest = false;
 };
 
 /// Takes one step of LAMB.
@@ -202,6 +207,7 @@ struct LambApplyArgs {
 
   Workspace workspace = {};
   std::int32_t* overflow = nullptr;  ///< raised if a tensor is skipped because a norm is not finite
+  bool round_to_nearest = false;
 };
 
 /// Runs LAMB's second stage: it applies the updates of lamb_updates(), given the norms of the whole tensors.

@@ -28,7 +28,7 @@ def _summed_over(group: str, tensor: Tensor) -> Tensor:
     return total
 
 
-class _BatchNormPasses(Passes):
+class BatchNormPasses(Passes):
     """With more `ranks` than one, the statistics are those of the process group with the name `group`."""
 
     name = "batch_norm"
@@ -107,7 +107,7 @@ class _BatchNormPasses(Passes):
         return dx, dy if needs[1] and not ctx.relu else dresidual, dweight, dbias, *[None] * 9
 
 
-_batch_norm = differentiable(_BatchNormPasses)
+_batch_norm = differentiable(BatchNormPasses)
 
 
 def batch_norm(
@@ -176,7 +176,8 @@ class _GroupNormPasses(Passes):
         return dx, dweight, dbias, None, None, None
 
 
-_group_norm = differentiable(_GroupNormPasses)
+group_norm_as_given = differentiable(_GroupNormPasses)
+"""Takes the inputs of the forward pass, and converts none of them under autocast."""
 
 
 def group_norm(
@@ -190,7 +191,7 @@ def group_norm(
 ) -> Tensor:
     """Works like PyTorch's `group_norm`, and can then apply a SiLU."""
     _count_channels("group_norm", input)
-    y: Tensor = _group_norm(widened(input), weight, bias, num_groups, eps, silu)
+    y: Tensor = group_norm_as_given(widened(input), weight, bias, num_groups, eps, silu)
     return y
 
 
@@ -210,12 +211,17 @@ class GroupNorm(nn.GroupNorm):
         return f"{super().extra_repr()}, silu={self.silu}"
 
 
-class _KilnBatchNorm(_BatchNorm):
+class BatchNormBase(_BatchNorm):
+    """Keeps the statistics as PyTorch's modules do. A subclass may share them with a group of ranks."""
+
     def _group(self) -> "dist.ProcessGroup | None":
         return None
 
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)  # type: ignore[no-untyped-call]
+        return self._normalise(input)
+
+    def _normalise(self, input: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
         count = self.num_batches_tracked if self.training and self.track_running_stats else None
         momentum = self.momentum
         if momentum is None:  # The running statistics are then the average of all batches.
@@ -231,6 +237,8 @@ class _KilnBatchNorm(_BatchNorm):
             self.training or self.running_mean is None,
             momentum,
             self.eps,
+            residual=residual,
+            relu=relu,
             process_group=self._group(),
         )
         if count is not None:
@@ -238,19 +246,19 @@ class _KilnBatchNorm(_BatchNorm):
         return y
 
 
-class BatchNorm1d(_KilnBatchNorm, nn.BatchNorm1d):
+class BatchNorm1d(BatchNormBase, nn.BatchNorm1d):
     """`torch.nn.BatchNorm1d` on kiln's kernels."""
 
 
-class BatchNorm2d(_KilnBatchNorm, nn.BatchNorm2d):
+class BatchNorm2d(BatchNormBase, nn.BatchNorm2d):
     """`torch.nn.BatchNorm2d` on kiln's kernels."""
 
 
-class BatchNorm3d(_KilnBatchNorm, nn.BatchNorm3d):
+class BatchNorm3d(BatchNormBase, nn.BatchNorm3d):
     """`torch.nn.BatchNorm3d` on kiln's kernels."""
 
 
-class SyncBatchNorm(_KilnBatchNorm, nn.SyncBatchNorm):
+class SyncBatchNorm(BatchNormBase, nn.SyncBatchNorm):
     """`torch.nn.SyncBatchNorm` on kiln's kernels."""
 
     def _group(self) -> "dist.ProcessGroup | None":

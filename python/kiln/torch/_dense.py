@@ -19,17 +19,17 @@ _Operand = TypeVar("_Operand", Tensor, Tensor | None)
 _HAS_FP32_PRECISION = torch.__version__ >= "2.9"
 
 
-def _accumulation() -> str:
+def matmul_accumulation() -> str:
     matmul = torch.backends.cuda.matmul
     is_tf32 = matmul.fp32_precision == "tf32" if _HAS_FP32_PRECISION else matmul.allow_tf32
     return "tf32" if is_tf32 else "f32"
 
 
 # The compiler guards on that setting itself. Its decorator for this would import it, which takes seconds.
-_accumulation._dynamo_marked_constant = True  # type: ignore[attr-defined]
+matmul_accumulation._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def _narrowed(tensor: _Operand) -> _Operand:
+def narrowed(tensor: _Operand) -> _Operand:
     """Returns the input of an operation that autocast runs in 16 bits."""
     if tensor is not None and torch.is_autocast_enabled() and tensor.is_floating_point():
         return tensor if tensor.dtype == torch.float64 else tensor.to(torch.get_autocast_dtype("cuda"))
@@ -84,14 +84,17 @@ class _Linear(Passes):
         return dx, dweight, dbias, None, None
 
 
-_linear = differentiable(_Linear)
+linear_as_given = differentiable(_Linear)
+"""Takes the inputs of the forward pass, and converts none of them under autocast."""
 
 
 def linear(
     input: Tensor, weight: Tensor, bias: Tensor | None = None, activation: Activation = "none"
 ) -> Tensor:
     """Works like PyTorch's `linear`, and then applies an activation."""
-    y: Tensor = _linear(_narrowed(input), _narrowed(weight), _narrowed(bias), activation, _accumulation())
+    y: Tensor = linear_as_given(
+        narrowed(input), narrowed(weight), narrowed(bias), activation, matmul_accumulation()
+    )
     return y
 
 
@@ -155,8 +158,8 @@ def linear_gelu_linear(
     activation: Literal["gelu_tanh", "gelu_erf"] = "gelu_tanh",
 ) -> Tensor:
     """Runs two layers with a GELU between them, whose slope the backward pass applies within a matmul."""
-    operands = [_narrowed(it) for it in (input, weight1, bias1, weight2, bias2)]
-    y: Tensor = _linear_gelu_linear(*operands, activation, _accumulation())
+    operands = [narrowed(it) for it in (input, weight1, bias1, weight2, bias2)]
+    y: Tensor = _linear_gelu_linear(*operands, activation, matmul_accumulation())
     return y
 
 

@@ -75,7 +75,7 @@ def eager_function(
     function: Any = type(name, (torch.autograd.Function,), methods)
 
     # The class's own `apply` only adds the handling of transforms, which takes as long as a launch.
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
+    return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return]
 
 
 def _optional(tensors: list[Any]) -> Outputs:

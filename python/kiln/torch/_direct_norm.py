@@ -56,13 +56,15 @@ def _backward(ctx: Context, dy: Tensor) -> Outputs:
 _apply = eager_function("Norm", _forward, _backward)
 
 
-def try_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool) -> Any:
+def try_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool
+) -> Tensor | None:
     """Returns the layer norm, or the RMS norm if it is not `centred`. None leaves it to the general path."""
     if is_compiling() or type(x) is not Tensor or weight is None or not is_grad_enabled():
         return None
     if x.is_nested or is_watched((weight, bias)):
         return None
     try:
-        return _apply(x, weight, bias, eps, centred)
+        return _apply(x, weight, bias, eps, centred)  # type: ignore[no-any-return]
     except (ArgumentError, ArgumentTypeError):
         return None

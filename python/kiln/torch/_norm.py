@@ -91,7 +91,7 @@ class _Norm(Passes):
 _norm = differentiable(_Norm)
 
 
-def _count_axes(function: str, input: Tensor, normalized_shape: Sequence[int]) -> int:
+def count_axes(function: str, input: Tensor, normalized_shape: Sequence[int]) -> int:
     axes = len(normalized_shape)
     if axes == 0 or input.shape[-axes:] != tuple(normalized_shape):
         raise ArgumentError(
@@ -134,7 +134,7 @@ def layer_norm(
 
     The result has `dtype`, which by default is the input's, or float32 under autocast.
     """
-    axes = _count_axes("layer_norm", input, normalized_shape)
+    axes = count_axes("layer_norm", input, normalized_shape)
     y: Tensor = _norm(input, None, weight, bias, axes, eps, dtype or _result_type(), True)[0]
     return y
 
@@ -148,7 +148,7 @@ def rms_norm(
     dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Works like PyTorch's `rms_norm`, with the types of `layer_norm`."""
-    axes = _count_axes("rms_norm", input, normalized_shape)
+    axes = count_axes("rms_norm", input, normalized_shape)
     eps = _rms_eps(eps, input)
     y: Tensor = _norm(input, None, weight, None, axes, eps, dtype or _result_type(), False)[0]
     return y
@@ -165,7 +165,7 @@ def add_layer_norm(
     dtype: torch.dtype | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Returns the `layer_norm` of `input + residual`, and that sum in the residual's type."""
-    axes = _count_axes("add_layer_norm", input, normalized_shape)
+    axes = count_axes("add_layer_norm", input, normalized_shape)
     y, total = _norm(input, residual, weight, bias, axes, eps, dtype or _result_type(), True)
     return y, total
 
@@ -180,7 +180,7 @@ def add_rms_norm(
     dtype: torch.dtype | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Returns the `rms_norm` of `input + residual`, and that sum in the residual's type."""
-    axes = _count_axes("add_rms_norm", input, normalized_shape)
+    axes = count_axes("add_rms_norm", input, normalized_shape)
     y, total = _norm(
         input, residual, weight, None, axes, _rms_eps(eps, input), dtype or _result_type(), False
     )

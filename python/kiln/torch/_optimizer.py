@@ -1,35 +1,17 @@
-"""What all optimizers share: their buckets, clipping, loss scaling and checkpoints."""
+"""The keywords that all of kiln's optimizers take, and PyTorch's form of their checkpoints."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, overload
+from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 from torch.optim.optimizer import ParamsT
 
-from kiln import _native
-from kiln._arrays import library_of
-from kiln._errors import ArgumentError, ArgumentTypeError, Error, NoMemoryOfItsOwn, blamed_on
-from kiln._lists import Counters
-from kiln.torch._buckets import Bucket, State
-from kiln.torch._clipping import total_norm
-from kiln.torch._shards import Placement, local, refuse_flattened
-
-Group = dict[str, Any]
-
-_TYPES = (torch.float32, torch.float16, torch.bfloat16)
+from kiln._errors import ArgumentError
+from kiln.torch._bucket_optimizer import BucketOptimizer, Group
 
 
-class _Saved:
-    """Hides a saved state from PyTorch's `load_state_dict`, which would round it to its parameter's type."""
-
-    def __init__(self, state: State) -> None:
-        self.state = state
-
-
-class Optimizer(torch.optim.Optimizer):
+class Optimizer(BucketOptimizer):
     """The base of kiln's optimizers. They keep their state in float32.
 
     Beside their own settings, all of them take these, for all parameters or for a group:
@@ -42,10 +24,6 @@ class Optimizer(torch.optim.Optimizer):
             a parameter is rounded stochastically.
         foreach, fused, capturable: PyTorch's choices of an implementation, which make no difference here.
     """
-
-    _step_supports_amp_scaling = True
-    _numbers: ClassVar[Mapping[str, torch.dtype]] = {"step": torch.int32}
-    _needs_tensor_norms: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -64,175 +42,15 @@ class Optimizer(torch.optim.Optimizer):
             raise ArgumentError(f"{type(self).__name__}: differentiable is True, but a step has no gradient")
         shared = {"maximize": maximize, "max_grad_norm": max_grad_norm, "master_weights": master_weights}
         super().__init__(params, defaults | shared)
-        for group in self.param_groups:
-            self._check(group)
-        self._forget_buckets()
 
-    def _lists(self, group: Group) -> Mapping[str, str]:
-        """Returns the key in a parameter's state for each of the operation's lists."""
-        raise NotImplementedError
+    def _max_norm(self, group: Group) -> float:
+        return float(group["max_grad_norm"] or 0)
 
-    def _update(self, bucket: Bucket, group: Group, **arguments: Any) -> None:
-        """Runs the operation with these arguments, and with the optimizer's own settings."""
-        raise NotImplementedError
+    def _master_types(self, group: Group) -> Collection[torch.dtype]:
+        return (torch.float16, torch.bfloat16) if group["master_weights"] else ()
 
-    def _first_value(self, group: Group) -> float:
-        """Returns what the elements of a new state start at."""
-        return 0.0
-
-    def _check(self, group: Group) -> None:
-        name = type(self).__name__
-        if len(set(group["params"])) < len(group["params"]):
-            raise ArgumentError(f"{name}: params has one parameter twice")
-        for key in self.defaults:
-            if isinstance(group[key], int | float) and not group[key] >= 0:
-                raise ArgumentError(f"{name}: {key} is {group[key]}, but must not be negative")
-        if not all(isinstance(it, Tensor) or 0 <= it < 1 for it in group.get("betas", ())):
-            raise ArgumentError(f"{name}: betas is {group['betas']}, but each must be at least 0 and under 1")
-
-    @overload
-    def step(self, closure: None = None) -> None: ...
-
-    @overload
-    def step(self, closure: Callable[[], float]) -> float: ...
-
-    @_disable_dynamo
-    def step(self, closure: Callable[[], float] | None = None) -> float | None:
-        """Takes a step for each parameter that has a gradient."""
-        loss = None
-        if closure is not None:
-            with torch.enable_grad():
-                loss = closure()
-
-        with torch.no_grad():
-            if not self._are_buckets_current():
-                self._make_buckets()
-            if _is_capturing():  # The graph may outlive these buckets, and goes on counting in them.
-                vars(self).setdefault("_captured", []).append(self._buckets)
-            try:
-                self._step_buckets()
-            finally:
-                for _, bucket in self._buckets:
-                    bucket.grads.clear()  # Otherwise `zero_grad` would free nothing.
-        return loss
-
-    def _step_buckets(self) -> None:
-        work = [(group, it, params) for group, it in self._buckets if (params := it.take_gradients())]
-        norm = None
-        if any(group["max_grad_norm"] for group, _, _ in work):
-            norm = total_norm((it.placement, it.present_gradients()) for _, it, _ in work)
-
-        # A `GradScaler` sets these attributes for the time of a step.
-        loss_scale, found_inf = getattr(self, "grad_scale", None), getattr(self, "found_inf", None)
-        skip = None if found_inf is None else torch.as_tensor(found_inf).ne(0).int()
-
-        for group, bucket, params in work:
-            device = bucket.placement.device
-            bucket.refresh_masters()
-            self._update(
-                bucket,
-                group,
-                grads=bucket.grads,
-                params=bucket.params,
-                **bucket.lists,
-                step=Counters(bucket.numbers["step"]),
-                lr=setting(group["lr"], device),
-                weight_decay=setting(group["weight_decay"], device),
-                scale=-1.0 if group["maximize"] else 1.0,
-                loss_scale=None if loss_scale is None else loss_scale.to(device),
-                max_norm=float(group["max_grad_norm"] or 0),
-                norm=norm.to(device) if norm is not None and group["max_grad_norm"] else None,
-                skip=None if skip is None else skip.to(device),
-            )
-            bucket.note_step(params)
-
-    def _forget_buckets(self) -> None:
-        self._buckets: list[tuple[Group, Bucket]] = []
-        self._stateless: list[Tensor] = []
-        self._addresses = b""
-        self._shapes: list[object] = []
-
-    def _list_addresses(self) -> bytes:
-        """Identifies all that the buckets were made from. Programs replace any of that between steps."""
-        params = (group["params"] for group in self.param_groups)
-        return _native.addresses_in(containers=(self.param_groups, *params, self.state, *self.state.values()))
-
-    def _list_shapes(self) -> list[object]:
-        return [
-            (self._lists(it), it["master_weights"], bool(it["max_grad_norm"])) for it in self.param_groups
-        ]
-
-    def _are_buckets_current(self) -> bool:
-        return (
-            self._shapes == self._list_shapes()
-            and self._addresses == self._list_addresses()
-            and all(it.grad is None for it in self._stateless)
-            and not any(it.has_moved() for _, it in self._buckets)
-        )
-
-    def _make_buckets(self) -> None:
-        if _is_capturing():
-            raise Error("take a step before capturing one, or each replay would reset the optimizer's state")
-
-        self._forget_buckets()
-        placed: list[tuple[Group, dict[Placement, list[Tensor]]]] = []
-        for group_index, group in enumerate(self.param_groups):
-            self._check(group)
-            placed.append((group, defaultdict(list)))
-            for index, param in enumerate(group["params"]):
-                if param.grad is None and not self.state.get(param):
-                    self._stateless.append(param)
-                else:
-                    self._check_parameter(f"param_groups[{group_index}]['params'][{index}]", param, group)
-                    placed[-1][1][Placement.of(param)].append(param)
-
-        self._buckets = [
-            (group, self._make_bucket(group, *it)) for group, each in placed for it in each.items()
-        ]
-        self._addresses, self._shapes = self._list_addresses(), self._list_shapes()
-
-    def _check_parameter(self, place: str, param: Tensor, group: Group) -> None:
-        name = type(self).__name__
-        if self._needs_tensor_norms or group["max_grad_norm"]:
-            refuse_flattened(name if self._needs_tensor_norms else "max_grad_norm", param)
-        if param.dtype not in _TYPES:
-            raise ArgumentTypeError(
-                f"{name}: {place} has the dtype {param.dtype}, but must have float32, float16 or bfloat16"
-            )
-        if param.grad is not None and param.grad.is_sparse:
-            raise ArgumentTypeError(f"{name}: {place} has a sparse gradient, but must have a dense one")
-
-        library = library_of(type(local(param)))
-        assert library is not None
-        try:
-            library.gpu_of(local(param))
-        except NoMemoryOfItsOwn:
-            pass  # The dispatcher takes it.
-        except ArgumentError as error:
-            raise blamed_on(f"{name}: {place}", error) from None
-
-    def _make_bucket(self, group: Group, placement: Placement, params: list[Tensor]) -> Bucket:
-        lists = dict(self._lists(group))
-        has_masters = group["master_weights"] and placement.dtype != torch.float32
-        for param in params:
-            state = self.state[param]
-
-            # PyTorch's SGD saves no step, and a kernel would start a state anew at step 1.
-            is_whole = all(state.get(key) is not None for key in lists.values())
-            if lists and not is_whole:
-                state.pop("step", None)
-            for key in self._numbers:
-                state.setdefault(key, int(key == "step" and bool(lists) and is_whole))
-
-            for key in lists.values():
-                state[key] = _laid_out_like(param, state.get(key), self._first_value(group))
-            if has_masters:
-                state["master"] = _laid_out_like(param, state.get("master", param), 0)
-            else:
-                state.pop("master", None)
-
-        lists |= {"masters": "master"} if has_masters else {}
-        return Bucket(placement, params, [self.state[it] for it in params], lists, self._numbers)
+    def _shared_arguments(self, group: Group) -> dict[str, Any]:
+        return {"scale": -1.0 if group["maximize"] else 1.0}
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the state in the form of PyTorch's optimizers, which keep their steps on the CPU."""
@@ -244,49 +62,3 @@ class Optimizer(torch.optim.Optimizer):
 
         with self.register_state_dict_post_hook(convert, prepend=True):
             return super().state_dict()
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Loads a state of this optimizer or of PyTorch's of the same name, and rounds nothing."""
-
-        def hide(_: torch.optim.Optimizer, saved: dict[str, Any]) -> dict[str, Any]:
-            return saved | {"state": {key: _Saved(it) for key, it in saved["state"].items()}}
-
-        with self.register_load_state_dict_pre_hook(hide):
-            super().load_state_dict(state_dict)
-
-    def __setstate__(self, members: dict[str, Any]) -> None:
-        super().__setstate__(members)
-        self._forget_buckets()
-        for param, it in self.state.items():
-            if isinstance(it, _Saved):
-                self.state[param] = _moved_to(param, it.state) if isinstance(param, Tensor) else it.state
-        for group in self.param_groups:
-            group.update(self.defaults | group)
-
-
-def _is_capturing() -> bool:
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-
-
-def setting(value: Tensor | float, device: torch.device) -> Tensor | float:
-    """Returns a setting as an operation takes it. A graph reads one on the GPU anew at each replay."""
-    if isinstance(value, Tensor) and value.device.type == device.type:
-        return value.to(device, torch.float32)
-    return float(value)
-
-
-def _moved_to(param: Tensor, state: State) -> State:
-    return {key: it.to(param.device) if isinstance(it, Tensor) else it for key, it in state.items()}
-
-
-def _laid_out_like(param: Tensor, tensor: Tensor | None, fill: float) -> Tensor:
-    """Returns a tensor of the state as float32 in the parameter's layout, so that no step has to copy it."""
-    if tensor is None:
-        return torch.full_like(param, fill, dtype=torch.float32)
-    if tensor.shape != param.shape:
-        raise ArgumentError(
-            f"a state has the shape {list(tensor.shape)}, but its parameter has {list(param.shape)}"
-        )
-    if (tensor.dtype, tensor.device, tensor.stride()) == (torch.float32, param.device, param.stride()):
-        return tensor
-    return torch.empty_like(param, dtype=torch.float32).copy_(tensor)

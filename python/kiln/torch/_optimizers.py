@@ -8,12 +8,13 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from kiln._errors import ArgumentError
+from kiln.torch._bucket_optimizer import Group, setting
 from kiln.torch._buckets import Bucket
 from kiln.torch._operators import KERNELS
-from kiln.torch._optimizer import Group, Optimizer, setting
+from kiln.torch._optimizer import Optimizer
 from kiln.torch._shards import Placement
 
-_MOMENTS = {"m": "exp_avg", "v": "exp_avg_sq"}
+MOMENTS = {"m": "exp_avg", "v": "exp_avg_sq"}
 
 
 def _moment_settings(bucket: Bucket, group: Group) -> dict[str, Any]:
@@ -47,7 +48,7 @@ class Adam(Optimizer):
             )
 
     def _lists(self, group: Group) -> Mapping[str, str]:
-        return _MOMENTS
+        return MOMENTS
 
     def _update(self, bucket: Bucket, group: Group, **arguments: Any) -> None:
         KERNELS.adam(**arguments, **_moment_settings(bucket, group))
@@ -204,24 +205,29 @@ class LAMB(Optimizer):
         super().__init__(params, defaults, max_grad_norm=max_grad_norm, **shared)
 
     def _lists(self, group: Group) -> Mapping[str, str]:
-        return _MOMENTS
+        return MOMENTS
 
     def _update(self, bucket: Bucket, group: Group, **arguments: Any) -> None:
         arguments |= _moment_settings(bucket, group) | {
             key: group[key] for key in ("grad_averaging", "always_adapt")
         }
         arguments["bias_correction"] = float(group["bias_correction"])
-        if not bucket.placement.groups:
-            KERNELS.lamb(**arguments)
-            return
+        run_lamb(bucket, arguments)
 
-        # The ranks add up their parts of each tensor's norms between the two stages.
-        updates = [None if it is None else torch.empty_like(it, dtype=torch.float32) for it in bucket.grads]
-        norms = torch.zeros((2, len(updates)), dtype=torch.float32, device=bucket.placement.device)
-        KERNELS.lamb_updates(**arguments, updates=updates, param_norms=norms[0], update_norms=norms[1])
-        norms = bucket.placement.whole_norms(norms)
-        shared = {
-            key: arguments.get(key)
-            for key in ("params", "masters", "lr", "weight_decay", "always_adapt", "skip")
-        }
-        KERNELS.lamb_apply(updates=updates, param_norms=norms[0], update_norms=norms[1], **shared)
+
+def run_lamb(bucket: Bucket, arguments: dict[str, Any]) -> None:
+    """Takes the arguments of the operation `lamb`, and also steps parameters that are split among ranks."""
+    if not bucket.placement.groups:
+        KERNELS.lamb(**arguments)
+        return
+
+    # The ranks add up their parts of each tensor's norms between the two stages.
+    updates = [None if it is None else torch.empty_like(it, dtype=torch.float32) for it in bucket.grads]
+    norms = torch.zeros((2, len(updates)), dtype=torch.float32, device=bucket.placement.device)
+    KERNELS.lamb_updates(**arguments, updates=updates, param_norms=norms[0], update_norms=norms[1])
+    norms = bucket.placement.whole_norms(norms)
+    shared = {
+        key: arguments.get(key)
+        for key in ("params", "masters", "lr", "weight_decay", "always_adapt", "skip", "round_to_nearest")
+    }
+    KERNELS.lamb_apply(updates=updates, param_norms=norms[0], update_norms=norms[1], **shared)

@@ -15,7 +15,7 @@ from kiln.torch._loss import check_reduction
 from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like
 
-_CELL_FLOATS = 8  # of `kiln::ops::transducer_cell_floats`
+CELL_FLOATS = 8  # of `kiln::ops::transducer_cell_floats`
 
 
 def _as_int32(numbers: Tensor) -> Tensor:
@@ -126,7 +126,7 @@ class _Loss(Passes):
         log_softmax: bool,
     ) -> Outputs:
         loss = logits.new_empty(frames.shape, dtype=torch.float32)
-        lattice = loss.new_empty((*logits.shape[:-1], _CELL_FLOATS)) if saves else None
+        lattice = loss.new_empty((*logits.shape[:-1], CELL_FLOATS)) if saves else None
         batch = _batch_of(frames, labels, ends)
         kernels.transducer_loss(
             logits=logits,

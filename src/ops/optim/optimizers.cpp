@@ -30,7 +30,7 @@ constexpr auto step_arguments(std::string_view overflow_may_be = "skip") {
   return concatenate(std::array{setting<&A::step>("step"), setting<&A::lr>("lr", range::not_negative),
                                 setting<&A::weight_decay>("weight_decay", range::not_negative),
                                 skip_word<A>(), overflow_word<A>(overflow_may_be), workspace_argument<A>()},
-                     scaling_arguments<A>);
+                     scaling_arguments<A>, std::array{setting<&A::round_to_nearest>("round_to_nearest")});
 }
 
 /// Declares the settings that Adam shares with NovoGrad and LAMB.
@@ -57,11 +57,16 @@ constexpr std::array precision_fields = {
     optional_list_field("remainder_dtype", "remainders", DType::i16),
 };
 
-/// Returns the fields of an optimizer that takes gradients, with its `own` last.
+constexpr FieldSpec round_to_nearest_field =
+    flag_field("round_to_nearest",
+               {.fallback = "false", .meaning = "whether 16-bit lists are not rounded stochastically"});
+
+/// Returns the fields of an optimizer that takes gradients, along with its `own`.
 template <class... Fields>
 constexpr auto step_fields(const Fields&... own) {
   return concatenate(precision_fields,
-                     std::array{dtype_field("grad_dtype", {.of = "grads", .fallback = "dtype"}), own...});
+                     std::array{dtype_field("grad_dtype", {.of = "grads", .fallback = "dtype"}), own...,
+                                round_to_nearest_field});
 }
 
 constexpr FieldSpec m_dtype_field = dtype_field("m_dtype", {.of = "m", .fallback = "f32"});
@@ -333,10 +338,11 @@ struct LambApply : ListOperation<LambApply, ListOp::lamb_apply> {
           setting<&Args::lr>("lr", range::not_negative),
           setting<&Args::weight_decay>("weight_decay", range::not_negative),
           setting<&Args::always_adapt>("always_adapt"), skip_word<Args>(), overflow_word<Args>(),
-          status_word<Args>(), workspace_argument<Args>()});
+          status_word<Args>(), workspace_argument<Args>(),
+          setting<&Args::round_to_nearest>("round_to_nearest")});
 
-  static constexpr auto fields =
-      concatenate(precision_fields, std::array{update_dtype_field, always_adapt_field});
+  static constexpr auto fields = concatenate(
+      precision_fields, std::array{update_dtype_field, always_adapt_field, round_to_nearest_field});
 
   static void find_sizes(Checked<LambApply>& a) {
     ListOperation::find_sizes(a);

@@ -27,7 +27,8 @@ bool rounds_stochastically(const ListOptions& options, int slot) {
   const ListUse& list = options.lists.at(slot);
   const bool is_split = options.is_optimizer() && options.lists[remainders_slot].is_present() &&
                         (slot == params_slot || slot == remainders_slot);
-  return options.op >= ListOp::adam && list.use == Use::update && list.dtype != DType::f32 && !is_split;
+  return options.op >= ListOp::adam && list.use == Use::update && list.dtype != DType::f32 && !is_split &&
+         !options.has("round_to_nearest");
 }
 
 /// Spells the rule of an optimizer's pass, as optim/optimizers.cu names it.

@@ -43,9 +43,10 @@ enum ListSlot : std::uint8_t {
 };
 
 /// These are the names of all flag fields. Each is a bit of `ListOptions::flags`.
-inline constexpr auto list_flag_names = std::to_array<std::string_view>(
-    {"norms", "max", "check_x", "check_y", "strided", "decoupled", "older", "eps_inside_root", "reversible",
-     "nesterov", "decay_after_momentum", "grad_averaging", "start_at_zero", "always_adapt"});
+inline constexpr auto list_flag_names =
+    std::to_array<std::string_view>({"norms", "max", "check_x", "check_y", "strided", "decoupled", "older",
+                                     "eps_inside_root", "reversible", "nesterov", "decay_after_momentum",
+                                     "grad_averaging", "start_at_zero", "always_adapt", "round_to_nearest"});
 
 /// Finds the bit of a flag field at compile time.
 struct ListFlag {

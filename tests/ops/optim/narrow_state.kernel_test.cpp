@@ -59,6 +59,15 @@ TEST_F(NarrowStateTest, ParametersWithoutMastersKeepMoving) {
   }
 }
 
+TEST_F(NarrowStateTest, RoundingToNearestTakesTheNearerValue) {
+  const Tensors g = filled(DType::f32, sizes, 1);
+  for (const auto& [lr, wanted] : {std::pair{0x1p-10, 1.0}, {0x3p-10, 1 - 0x1p-8}}) {
+    const Tensors p = filled(DType::bf16, sizes, 1);
+    run(ops::sgd, {.grads = g.views, .params = p.views, .lr = lr, .round_to_nearest = true});
+    EXPECT_EQ(values_of(joined(p.read())), Values(sizes[0], wanted));
+  }
+}
+
 TEST_F(NarrowStateTest, AnF16FirstMomentFollowsGradientsThatItCannotHold) {
   ModelState narrow = untrained(filled(DType::f32, sizes, 1), DType::f16);
   ModelState wide = untrained(filled(DType::f32, sizes, 1));

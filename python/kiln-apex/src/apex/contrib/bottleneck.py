@@ -1,0 +1,1 @@
+raise ImportError("kiln-apex has no apex.contrib.bottleneck. Use the Bottleneck of torchvision")

@@ -1,0 +1,5 @@
+"""Batch norm in groups of ranks."""
+
+from apex.contrib.cudnn_gbn.batch_norm import GroupBatchNorm2d
+
+__all__ = ["GroupBatchNorm2d"]

@@ -1,0 +1,1 @@
+raise ImportError("kiln-apex has no apex.transformer.layers. Use apex.normalization")

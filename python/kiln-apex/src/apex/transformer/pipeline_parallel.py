@@ -1,0 +1,1 @@
+raise ImportError("kiln-apex has no apex.transformer.pipeline_parallel. Use megatron.core")
