@@ -7,7 +7,23 @@ import sys
 from kiln._install import TOOL
 
 
+def _report_two_apexes() -> None:
+    """Both own the same files, so whichever came later has overwritten some of the other's."""
+    from importlib.metadata import distributions
+
+    if all(any(distributions(name=it)) for it in ("apex", "kiln-apex")):
+        advice = "Run: pip uninstall apex kiln-apex, and then install one of them"
+        print(
+            f"kiln: the distributions apex and kiln-apex are both installed. {advice}",
+            file=sys.stderr,
+            flush=True,
+        )
+
+
 def main() -> None:
+    if sys.argv[1:2] == ["doctor"]:
+        _report_two_apexes()
+
     if sys.platform == "win32":
         import subprocess
 

@@ -72,3 +72,12 @@ def test_a_pool_needs_a_process_group_and_a_disabled_context_does_not():
         nccl_allocator.create_nccl_mem_pool()
     with nccl_allocator.nccl_mem(None, enabled=False):
         assert drawn(2).shape == (2,)
+
+
+def test_doctor_reports_apex_beside_kiln_apex(tmp_path):
+    for name, is_reported in (("kiln_apex", False), ("apex", True)):
+        (tmp_path / f"{name}-1.dist-info").mkdir()
+        (tmp_path / f"{name}-1.dist-info" / "METADATA").write_text(f"Name: {name}")
+        command = [sys.executable, "-m", "kiln", "doctor", "--help"]
+        errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+        assert ("apex and kiln-apex are both installed" in errors) == is_reported
