@@ -81,7 +81,7 @@ def cases() -> Iterator[tuple[str, Callable[[], Call]]]:
         (
             "causal softmax",
             functools.partial(softmax, "upper_triang_masked"),
-            [(4, 64, 64), (64, 2048, 2048)],
+            [(8, 64, 64), (64, 2048, 2048)],
         ),
         ("cross entropy", cross_entropy, [(8, 1024), (8192, 50257)]),
     ]

@@ -125,7 +125,8 @@ struct Adagrad : Formula<>, Settings {
   }
 };
 
-template <bool Nesterov, bool DecaysLast>
+/// The momentum is rounded to `Momentum` before it moves the parameter.
+template <bool Nesterov, bool DecaysLast, class Momentum>
 struct Sgd : Formula<>, Settings {
   static constexpr int min_blocks(int bytes_read) {
     if (bytes_read == 2 * half_bytes) {
@@ -142,6 +143,7 @@ struct Sgd : Formula<>, Settings {
     float g = decayed<!DecaysLast>(x.g, decay, x.p);
     if (momentum != 0) {
       x.m = step == 1 ? g : blended(momentum, x.m, 1 - dampening, g);
+      x.m = to_float(from_float<Momentum>(x.m));
       g = Nesterov ? fmaf(momentum, x.m, g) : x.m;
     }
     x.p = fmaf(-lr, decayed<DecaysLast>(g, decay, x.p), x.p);

@@ -4,6 +4,7 @@
 #include "contents.hpp"
 #include "deploy.hpp"
 #include "kernels.hpp"
+#include "nccl_memory.hpp"
 #include "operations.hpp"
 #include "prepared_lists.hpp"
 #include "runtime.hpp"
@@ -44,6 +45,7 @@ PyMODINIT_FUNC PyInit__native() {
                                  function_named<bind_operation>("bind_operation"),
                                  function_named<make_prepared_list>("make_prepared_list"),
                                  function_named<addresses_in>("addresses_in"),
+                                 function_named<adapt_nccl_memory>("adapt_nccl_memory"),
                                  PyMethodDef{}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,
                                 "kiln._native",

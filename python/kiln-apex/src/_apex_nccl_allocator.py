@@ -1,17 +1,22 @@
-"""The allocator that calls `ncclMemAlloc`. PyTorch has one from 2.7 on."""
+"""An allocator for PyTorch that calls `ncclMemAlloc`."""
 
+import ctypes
+import functools
 from typing import Any
 
 import torch
-import torch.distributed as dist
 
-from _kiln_apex import devices
+from kiln import _native
 
 
+@functools.cache
 def get_nccl_allocator() -> Any:
-    if torch.__version__ < "2.7":
-        raise RuntimeError(f"NCCL's allocator needs PyTorch 2.7 or later, but this is {torch.__version__}")
-    if dist.group.WORLD is None:
-        raise RuntimeError("NCCL's allocator needs torch.distributed.init_process_group('nccl') first")
-    backend: Any = dist.group.WORLD._get_backend(devices.current_gpu())
-    return backend.mem_allocator
+    if not hasattr(torch.cuda, "MemPool") or not torch.distributed.is_nccl_available():
+        raise RuntimeError(
+            f"NCCL's allocator needs a PyTorch with NCCL and MemPool, unlike {torch.__version__}"
+        )
+
+    # PyTorch has loaded NCCL, and a search from its own module finds that very library.
+    nccl = ctypes.CDLL(torch._C.__file__)
+    allocate, free = (ctypes.cast(it, ctypes.c_void_p).value for it in (nccl.ncclMemAlloc, nccl.ncclMemFree))
+    return torch._C._cuda_customAllocator(*_native.adapt_nccl_memory(allocate=allocate, free=free))

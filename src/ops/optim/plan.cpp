@@ -45,7 +45,9 @@ std::string optimizer_rule(const ListOptions& options, ListPass pass) {
                        options.op == ListOp::adam ? forward : "undo");
     }
     case ListOp::sgd:
-      return formatted("Sgd<{}, {}>", options.has("nesterov"), options.has("decay_after_momentum"));
+      return formatted(
+          "Sgd<{}, {}, {}>", options.has("nesterov"), options.has("decay_after_momentum"),
+          device_type(options.has("round_to_nearest") ? options.lists[m_slot].dtype : DType::f32));
     case ListOp::adagrad:
       return formatted("Adagrad<{}>", decoupled);
     case ListOp::novograd:

@@ -1,11 +1,10 @@
 """Where tensors are."""
 
-from collections.abc import Callable
-from operator import attrgetter
-
 import torch
 
-is_on_gpu: Callable[[torch.Tensor], bool] = attrgetter("is_cuda")
+
+def is_on_gpu(tensor: torch.Tensor) -> bool:
+    return tensor.is_cuda
 
 
 def current_gpu() -> torch.device:

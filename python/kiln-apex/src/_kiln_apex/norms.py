@@ -10,6 +10,8 @@ from kiln.torch._norm import count_axes
 from kiln.torch._operators import NATIVE
 from kiln.torch._tensors import dense_like, gradient_for
 
+_LEAST_WEIGHT_IN_FLOAT16 = 2**-19  # Below it, a backward pass from y gives NaN.
+
 
 def _outputs(x: Tensor, shape: Sequence[int], dtype: torch.dtype | None) -> tuple[int, Tensor, Tensor]:
     axes = count_axes("the norm", x, shape)
@@ -41,6 +43,14 @@ def rms_norm(
     return [y, rstd]
 
 
+def _divisible(weight: Tensor | None, y: Tensor) -> Tensor | None:
+    """Returns a weight that y can be divided by. As in Apex, one that is too small for float16 is raised."""
+    if weight is None or y.dtype != torch.float16:
+        return weight
+    weight = weight.detach()
+    return weight.abs().clamp_(min=_LEAST_WEIGHT_IN_FLOAT16).mul_(weight.sign())
+
+
 def layer_norm_backward(
     dy: Tensor,
     kept: Tensor,
@@ -63,7 +73,7 @@ def layer_norm_backward(
         y=kept if is_output else None,
         mean=None if is_output else mean,
         rstd=rstd,
-        weight=weight,
+        weight=_divisible(weight, kept) if is_output else weight,
         dx=dx,
         dweight=dweight,
         dbias=dbias,
@@ -77,6 +87,6 @@ def rms_norm_backward(
 ) -> tuple[Tensor, Tensor | None]:
     """Returns dx and dweight."""
     dx, dweight = dense_like(kept), gradient_for(weight, True)
-    x, y = (None, kept) if is_output else (kept, None)
+    x, y, weight = (None, kept, _divisible(weight, kept)) if is_output else (kept, None, weight)
     NATIVE.rms_norm_backward(dy=dy, x=x, y=y, rstd=rstd, weight=weight, dx=dx, dweight=dweight, axes=axes)
     return dx, dweight

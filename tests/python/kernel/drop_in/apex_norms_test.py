@@ -93,6 +93,13 @@ def test_a_small_weight_beside_a_large_bias_does_not_spoil_a_memory_efficient_no
     assert_close(both_passes(ours, dy, x), both_passes(theirs, dy, x), atol=6 * 6e-3, rtol=0)
 
 
+@pytest.mark.parametrize("kind", [normalization.FusedLayerNorm, normalization.FusedRMSNorm])
+def test_only_a_weight_of_zero_makes_a_memory_efficient_norm_give_nan(kind):
+    norm, x = kind(16, memory_efficient=True).to(DEVICE).half(), drawn(6, 16).half().requires_grad_()
+    norm.weight.data[:2] = torch.tensor([-(2**-22), 0])
+    assert both_passes(norm, x, x)[2].isnan().tolist() == [False, True] + [False] * 14
+
+
 def test_megatron_finds_memory_efficient_among_the_positional_parameters():
     x, weight, bias = drawn(4, 16), drawn(16), drawn(16)
     for function, shape in ((FusedLayerNormAffineFunction, [[16]]), (FastLayerNormFN, [])):

@@ -127,6 +127,17 @@ def test_masters_keep_what_rounding_to_nearest_drops():
     assert mastered.state_dict()["state"][0]["master"] is mastered.param_groups_master[0]["params"][0]
 
 
+def test_sgd_in_float16_rounds_as_pytorch_does():
+    params = parameters(torch.float16)
+    ours, theirs = (
+        optimizers.FusedSGD(params, 0.25, 0.125),
+        torch.optim.SGD(copy.deepcopy(params), 0.25, 0.125),
+    )
+    for _ in range(4):
+        step(ours, theirs)
+    assert_close(params_of(ours), params_of(theirs), rtol=0, atol=0)
+
+
 class AdamThatNamesTheScaler(optimizers.FusedAdam):
     def step(self, closure=None, grad_scaler=None):
         return super().step(closure, grad_scaler=grad_scaler)

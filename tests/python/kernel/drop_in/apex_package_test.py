@@ -67,7 +67,8 @@ def test_a_pool_has_nccls_memory(tmp_path):
     torch.multiprocessing.spawn(run_rank, (with_nccls_memory, tmp_path / "store"), RANKS)
 
 
-def test_a_pool_needs_a_process_group_and_a_disabled_context_does_not():
+@pytest.mark.skipif(dist.is_nccl_available(), reason="this PyTorch has NCCL")
+def test_a_pool_needs_nccl_and_a_disabled_context_does_not():
     with pytest.raises(RuntimeError, match="NCCL's allocator needs"):
         nccl_allocator.create_nccl_mem_pool()
     with nccl_allocator.nccl_mem(None, enabled=False):

@@ -18,7 +18,6 @@ def init() -> None:
 
 
 def create_nccl_mem_pool(symmetric: bool | None = None) -> "torch.cuda.MemPool":
-    """Call it after making the default process group."""
     allocator = get_nccl_allocator()
     keywords: dict[str, Any] = {
         it: symmetric
