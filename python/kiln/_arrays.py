@@ -136,7 +136,9 @@ class Torch(Library):
         dtype = self._dtypes.get(array.dtype)
         if dtype is None:
             raise ArgumentTypeError(f"has the dtype {array.dtype}, which kiln does not know")
-        return array.data_ptr(), gpu, dtype, array.shape, array.stride()
+        if array._is_zerotensor():  # Autograd gives such a gradient no memory.
+            array = self._torch.zeros(array.shape, dtype=array.dtype, device=array.device)
+        return array.data_ptr(), gpu, dtype, array.shape, array.stride(), array
 
     def make(self, how: str, like: Any, shape: Sequence[int], dtype: str) -> Any:
         return getattr(self._torch, how)(shape, dtype=getattr(self._torch, dtype), device=like.device)

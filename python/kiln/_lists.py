@@ -27,7 +27,7 @@ class Column:
     def __init__(self, dictionaries: list[dict[str, Any]], key: str) -> None:
         self._dictionaries = dictionaries
         self._key = key
-        self._prepared = _native.make_prepared_list(dictionaries=dictionaries, key=key)
+        self._prepared = _native.make_prepared_list()
 
     def __iter__(self) -> Iterator[Any]:
         return (it[self._key] for it in self._dictionaries)

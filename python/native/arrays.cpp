@@ -129,7 +129,7 @@ kiln_tensor ArrayReader::read(PyObject* array, Access access) {
   }
 
   kiln_tensor tensor{};
-  if (!peek(array, tensor)) {
+  if (!peek(array, tensor) || (tensor.data == nullptr && size_of(tensor) > 0)) {
     tensor = read_exported(library, array, access);
   }
 
@@ -175,8 +175,9 @@ kiln_tensor ArrayReader::read_description(PyObject* description) {
   PyObject* address = nullptr;
   PyObject* shape = nullptr;
   PyObject* strides = nullptr;
-  if (PyArg_ParseTuple(description, "Oi(bb)O!O!", &address, &tensor.device_id, &tensor.dtype.code,
-                       &tensor.dtype.bits, &PyTuple_Type, &shape, &PyTuple_Type, &strides) == 0) {
+  PyObject* owner = nullptr;
+  if (PyArg_ParseTuple(description, "Oi(bb)O!O!O", &address, &tensor.device_id, &tensor.dtype.code,
+                       &tensor.dtype.bits, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &owner) == 0) {
     throw Raised();
   }
 

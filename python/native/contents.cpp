@@ -17,7 +17,7 @@ Object addresses_in(Keywords& given) {
       for (Py_ssize_t place = 0; PyDict_Next(container, &place, nullptr, &value) != 0;) {
         addresses.push_back(value);
       }
-    } else {
+    } else if (PyList_Check(container) || PyTuple_Check(container)) {
       const Items items(container);
       for (std::size_t j = 0; j < items.size(); ++j) {
         addresses.push_back(items[j]);

@@ -6,7 +6,8 @@
 
 namespace kiln::python {
 
-/// Returns the address of each item of the `containers`, as bytes. A dictionary's items are its values.
+/// Returns the address of each item of the `containers`, as bytes. A dictionary's items are its values, and
+/// anything but a dictionary, a list or a tuple has none.
 Object addresses_in(Keywords& given);
 
 }  // namespace kiln::python

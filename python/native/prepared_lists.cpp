@@ -45,13 +45,14 @@ bool is_capturing(kiln_runtime* runtime, kiln_stream_ref stream) {
 
 std::shared_ptr<kiln_tensor_list> PreparedList::find_unchanged(kiln_runtime* runtime, PyObject* list,
                                                                ArrayReader& arrays) {
-  const bool is_column = key_ != Py_None;
-  PyObject* const items = is_column ? dictionaries_.get() : list;
+  const bool is_column = PyList_Check(list) == 0;
+  const Object items = is_column ? attribute_of(list, "_dictionaries") : Object::borrow(list);
+  const Object key = is_column ? attribute_of(list, "_key") : Object();
   std::span<const std::int64_t> words = prepared_for_;
   Object first;
   for (Py_ssize_t i = 0, size = converted(PyList_Size(items)); i < size; ++i) {
     PyObject* array = PyList_GetItem(items, i);
-    array = is_column ? PyDict_GetItem(array, key_) : array;
+    array = is_column ? PyDict_GetItem(array, key) : array;
     kiln_tensor tensor{};
     if (array == nullptr || (array != Py_None && !ArrayReader::peek(array, tensor)) ||
         !consume(words, tensor)) {
@@ -105,9 +106,8 @@ std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
   return prepared_;
 }
 
-Object make_prepared_list(Keywords& given) {
-  return handle_for(std::make_unique<PreparedList>(Object::borrow(given.object("dictionaries")),
-                                                   Object::borrow(given.object("key"))));
+Object make_prepared_list(Keywords& /*given*/) {
+  return handle_for(std::make_unique<PreparedList>());
 }
 
 }  // namespace kiln::python

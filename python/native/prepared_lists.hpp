@@ -20,10 +20,6 @@ class PreparedList {
   /// Has the address, the type and the layout of each tensor.
   using Fingerprint = std::vector<std::int64_t>;
 
-  /// Both arguments are None, or else those of a `kiln._lists.Column`.
-  PreparedList(Object dictionaries, Object key)
-      : dictionaries_(std::move(dictionaries)), key_(std::move(key)) {}
-
   /// Returns the prepared form of `list` if a quick look shows that it is still right, and otherwise null.
   std::shared_ptr<kiln_tensor_list> find_unchanged(kiln_runtime* runtime, PyObject* list,
                                                    ArrayReader& arrays);
@@ -33,8 +29,6 @@ class PreparedList {
                                          kiln_stream_ref stream);
 
  private:
-  Object dictionaries_;
-  Object key_;
   std::shared_ptr<kiln_tensor_list> prepared_;
   Fingerprint prepared_for_;
   Fingerprint previous_;

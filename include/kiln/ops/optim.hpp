@@ -15,7 +15,7 @@
 /// A step that clips or has `overflow`, and every step of NovoGrad, is skipped if a gradient is not finite.
 ///
 /// Each list has its own type: f32, f16 or bf16, except that v cannot be f16. Parameters and state of 16 bits
-/// are rounded stochastically, unless `round_to_nearest` is set.
+/// are rounded stochastically. With `round_to_nearest`, only v is.
 #pragma once
 
 #include <cstdint>

@@ -18,7 +18,7 @@ def forward(input: Tensor, labels: Tensor, smoothing: float, half_to_float: bool
         logsumexp=logsumexp,
         smoothing=smoothing,
     )
-    return [loss if half_to_float else loss.to(input.dtype), logsumexp]
+    return [loss, logsumexp]
 
 
 def backward(

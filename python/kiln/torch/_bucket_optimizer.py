@@ -16,6 +16,7 @@ from kiln._lists import Counters
 from kiln.torch._buckets import Bucket, State
 from kiln.torch._clipping import total_norm
 from kiln.torch._shards import Placement, local, refuse_flattened
+from kiln.torch._tensors import mark_written
 
 Group = dict[str, Any]
 
@@ -35,6 +36,8 @@ class BucketOptimizer(torch.optim.Optimizer):
     _step_supports_amp_scaling = True
     _numbers: ClassVar[Mapping[str, torch.dtype]] = {"step": torch.int32}
     _needs_tensor_norms: ClassVar[bool] = False
+    _spoils_graphs: ClassVar[bool] = True
+    """Whether a backward pass raises if it needs a parameter from before a step."""
 
     def __init__(self, params: ParamsT, defaults: Group) -> None:
         super().__init__(params, defaults)
@@ -103,6 +106,9 @@ class BucketOptimizer(torch.optim.Optimizer):
                 vars(self).setdefault("_captured", []).append(self._buckets)
             try:
                 self._step_buckets()
+            except Error:
+                self._addresses = b""  # The next step looks at every parameter and state again.
+                raise
             finally:
                 for _, bucket in self._buckets:
                     bucket.grads.clear()  # Otherwise `zero_grad` would free nothing.
@@ -131,14 +137,15 @@ class BucketOptimizer(torch.optim.Optimizer):
                 **bucket.lists,
                 **counters,
                 **self._shared_arguments(group),
-                lr=setting(group["lr"], device),
+                lr=_rate(group["lr"], device),
                 weight_decay=setting(group["weight_decay"], device),
                 loss_scale=None if loss_scale is None else loss_scale.to(device),
                 max_norm=max_norm,
                 norm=norm.to(device) if norm is not None and max_norm else None,
                 skip=None if skip is None else skip.to(device),
             )
-            bucket.note_step(params)
+            mark_written(params if self._spoils_graphs else [])
+            bucket.note_step()
 
     def _forget_buckets(self) -> None:
         self._buckets: list[tuple[Group, Bucket]] = []
@@ -171,7 +178,7 @@ class BucketOptimizer(torch.optim.Optimizer):
         self._forget_buckets()
         placed: list[tuple[Group, dict[Placement, list[Tensor]]]] = []
         for group_index, group in enumerate(self.param_groups):
-            self._check(group)
+            self._check(group | {"lr": 0})
             placed.append((group, defaultdict(list)))
             for index, param in enumerate(group["params"]):
                 if param.grad is None and not self.state.get(param):
@@ -258,6 +265,16 @@ def setting(value: Tensor | float, device: torch.device) -> Tensor | float:
     if isinstance(value, Tensor) and value.device.type == device.type:
         return value.to(device, torch.float32)
     return float(value)
+
+
+def _rate(lr: Tensor | float, device: torch.device) -> Tensor | float:
+    """A schedule may end a little below 0, which an operation takes only from the GPU."""
+    rate = setting(lr, device)
+    return (
+        torch.full((), rate, dtype=torch.float32, device=device)
+        if isinstance(rate, float) and rate < 0
+        else rate
+    )
 
 
 def _moved_to(param: Tensor, state: State) -> State:

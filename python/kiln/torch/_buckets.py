@@ -10,7 +10,6 @@ from torch import Tensor
 
 from kiln._lists import Column, TensorList
 from kiln.torch._shards import Placement, is_distributed, local, local_gradient
-from kiln.torch._tensors import mark_written
 
 State = dict[str, Any]
 
@@ -44,31 +43,37 @@ class Bucket:
         self.lists = {name: _LocalColumn(states, key) for name, key in lists.items()}
         self.numbers = {key: _side_by_side(states, key, placement.device, it) for key, it in numbers.items()}
         self._params = params
-        self._views = {key: [it[key] for it in states] for key in numbers}
+        self._views = [
+            it[key] for it in states for key in numbers
+        ]  # No other object may get their addresses.
+        self._users = self._count_users()
         self._is_distributed = any(map(is_distributed, params))
-        self._versions = [-1] * len(params)
+        self._versions: list[object] = [None] * len(params)
 
     def has_moved(self) -> bool:
-        """Says whether the model has been converted, or the state been moved in place.
+        """Says whether the model has been converted, or a number been given other memory through `.data`.
 
-        If only a part of the model has, the operation refuses the lists.
+        If only a part of the model has been converted, the operation refuses the lists.
         """
-        return (self._params[0].device, self._params[0].dtype) != self.placement[:2] or any(
-            self._views[key][0].data_ptr() != it.data_ptr() for key, it in self.numbers.items()
-        )
+        is_converted = (self._params[0].device, self._params[0].dtype) != self.placement[:2]
+        return is_converted or self._count_users() != self._users
+
+    def _count_users(self) -> list[int]:
+        """Counts the tensors that share each number's memory. An old PyTorch has to ask each view."""
+        if not hasattr(torch._C, "_storage_Use_Count"):
+            return [it.data_ptr() for it in self._views]
+        return [torch._C._storage_Use_Count(it.untyped_storage()._cdata) for it in self.numbers.values()]
 
     def refresh_masters(self) -> None:
         """Takes over each element that something else has written to, such as a model's `load_state_dict`."""
         for index, master in enumerate(self.lists.get("masters", ())):
-            if self._params[index]._version != self._versions[index]:
+            if _version_of(self._params[index]) != self._versions[index]:
                 param = local(self._params[index])
                 master.copy_(torch.where(master.to(param.dtype) == param, master, param))
 
-    def note_step(self, params: list[Tensor]) -> None:
-        """Is called after a step that has changed these parameters."""
-        mark_written(params)
+    def note_step(self) -> None:
         if "masters" in self.lists:
-            self._versions = [it._version for it in self._params]
+            self._versions = list(map(_version_of, self._params))
 
     def take_gradients(self) -> list[Tensor]:
         """Fills `grads`, with None for each that is missing, and returns the parameters that have one."""
@@ -85,6 +90,10 @@ class Bucket:
         if all(map(is_not, self.grads, itertools.repeat(None))):
             return tensors
         return [it for it, grad in zip(tensors, self.grads, strict=True) if grad is not None]
+
+
+def _version_of(param: Tensor) -> object:
+    return param._version, 0 if is_distributed(param) else param.data_ptr()
 
 
 def _whole_of(values: list[Tensor]) -> Tensor | None:

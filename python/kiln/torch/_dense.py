@@ -28,6 +28,9 @@ def matmul_accumulation() -> str:
 # The compiler guards on that setting itself. Its decorator for this would import it, which takes seconds.
 matmul_accumulation._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
+# The compiler of PyTorch 2.4 stores the constant as a global of the function's name.
+matmul_accumulation.__name__ = "constant_accumulation"
+
 
 def narrowed(tensor: _Operand) -> _Operand:
     """Returns the input of an operation that autocast runs in 16 bits."""

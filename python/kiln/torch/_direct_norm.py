@@ -1,10 +1,7 @@
 """The short way for the usual call of a norm module in training.
 
-A small norm's time is all the host's. The general path's layers of Python and its third allocation would add
-half to it.
+A small norm's time is all the host's. The general path's layers of Python would add a third to it.
 """
-
-from typing import Any
 
 from torch import Tensor, contiguous_format, empty_like, float32, is_autocast_enabled, is_grad_enabled
 from torch.compiler import is_compiling
@@ -38,12 +35,8 @@ def _backward(ctx: Context, dy: Tensor) -> Outputs:
     dweight = empty_like(weight) if needs[1] else None
     dbias = empty_like(bias) if needs[2] else None
 
-    rstd: Any = statistics, 0
-    mean: Any = statistics, 1
-    kernels = NATIVE
-    if is_compiling() or type(dy) is not Tensor or dy.is_neg() or is_watched((x, weight)):
-        kernels, rstd, mean = KERNELS, statistics[0], statistics[-1]
-
+    is_plain = not is_compiling() and type(dy) is Tensor and not dy.is_neg() and not is_watched((x, weight))
+    kernels, rstd, mean = NATIVE if is_plain else KERNELS, (statistics, 0), (statistics, 1)
     if statistics.shape[0] == 2:
         kernels.layer_norm_backward(
             dy=dy, x=x, weight=weight, mean=mean, rstd=rstd, dx=dx, dweight=dweight, dbias=dbias
@@ -57,12 +50,12 @@ _apply = eager_function("Norm", _forward, _backward)
 
 
 def try_norm(
-    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool
+    x: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool
 ) -> Tensor | None:
     """Returns the layer norm, or the RMS norm if it is not `centred`. None leaves it to the general path."""
     if is_compiling() or type(x) is not Tensor or weight is None or not is_grad_enabled():
         return None
-    if x.is_nested or is_watched((weight, bias)):
+    if x.is_nested or weight.shape != shape or is_watched((weight, bias)):
         return None
     try:
         return _apply(x, weight, bias, eps, centred)  # type: ignore[no-any-return]

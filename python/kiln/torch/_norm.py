@@ -36,8 +36,10 @@ class _Norm(Passes):
     ) -> Outputs:
         y = torch.empty_like(x, dtype=dtype, memory_format=torch.contiguous_format)
         total = None if residual is None else dense_like(residual)
-        rstd = x.new_empty(math.prod(x.shape[:-axes]), dtype=torch.float32) if saves else None
-        mean = torch.empty_like(rstd) if centred and rstd is not None else None
+        statistics = (
+            x.new_empty(1 + centred, math.prod(x.shape[:-axes]), dtype=torch.float32) if saves else None
+        )
+        rstd, mean = ((statistics, 0), (statistics, 1)) if saves else (None, None)
         if centred:
             kernels.layer_norm(
                 x=x,
@@ -55,20 +57,23 @@ class _Norm(Passes):
             kernels.rms_norm(
                 x=x, weight=weight, y=y, rstd=rstd, residual=residual, sum=total, eps=eps, axes=axes
             )
-        return y, total, mean, rstd
+        return y, total, statistics
 
     @staticmethod
     def save(ctx: Context, inputs: tuple[Any, ...], outputs: Outputs) -> None:
         x, _, weight, bias, ctx.axes = inputs[:5]
-        _, total, mean, rstd = outputs
-        ctx.save_for_backward(x if total is None else total, weight, bias, mean, rstd)
+        _, total, statistics = outputs
+
+        # A checkpoint may recompute by the short way what was first run by this one, so both save the same.
+        ctx.save_for_backward(x if total is None else total, weight, bias, statistics)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor, dsum: Tensor | None) -> Outputs:
-        x, weight, bias, mean, rstd = ctx.saved_tensors
+        x, weight, bias, statistics = ctx.saved_tensors
+        rstd, mean = (statistics, 0), (statistics, 1)
         needs = ctx.needs_input_grad
         dx, dweight, dbias = dense_like(x), gradient_for(weight, needs[2]), gradient_for(bias, needs[3])
-        if mean is None:
+        if statistics.shape[0] == 1:
             KERNELS.rms_norm_backward(
                 dy=dy, x=x, weight=weight, rstd=rstd, dx=dx, dweight=dweight, dsum=dsum, axes=ctx.axes
             )
@@ -192,7 +197,7 @@ class LayerNorm(nn.LayerNorm):
 
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        if (y := try_norm(input, weight, bias, self.eps, True)) is not None:
+        if (y := try_norm(input, self.normalized_shape, weight, bias, self.eps, True)) is not None:
             return y
         if not is_plain(input):
             return super().forward(input)
@@ -204,7 +209,7 @@ class RMSNorm(nn.RMSNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         weight, eps = self.weight, _rms_eps(self.eps, x)
-        if (y := try_norm(x, weight, None, eps, False)) is not None:
+        if (y := try_norm(x, self.normalized_shape, weight, None, eps, False)) is not None:
             return y
         if not is_plain(x):
             return super().forward(x)

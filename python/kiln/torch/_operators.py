@@ -116,6 +116,9 @@ def _traceable(name: str) -> Callable[..., None]:
     def dispatch(arguments: dict[str, Any]) -> None:
         for key in lists:
             arguments[key] = list(arguments.get(key) or ())
+        for key, value in list(arguments.items()):
+            if type(value) is tuple:  # The pair (matrix, i) stands for a row.
+                arguments[key] = value[0][value[1]]
         for key in settings:
             if isinstance(arguments.get(key), Counters):
                 arguments[f"{key}_counters"] = arguments.pop(key).counters

@@ -59,7 +59,7 @@ constexpr std::array precision_fields = {
 
 constexpr FieldSpec round_to_nearest_field =
     flag_field("round_to_nearest",
-               {.fallback = "false", .meaning = "whether 16-bit lists are not rounded stochastically"});
+               {.fallback = "false", .meaning = "whether 16-bit parameters and m are rounded to nearest"});
 
 /// Returns the fields of an optimizer that takes gradients, along with its `own`.
 template <class... Fields>

@@ -22,13 +22,14 @@ bool has_narrow_moments(const ListUses& lists) {
 }
 
 /// Parameters and state in a narrow type take many changes that are smaller than their last place. Parameters
-/// that have remainders lose nothing.
+/// that have remainders lose nothing. Rounded to nearest, v would stop moving for good.
 bool rounds_stochastically(const ListOptions& options, int slot) {
   const ListUse& list = options.lists.at(slot);
   const bool is_split = options.is_optimizer() && options.lists[remainders_slot].is_present() &&
                         (slot == params_slot || slot == remainders_slot);
+  const bool is_nearest = options.has("round_to_nearest") && slot != v_slot;
   return options.op >= ListOp::adam && list.use == Use::update && list.dtype != DType::f32 && !is_split &&
-         !options.has("round_to_nearest");
+         !is_nearest;
 }
 
 /// Spells the rule of an optimizer's pass, as optim/optimizers.cu names it.

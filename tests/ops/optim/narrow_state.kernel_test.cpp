@@ -68,6 +68,20 @@ TEST_F(NarrowStateTest, RoundingToNearestTakesTheNearerValue) {
   }
 }
 
+TEST_F(NarrowStateTest, RoundingToNearestLeavesASecondMomentMoving) {
+  const Tensors g = filled(DType::f32, sizes, 0x1p-5);
+  const Tensors p = filled(DType::f32, sizes, 1);
+  const Tensors narrow = filled(DType::bf16, sizes, 1);
+  const Tensors wide = filled(DType::f32, sizes, 1);
+  for (int step = 1; step <= steps; ++step) {
+    for (const Tensors* v : {&narrow, &wide}) {
+      run(ops::adagrad,
+          {.grads = g.views, .params = p.views, .v = v->views, .step = step, .round_to_nearest = true});
+    }
+  }
+  EXPECT_TRUE(follows(narrow, wide, 1));
+}
+
 TEST_F(NarrowStateTest, AnF16FirstMomentFollowsGradientsThatItCannotHold) {
   ModelState narrow = untrained(filled(DType::f32, sizes, 1), DType::f16);
   ModelState wide = untrained(filled(DType::f32, sizes, 1));

@@ -7,6 +7,7 @@ import torch
 from machine import DEVICE, autocast, drawn
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import kiln.torch as kt
 
@@ -47,6 +48,15 @@ def test_a_norm_module_trains_like_pytorchs_on_any_input(name):
         assert ours(x.bfloat16()).dtype == torch.float32
     with pytest.raises(ValueError, match="must end in normalized_shape"):
         ours(x.mT)
+
+
+@pytest.mark.parametrize("kind", [kt.LayerNorm, kt.RMSNorm])
+def test_a_norm_module_is_recomputed_by_another_path_and_takes_a_gradient_without_memory(kind):
+    norm, x = kind(16, device=DEVICE), drawn(4, 16).requires_grad_()
+    with torch.device(DEVICE):
+        y = checkpoint(norm, x, use_reentrant=False)
+    assert_close(torch.autograd.grad(y, x, x), torch.autograd.grad(norm(x), x, x))
+    assert not torch.autograd.grad(norm(x).sgn().sum(), x)[0].any()
 
 
 def test_channels_last_stays_so():

@@ -1,4 +1,5 @@
 import copy
+import gc
 import io
 import pickle
 import weakref
@@ -216,11 +217,27 @@ def test_a_state_that_is_moved_away_frees_its_memory_and_goes_on_when_it_is_back
     for key in (None, "exp_avg_sq", "step"):
         for _ in range(5):
             step(ours, theirs)
-        for it in ours.state.values() if key else ():
+        for it in list(ours.state.values())[1:] if key else ():
             it[key].data = it[key].clone()
     step(ours, theirs)
     assert_close(params_of(ours), params_of(theirs))
     assert_close(ours.state_dict()["state"], theirs.state_dict()["state"], check_dtype=False)
+
+
+def test_a_master_follows_new_data_and_an_optimizer_in_a_cycle_is_freed():
+    optimizer = kt.SGD(parameters(torch.bfloat16), lr=0, momentum=0.9, master_weights=True)
+    param = params_of(optimizer)[1]
+    optimizer.state["count"] = 1
+    step(optimizer)
+    param.data = torch.full_like(param, 7)
+    step(optimizer)
+    assert param.tolist() == [7]
+
+    optimizer.state[param]["owner"] = optimizer
+    reference = weakref.ref(optimizer)
+    del optimizer
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_step_spoils_a_graph_that_saved_the_parameter():

@@ -1,12 +1,15 @@
-"""NVIDIA Apex's interface, on kiln's kernels. This is the distribution kiln-apex, and touches no GPU yet."""
+"""NVIDIA Apex's interface, on kiln's kernels. This is kiln-apex, and importing it touches no GPU."""
 
 import warnings
+from functools import partial
 
 import torch
 
+from _kiln_apex.packages import submodule_of
 from apex import amp, normalization, optimizers, parallel
 
 __all__ = ["amp", "normalization", "optimizers", "parallel"]
+__getattr__ = partial(submodule_of, __name__)
 
 
 class DeprecatedFeatureWarning(FutureWarning):

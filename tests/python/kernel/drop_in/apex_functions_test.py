@@ -151,7 +151,7 @@ def test_cross_entropy_ignores_its_padding(padding):
     arguments = (0.1, padding) if padding else (0.1,)
     assert_close(with_gradients(SoftmaxCrossEntropyLoss.apply(x, labels, *arguments), dloss, x), wanted)
     types = [SoftmaxCrossEntropyLoss.apply(x.half(), labels, 0, padding, it).dtype for it in (False, True)]
-    assert types == [torch.float16, torch.float32]
+    assert types == [torch.float32] * 2
 
     losses, logsumexp = xentropy_cuda.forward(x, labels, 0.1, False)
     dx = xentropy_cuda.backward(dloss * (labels != padding), x, logsumexp, labels, 0.1)

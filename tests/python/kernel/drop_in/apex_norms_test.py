@@ -84,6 +84,13 @@ def test_a_norms_type_is_the_same_when_it_is_compiled(kind, twin, settings):
     torch.compiler.reset()
 
 
+def test_an_rms_norm_narrows_a_float32_input_as_t5s_own_does():
+    norm, x = normalization.FusedRMSNorm(16).to(DEVICE).half(), drawn(4, 16)
+    assert [it(x).dtype for it in (norm, torch.jit.trace(norm, x), torch.jit.script(norm))] == [
+        torch.float16
+    ] * 3
+
+
 def test_a_small_weight_beside_a_large_bias_does_not_spoil_a_memory_efficient_norm():
     ours, theirs = loaded_from(nn.LayerNorm(16), normalization.FusedLayerNorm(16, memory_efficient=True))
     ours.weight.data[3] = theirs.weight.data[3] = 1e-5

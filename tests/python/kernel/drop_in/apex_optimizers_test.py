@@ -100,6 +100,25 @@ def test_a_checkpoint_and_a_copy_go_on_bit_for_bit(kind, settings):
         assert_close(params_of(other), params_of(optimizer), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("capturable", [False, True])
+def test_resumes_from_pytorchs_adamw_and_follows_a_schedule_below_zero(capturable):
+    theirs = make(torch.optim.AdamW, parameters())
+    for _ in range(3):
+        step(theirs)
+    ours = make(optimizers.FusedAdam, copy.deepcopy(params_of(theirs)), capturable=capturable)
+    ours.load_state_dict(saved_and_read(theirs.state_dict()))
+    ours.param_groups[0]["lr"] = theirs.param_groups[0]["lr"] = -0.01
+    step(ours, theirs)
+    assert_close(params_of(ours), params_of(theirs))
+
+
+def test_a_graph_outlives_a_step_as_with_apex():
+    optimizer = optimizers.FusedSGD(parameters(), 0.1)
+    loss = params_of(optimizer)[0].square().sum()
+    step(optimizer)
+    assert_close(torch.autograd.grad(loss, params_of(optimizer)[0])[0], 2 * params_of(optimizer)[0])
+
+
 def test_resumes_from_state_in_the_parameters_type():
     param = nn.Parameter(torch.ones(4, dtype=torch.float16, device=DEVICE))
     optimizer = optimizers.FusedLAMB(
@@ -119,6 +138,7 @@ def test_masters_keep_what_rounding_to_nearest_drops():
     params = [nn.Parameter(torch.ones(64, dtype=torch.bfloat16, device=DEVICE)) for _ in range(2)]
     plain = optimizers.FusedAdam(params[:1], lr=2**-10)
     mastered = optimizers.FusedAdam(params[1:], lr=2**-10, capturable=True, master_weights=True)
+    assert mastered.param_groups_master[0]["params"][0].dtype == torch.float32
     for _ in range(4):
         params[0].grad = params[1].grad = torch.ones_like(params[0])
         plain.step()
@@ -140,7 +160,7 @@ def test_sgd_in_float16_rounds_as_pytorch_does():
 
 class AdamThatNamesTheScaler(optimizers.FusedAdam):
     def step(self, closure=None, grad_scaler=None):
-        return super().step(closure, grad_scaler=grad_scaler)
+        return super().step(closure, None, None, None, None, grad_scaler)
 
 
 @pytest.mark.filterwarnings("ignore:GradScaler is going to stop")

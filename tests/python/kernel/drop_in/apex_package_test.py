@@ -32,6 +32,12 @@ def test_each_module_imports_or_names_its_replacement():
         from apex.parallel import DistributedDataParallel  # noqa: F401
 
 
+def test_a_module_is_an_attribute_of_its_package():
+    assert apex.transformer.AttnMaskType.causal.value == 2
+    with pytest.raises(AttributeError, match=r"Use megatron\.core"):
+        apex.transformer.parallel_state  # noqa: B018
+
+
 def test_amp_imports_and_its_decorators_change_nothing():
     assert amp.float_function(abs) is abs
     with pytest.raises(NotImplementedError, match=r"Use torch\.amp"):

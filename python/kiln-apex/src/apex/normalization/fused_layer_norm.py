@@ -54,15 +54,11 @@ def manual_layer_norm(
 
 
 def manual_rms_norm(input: Tensor, normalized_shape: list[int], weight: Tensor | None, eps: float) -> Tensor:
-    """Returns the RMS norm in the wider of the input's and the weight's types."""
+    """Returns the RMS norm in the weight's type, or without a weight in the input's."""
     x = input.to(torch.promote_types(input.dtype, torch.float32))
     axes = [-1 - it for it in range(len(normalized_shape))]
     y = x * torch.rsqrt(x.pow(2).mean(axes, keepdim=True) + eps)
-    return (
-        y.to(input.dtype)
-        if weight is None
-        else (y * weight).to(torch.promote_types(input.dtype, weight.dtype))
-    )
+    return y.to(input.dtype) if weight is None else (y * weight).to(weight.dtype)
 
 
 def fused_layer_norm(
@@ -109,6 +105,9 @@ def fused_rms_norm(
 def fused_rms_norm_affine(
     input: Tensor, weight: Tensor, normalized_shape: Shape, eps: float = 1e-6, memory_efficient: bool = False
 ) -> Tensor:
+    # T5 of `transformers` takes this norm unasked, and has it narrow a float32 input.
+    if input.dtype == torch.float32 and weight.dtype in (torch.float16, torch.bfloat16):
+        return mixed_dtype_fused_rms_norm_affine(input, weight, normalized_shape, eps, memory_efficient)
     return _run(
         FusedRMSNormAffineFunction, (input, weight), normalized_shape, eps, memory_efficient, is_rms=True
     )

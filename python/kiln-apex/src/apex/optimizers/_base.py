@@ -1,6 +1,7 @@
 """Unlike kiln's optimizers, Apex's round to nearest, and count the steps in their groups."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.amp.grad_scaler import GradScaler, OptState
 from torch.optim.optimizer import ParamsT
 
+from _kiln_apex import devices
 from kiln.torch._bucket_optimizer import BucketOptimizer, Group, setting
 from kiln.torch._buckets import Bucket
 
@@ -21,6 +23,7 @@ class FusedOptimizer(BucketOptimizer):
     """
 
     _step_supports_amp_scaling = False
+    _spoils_graphs = False  # Apex writes through `.data`, and old training loops depend on that.
     _numbers: ClassVar[Mapping[str, torch.dtype]] = {}
 
     def __init__(self, params: ParamsT, defaults: Group, amsgrad: bool = False, **attributes: Any) -> None:
@@ -28,6 +31,11 @@ class FusedOptimizer(BucketOptimizer):
             raise RuntimeError(f"{type(self).__name__} has no AMSGrad. Use torch.optim.Adam for that")
         vars(self).update(attributes, _attributes=list(attributes))
         super().__init__(params, defaults)
+
+    @cached_property
+    def _dummy_overflow_buf(self) -> Tensor:
+        """Is for a subclass that calls the functions of `amp_C` itself, which are attributes too."""
+        return torch.zeros(1, dtype=torch.int32, device=devices.current_gpu())
 
     def _shared_arguments(self, group: Group) -> dict[str, Any]:
         return {"round_to_nearest": True}
@@ -56,6 +64,14 @@ class CountingOptimizer(FusedOptimizer):
         super().__init__(params, defaults, amsgrad, **attributes)
         for group in self.param_groups:
             self._place_settings(group)
+
+    def __setstate__(self, members: dict[str, Any]) -> None:
+        """A program that fell back on PyTorch's Adam without Apex has saved a step for each parameter."""
+        super().__setstate__(members)
+        for group in filter(lambda it: "step" not in it, self.param_groups):
+            states = [self.state.get(it, {}) for it in group["params"]]
+            if steps := [int(it.pop("step")) for it in states if "step" in it]:
+                group["step"] = max(steps)
 
     def _place_settings(self, group: Group) -> None:
         """A graph reads tensors anew at each replay. A scheduler may have left a number."""
@@ -98,5 +114,12 @@ class CountingOptimizer(FusedOptimizer):
             del self.found_inf, self.grad_scale
 
     def _list_masters(self) -> list[dict[str, list[Tensor | None]]]:
-        groups = (group["params"] for group in self.param_groups)
-        return [{"params": [self.state.get(it, {}).get("master") for it in params]} for params in groups]
+        """Returns the masters in Apex's form. A float32 parameter is its own, and others have None."""
+
+        def master_of(param: Tensor, group: Group) -> Tensor | None:
+            if param.dtype not in self._master_types(group):
+                return param.data if param.dtype == torch.float32 else None
+            master: Tensor = self.state[param].setdefault("master", param.detach().float())
+            return master
+
+        return [{"params": [master_of(it, group) for it in group["params"]]} for group in self.param_groups]

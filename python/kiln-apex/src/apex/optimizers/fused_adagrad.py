@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.optim.optimizer import ParamsT
 
+import amp_C
 from apex.optimizers._base import FusedOptimizer
 from kiln.torch._bucket_optimizer import Group
 from kiln.torch._buckets import Bucket
@@ -15,6 +16,7 @@ class FusedAdagrad(FusedOptimizer):
     """Adagrad. With `adagrad_w_mode`, the decay is decoupled."""
 
     adagrad_w_mode: int
+    multi_tensor_adagrad = staticmethod(amp_C.multi_tensor_adagrad)
 
     def __init__(
         self,

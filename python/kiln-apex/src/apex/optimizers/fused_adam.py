@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import ParamsT
 
+import amp_C
 from apex.optimizers._base import Closure, CountingOptimizer
 from kiln.torch._bucket_optimizer import Group
 from kiln.torch._buckets import Bucket
@@ -23,6 +24,9 @@ class FusedAdam(CountingOptimizer):
     capturable: bool
     master_weights: bool
     param_groups_master = property(CountingOptimizer._list_masters)
+    multi_tensor_adam = staticmethod(amp_C.multi_tensor_adam)
+    multi_tensor_adam_capturable = staticmethod(amp_C.multi_tensor_adam_capturable)
+    multi_tensor_adam_capturable_master = staticmethod(amp_C.multi_tensor_adam_capturable_master)
 
     def __init__(
         self,
@@ -62,14 +66,15 @@ class FusedAdam(CountingOptimizer):
         output_params: None = None,
         scale: None = None,
         grad_norms: None = None,
-        **scaler: Any,
+        *scaler: Any,
+        **named_scaler: Any,
     ) -> Any:
         """Also takes a `grad_scaler`. Naming it would select the scaler's deprecated protocol."""
         if any(it is not None for it in (grads, output_params, scale, grad_norms)):
             raise RuntimeError(
                 "FusedAdam.step() reads only each parameter's grad. Use apex.contrib.optimizers.FusedAdam"
             )
-        return self._step_with(closure, **scaler)
+        return self._step_with(closure, *scaler, **named_scaler)
 
     def _lists(self, group: Group) -> Mapping[str, str]:
         return MOMENTS

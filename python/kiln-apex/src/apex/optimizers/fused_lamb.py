@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.optim.optimizer import ParamsT
 
+import amp_C
 from apex.optimizers._base import CountingOptimizer
 from kiln.torch._bucket_optimizer import Group
 from kiln.torch._buckets import Bucket
@@ -30,6 +31,9 @@ class LambOptimizer(CountingOptimizer):
 
 class FusedLAMB(LambOptimizer):
     """LAMB. Without `use_nvlamb`, it scales an update to its tensor's norm only where there is decay."""
+
+    multi_tensor_lamb = staticmethod(amp_C.multi_tensor_lamb)
+    multi_tensor_l2norm = staticmethod(amp_C.multi_tensor_l2norm)
 
     def __init__(
         self,

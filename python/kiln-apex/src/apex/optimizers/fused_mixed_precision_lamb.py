@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import ParamsT
 
+import amp_C
 from apex.optimizers._base import Closure
 from apex.optimizers.fused_lamb import LambOptimizer
 from kiln.torch._bucket_optimizer import Group
@@ -17,6 +18,8 @@ class FusedMixedPrecisionLamb(LambOptimizer):
     reduced_precision_dtype: torch.dtype | None
     param_groups_full_precision = property(LambOptimizer._list_masters)
     _step_supports_amp_scaling = True
+    multi_tensor_lamb = staticmethod(amp_C.multi_tensor_lamb_mp)
+    multi_tensor_l2norm = staticmethod(amp_C.multi_tensor_l2norm_mp)
 
     def __init__(
         self,
@@ -43,9 +46,9 @@ class FusedMixedPrecisionLamb(LambOptimizer):
         attributes = {"use_nvlamb": use_nvlamb, "reduced_precision_dtype": reduced_precision_dtype}
         super().__init__(params, defaults, amsgrad, adam_w_mode=int(adam_w_mode), **attributes)
 
-    def step(self, closure: Closure = None, **scaler: Any) -> Any:
+    def step(self, closure: Closure = None, *scaler: Any, **named_scaler: Any) -> Any:
         """Also takes a `grad_scaler`, as `FusedAdam.step` does."""
-        return self._step_with(closure, **scaler)
+        return self._step_with(closure, *scaler, **named_scaler)
 
     def _master_types(self, group: Group) -> Collection[torch.dtype]:
         return [it for it in (torch.float16, torch.bfloat16) if it == self.reduced_precision_dtype]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+import amp_C
 from apex.optimizers._base import CountingOptimizer
 from kiln.torch._bucket_optimizer import Group
 from kiln.torch._buckets import Bucket
@@ -22,6 +23,7 @@ class FusedNovoGrad(CountingOptimizer):
     moment_mode: int
     _numbers: ClassVar[Mapping[str, torch.dtype]] = {"step": torch.int32, "grad_norm": torch.float32}
     _needs_tensor_norms = True
+    multi_tensor_novograd = staticmethod(amp_C.multi_tensor_novograd)
 
     def __init__(
         self,

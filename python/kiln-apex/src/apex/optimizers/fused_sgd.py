@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch.optim.optimizer import ParamsT, required
 
+import amp_C
 from apex.optimizers._base import FusedOptimizer
 from kiln.torch._bucket_optimizer import Group
 from kiln.torch._buckets import Bucket
@@ -16,6 +17,7 @@ class FusedSGD(FusedOptimizer):
     """`torch.optim.SGD`. With `wd_after_momentum`, the decay bypasses the momentum."""
 
     wd_after_momentum: bool
+    multi_tensor_sgd = staticmethod(amp_C.multi_tensor_sgd)
 
     # Each parameter's first step starts its momentum, without dampening.
     _numbers: ClassVar[Mapping[str, torch.dtype]] = {"step": torch.int32}

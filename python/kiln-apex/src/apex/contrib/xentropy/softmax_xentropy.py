@@ -9,11 +9,10 @@ from kiln.torch import cross_entropy
 def _losses(
     logits: Tensor, labels: Tensor, smoothing: float = 0.0, padding_idx: int = 0, half_to_float: bool = False
 ) -> Tensor:
-    """Returns the loss of each row, which is 0 for padding. It is float32 only with `half_to_float`."""
-    losses = cross_entropy(
+    """Returns the loss of each row, which is 0 for padding. It is float32, whatever `half_to_float` is."""
+    return cross_entropy(
         logits, labels, ignore_index=padding_idx, reduction="none", label_smoothing=smoothing
     )
-    return losses if half_to_float else losses.to(logits.dtype)
 
 
 SoftmaxCrossEntropyLoss = function_class(_losses)
