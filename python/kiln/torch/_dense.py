@@ -19,17 +19,17 @@ _Operand = TypeVar("_Operand", Tensor, Tensor | None)
 _HAS_FP32_PRECISION = torch.__version__ >= "2.9"
 
 
-def matmul_accumulation() -> str:
+def _accumulation() -> str:
     matmul = torch.backends.cuda.matmul
     is_tf32 = matmul.fp32_precision == "tf32" if _HAS_FP32_PRECISION else matmul.allow_tf32
     return "tf32" if is_tf32 else "f32"
 
 
 # The compiler guards on that setting itself. Its decorator for this would import it, which takes seconds.
-matmul_accumulation._dynamo_marked_constant = True  # type: ignore[attr-defined]
+_accumulation._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
-# The compiler of PyTorch 2.4 stores the constant as a global of the function's name.
-matmul_accumulation.__name__ = "constant_accumulation"
+# The compiler of PyTorch 2.4 would overwrite a function that is defined under a public name.
+matmul_accumulation = _accumulation
 
 
 def narrowed(tensor: _Operand) -> _Operand:
@@ -96,7 +96,7 @@ def linear(
 ) -> Tensor:
     """Works like PyTorch's `linear`, and then applies an activation."""
     y: Tensor = linear_as_given(
-        narrowed(input), narrowed(weight), narrowed(bias), activation, matmul_accumulation()
+        narrowed(input), narrowed(weight), narrowed(bias), activation, _accumulation()
     )
     return y
 
@@ -162,7 +162,7 @@ def linear_gelu_linear(
 ) -> Tensor:
     """Runs two layers with a GELU between them, whose slope the backward pass applies within a matmul."""
     operands = [narrowed(it) for it in (input, weight1, bias1, weight2, bias2)]
-    y: Tensor = _linear_gelu_linear(*operands, activation, matmul_accumulation())
+    y: Tensor = _linear_gelu_linear(*operands, activation, _accumulation())
     return y
 
 

@@ -3,7 +3,7 @@
 A small norm's time is all the host's. The general path's layers of Python would add a third to it.
 """
 
-from torch import Tensor, contiguous_format, empty_like, float32, is_autocast_enabled, is_grad_enabled
+from torch import Tensor, contiguous_format, empty_like, float32, is_autocast_enabled, is_grad_enabled, nn
 from torch.compiler import is_compiling
 
 from kiln._errors import ArgumentError, ArgumentTypeError
@@ -49,15 +49,16 @@ def _backward(ctx: Context, dy: Tensor) -> Outputs:
 _apply = eager_function("Norm", _forward, _backward)
 
 
-def try_norm(
-    x: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool
-) -> Tensor | None:
+def try_norm(module: nn.LayerNorm | nn.RMSNorm, x: Tensor, eps: float, centred: bool) -> Tensor | None:
     """Returns the layer norm, or the RMS norm if it is not `centred`. None leaves it to the general path."""
-    if is_compiling() or type(x) is not Tensor or weight is None or not is_grad_enabled():
-        return None
-    if x.is_nested or weight.shape != shape or is_watched((weight, bias)):
+    if is_compiling() or type(x) is not Tensor or not is_grad_enabled() or x.is_nested:
         return None
     try:
+        # This is quicker than the attributes. A parametrization or FSDP takes a parameter out of it.
+        parameters = module._parameters
+        weight, bias = parameters["weight"], parameters["bias"] if centred else None
+        if weight is None or weight.shape != module.normalized_shape or is_watched((weight, bias)):
+            return None
         return _apply(x, weight, bias, eps, centred)  # type: ignore[no-any-return]
-    except (ArgumentError, ArgumentTypeError):
+    except (KeyError, ArgumentError, ArgumentTypeError):
         return None

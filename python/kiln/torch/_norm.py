@@ -196,21 +196,20 @@ class LayerNorm(nn.LayerNorm):
     """`torch.nn.LayerNorm` on kiln's kernels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if (y := try_norm(input, self.normalized_shape, weight, bias, self.eps, True)) is not None:
+        if (y := try_norm(self, input, self.eps, True)) is not None:
             return y
         if not is_plain(input):
             return super().forward(input)
-        return layer_norm(input, self.normalized_shape, weight, bias, self.eps)
+        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class RMSNorm(nn.RMSNorm):
     """`torch.nn.RMSNorm` on kiln's kernels."""
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, eps = self.weight, _rms_eps(self.eps, x)
-        if (y := try_norm(x, self.normalized_shape, weight, None, eps, False)) is not None:
+        eps = _rms_eps(self.eps, x)
+        if (y := try_norm(self, x, eps, False)) is not None:
             return y
         if not is_plain(x):
             return super().forward(x)
-        return rms_norm(x, self.normalized_shape, weight, eps)
+        return rms_norm(x, self.normalized_shape, self.weight, eps)

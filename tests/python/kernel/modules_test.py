@@ -59,6 +59,13 @@ def test_a_norm_module_is_recomputed_by_another_path_and_takes_a_gradient_withou
     assert not torch.autograd.grad(norm(x).sgn().sum(), x)[0].any()
 
 
+def test_a_norm_module_reads_a_parametrized_bias():
+    norm, x = kt.LayerNorm(16, device=DEVICE), drawn(4, 16)
+    plain = norm(x)
+    nn.utils.parametrize.register_parametrization(norm, "bias", nn.Sigmoid())
+    assert_close(norm(x), plain + 0.5)
+
+
 def test_channels_last_stays_so():
     x = drawn(2, 8, 2, 4).to(memory_format=torch.channels_last).requires_grad_()
     for ours, theirs in ((kt.GroupNorm(2, 8), nn.GroupNorm(2, 8)), (kt.BatchNorm2d(8), nn.BatchNorm2d(8))):
