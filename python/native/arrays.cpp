@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "calls.hpp"
 #include "dlpack.hpp"
 
 namespace kiln::python {
@@ -228,6 +229,16 @@ kiln_stream_ref ArrayReader::stream() {
     choose(Py_None);
   }
   return {stream_.value_or(nullptr), device_ ? 1 : 0, device_.value_or(0)};
+}
+
+bool ArrayReader::is_capturing(kiln_runtime* runtime) {
+  if (!is_capturing_) {
+    const kiln_stream_ref current = stream();
+    std::int32_t answer = 0;
+    call_kiln([&] { return kiln_is_capturing(runtime, current, &answer); });
+    is_capturing_ = answer != 0;
+  }
+  return *is_capturing_;
 }
 
 bool ArrayReader::can_allocate() const {

@@ -36,6 +36,9 @@ class ArrayReader {
   /// Returns the stream for the arrays that were read so far.
   kiln_stream_ref stream();
 
+  /// Says whether that stream is being captured. It asks the driver only once.
+  bool is_capturing(kiln_runtime* runtime);
+
   /// Says whether `allocate` can be used: the library has an allocator, and the stream is its current one.
   [[nodiscard]] bool can_allocate() const;
 
@@ -50,6 +53,7 @@ class ArrayReader {
 
   std::optional<std::int32_t> device_;
   std::optional<void*> stream_;
+  std::optional<bool> is_capturing_;
   const Library* leader_ = nullptr;    ///< the library that has named the stream
   const Library* follower_ = nullptr;  ///< the latest library that was found to use the same one
   PyObject* first_array_ = nullptr;

@@ -35,12 +35,6 @@ bool matches(std::span<const std::int64_t> words, std::span<const kiln_tensor> t
          words.empty();
 }
 
-bool is_capturing(kiln_runtime* runtime, kiln_stream_ref stream) {
-  std::int32_t answer = 0;
-  call_kiln([&] { return kiln_is_capturing(runtime, stream, &answer); });
-  return answer != 0;
-}
-
 }  // namespace
 
 std::shared_ptr<kiln_tensor_list> PreparedList::find_unchanged(kiln_runtime* runtime, PyObject* list,
@@ -70,13 +64,13 @@ std::shared_ptr<kiln_tensor_list> PreparedList::find_unchanged(kiln_runtime* run
   const auto found = prepared_;
   previous_.clear();
   arrays.read_and_keep(std::move(first));
-  return is_capturing(runtime, arrays.stream()) ? nullptr : found;
+  return arrays.is_capturing(runtime) ? nullptr : found;
 }
 
 std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
                                                      std::span<const kiln_tensor> tensors,
-                                                     kiln_stream_ref stream) {
-  if (is_capturing(runtime, stream) || tensors.empty()) {
+                                                     ArrayReader& arrays) {
+  if (arrays.is_capturing(runtime) || tensors.empty()) {
     return nullptr;
   }
 
@@ -99,6 +93,7 @@ std::shared_ptr<kiln_tensor_list> PreparedList::find(kiln_runtime* runtime,
 
   // Freeing the list that this one replaces waits for the work that uses it. Other threads run meanwhile.
   Fingerprint now = previous_;
+  const kiln_stream_ref stream = arrays.stream();
   prepared_ = create_in_kiln(kiln_tensor_list_destroy, [&](kiln_tensor_list** it) {
     return kiln_tensor_list_create(runtime, tensors.data(), tensors.size(), stream, it);
   });

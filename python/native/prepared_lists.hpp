@@ -26,7 +26,7 @@ class PreparedList {
 
   /// Returns the prepared form of `tensors`, or null if the call has to upload them.
   std::shared_ptr<kiln_tensor_list> find(kiln_runtime* runtime, std::span<const kiln_tensor> tensors,
-                                         kiln_stream_ref stream);
+                                         ArrayReader& arrays);
 
  private:
   std::shared_ptr<kiln_tensor_list> prepared_;

@@ -21,7 +21,8 @@ bool is_sequence(PyObject* value) {
 
 /// An array would convert to a number too, but only by waiting for the GPU.
 void require_number(PyObject* value, const char* wanted) {
-  if (PyNumber_Check(value) == 0 || ArrayReader::is_array(value)) {
+  const bool is_builtin = PyFloat_CheckExact(value) || PyLong_CheckExact(value) || PyBool_Check(value);
+  if (!is_builtin && (PyNumber_Check(value) == 0 || ArrayReader::is_array(value))) {
     refuse_type_of(value, wanted);
   }
 }
@@ -194,7 +195,7 @@ kiln_value Converter::list_from(const kiln_argument& argument, PyObject* value) 
   }
 
   if (has_arrays && can_prepare) {
-    if (const auto prepared = list->find(runtime_.get(), tensors, arrays_.stream())) {
+    if (const auto prepared = list->find(runtime_.get(), tensors, arrays_)) {
       return pointer_value(KILN_VALUE_TENSOR_LIST, keep(prepared).get());
     }
   }

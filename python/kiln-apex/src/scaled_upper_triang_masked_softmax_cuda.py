@@ -1,13 +1,17 @@
 """The causal softmax of scaled scores."""
 
-from torch import Tensor
+from torch import Tensor, empty_like
 
-from _kiln_apex import softmax
+from kiln.torch._operators import NATIVE
 
 
 def forward(input: Tensor, scale_factor: float | Tensor) -> Tensor:
-    return softmax.forward(input, None, scale_factor, causal=True)
+    y = empty_like(input)
+    NATIVE.softmax(x=input, y=y, scale=float(scale_factor), causal=True)
+    return y
 
 
 def backward(output_grads: Tensor, softmax_results: Tensor, scale_factor: float | Tensor) -> Tensor:
-    return softmax.backward(output_grads, softmax_results, scale_factor, causal=True)
+    dx = empty_like(softmax_results)
+    NATIVE.softmax_backward(dy=output_grads, y=softmax_results, dx=dx, scale=float(scale_factor), causal=True)
+    return dx

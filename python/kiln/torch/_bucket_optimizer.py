@@ -99,19 +99,21 @@ class BucketOptimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
 
-        with torch.no_grad():
+        had_gradients = torch.is_grad_enabled()
+        torch._C._set_grad_enabled(False)  # `no_grad` would take as long as a launch.
+        try:
             if not self._are_buckets_current():
                 self._make_buckets()
             if _is_capturing():  # The graph may outlive these buckets, and goes on counting in them.
                 vars(self).setdefault("_captured", []).append(self._buckets)
-            try:
-                self._step_buckets()
-            except Error:
-                self._addresses = b""  # The next step looks at every parameter and state again.
-                raise
-            finally:
-                for _, bucket in self._buckets:
-                    bucket.grads.clear()  # Otherwise `zero_grad` would free nothing.
+            self._step_buckets()
+        except Error:
+            self._addresses = b""  # The next step looks at every parameter and state again.
+            raise
+        finally:
+            torch._C._set_grad_enabled(had_gradients)
+            for _, bucket in self._buckets:
+                bucket.grads.clear()  # Otherwise `zero_grad` would free nothing.
         return loss
 
     def _step_buckets(self) -> None:
@@ -144,7 +146,8 @@ class BucketOptimizer(torch.optim.Optimizer):
                 norm=norm.to(device) if norm is not None and max_norm else None,
                 skip=None if skip is None else skip.to(device),
             )
-            mark_written(params if self._spoils_graphs else [])
+            if self._spoils_graphs:
+                mark_written(params)
             bucket.note_step()
 
     def _forget_buckets(self) -> None:
@@ -262,7 +265,7 @@ def _is_capturing() -> bool:
 
 def setting(value: Tensor | float, device: torch.device) -> Tensor | float:
     """Returns a setting as an operation takes it. A graph reads one on the GPU anew at each replay."""
-    if isinstance(value, Tensor) and value.device.type == device.type:
+    if type(value) is not float and isinstance(value, Tensor) and value.device.type == device.type:
         return value.to(device, torch.float32)
     return float(value)
 

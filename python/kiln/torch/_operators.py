@@ -127,7 +127,8 @@ def _traceable(name: str) -> Callable[..., None]:
         overload(**arguments)
 
     def call(**arguments: Any) -> None:
-        if is_compiling() or is_watched((*arguments.values(),)):
+        # A subclass within a list is found when it is read.
+        if is_compiling() or is_watched((None,) if lists else (*arguments.values(),)):
             return dispatch(arguments)
         try:
             run(**arguments)

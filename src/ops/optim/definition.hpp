@@ -69,7 +69,7 @@ struct ListOperation {
   }
 
   static std::size_t workspace_bytes(const Call& call, const Checked<Op>& a) {
-    return ops::workspace_bytes(call.runtime(), leading_list(a));
+    return needs_workspace(ListArguments(a)) ? ops::workspace_bytes(call.runtime(), leading_list(a)) : 0;
   }
 
   static void find_sizes(Checked<Op>& a) {

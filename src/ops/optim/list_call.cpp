@@ -31,7 +31,21 @@ bool is_host_array(const Scalar* scalar) {
   return scalar != nullptr && !scalar->value() && !scalar->on_device().has_value();
 }
 
+bool takes_measures(const ListArguments& arguments) {
+  return arguments.needs_own_norm || arguments.options.measure() != Measure::nothing ||
+         arguments.options.op == ListOp::clip_by_norm;
+}
+
 }  // namespace
+
+bool needs_workspace(const ListArguments& arguments) {
+  const auto is_unprepared = [](const ListArguments::List& it) {
+    return it.given != nullptr && it.given->has_value() &&
+           detail::ListState::of_prepared(*it.given) == nullptr;
+  };
+  return takes_measures(arguments) || std::ranges::any_of(arguments.lists, is_unprepared) ||
+         std::ranges::any_of(arguments.scalars, is_host_array, &ListArguments::Number::given);
+}
 
 template <class T>
 ScalarParam<std::remove_const_t<T>> ListCall::on_device(std::string_view name,
@@ -61,8 +75,7 @@ ListCall::ListCall(const Call& call, const ListArguments& arguments)
   }
 
   const std::int64_t words = table_words(lead(), arrays, lead().is_prepared());
-  const bool measures = arguments.needs_own_norm || options().measure() != Measure::nothing ||
-                        options().op == ListOp::clip_by_norm;
+  const bool measures = takes_measures(arguments);
   const std::size_t bytes = (words + (measures ? measure_words(lead()) : 0)) * sizeof(long long);
   auto* const memory = scratch_.emplace(call, arguments.workspace, bytes).as<long long>();
   place_tables(replaced, memory);

@@ -93,4 +93,7 @@ class ListCall {
   bool is_rehearsal_ = false;
 };
 
+/// Says whether a call uploads or measures anything. One that only has to copy tensors allocates for itself.
+bool needs_workspace(const ListArguments& arguments);
+
 }  // namespace kiln::ops

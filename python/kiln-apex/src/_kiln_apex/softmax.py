@@ -1,19 +1,18 @@
-"""The two passes of the four softmax extensions. A scale may be a tensor on the CPU."""
+"""The two passes of the softmax extensions that are not causal. A scale may be a tensor on the CPU."""
 
-from torch import Tensor
+from torch import Tensor, empty_like
 
 from kiln.torch._operators import NATIVE
-from kiln.torch._tensors import dense_like
 
 
-def forward(x: Tensor, mask: Tensor | None, scale: float | Tensor, causal: bool = False) -> Tensor:
-    y = dense_like(x)
-    NATIVE.softmax(x=x, y=y, mask=mask, scale=float(scale), causal=causal)
+def forward(x: Tensor, mask: Tensor | None, scale: float | Tensor) -> Tensor:
+    y = empty_like(x)
+    NATIVE.softmax(x=x, y=y, mask=mask, scale=float(scale))
     return y
 
 
-def backward(dy: Tensor, y: Tensor, scale: float | Tensor, causal: bool = False) -> Tensor:
+def backward(dy: Tensor, y: Tensor, scale: float | Tensor) -> Tensor:
     """Apex overwrites dy, which autograd may have given to another function too. This leaves it alone."""
-    dx = dense_like(y)
-    NATIVE.softmax_backward(dy=dy, y=y, dx=dx, scale=float(scale), causal=causal)
+    dx = empty_like(y)
+    NATIVE.softmax_backward(dy=dy, y=y, dx=dx, scale=float(scale))
     return dx
