@@ -22,11 +22,11 @@ void for_each_word(const kiln_tensor& tensor, Visit visit) {
 
 /// Takes the words of `tensor` from the front of a fingerprint, and says whether they were there.
 bool consume(std::span<const std::int64_t>& words, const kiln_tensor& tensor) {
-  std::size_t count = 0;
   bool is_same = true;
-  for_each_word(tensor,
-                [&](std::int64_t it) { is_same = is_same && count < words.size() && words[count++] == it; });
-  words = words.subspan(count);
+  for_each_word(tensor, [&](std::int64_t it) {
+    is_same = is_same && !words.empty() && words.front() == it;
+    words = words.subspan(is_same ? 1 : 0);
+  });
   return is_same;
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "c_api/boundary.hpp"
 
@@ -35,7 +36,7 @@ DType dtype_from(kiln_dtype given) {
 bool are_row_major(std::span<const std::int64_t> shape, const std::int64_t* strides) {
   std::uint64_t expected = 1;
   for (std::size_t axis = shape.size(); axis-- > 0; expected *= shape[axis]) {
-    if (static_cast<std::uint64_t>(strides[axis]) != expected) {
+    if (std::cmp_not_equal(strides[axis], expected)) {
       return false;
     }
   }
