@@ -273,11 +273,9 @@ def setting(value: Tensor | float, device: torch.device) -> Tensor | float:
 def _rate(lr: Tensor | float, device: torch.device) -> Tensor | float:
     """A schedule may end a little below 0, which an operation takes only from the GPU."""
     rate = setting(lr, device)
-    return (
-        torch.full((), rate, dtype=torch.float32, device=device)
-        if isinstance(rate, float) and rate < 0
-        else rate
-    )
+    if isinstance(rate, float) and rate < 0:
+        return torch.full((), rate, dtype=torch.float32, device=device)
+    return rate
 
 
 def _moved_to(param: Tensor, state: State) -> State:

@@ -43,9 +43,8 @@ class Bucket:
         self.lists = {name: _LocalColumn(states, key) for name, key in lists.items()}
         self.numbers = {key: _side_by_side(states, key, placement.device, it) for key, it in numbers.items()}
         self._params = params
-        self._views = [
-            it[key] for it in states for key in numbers
-        ]  # No other object may get their addresses.
+        # The views are kept so that no other object gets their addresses.
+        self._views = [it[key] for it in states for key in numbers]
         self._users = self._count_users()
         self._is_distributed = any(map(is_distributed, params))
         self._versions: list[object] = [None] * len(params)
