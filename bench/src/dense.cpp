@@ -153,7 +153,7 @@ void measure_layer(Bench& bench, const LayerCase& of) {
   const double bare_us = times[1];
   layer.check();
 
-  bench.report("dense", name, us, of.rows <= 8 ? bench.floor_for(layer.bytes()) : bare_us,
+  bench.report("dense", name, us, of.rows <= 16 ? bench.floor_for(layer.bytes()) : bare_us,
                {{"op", "linear"},
                 {"variant", of.activation_name()},
                 {"shape", {of.rows, of.outputs, of.inputs}},
@@ -166,7 +166,7 @@ void measure_layer(Bench& bench, const LayerCase& of) {
 }  // namespace
 
 void bench_dense_layers(Bench& bench) {
-  for (const std::int64_t rows : {1, 2, 4, 8}) {
+  for (const std::int64_t rows : {1, 2, 4, 8, 16}) {
     for (const auto& [outputs, inputs] :
          {std::pair(4096, 4096), {14336, 4096}, {4096, 14336}, {768, 768}, {50257, 768}, {4099, 4099}}) {
       measure_layer(bench, {rows, outputs, inputs, DType::f16});

@@ -138,6 +138,28 @@ __device__ inline void add_four(float* sums, const float* terms) {
 #endif
 }
 
+/// Adds the product of a 16 x 16 and a 16 x 8 tile of f16 or bf16 to `sums`, on sm_80 and later. The whole
+/// warp must call it. With g = lane / 4 and c = lane % 4 * 2, a lane's words hold two elements each, from
+///
+///     a: (g, c), (g + 8, c), (g, c + 8), (g + 8, c + 8), along the row
+///     b: (c, g), (c + 8, g), down the column
+///
+/// and its sums are at (g, c), (g, c + 1), (g + 8, c) and (g + 8, c + 1).
+template <bool IsBf16>
+__device__ inline void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+#define KILN_MMA(type)                                                       \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (IsBf16) {
+    KILN_MMA("bf16");
+  } else {
+    KILN_MMA("f16");
+  }
+#undef KILN_MMA
+}
+
 // Thread block clusters exist from sm_90 on. A block may write to another's shared memory only once that
 // block is known to run, which `announce_cluster_start` and `await_cluster_start` establish.
 

@@ -5,7 +5,7 @@
 // of a round before it uses any. x comes from the L1 cache, and is converted once for all those rows.
 #include "common/pack.cuh"
 #include "common/reduce.cuh"
-#include "dense/activations.cuh"
+#include "dense/layer_result.cuh"
 
 namespace kiln {
 
@@ -90,12 +90,8 @@ __global__ void __launch_bounds__(max_vector_threads) matrix_vector(const Matrix
     total += totals[i];
   }
 
-  const Floats<1> z =
-      Floats<1>{params.alpha * total} + (is_bias_early ? early_bias : load_bias()).to_floats();
-  store_rounded<Y>(params.y.data, params.y.at(0, vector, output), activated(params.activation, z));
-  if (params.z.data != nullptr) {
-    store_rounded<Y>(params.z.data, params.z.at(0, vector, output), z);
-  }
+  store_layer_result<Y>(params, vector, output, total,
+                        (is_bias_early ? early_bias : load_bias()).to_floats());
 }
 
 }  // namespace kiln

@@ -8,6 +8,10 @@ namespace kiln {
 enum : int {
   max_vectors = 8,
   max_vector_threads = 128,
+  max_few_rows = 16,
+  few_rows_outputs = 16,       ///< of one block
+  few_rows_step_columns = 32,  ///< a warp multiplies so many at once
+  max_few_rows_threads = 512,
   bias_sum_threads = 256,
   bias_sum_depth = 32,
 };

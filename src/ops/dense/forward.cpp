@@ -73,7 +73,7 @@ void run_matmul(DenseSteps& steps, Matmul it) {
     it.a = steps.round_input(it.a);
   }
 
-  if (suits_matrix_vector(it, steps.options().accumulation)) {
+  if (suits_matrix_vector(it, steps.options().accumulation, steps.gpu())) {
     steps.multiply_vectors(it);
   } else if (it.a.cols() == 0) {
     // The sums have no terms, so a b is 0.
@@ -206,10 +206,11 @@ struct BatchedMatmul : UsesCublasLt {
     return {is_transposed ? cols : rows, is_transposed ? rows : cols};
   }
 
-  static std::vector<KernelName> kernels(const Problem<BatchedMatmul>& p, const Gpu& /*gpu*/) {
+  static std::vector<KernelName> kernels(const Problem<BatchedMatmul>& p, const Gpu& gpu) {
     const DType dtype = p.dtype("dtype");
     return dense_forward_kernels(
-        {dtype, dtype, factor_type_or_f32("out_dtype", p.dtype("out_dtype"), dtype), p.dtype("bias_dtype")});
+        {dtype, dtype, factor_type_or_f32("out_dtype", p.dtype("out_dtype"), dtype), p.dtype("bias_dtype")},
+        gpu);
   }
 
   static Matmul matmul_of(const Checked<BatchedMatmul>& it) {
@@ -260,11 +261,12 @@ struct Linear : UsesCublasLt {
     check_matmul_extents(a);
   }
 
-  static std::vector<KernelName> kernels(const Problem<Linear>& p, const Gpu& /*gpu*/) {
+  static std::vector<KernelName> kernels(const Problem<Linear>& p, const Gpu& gpu) {
     const DType dtype = p.dtype("dtype");
-    return dense_forward_kernels({dtype, factor_type_or_f32("in_dtype", p.dtype("in_dtype"), dtype),
-                                  factor_type_or_f32("out_dtype", p.dtype("out_dtype"), dtype),
-                                  p.dtype("bias_dtype")});
+    return dense_forward_kernels(
+        {dtype, factor_type_or_f32("in_dtype", p.dtype("in_dtype"), dtype),
+         factor_type_or_f32("out_dtype", p.dtype("out_dtype"), dtype), p.dtype("bias_dtype")},
+        gpu);
   }
 
   static Matmul matmul_of(const Checked<Linear>& a) {

@@ -19,6 +19,7 @@ static_assert(static_cast<int>(Activation::sigmoid) == static_cast<int>(Activati
 
 constexpr KernelFile epilogues_file = shipped_file("dense/epilogues.cu");
 constexpr KernelFile matrix_vector_file = shipped_file("dense/matrix_vector.cu");
+constexpr KernelFile few_rows_file = shipped_file("dense/few_rows.cu");
 
 /// cuBLASLt assumes that a matrix has this alignment, unless it is told otherwise.
 constexpr std::int64_t usual_matrix_alignment = 256;
@@ -55,6 +56,28 @@ Plan plan_matrix_vector(const DenseTypes& types, int pack_size, int vectors, std
            vectors, block_outputs, unroll},
           {.grid = divide_up(outputs, block_outputs),
            .block = std::clamp<std::int64_t>(warps * warp_size, warp_size, max_vector_threads)}};
+}
+
+/// Says whether the kernel `few_rows` exists for such factors. It then takes over from `matrix_vector` for
+/// two rows or more.
+bool has_few_rows_kernel(DType factors, const Gpu& gpu) {
+  return factors != DType::f32 && gpu.major >= 8;
+}
+
+Plan plan_few_rows(const DenseTypes& types, const Gpu& gpu, bool is_aligned, std::int64_t rows,
+                   std::int64_t inputs = 1, std::int64_t outputs = 1) {
+  // Sixteen unaligned rows of x leave registers for only half the loads.
+  const int groups = rows > max_few_rows / 2 ? 2 : 1;
+  const int unroll = is_aligned || groups == 1 ? 4 : 2;
+
+  // On an H200, 16 warps to a multiprocessor keep the memory busy.
+  const std::int64_t blocks = divide_up(outputs, few_rows_outputs);
+  const std::uint64_t to_fill = std::bit_floor<std::uint64_t>(16 * gpu.multiprocessors / blocks);
+  const std::int64_t with_work = std::max<std::int64_t>(divide_up(inputs, unroll * few_rows_step_columns), 1);
+  const std::int64_t warps = std::clamp<std::int64_t>(to_fill, 4, int{max_few_rows_threads} / warp_size);
+  return {
+      {few_rows_file, "kiln::few_rows", types.factors, types.result, types.bias, is_aligned, groups, unroll},
+      {.grid = blocks, .block = std::min(warps, with_work) * warp_size}};
 }
 
 /// Returns the pack size of the first matrix's type if all `matrices` are whole aligned packs, and else 1.
@@ -119,7 +142,7 @@ cuda::lt::Compute compute_type_for(const Matmul& matmul, Accumulation accumulati
 
 }  // namespace
 
-std::vector<KernelName> dense_forward_kernels(const DenseTypes& types) {
+std::vector<KernelName> dense_forward_kernels(const DenseTypes& types, const Gpu& gpu) {
   std::vector<KernelName> all;
   for (const bool in_packs : {true, false}) {
     const auto pack_size = [&](DType dtype) { return in_packs ? pack_size_for({dtype}) : 1; };
@@ -130,8 +153,16 @@ std::vector<KernelName> dense_forward_kernels(const DenseTypes& types) {
     if (types.x != types.factors) {
       all.push_back(activate_kernel(types.x, types.factors, types.factors, pack_size(types.x)));
     }
+
+    const bool has_few_rows = has_few_rows_kernel(types.factors, gpu);
     for (const int vectors : vector_buckets(types.factors)) {
-      all.push_back(plan_matrix_vector(types, pack_size(types.factors), vectors).kernel);
+      if (vectors == 1 || !has_few_rows) {
+        all.push_back(plan_matrix_vector(types, pack_size(types.factors), vectors).kernel);
+      }
+    }
+    if (has_few_rows) {
+      all.push_back(plan_few_rows(types, gpu, in_packs, 2).kernel);
+      all.push_back(plan_few_rows(types, gpu, in_packs, max_few_rows).kernel);
     }
   }
   return all;
@@ -153,9 +184,9 @@ std::vector<KernelName> dense_backward_kernels(const DenseTypes& types) {
   return all;
 }
 
-bool suits_matrix_vector(const Matmul& matmul, Accumulation accumulation) {
+bool suits_matrix_vector(const Matmul& matmul, Accumulation accumulation, const Gpu& gpu) {
   const auto& [a, b, c] = std::tie(matmul.a, matmul.b, matmul.c);
-  if (c.batch != 1 || c.rows() > max_vectors || a.is_transposed || !b.is_transposed || matmul.beta != 0) {
+  if (c.batch != 1 || c.rows() > max_few_rows || a.is_transposed || !b.is_transposed || matmul.beta != 0) {
     return false;
   }
 
@@ -167,12 +198,20 @@ bool suits_matrix_vector(const Matmul& matmul, Accumulation accumulation) {
     return false;
   }
 
+  // cuBLASLt is slow on odd rows, and takes a few microseconds to reach its rate. The limits are from an
+  // H200.
+  const bool is_odd = a.cols() % pack_size_for({b.dtype}) != 0;
+  if (c.rows() > 1 && has_few_rows_kernel(b.dtype, gpu)) {
+    constexpr std::int64_t small_side = 4096;
+    return is_odd || a.cols() <= short_sum ||
+           (a.cols() <= small_side && a.cols() * c.cols() <= small_side * small_side);
+  }
+
   // The time of cuBLASLt's tensor cores does not grow with the rows. The limits are from an H100.
   const bool has_tensor_cores = b.dtype != DType::f32 || accumulation == Accumulation::tf32;
   if (!has_tensor_cores) {
-    return c.rows() <= 4 || a.cols() <= long_sum;
+    return c.rows() <= 4 || (c.rows() <= max_vectors && a.cols() <= long_sum);
   }
-  const bool is_odd = a.cols() % pack_size_for({b.dtype}) != 0;
   return c.rows() == 1 || (c.rows() == 2 && is_odd && a.cols() <= long_sum) ||
          (c.rows() <= 4 && a.cols() <= short_sum);
 }
@@ -300,12 +339,15 @@ bool DenseSteps::multiply_by_slope_through_f32(Matmul matmul, SlopeStep slope) c
 
 void DenseSteps::multiply_vectors(const Matmul& matmul) const {
   const auto& [a, b, c] = std::tie(matmul.a, matmul.b, matmul.c);
-  const std::array row_counts = vector_buckets(types_.factors);
-  const int vectors = *std::ranges::lower_bound(row_counts, c.rows());
-  call_.launch(plan_matrix_vector(types_, pack_size_of({&a, &b}), vectors, a.cols(), c.cols()),
-               MatrixVectorParams{to_read(a), to_read(b), matmul.bias.data, to_write(c), to_write(matmul.z),
-                                  a.cols(), c.cols(), static_cast<int>(c.rows()), matmul.alpha,
-                                  static_cast<ActivationKind>(matmul.activation)});
+  const int pack_size = pack_size_of({&a, &b});
+  const std::array buckets = vector_buckets(types_.factors);
+  const Plan plan = c.rows() > 1 && has_few_rows_kernel(types_.factors, gpu())
+                        ? plan_few_rows(types_, gpu(), pack_size > 1, c.rows(), a.cols(), c.cols())
+                        : plan_matrix_vector(types_, pack_size, *std::ranges::lower_bound(buckets, c.rows()),
+                                             a.cols(), c.cols());
+  call_.launch(plan, MatrixVectorParams{to_read(a), to_read(b), matmul.bias.data, to_write(c),
+                                        to_write(matmul.z), a.cols(), c.cols(), static_cast<int>(c.rows()),
+                                        matmul.alpha, static_cast<ActivationKind>(matmul.activation)});
 }
 
 void DenseSteps::activate(const DenseMatrix& x, float factor, const DenseMatrix& bias, Activation activation,

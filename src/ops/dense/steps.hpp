@@ -20,11 +20,11 @@ struct DenseTypes {
 };
 
 /// These return every kernel that a pass may launch, whichever epilogues cuBLASLt turns out to have.
-std::vector<KernelName> dense_forward_kernels(const DenseTypes& types);
+std::vector<KernelName> dense_forward_kernels(const DenseTypes& types, const Gpu& gpu);
 std::vector<KernelName> dense_backward_kernels(const DenseTypes& types);
 
-/// Says whether kiln's kernel for few rows can do the matmul, and is faster at it than cuBLASLt.
-bool suits_matrix_vector(const Matmul& matmul, Accumulation accumulation);
+/// Says whether one of kiln's kernels for few rows can do the matmul, and is faster at it than cuBLASLt.
+bool suits_matrix_vector(const Matmul& matmul, Accumulation accumulation, const Gpu& gpu);
 
 /// The work that cuBLASLt is to do beside a matmul.
 struct Epilogue {
@@ -58,6 +58,7 @@ class DenseSteps {
   static std::size_t partial_bytes(const Call& call, std::int64_t outputs);
 
   [[nodiscard]] const ProductOptions& options() const { return options_; }
+  [[nodiscard]] Gpu gpu() const { return call_.gpu(); }
   [[nodiscard]] std::byte* buffers() const { return scratch_.as<std::byte>(); }
 
   /// Starts a matmul or a layer, and records the call's problem, since cuBLASLt may leave no kernel to do so.

@@ -59,6 +59,28 @@ inline void add_four(float* sums, const float* terms) {
   }
 }
 
+template <bool IsBf16>
+void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  const auto element = [](unsigned word, int half) {
+    return IsBf16 ? __uint_as_float(word >> 16 * half << 16) : widen_f16(word >> 16 * half);
+  };
+  const auto word_of = [](unsigned lane, unsigned word) {
+    return harness::services->shuffle(~0U, word, lane);
+  };
+
+  const unsigned lane = threadIdx.x % 32;
+  for (unsigned pair = 0; pair < 8; ++pair) {
+    const unsigned rows[] = {word_of(lane / 4 * 4 + pair % 4, a[pair / 4 * 2]),
+                             word_of(lane / 4 * 4 + pair % 4, a[pair / 4 * 2 + 1])};
+    const unsigned columns[] = {word_of(lane % 4 * 8 + pair % 4, b[pair / 4]),
+                                word_of(lane % 4 * 8 + 4 + pair % 4, b[pair / 4])};
+    for (int i = 0; i < 4; ++i) {
+      sums[i] += element(rows[i / 2], 0) * element(columns[i % 2], 0) +
+                 element(rows[i / 2], 1) * element(columns[i % 2], 1);
+    }
+  }
+}
+
 inline void close_copy_group() {
   harness::services->close_copy_group();
 }

@@ -219,6 +219,21 @@ TEST_F(LayerTest, FewRowsTakeAnyWidths) {
   }
 }
 
+TEST_F(LayerTest, TensorCoresTakeEveryEdgeOfFewRows) {
+  for (const std::int64_t rows : {2, 8, 9, 16}) {
+    for (const std::int64_t inputs :
+         {1, 7, 8, 9, 15, 16, 17, 23, 24, 25, 40, 136, 143, 1024, scaled(4099, 2071)}) {
+      for (const bool is_aligned : {true, false}) {
+        verify({.rows = rows,
+                .widths = {inputs, 1 + below(scaled(600, 20))},
+                .activations = {any_activation()},
+                .dtype = rows % 8 == 0 ? DType::f16 : DType::bf16,
+                .aligned = is_aligned});
+      }
+    }
+  }
+}
+
 TEST_F(LayerTest, ManyRowsTakeOneOutput) {
   verify({.rows = scaled(13824, 1382),
           .widths = {400, 1},

@@ -90,13 +90,15 @@ TEST_F(DenseChoiceTest, SoDoThoseOfItsGradients) {
 }
 
 TEST_F(DenseChoiceTest, LeavesToCublasLtWhatThatDoesFaster) {
+  ops::Gpu gpu{7, 5};
   const auto is_kilns = [&](DType dtype, std::int64_t rows, std::int64_t outputs, std::int64_t inputs,
                             ops::Accumulation accumulation = ops::Accumulation::f32) {
     const auto matrix = [&](std::int64_t m, std::int64_t n) {
       return ops::DenseMatrix::packed(nullptr, dtype, m, n);
     };
     return ops::suits_matrix_vector(
-        {matrix(rows, inputs), matrix(outputs, inputs).transposed(), matrix(rows, outputs)}, accumulation);
+        {matrix(rows, inputs), matrix(outputs, inputs).transposed(), matrix(rows, outputs)}, accumulation,
+        gpu);
   };
   EXPECT_TRUE(is_kilns(DType::f16, 1, 4096, 14336));
   EXPECT_TRUE(is_kilns(DType::f16, 2, 4099, 4099));
@@ -109,6 +111,14 @@ TEST_F(DenseChoiceTest, LeavesToCublasLtWhatThatDoesFaster) {
   EXPECT_FALSE(is_kilns(DType::f16, 2, 4096, 14337));
   EXPECT_FALSE(is_kilns(DType::f16, 4, 4096, 4096));
   EXPECT_FALSE(is_kilns(DType::f16, 8, 768, 768));
+
+  gpu = {8, 0};
+  EXPECT_TRUE(is_kilns(DType::f16, 8, 768, 768));
+  EXPECT_TRUE(is_kilns(DType::bf16, 16, 4096, 4096));
+  EXPECT_TRUE(is_kilns(DType::f16, 16, 4096, 14337));
+  EXPECT_FALSE(is_kilns(DType::f16, 17, 4099, 4099));
+  EXPECT_FALSE(is_kilns(DType::f16, 2, 14336, 4096));
+  EXPECT_FALSE(is_kilns(DType::f32, 9, 4096, 4096));
 }
 
 }  // namespace
