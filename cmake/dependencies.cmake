@@ -14,6 +14,7 @@ foreach(environment "$ENV{VIRTUAL_ENV}" "$ENV{CONDA_PREFIX}")
   if(environment)
     file(TO_CMAKE_PATH "${environment}" environment)
     file(GLOB wheel_roots LIST_DIRECTORIES true "${environment}/lib/python3*/site-packages/nvidia/cu*"
+         "${environment}/lib/python3*/site-packages/nvidia/nvtx"
          "${environment}/Lib/site-packages/nvidia/cu*")
     list(APPEND cuda_roots "${environment}" "${environment}/Library" ${wheel_roots})
   endif()
@@ -40,6 +41,11 @@ kiln_require_header(KILN_FMT_INCLUDE_DIR fmt/format.h "Install libfmt-dev")
 kiln_require_header(KILN_JSON_INCLUDE_DIR nlohmann/json.hpp "Install nlohmann-json3-dev")
 kiln_require_header(KILN_RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h "Install rapidjson-dev")
 
+find_path(KILN_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h ${cuda_search})
+if(NOT KILN_NVTX_INCLUDE_DIR)
+  message(STATUS "NVTX's header was not found, so profilers will show no ranges of kiln's. The wheel nvidia-nvtx has it")
+endif()
+
 if(MSVC)
   include("${CMAKE_CURRENT_LIST_DIR}/cufilt.cmake")
 endif()
@@ -49,3 +55,7 @@ find_package(Threads REQUIRED)
 
 add_library(kiln_cuda_headers INTERFACE)
 target_include_directories(kiln_cuda_headers SYSTEM INTERFACE "${KILN_CUDA_INCLUDE_DIR}" "${KILN_NVRTC_INCLUDE_DIR}")
+if(KILN_NVTX_INCLUDE_DIR)
+  target_include_directories(kiln_cuda_headers SYSTEM INTERFACE "${KILN_NVTX_INCLUDE_DIR}")
+  target_compile_definitions(kiln_cuda_headers INTERFACE KILN_HAS_NVTX)
+endif()

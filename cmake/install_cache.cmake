@@ -46,6 +46,7 @@ function(kiln_install_cache destination)
   message(STATUS "Warming: ${staged}")
   execute_process(COMMAND ${ARGN} --cache-dir "${staged}" COMMAND_ERROR_IS_FATAL ANY)
   if(IS_DIRECTORY "${staged}/v1")
+    file(REMOVE_RECURSE "${staged}/v1/sources") # These indices serve only the machine that wrote them.
     kiln_publish_cache_folder("${staged}" v1 entries)
     list(TRANSFORM entries PREPEND "${destination}/")
     set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} ${entries} PARENT_SCOPE)

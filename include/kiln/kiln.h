@@ -619,6 +619,30 @@ typedef struct kiln_output_info {
 KILN_API kiln_error* kiln_operation_output(const kiln_operation* operation, const kiln_value* values,
                                            size_t count, int32_t argument, kiln_output_info* info);
 
+// Tensor maps
+
+/// Says which tiles a tensor map moves, as `kiln::TensorMapOptions` does.
+typedef struct kiln_tensor_map_options {
+  size_t struct_size;          ///< its `sizeof`
+  const int64_t* box;          ///< the size of a tile on each axis, with the dense one last
+  const int64_t* steps;        ///< a tile takes every so many elements on each axis, or all if this is NULL
+  size_t axis_count;           ///< how many each of the two has
+  int32_t swizzle_bytes;       ///< 0, 32, 64 or 128
+  int32_t l2_promotion_bytes;  ///< 0, 64, 128 or 256
+  int64_t fills_with_nan;      ///< 1 to read elements outside the tensor as NaN, and not as 0
+} kiln_tensor_map_options;
+
+/// The argument for a parameter `const __grid_constant__ CUtensorMap`.
+typedef struct kiln_tensor_map {
+  uint64_t words[16];  ///< as the driver has encoded them
+} kiln_tensor_map;
+
+/// Describes a tensor for the tensor memory accelerator of the GPU of `stream`. Its elements may have any
+/// type of 1, 2, 4 or 8 bytes.
+KILN_API kiln_error* kiln_tensor_map_encode(kiln_runtime* runtime, const kiln_tensor* tensor,
+                                            const kiln_tensor_map_options* options, kiln_stream_ref stream,
+                                            kiln_tensor_map* map);
+
 #ifdef __cplusplus
 }
 #endif

@@ -19,6 +19,7 @@
 #include <kiln/stream.hpp>
 #include <kiln/template_argument.hpp>
 #include <kiln/tensor.hpp>
+#include <kiln/tensor_map.hpp>
 #include <kiln/tune.hpp>
 #include <kiln/variable.hpp>
 #include <kiln/version.hpp>

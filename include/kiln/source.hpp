@@ -17,7 +17,8 @@ struct EmbeddedFile {
   std::string_view text;
 };
 
-/// Where kernel text comes from. Nothing is read until a kernel is needed.
+/// Where kernel text comes from. Nothing is read until a kernel is needed. A source whose name ends in
+/// .cubin, .ptx, .fatbin, .o, .obj, .a or .lib is such a binary, and any other is CUDA C++.
 class KILN_API Source {
  public:
   /// The function that made a source.

@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from kiln import ops
     from kiln._deploy import Preload, WarmReport, preload, warm
     from kiln._reports import Counters, Device, KernelInfo, counters, devices
+    from kiln._tensor_map import TensorMap
     from kiln._tune import Candidate, Trial, Tuned, find_tuned, tune
 else:
     _DEFERRED = {
         "kiln._deploy": ("Preload", "WarmReport", "preload", "warm"),
         "kiln._reports": ("Counters", "Device", "KernelInfo", "counters", "devices"),
+        "kiln._tensor_map": ("TensorMap",),
         "kiln._tune": ("Candidate", "Trial", "Tuned", "find_tuned", "tune"),
     }
 
@@ -58,6 +60,7 @@ __all__ = [
     "Preload",
     "Program",
     "Strided",
+    "TensorMap",
     "Trial",
     "Tuned",
     "WarmReport",

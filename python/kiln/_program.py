@@ -69,7 +69,10 @@ def _source_of(source: Path, name: str | None = None) -> tuple[bytes | str | Non
         return _pinned(source), None
     if not isinstance(source, str):
         raise ArgumentTypeError(f"a source is of type {type(source).__name__}, but must be text or a Path")
-    if source.endswith((".cu", ".cuh")) and "\n" not in source:
+    if (
+        source.endswith((".cu", ".cuh", ".cubin", ".ptx", ".fatbin", ".o", ".obj", ".a", ".lib"))
+        and "\n" not in source
+    ):
         raise ArgumentError(
             f"{source!r} would be compiled as text. For a file, pass pathlib.Path({source!r})"
         )
@@ -88,13 +91,13 @@ class Program:
     """CUDA source with its options. Nothing is read or compiled until a kernel is used.
 
     Args:
-        source: The text, or the `pathlib.Path` of a file.
+        source: The text, or the `pathlib.Path` of a file. The file may be a cubin, PTX or a fatbin.
         name: What messages call the text.
         defines: Macros. A value may be text, a number, a bool or a dtype.
         include_dirs: Where `#include` looks.
         flags: Options as nvcc takes them, such as "--use_fast_math".
         headers: More headers, as a text for each name.
-        link: More sources, which are compiled by themselves and linked.
+        link: More sources, which are compiled by themselves and linked, or the paths of binaries.
         together: Template instantiations to compile into one binary.
         lto: Whether to optimise across the linked sources.
     """

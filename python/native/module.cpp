@@ -8,6 +8,7 @@
 #include "operations.hpp"
 #include "prepared_lists.hpp"
 #include "runtime.hpp"
+#include "tensor_map.hpp"
 #include "tune.hpp"
 
 namespace kiln::python {
@@ -36,6 +37,7 @@ PyMODINIT_FUNC PyInit__native() {
                                  function_named<load_kernel>("load_kernel"),
                                  function_named<read_variable>("read_variable"),
                                  function_named<write_variable>("write_variable"),
+                                 function_named<encode_tensor_map>("encode_tensor_map"),
                                  function_named<tune>("tune"),
                                  function_named<warm>("warm"),
                                  function_named<start_preload>("start_preload"),

@@ -49,17 +49,29 @@ struct Node {
   std::string path = std::string(format_folder);
   Key key = {};  ///< as much of it as the path shows
 
-  [[nodiscard]] bool is_tuning() const { return key.target_directory.target == tuning_folder; }
+  [[nodiscard]] Contents contents() const {
+    if (key.target_directory.target == sources_folder) {
+      return Contents::source_indices;
+    }
+    return key.target_directory.target == tuning_folder ? Contents::tuning_results : Contents::binaries;
+  }
+
+  [[nodiscard]] bool is_directory_name(std::string_view name) const {
+    if (contents() == Contents::source_indices) {
+      return name == sources_directory;
+    }
+    return contents() == Contents::tuning_results ? is_gpu_name(name) : is_compiler_name(name);
+  }
 
   /// Returns the node called `name` within this one, or nothing if kiln gives no such name.
   [[nodiscard]] std::optional<Node> child(const std::string& name) const {
     const std::string child_path = path + '/' + name;
     const std::string hash = name.substr(0, hash_digits);
     const TargetDirectory& directory = key.target_directory;
-    if (level == Level::format && (is_target_name(name) || name == tuning_folder)) {
+    if (level == Level::format && (is_target_name(name) || name == tuning_folder || name == sources_folder)) {
       return Node{Level::target, child_path, {{name, ""}, ""}};
     }
-    if (level == Level::target && (is_tuning() ? is_gpu_name(name) : is_compiler_name(name))) {
+    if (level == Level::target && is_directory_name(name)) {
       return Node{Level::compiler, child_path, {{directory.target, name}, ""}};
     }
     if (level == Level::compiler && name.size() == 2 && from_hex(name)) {
@@ -107,8 +119,7 @@ Inventory take_inventory(const fs::path& root, Contents contents) {
   Inventory inventory;
   walk(root, {}, [&](const Node& node) {
     if (node.level < Node::Level::entry) {
-      const bool is_wanted =
-          node.level == Node::Level::format || node.is_tuning() == (contents == Contents::tuning_results);
+      const bool is_wanted = node.level == Node::Level::format || node.contents() == contents;
       return is_wanted && may_enter(root / node.path, inventory);
     }
     if (const auto status = platform::stat_file(root / node.path); status && status->is_regular) {
@@ -134,7 +145,7 @@ std::vector<TargetDirectory> target_directories_in(const fs::path& root) {
     if (node.level == Node::Level::compiler) {
       directories.push_back(node.key.target_directory);
     }
-    return node.level < Node::Level::compiler && !node.is_tuning();
+    return node.level < Node::Level::compiler && node.contents() == Contents::binaries;
   });
   return directories;
 }
@@ -146,7 +157,7 @@ std::vector<std::string> listing_errors(const fs::path& root) {
 
   Inventory inventory;
   walk(root, {}, [&](const Node& node) {
-    if (node.level == Node::Level::target && !node.is_tuning()) {
+    if (node.level == Node::Level::target && node.contents() == Contents::binaries) {
       may_enter(root / node.path, inventory);
     }
     return node.level == Node::Level::format;

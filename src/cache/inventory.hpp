@@ -28,7 +28,7 @@ struct Inventory {
   std::vector<std::string> links;           ///< a message for each link that was not followed
 };
 
-enum class Contents : bool { binaries, tuning_results };
+enum class Contents : std::uint8_t { binaries, tuning_results, source_indices };
 
 /// Returns the files, sorted by path. It follows no link, so that pruning removes nothing outside the cache.
 Inventory take_inventory(const std::filesystem::path& root, Contents contents = Contents::binaries);

@@ -13,6 +13,10 @@ inline constexpr std::string_view format_folder = "v1";
 inline constexpr std::string_view tuning_folder = "tuning";
 inline constexpr std::string_view tuning_directory_start = "gpu-";
 
+/// The indices of large sources have these two in place of a target and a compiler.
+inline constexpr std::string_view sources_folder = "sources";
+inline constexpr std::string_view sources_directory = "index";
+
 /// The directory of the entries that one compiler made for one target.
 struct TargetDirectory {
   std::string target;    ///< such as "sm_90a"

@@ -45,7 +45,8 @@ class Store {
   /// Adds or replaces an entry, or throws an error that says why not and which setting would help.
   void write(const Key& key, std::string_view payload) const;
 
-  /// Writes a tuning result, which does not count towards the size and is never evicted. Throws like `write`.
+  /// Writes a tuning result or the index of a source, which does not count towards the size and is never
+  /// evicted. Throws like `write`.
   void write_lasting(const Key& key, std::string_view payload) const;
 
   /// Throws as `write` would, but leaves no file.

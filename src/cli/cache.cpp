@@ -219,6 +219,7 @@ int run_cache_clear(const CommonArguments& common, bool tuning) {
     return report_removal(common, root / cache::format_folder / cache::tuning_folder,
                           cache::prune(root, all, cache::Contents::tuning_results));
   }
+  cache::prune(root, all, cache::Contents::source_indices);
   return report_removal(common, root, cache::prune(root, all));
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -10,6 +11,7 @@
 #include "compile/output/kernel_names.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "deploy/warm_list.hpp"
 #include "platform/files.hpp"
 #include "platform/paths.hpp"
 #include "platform/terminal.hpp"
@@ -39,11 +41,15 @@ std::string resources_text(const std::string& target, const KernelInfo& kernel) 
                    kernel.shared_bytes, kernel.stack_bytes, kernel.spill_store_bytes);
 }
 
-void print_kernels(const CommonArguments& common, const WarmReport& report) {
+void print_kernels(const CommonArguments& common, const WarmReport& report, bool lists_templates) {
   Json object = json_of(report);
   Json& kernels = object["kernels"] = Json::array();
   std::string text;
+  std::set<std::string> templates;
   for (const WarmResult& result : report.results) {
+    if (result.binary) {
+      templates.insert(result.binary->templates.begin(), result.binary->templates.end());
+    }
     for (const KernelInfo& kernel : result.kernels) {
       kernels.push_back({
           {"name", kernel.name},
@@ -60,6 +66,12 @@ void print_kernels(const CommonArguments& common, const WarmReport& report) {
                         resources_text(result.target, kernel));
     }
   }
+
+  object["templates"] = templates;
+  for (const std::string& heading : lists_templates ? templates : std::set<std::string>()) {
+    text += formatted("{}\n  a template: name it with its arguments, as in --kernel \"{}<...>\"\n",
+                      printable_line(heading), printable_line(heading.substr(heading.rfind(' ') + 1)));
+  }
   print_result(common.json, object, text + summary_of(report));
 }
 
@@ -68,7 +80,7 @@ void check_output(const Program& program, const CompileArguments& arguments, War
   std::error_code absent;
   const detail::CompileInputs inputs = detail::Access::state(program).inputs("");
   for (const detail::CompileInputs& source : inputs.sources()) {
-    for (const compile::SourceFile& file : source.tree.files) {
+    for (const compile::SourceFile& file : source.tree().files) {
       if (std::filesystem::equivalent(path_of(file.origin), path_of(arguments.output), absent)) {
         fail(ErrorCode::invalid_argument, "-o {} would overwrite the source or a header of it",
              arguments.output);
@@ -108,7 +120,14 @@ int run_compile(const CommonArguments& common, const CompileArguments& arguments
     check_output(program, arguments, options);
   }
 
-  const WarmReport report = warm(program, arguments.kernels, options);
+  // A source whose kernels are all templates has no binary to write, but they are worth listing.
+  deploy::WarmList list(*detail::Access::state(runtime), options);
+  list.add_program(detail::Access::state(program), arguments.kernels);
+  if (arguments.output.empty()) {
+    list.accept_templates();
+  }
+
+  const WarmReport report = list.run();
   for (const WarmResult& result : report.results) {
     if (result.binary && !result.binary->warnings.empty()) {
       print_message(trim(result.binary->warnings));
@@ -119,7 +138,7 @@ int run_compile(const CommonArguments& common, const CompileArguments& arguments
     write_output(arguments.output, *report.results.front().binary);
   }
 
-  print_kernels(common, report);
+  print_kernels(common, report, arguments.kernels.empty());
   return report.complete() ? exit_done : exit_failed;
 }
 

@@ -1,7 +1,6 @@
 #include "compile/advice.hpp"
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "compile/output/compile_log.hpp"
@@ -16,24 +15,6 @@ namespace {
 using cuda::ToolkitPart;
 
 constexpr cuda::Version first_with_cub{12, 6};
-
-constexpr std::array<std::string_view, 5> signs_of_host_code = {
-    "__host__ function", "kernel launch", "incomplete type \"cuda::std", "exception handling",
-    "must be a class or namespace name"};
-
-/// The names of the host's usual functions and types start with these.
-constexpr std::string_view host_names =
-    "cuda cublas cudnn nccl CU FILE fprintf fopen stderr stdout exit rand cout time";
-
-bool looks_like_host_code(std::string_view log) {
-  const auto is_host_name = [](std::string_view name) {
-    return std::ranges::any_of(split(host_names, " "),
-                               [&](std::string_view start) { return name.starts_with(start); });
-  };
-  return std::ranges::any_of(signs_of_host_code,
-                             [&](std::string_view sign) { return contains(log, sign); }) ||
-         std::ranges::any_of(undeclared_names(log), is_host_name);
-}
 
 /// Returns the header that NVRTC could not open, or "".
 std::string_view unopened_header(std::string_view log) {
@@ -73,7 +54,7 @@ std::string advice_for_absence(std::string_view log, cuda::Version nvrtc) {
   std::string advice;
   const std::string_view header = unopened_header(log);
   if (contains(log, "#error directive: cannot find") || !header.empty()) {
-    advice += "\nIf the header is yours, give its directory in `include_dirs`, or with -I.";
+    advice += "\nGive the header's directory in `include_dirs`, or with -I. If only host code needs it, its include can go between `#ifndef __CUDACC_RTC__` and `#endif` instead.";
   }
   if (is_toolkit_header(header)) {
     advice += formatted(" If it is the toolkit's, it may need a later CUDA than {}.", nvrtc.text());
@@ -98,12 +79,9 @@ std::string advice_for(std::string_view log, const SourceTree& tree, const cuda:
 
   const std::vector<ToolkitPart> parts = parts_to_install(log, tree, headers);
   std::string advice = parts.empty() ? advice_for_absence(log, nvrtc.version) : "";
-  if (!advice.empty() || lacks_library_name(log) || looks_like_host_code(log)) {
-    advice +=
-        "\nNVRTC compiles device code only. If this is host code, or a header for it, put it between "
-        "`#ifndef __CUDACC_RTC__` and `#endif`: nvcc will still compile it.";
-  }
-  if (contains(log, "Unresolved extern function")) {
+  if (contains(log, "__kiln_device_code_throws")) {
+    advice += "\nDevice code reaches a `throw`.";
+  } else if (contains(log, "Unresolved extern function") && !contains(log, "__kiln_host_function")) {
     advice += "\nIf another source defines it, give that in the program's `link`.";
   }
   if (!parts.empty()) {

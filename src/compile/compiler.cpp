@@ -2,18 +2,19 @@
 
 #include <algorithm>
 #include <iterator>
-#include <set>
 #include <utility>
 
 #include "compile/advice.hpp"
+#include "compile/images.hpp"
 #include "compile/link.hpp"
 #include "compile/options/flags.hpp"
 #include "compile/output/compile_log.hpp"
 #include "compile/output/kernel_names.hpp"
+#include "compile/output/ptx.hpp"
 #include "compile/output/unused_constants.hpp"
 #include "compile/source/standard_headers.hpp"
-#include "compile/source/tree_reader.hpp"
 #include "compile/syntax/portability.hpp"
+#include "compile/toolkit/device_runtime.hpp"
 #include "compile/toolkit/header_scan.hpp"
 #include "core/bytes.hpp"
 #include "core/digest.hpp"
@@ -27,48 +28,50 @@
 namespace kiln::compile {
 namespace {
 
-[[noreturn]] void fail_rejected(const Job& job, const std::string& raw_log, const cuda::NvrtcFiles& nvrtc,
-                                const cuda::ToolkitHeaders* headers) {
-  const std::string log = job.tree.with_origins(warnings_in(raw_log));
-  const std::string& source = job.tree.files.front().origin;
-  const ErrorPlace place = first_error(log).value_or(ErrorPlace{source, 0});
+/// Change this whenever `prepare_source` comes to give a source another meaning.
+constexpr std::string_view preparation_version = "1";
+
+[[noreturn]] void fail_rejected(const Job& job, const PreparedSource& source, const std::string& raw_log,
+                                const cuda::NvrtcFiles& nvrtc, const cuda::ToolkitHeaders* headers) {
+  const std::string log = source.diagnostics.restore(warnings_in(raw_log), job.tree);
+  const std::string reasons = job.tree.with_origins(source.diagnostics.explain(raw_log));
+  const ErrorPlace place = first_error(log).value_or(ErrorPlace{job.tree.files.front().origin, 0});
   if (place.file == name_expression_file) {
     constexpr std::string_view overloads =
         "\nIf it is overloaded, add the parameters to its name, as in f<float>(float*, int)";
-    fail_unknown_kernel(join(job.instantiations, "' or '"), job.tree, {},
-                        formatted("{}{}", trim(log), contains(log, "overloaded") ? overloads : ""));
+    fail_unknown_kernel(
+        join(job.instantiations, "' or '"), job.tree, {{}, {}, {}, source.kernel_templates},
+        formatted("{}{}{}", trim(log), reasons, contains(log, "overloaded") ? overloads : ""));
   }
 
-  throw CompileError(formatted("cannot compile {}:\n{}{}", job.describe(), trim(log),
-                               advice_for(log, job.tree, nvrtc, headers)),
+  throw CompileError(formatted("cannot compile {}:\n{}{}{}", job.describe(), trim(log), reasons,
+                               advice_for(log, source.tree, nvrtc, headers)),
                      place.file, place.line, log);
 }
 
-/// Returns all that NVRTC is given for a job. If `implicit` has files, it is included ahead of the source.
-cuda::NvrtcRequest request_for(const Job& job, const SourceTree& implicit, Version nvrtc,
-                               const cuda::ToolkitHeaders* toolkit) {
+cuda::NvrtcRequest request_for(const Job& job, const PreparedSource& source, Version nvrtc,
+                               IncludePath toolkit) {
   cuda::NvrtcRequest request;
-  std::set<std::string_view> names;
-  const auto add_header = [&](const std::string& name, const std::string& text) {
-    if (names.insert(name).second) {
-      request.headers.push_back({name.c_str(), text.c_str()});
-    }
-  };
-  for (const SourceTree* const tree : {&job.tree, &implicit}) {
-    for (const SourceFile& file : tree->files) {
-      add_header(file.name, *file.text);
-    }
-    for (const auto& [name, text] : tree->forwarding_headers) {
-      add_header(name, text);
-    }
+  for (const SourceFile& file : source.tree.files) {
+    request.headers.push_back({file.name.c_str(), file.text->c_str()});
+  }
+  for (const auto& [name, text] : source.tree.forwarding_headers) {
+    request.headers.push_back({name.c_str(), text.c_str()});
   }
   request.source = request.headers.front();  // It stays a header too, since one may include it.
+  request.options = nvrtc_options(source.options, job.target, nvrtc, source.prelude, toolkit);
   std::ranges::transform(job.instantiations, std::back_inserter(request.name_expressions), name_expression);
-
-  request.options =
-      nvrtc_options(job.options, job.target, nvrtc, implicit.files.empty() ? "" : implicit.files.front().name,
-                    toolkit != nullptr ? toolkit->directories : IncludePath());
   return request;
+}
+
+/// Returns a header of the toolkit that is no longer what its edited form was made from, if there is one.
+std::optional<std::string> find_outdated_edit(const PreparedSource& source, IncludePath toolkit) {
+  for (const auto& [name, digest] : source.edited_headers) {
+    if (read_toolkit_header(name, toolkit).digest != digest) {
+      return name;
+    }
+  }
+  return std::nullopt;
 }
 
 /// Returns the cubin or PTX, without unused constants if they would slow its loading.
@@ -126,11 +129,7 @@ std::optional<std::string> Compiler::find_changed_header(ToolkitSnapshot& snapsh
     return std::nullopt;
   }
 
-  std::string listed;
-  for (const ToolkitFolder& folder : snapshot.folders) {
-    listed += digest(folder.path + folder.names + folder.contents);
-  }
-  std::pair key(digest(listed), missing);
+  std::pair key(digest_of(snapshot), missing);
 
   const std::scoped_lock lock(mutex_);
   if (passed_snapshots_.contains(key)) {
@@ -148,32 +147,42 @@ Compiled Compiler::compile(const Job& job) {
   // not touch cost nothing.
   constexpr std::size_t stack_bytes = std::size_t{32} << 20U;
   Compiled binary;
-  platform::run_on_compile_thread(stack_bytes,
-                                  [&] { binary = job.objects.empty() ? compile_here(job) : link_here(job); });
+  platform::run_on_compile_thread(stack_bytes, [&] {
+    if (!job.objects.empty()) {
+      binary = link_here(job);
+    } else {
+      binary = job.tree.image.empty() ? compile_here(job) : take_image_here(job);
+    }
+  });
   binary.dependencies.system = host_system;
   binary.dependencies.builtins = builtins_build();
+  binary.dependencies.preparation = digest_of_preparation();
   return binary;
 }
 
-Compiler::Attempt Compiler::run(const Job& job, const SourceTree& implicit) {
-  const bool needs_toolkit = job.tree.needs_toolkit || implicit.needs_toolkit;
-  const cuda::ToolkitHeaders* const toolkit = needs_toolkit ? headers() : nullptr;
-  const cuda::NvrtcRequest request = request_for(job, implicit, files_.version, toolkit);
-  if (!needs_toolkit) {
-    return {cuda::run_nvrtc(library(), request), std::nullopt, !implicit.files.empty()};
-  }
-
+Compiler::Run Compiler::run(const Job& job) {
   // NVRTC reads the toolkit's headers itself. The snapshot tells what it read only if they stayed as they
   // were.
   constexpr int most_runs = 3;
-  const IncludePath directories = toolkit != nullptr ? toolkit->directories : IncludePath();
   for (int runs = 1;; ++runs) {
-    ToolkitSnapshot snapshot = snapshot_toolkit({&job.tree, &implicit}, job.options, directories);
-    cuda::NvrtcOutput output = cuda::run_nvrtc(library(), request);
-    const auto changed = compile::find_changed_header(snapshot, directories, MissingHeader::is_change);
-    if (!changed) {
-      return {std::move(output), std::move(snapshot), !implicit.files.empty()};
+    Run run{prepare_source(job.tree, job.options, job.instantiations, job.target, files_.version,
+                           [this] { return toolkit(); })};
+    if (!run.source.tree.needs_toolkit) {
+      run.output = precompiled_.compile(library(), request_for(job, run.source, files_.version, {}), {},
+                                        run.source.token_count);
+      return run;
     }
+
+    run.snapshot = snapshot_toolkit(run.source.tree, run.source.options, toolkit());
+    run.output = precompiled_.compile(library(), request_for(job, run.source, files_.version, toolkit()),
+                                      digest_of(*run.snapshot), run.source.token_count);
+    auto changed = compile::find_changed_header(*run.snapshot, toolkit(), MissingHeader::is_change);
+    changed = changed ? changed : find_outdated_edit(run.source, toolkit());
+    if (!changed) {
+      return run;
+    }
+    // A precompiled header may hold what was there in between.
+    precompiled_.clear();
     if (runs == most_runs) {
       fail(ErrorCode::system_failed, "cannot compile {}: the toolkit's header <{}> keeps changing",
            job.describe(), *changed);
@@ -181,48 +190,43 @@ Compiler::Attempt Compiler::run(const Job& job, const SourceTree& implicit) {
   }
 }
 
-/// Compiles, and tries again with the implicit headers if names are undeclared. They are not always added,
-/// because they take time, and clash with the `uint64_t` or `std::is_same` that sources for NVRTC often
-/// declare themselves.
-Compiler::Attempt Compiler::run_with_retries(const Job& job) {
-  Attempt best = run(job, {});
-  for (const std::string_view file : implicit_files) {
-    const std::string& log = best.output.log;
-    const std::size_t lacking = best.output.accepted ? 0 : undeclared_names(log).size();
-    if (lacking == 0 || (file != implicit_files.front() && !lacks_library_name(log))) {
-      break;
-    }
-
-    Attempt next = run(job, read_standard_tree(file));
-    if (next.output.accepted ||
-        (!contains(next.output.log, "catastrophic") && undeclared_names(next.output.log).size() < lacking)) {
-      best = std::move(next);
-    }
-  }
-  return best;
-}
-
-Compiled Compiler::link_here(const Job& job) {
-  Compiled binary{link_objects(linker(), job), {.linker = linker_build()}};
-  Dependencies& all = binary.dependencies;
+Compiled Compiler::link_here(Job job) {
+  Dependencies all{.linker = linker_build()};
   for (const Object& object : job.objects) {
     const Dependencies& own = object.binary->dependencies;
     all.toolkit_version = std::max(all.toolkit_version, own.toolkit_version);
-    all.implicit_headers = std::max(all.implicit_headers, own.implicit_headers);
     all.toolkit_snapshots.insert(all.toolkit_snapshots.end(), own.toolkit_snapshots.begin(),
                                  own.toolkit_snapshots.end());
   }
-  return binary;
+
+  // Only the linker can tell whether an image needs the device runtime, which would slow the loading of any
+  // other.
+  const bool has_runtime =
+      std::ranges::any_of(job.objects, [](const Object& it) { return contains(it.origin, "cudadevrt."); });
+  if (has_runtime || std::ranges::none_of(all.toolkit_snapshots, is_of_device_runtime)) {
+    try {
+      return {link_objects(linker(), job), all};
+    } catch (const CompileError& error) {
+      if (has_runtime || !misses_device_runtime(error.log())) {
+        throw;
+      }
+    }
+  }
+
+  DeviceRuntime runtime = device_runtime(job);
+  job.objects.push_back(Object::of_image(text_of(runtime.path.lexically_normal()), std::move(runtime.bytes)));
+  all.toolkit_snapshots.push_back(std::move(runtime.snapshot));
+  return {link_objects(linker(), job), std::move(all)};
 }
 
 Compiled Compiler::compile_here(const Job& job) {
-  auto [output, snapshot, has_implicit_headers] = run_with_retries(job);
+  auto [source, output, snapshot] = run(job);
   if (!output.accepted) {
-    fail_rejected(job, output.log, files_, headers());
+    fail_rejected(job, source, output.log, files_, headers());
   }
 
   Compiled binary;
-  binary.dependencies.implicit_headers = has_implicit_headers ? digest_of_standard_files() : "";
+  binary.templates = source.kernel_templates;
   if (snapshot) {
     binary.dependencies.toolkit_version = headers() != nullptr ? headers()->version.text() : "";
     binary.dependencies.toolkit_snapshots.push_back(std::move(*snapshot));
@@ -235,10 +239,52 @@ Compiled Compiler::compile_here(const Job& job) {
     }
     binary.image = std::move(output.lto_object);
   } else {
-    binary.kernels = job.kernels_in(output.ptx, output.log, output.symbols);
-    binary.image = image_of(library(), files_.version, job, std::move(output));
+    binary.kernels = job.name_kernels(read_ptx_kernels(output.ptx), output.log, output.symbols);
+    binary.image = source.needs_device_runtime ? std::move(output.cubin)
+                                               : image_of(library(), files_.version, job, std::move(output));
+  }
+
+  // An object only notes the device runtime, for the link that follows.
+  if (source.needs_device_runtime) {
+    binary.dependencies.toolkit_snapshots.push_back(device_runtime(job).snapshot);
+  }
+  return source.needs_device_runtime && !makes_object(job.options) ? link_alone(job, std::move(binary))
+                                                                   : binary;
+}
+
+DeviceRuntime Compiler::device_runtime(const Job& job) {
+  std::optional<DeviceRuntime> runtime = read_device_runtime(toolkit());
+  if (!runtime) {
+    fail(ErrorCode::no_compiler,
+         "a kernel of {} launches another or calls the CUDA runtime. That needs the library cudadevrt, which "
+         "was not found. {}",
+         job.tree.files.front().origin, cuda::advice_to_install(files_, {cuda::ToolkitPart::runtime}));
+  }
+  return std::move(*runtime);
+}
+
+Compiled Compiler::take_image_here(const Job& job) {
+  if (std::optional<Binary> binary = take_loadable_image(job)) {
+    return {std::move(*binary)};
+  }
+
+  Compiled binary = link_alone(job, {{job.tree.image, {}, {}}});
+  if (binary.kernels.empty()) {
+    fail(ErrorCode::invalid_source,
+         "{} has no kernel for {} that kiln can take. Build an object or a library with -rdc=true, and a "
+         "fatbin with that or without compression",
+         job.tree.files.front().origin, job.target.name());
   }
   return binary;
+}
+
+Compiled Compiler::link_alone(Job job, Compiled object) {
+  job.objects.push_back({job.tree.files.front().origin, std::make_shared<const Compiled>(std::move(object))});
+  return link_here(std::move(job));
+}
+
+IncludePath Compiler::toolkit() {
+  return headers() != nullptr ? IncludePath(headers()->directories) : IncludePath();
 }
 
 const cuda::NvrtcFunctions& Compiler::library() {
@@ -283,17 +329,20 @@ const cuda::NvJitLink& Compiler::linker() {
   return linker_.get([&] { return cuda::NvJitLink(file->library, files_.version); });
 }
 
-std::string digest_of_standard_files() {
-  ByteWriter writer;
-  for (const EmbeddedFile& file : standard_files()) {
-    writer.string(file.path);
-    writer.string(digest(file.text));
-  }
-  for (const auto& [name, text] : forwarding_headers_for_toolkit(std::identity())) {
-    writer.string(name);
-    writer.string(text);
-  }
-  return digest(writer.bytes());
+const std::string& digest_of_preparation() {
+  return made_once([] {
+    ByteWriter writer;
+    writer.string(preparation_version);
+    for (const EmbeddedFile& file : standard_files()) {
+      writer.string(file.path);
+      writer.string(digest(file.text));
+    }
+    for (const auto& [name, text] : forwarding_headers_for_toolkit(std::identity())) {
+      writer.string(name);
+      writer.string(text);
+    }
+    return digest(writer.bytes());
+  });
 }
 
 }  // namespace kiln::compile

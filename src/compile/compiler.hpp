@@ -9,6 +9,9 @@
 #include <kiln/binary.hpp>
 
 #include "compile/job.hpp"
+#include "compile/precompiled_sources.hpp"
+#include "compile/prepare/prepare.hpp"
+#include "compile/toolkit/device_runtime.hpp"
 #include "compile/toolkit/snapshot.hpp"
 #include "core/lazy.hpp"
 #include "core/mutex.hpp"
@@ -49,16 +52,19 @@ class Compiler {
 
  private:
   /// One run of NVRTC.
-  struct Attempt {
-    cuda::NvrtcOutput output;
+  struct Run {
+    PreparedSource source;
+    cuda::NvrtcOutput output = {};
     std::optional<ToolkitSnapshot> snapshot = {};
-    bool has_implicit_headers = false;
   };
 
-  Attempt run(const Job& job, const SourceTree& implicit);
-  Attempt run_with_retries(const Job& job);
+  Run run(const Job& job);
   Compiled compile_here(const Job& job);
-  Compiled link_here(const Job& job);
+  DeviceRuntime device_runtime(const Job& job);
+  Compiled take_image_here(const Job& job);
+  Compiled link_alone(Job job, Compiled object);
+  Compiled link_here(Job job);
+  IncludePath toolkit();
   const cuda::NvrtcFunctions& library();
   const cuda::ToolkitHeaders* headers();
   const cuda::ToolkitHeaders* headers_for(const ToolkitSnapshot& snapshot);
@@ -73,11 +79,13 @@ class Compiler {
   Lazy<cuda::NvJitLink> linker_;
   Lazy<std::string> builtins_build_;
 
+  PrecompiledSources precompiled_;
+
   Mutex mutex_;
   std::set<std::pair<std::string, MissingHeader>> passed_snapshots_;  // by their digests
 };
 
-/// Returns the digest of kiln's standard headers, which `Dependencies::implicit_headers` records.
-std::string digest_of_standard_files();
+/// Returns a digest of kiln's standard headers and of its rules for preparing a source.
+const std::string& digest_of_preparation();
 
 }  // namespace kiln::compile

@@ -6,19 +6,21 @@
 
 #include "compile/output/compile_log.hpp"
 #include "compile/output/kernel_names.hpp"
-#include "compile/output/ptx.hpp"
 #include "core/text.hpp"
 
 namespace kiln::compile {
+
+Object Object::of_image(std::string origin, std::string image) {
+  return {std::move(origin), std::make_shared<const Compiled>(Compiled{{std::move(image), {}, {}}})};
+}
 
 std::string Job::describe() const {
   const std::string named = instantiations.empty() ? "" : " (" + join(instantiations, ", ") + ")";
   return tree.files.front().origin + named + " for " + target.name();
 }
 
-std::vector<KernelInfo> Job::kernels_in(std::string_view ptx, std::string_view log,
-                                        const std::vector<std::string>& symbols) const {
-  std::vector<KernelInfo> found = read_ptx_kernels(ptx);
+std::vector<KernelInfo> Job::name_kernels(std::vector<KernelInfo> found, std::string_view log,
+                                          const std::vector<std::string>& symbols) const {
   add_resources(found, log);
   add_names(found, tree, options);
   std::ranges::sort(found, {}, [](const KernelInfo& kernel) { return std::tie(kernel.name, kernel.symbol); });

@@ -102,6 +102,8 @@ void Driver::resolve_functions() {
 #define KILN_RESOLVE(member, symbol, Type) resolve(member, symbol);
   KILN_DRIVER_FUNCTIONS(KILN_RESOLVE)
 #undef KILN_RESOLVE
+  encode_tensor_map =
+      reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(library->find("cuTensorMapEncodeTiled"));
 
   // An old driver lacks functions too, but its version is the better explanation.
   int number = 0;

@@ -73,6 +73,9 @@ struct DriverFunctions {
 #define KILN_DECLARE(member, symbol, Type) Type member = nullptr;
   KILN_DRIVER_FUNCTIONS(KILN_DECLARE)
 #undef KILN_DECLARE
+
+  /// This is null with a driver that lacks it, which then serves all else.
+  PFN_cuTensorMapEncodeTiled_v12000 encode_tensor_map = nullptr;
 };
 
 }  // namespace kiln::cuda

@@ -11,10 +11,7 @@
 namespace kiln::cuda {
 namespace {
 
-// These are values of nvJitLinkResult and nvJitLinkInputType.
 constexpr int link_success = 0;
-constexpr int cubin_input = 1;
-constexpr int lto_input = 3;
 
 }  // namespace
 
@@ -64,8 +61,8 @@ LinkOutput NvJitLink::link(const LinkRequest& request) const {
   const auto has = [&](std::string_view option) { return std::ranges::count(request.options, option) > 0; };
   for (const LinkRequest::Object& object : request.objects) {
     if (result == link_success) {
-      result = add_data_(handle, has("-lto") ? lto_input : cubin_input, object.bytes.data(),
-                         object.bytes.size(), object.name.c_str());
+      result = add_data_(handle, static_cast<int>(object.kind), object.bytes.data(), object.bytes.size(),
+                         object.name.c_str());
     }
   }
   if (result == link_success) {

@@ -11,14 +11,18 @@
 
 namespace kiln::cuda {
 
+/// These are the values of nvJitLinkInputType.
+enum class LinkInput : std::uint8_t { cubin = 1, ptx, lto_object, fatbin, object, library };
+
 struct LinkRequest {
   struct Object {
     std::string name;
-    std::string_view bytes;
+    std::string_view bytes;  ///< followed by a null, if it is PTX
+    LinkInput kind;
   };
 
   std::vector<Object> objects;
-  std::vector<std::string> options;  ///< with "-lto" the objects are NVVM's, and otherwise cubins
+  std::vector<std::string> options;
 };
 
 struct LinkOutput {

@@ -51,6 +51,10 @@ NvrtcFunctions load_nvrtc(const NvrtcFiles& files) {
 #define KILN_RESOLVE(name) library.resolve(nvrtc.name, #name);
   KILN_NVRTC_FUNCTIONS(KILN_RESOLVE)
 #undef KILN_RESOLVE
+  if (library.has("nvrtcSetPCHHeapSize")) {
+    library.resolve(nvrtc.get_pch_heap_size, "nvrtcGetPCHHeapSize");
+    library.resolve(nvrtc.set_pch_heap_size, "nvrtcSetPCHHeapSize");
+  }
 
   // NVRTC's output will be cached under the identity that the files had.
   Version version;

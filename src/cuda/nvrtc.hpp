@@ -35,6 +35,10 @@ struct NvrtcFunctions {
 #define KILN_DECLARE(name) decltype(&::name) name = nullptr;
   KILN_NVRTC_FUNCTIONS(KILN_DECLARE)
 #undef KILN_DECLARE
+
+  /// These came with precompiled headers in NVRTC 12.8, and are null before.
+  nvrtcResult (*get_pch_heap_size)(std::size_t*) = nullptr;
+  nvrtcResult (*set_pch_heap_size)(std::size_t) = nullptr;
 };
 
 /// Loads the library that a search found, and checks that it is the one that its files described.

@@ -28,9 +28,10 @@ std::vector<const KernelInfo*> RequiredBinary::kernels_in(const Binary& binary) 
   std::vector<const KernelInfo*> selected;
   for (const std::string& name : kernels_) {
     if (!name.empty()) {
-      std::ranges::copy(detail::find_kernels(binary, name, program_->tree()), std::back_inserter(selected));
-    } else if (binary.kernels.empty()) {
-      compile::fail_unknown_kernel("", program_->tree(), {});
+      std::ranges::copy(detail::find_kernels(binary, name, [&] { return &program_->tree(); }),
+                        std::back_inserter(selected));
+    } else if (binary.kernels.empty() && (binary.templates.empty() || !accepts_templates_)) {
+      compile::fail_unknown_kernel("", program_->tree(), binary);
     }
   }
 
@@ -87,7 +88,7 @@ void RequiredBinaries::add_manifest(Runtime& runtime, const Manifest& manifest) 
 
 void RequiredBinaries::add_kernels(detail::ProgramState& program, const detail::GpuTarget& gpu_target,
                                    const std::vector<std::string>& kernels) {
-  const std::string& source = program.tree().files.front().origin;
+  const std::string source = compile::origin_of(program.source());
   if (kernels.empty()) {
     add({program, gpu_target, {}, source}, "", program.inputs("").hash);
   }

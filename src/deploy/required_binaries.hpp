@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <memory>
@@ -29,6 +30,9 @@ class RequiredBinary final : public detail::ManifestEntrySource {
   /// Takes a normalised name, or "" for all kernels that are not templates.
   void add_kernel(const std::string& kernel);
 
+  /// Lets a source pass whose kernels are all templates, although that leaves nothing to launch.
+  void accept_templates() { accepts_templates_ = true; }
+
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const detail::GpuTarget& gpu_target() const { return *gpu_target_; }
 
@@ -50,6 +54,7 @@ class RequiredBinary final : public detail::ManifestEntrySource {
   std::string name_;
   std::vector<std::string> kernels_;
   std::set<std::string> known_kernels_;  // `kernels_` again, for looking up
+  bool accepts_templates_ = false;
 };
 
 /// Collects kernels into the binaries that hold them.
@@ -61,6 +66,9 @@ class RequiredBinaries {
   /// Adds the `kernels` of a program or, if there are none, all that are not templates. Throws if its source
   /// cannot be read.
   void add_program(detail::ProgramState& program, const std::vector<std::string>& kernels);
+
+  /// Calls `RequiredBinary::accept_templates` for all that were added.
+  void accept_templates() { std::ranges::for_each(binaries_, &RequiredBinary::accept_templates); }
 
   /// Adds every kernel that an operation may choose for these problems.
   void add_operation(Runtime& runtime, const ops::Operation& operation, const ops::FieldLists& problems);

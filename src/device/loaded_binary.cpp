@@ -8,6 +8,7 @@
 #include "compile/output/ptx.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "cuda/profiler_range.hpp"
 #include "platform/exit.hpp"
 
 namespace kiln::detail {
@@ -93,6 +94,7 @@ const LoadedKernel& LoadedBinary::load(const ContextScope& scope, const KernelIn
   const cuda::Driver& driver = scope.driver();
   const cuda::RelaxedCapture relaxed(driver);
   const std::string action = "load " + kernel.name;
+  const cuda::ProfilerRange range(action);
   const Library& library = library_.get([&] {
     const char* const image = binary_->image.c_str();  // PTX must end in a null.
     CUlibrary loaded = nullptr;

@@ -82,7 +82,7 @@ std::optional<std::string> first_difference(const std::vector<Parameter>& declar
 }  // namespace
 
 std::vector<const KernelInfo*> find_kernels(const Binary& binary, std::string_view name,
-                                            const compile::SourceTree& tree) {
+                                            const std::function<const compile::SourceTree*()>& tree) {
   std::vector<const KernelInfo*> found;
   for (const KernelInfo& kernel : binary.kernels) {
     if (kernel.name == name || kernel.symbol == name) {
@@ -90,7 +90,7 @@ std::vector<const KernelInfo*> find_kernels(const Binary& binary, std::string_vi
     }
   }
   if (found.empty()) {
-    compile::fail_unknown_kernel(name, tree, binary.kernels);
+    compile::fail_unknown_kernel(name, *tree(), binary);
   }
   return found;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -14,7 +15,7 @@ namespace kiln::detail {
 /// Returns the kernels called `name`, of which there are several if it is overloaded. Throws if there is
 /// none.
 std::vector<const KernelInfo*> find_kernels(const Binary& binary, std::string_view name,
-                                            const compile::SourceTree& tree);
+                                            const std::function<const compile::SourceTree*()>& tree);
 
 /// Returns the one candidate that takes the `declared` parameters, or throws and names the first difference.
 const KernelInfo& match_signature(const std::vector<const KernelInfo*>& candidates, const Declared& declared);

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/fail.hpp"
+#include "cuda/profiler_range.hpp"
 #include "jit/miss_explainer.hpp"
 #include "platform/exit.hpp"
 
@@ -23,6 +24,9 @@ FoundBinary BinaryCache::get(const BinaryRequest& request) {
     found = find_on_disk(request, request.policy.lookup);
   }
   if (!found.binary && request.policy.miss != CachePolicy::Miss::report) {
+    if (const CompileInputs as_read = request.inputs.as_read(); as_read.hash != request.inputs.hash) {
+      return get({as_read, request.gpu_target, request.entry_source, request.policy, request.validate});
+    }
     require_may_compile(request);
     found = compile_once(request);
   }
@@ -160,11 +164,17 @@ bool BinaryCache::add_objects(const BinaryRequest& request, compile::Job& job) {
   policy.miss = CachePolicy::Miss::compile;
 
   for (const CompileInputs& object : request.inputs.objects) {
+    if (!object.tree().image.empty()) {
+      job.objects.push_back(
+          compile::Object::of_image(object.tree().files.front().origin, object.tree().image));
+      continue;
+    }
+
     FoundBinary found = get({object, request.gpu_target, request.entry_source, policy, [](const Binary&) {}});
     if (!found.binary) {
       return false;
     }
-    job.objects.push_back({object.tree.files.front().origin, std::move(found.binary)});
+    job.objects.push_back({object.tree().files.front().origin, std::move(found.binary)});
   }
   return true;
 }
@@ -178,6 +188,7 @@ void BinaryCache::compile(const BinaryRequest& request, const compile::Job& job,
     require_patience(request.policy);
   };
   const auto run = [&] {
+    const cuda::ProfilerRange range("compile " + job.describe());
     counters_.count(&RuntimeCounters::compiles);
     const Counters::Timer timer(counters_, &RuntimeCounters::compile_time);
     state.unpublished = std::make_shared<const compile::Compiled>(

@@ -75,9 +75,9 @@ Provenance Provenance::of(const CompileInputs& inputs) {
   const std::vector<std::string> environment = compile::compiler_environment();
   provenance.options.insert(provenance.options.begin(), environment.begin(), environment.end());
   for (const CompileInputs& source : inputs.sources()) {
-    for (const compile::SourceFile& file : source.tree.files) {
+    for (const compile::SourceFile& file : source.tree().files) {
       provenance.files.push_back(file.short_name());
-      provenance.digests.push_back(digest(*file.text));
+      provenance.digests.push_back(digest(source.tree().image.empty() ? *file.text : source.tree().image));
     }
   }
   if (!inputs.objects.empty()) {
@@ -101,8 +101,8 @@ std::string encode_record(const Provenance& provenance, const compile::Dependenc
   const auto write = [&](const auto&... values) { (write_stored(writer, values), ...); };
   write(provenance, dependencies.toolkit_version, dependencies.linker, binary);
   if (!dependencies.system.empty()) {
-    write(dependencies.system, dependencies.builtins, dependencies.implicit_headers,
-          dependencies.toolkit_snapshots);
+    write(dependencies.system, dependencies.builtins, dependencies.preparation,
+          dependencies.toolkit_snapshots, binary.templates);
   }
   return writer.bytes();
 }
@@ -117,7 +117,7 @@ std::optional<BinaryRecord> decode_record(std::string_view payload) {
   // The first format ends after the binary.
   dependencies.system = reader.finished() ? "" : reader.string();
   if (!dependencies.system.empty()) {
-    read(dependencies.builtins, dependencies.implicit_headers, dependencies.toolkit_snapshots);
+    read(dependencies.builtins, dependencies.preparation, dependencies.toolkit_snapshots, binary.templates);
   }
 
   if (!reader.finished() || provenance.files.empty() ||

@@ -1,5 +1,6 @@
 #include "jit/compile_inputs.hpp"
 
+#include <tuple>
 #include <utility>
 
 #include "compile/options/flags.hpp"
@@ -37,15 +38,21 @@ void write_added_options(ByteWriter& writer, const std::vector<std::string>& add
 std::string key_of_source(const Source& source, const ProgramOptions& given, bool has_line_information) {
   ByteWriter writer;
   writer.number(static_cast<std::uint64_t>(source.kind()));
-  writer.string(text_of(source.path()));
+
   writer.string(digest(source.contents()));
   writer.number(reinterpret_cast<std::uintptr_t>(source.folder().data()));
   writer.number(source.folder().size());
   writer.number(has_line_information ? 1 : 0);
 
+  // Line information has the real paths, which a link that is pointed elsewhere changes.
+  std::error_code absent;
+  const auto spelling_of = [&](const std::filesystem::path& it) {
+    return text_of(it) + (has_line_information ? text_of(std::filesystem::canonical(it, absent)) : "");
+  };
+  writer.string(spelling_of(source.path()));
   writer.number(given.include_dirs.size());
   for (const std::filesystem::path& directory : given.include_dirs) {
-    writer.string(text_of(directory));
+    writer.string(spelling_of(directory));
   }
   for (const auto& [path, text] : given.headers) {
     writer.string(path);
@@ -56,22 +63,51 @@ std::string key_of_source(const Source& source, const ProgramOptions& given, boo
 
 }  // namespace
 
-SourceSnapshot::SourceSnapshot(compile::SourceTree source_tree) : tree(std::move(source_tree)) {
+SourceSnapshot::SourceSnapshot(compile::SourceTree tree) : tree_(std::move(tree)) {
   ByteWriter writer;
-  for (const compile::SourceFile& file : tree.files) {
+  for (const compile::SourceFile& file : tree_.files) {
     writer.string(file.name);
     writer.string(kiln::digest(*file.text));
   }
-  for (const auto& [name, text] : tree.forwarding_headers) {
+  for (const auto& [name, text] : tree_.forwarding_headers) {
     writer.string(name);
     writer.string(text);
   }
-  digest = kiln::digest(writer.bytes());
+  if (!tree_.image.empty()) {
+    writer.string(kiln::digest(tree_.image));
+  }
+  digest_ = kiln::digest(writer.bytes());
+}
+
+const std::string& SourceSnapshot::digest() const {
+  const auto* const as_read = as_read_.peek();
+  return as_read != nullptr ? (*as_read)->digest_ : digest_;
+}
+
+const compile::SourceTree& SourceSnapshot::tree() const {
+  return read_ ? as_read_.get(read_)->tree_ : tree_;
 }
 
 std::shared_ptr<const SourceSnapshot> SnapshotCache::read(const Source& source, const ProgramOptions& given,
                                                           const std::vector<std::string>& options,
-                                                          const compile::ReadLimits& limits) {
+                                                          const compile::ReadLimits& limits,
+                                                          const cache::Store* store) {
+  if (store == nullptr || source.kind() == Source::Kind::embedded) {
+    return read_texts(source, given, options, limits, nullptr);
+  }
+
+  const SourceIndex index(*store, key_of_source(source, given, compile::wants_line_information(options)),
+                          source, given, options);
+  const auto read = [=, this] { return read_texts(source, given, options, limits, &index); };
+  std::optional<std::string> digest = index.find();
+  return digest ? std::make_shared<const SourceSnapshot>(std::move(*digest), read) : read();
+}
+
+std::shared_ptr<const SourceSnapshot> SnapshotCache::read_texts(const Source& source,
+                                                                const ProgramOptions& given,
+                                                                const std::vector<std::string>& options,
+                                                                const compile::ReadLimits& limits,
+                                                                const SourceIndex* index) {
   const bool has_line_information = compile::wants_line_information(options);
   const std::scoped_lock lock(mutex_);
   Variants& variants = sources_[key_of_source(source, given, has_line_information)];
@@ -81,6 +117,7 @@ std::shared_ptr<const SourceSnapshot> SnapshotCache::read(const Source& source, 
     return known->second;
   }
 
+  const auto start = std::chrono::system_clock::now();
   compile::SourceTree tree = compile::read_source_tree(source, given, limits);
   if (has_line_information) {
     tree.show_origins();
@@ -90,17 +127,20 @@ std::shared_ptr<const SourceSnapshot> SnapshotCache::read(const Source& source, 
   }
 
   // The older trees keep their keys: options that match one agree with it on every macro that it read.
-  variants.macros_read.merge(std::exchange(tree.macros_read, {}));
-  return variants.by_options[compile::options_that_shape_tree(options, variants.macros_read)] =
-             std::make_shared<const SourceSnapshot>(std::move(tree));
+  variants.macros_read.insert(tree.macros_read.begin(), tree.macros_read.end());
+  const auto snapshot = std::make_shared<const SourceSnapshot>(std::move(tree));
+  if (index != nullptr) {
+    index->store(snapshot->tree(), snapshot->digest(), start);
+  }
+  return variants.by_options[compile::options_that_shape_tree(options, variants.macros_read)] = snapshot;
 }
 
-CompileInputs::CompileInputs(const SourceSnapshot& snapshot, const std::vector<std::string>& user_options,
+CompileInputs::CompileInputs(const SourceSnapshot& source, const std::vector<std::string>& user_options,
                              std::vector<std::string> names)
-    : tree(snapshot.tree), options(user_options), instantiations(std::move(names)) {
+    : snapshot(source), options(user_options), instantiations(std::move(names)) {
   ByteWriter writer;
   writer.string(key_version);
-  writer.string(snapshot.digest);
+  writer.string(snapshot.digest());
   writer.strings(options);
   writer.strings(instantiations);
   write_added_options(writer, compile::nvrtc_options({}, sample_target, sample_nvrtc),
@@ -112,7 +152,7 @@ CompileInputs::CompileInputs(const SourceSnapshot& snapshot, const std::vector<s
 }
 
 CompileInputs::CompileInputs(std::vector<CompileInputs> parts)
-    : tree(parts.front().tree),
+    : snapshot(parts.front().snapshot),
       options(parts.front().options),
       instantiations(parts.front().instantiations),
       objects(std::move(parts)) {
@@ -124,6 +164,15 @@ CompileInputs::CompileInputs(std::vector<CompileInputs> parts)
     writer.string(object.hash);
   }
   hash = to_hex(digest(writer.bytes()));
+}
+
+CompileInputs CompileInputs::as_read() const {
+  std::vector<CompileInputs> parts;
+  for (const CompileInputs& source : sources()) {
+    std::ignore = source.tree();
+    parts.emplace_back(source.snapshot, source.options, source.instantiations);
+  }
+  return objects.empty() ? std::move(parts.front()) : CompileInputs(std::move(parts));
 }
 
 }  // namespace kiln::detail

@@ -1,9 +1,10 @@
 #include "jit/hit_checks.hpp"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
+#include "compile/prepare/compiler_macros.hpp"
+#include "compile/prepare/standard_names.hpp"
 #include "compile/syntax/code.hpp"
 #include "compile/syntax/portability.hpp"
 #include "core/format.hpp"
@@ -17,7 +18,7 @@ std::vector<std::string_view> users_texts(const CompileInputs& inputs) {
   std::vector<std::string_view> texts(inputs.options.begin(), inputs.options.end());
   texts.insert(texts.end(), inputs.instantiations.begin(), inputs.instantiations.end());
   for (const CompileInputs& source : inputs.sources()) {
-    for (const compile::SourceFile& file : source.tree.files) {
+    for (const compile::SourceFile& file : source.tree().files) {
       if (!file.is_standard()) {
         texts.emplace_back(*file.text);
       }
@@ -26,37 +27,19 @@ std::vector<std::string_view> users_texts(const CompileInputs& inputs) {
   return texts;
 }
 
-/// Returns the members of `std` that NVRTC and the standard headers among the inputs' files may declare.
-std::set<std::string> declared_names(const CompileInputs& inputs) {
-  std::set<std::string> names = {"forward", "initializer_list", "move"};
-  for (const compile::SourceFile& file : inputs.tree.files) {
-    const compile::Code code(file.is_standard() ? *file.text : "");
-    for (const std::string_view word : compile::find_words(code.text())) {
-      names.insert({std::string(word), formatted("{}f", word)});
-    }
-  }
-  names.erase("min");  // <cstdint> has them only outside `std`
-  names.erase("max");
-  return names;
-}
-
-/// Returns whether the source names a member of `std` that a retry of the compile may have taken from
-/// libcu++.
-bool may_need_libcudacxx(const CompileInputs& inputs) {
-  std::set<std::string> used;
+/// Returns a word that now has nvcc's meaning, and may not have had it in an entry of the first format.
+std::optional<std::string> find_changed_meaning(const CompileInputs& inputs) {
   for (const std::string_view text : users_texts(inputs)) {
-    const compile::Code code(std::string(contains(text, "std") ? text : ""));
+    const compile::Code code{std::string(text)};
     std::string_view previous;
     for (const std::string_view word : compile::find_words(code.text())) {
-      const bool is_integer = word.ends_with("_t") && (word.starts_with("int") || word.starts_with("uint"));
-      const std::string_view before = code.text().substr(0, code.offset_of(word));
-      const bool is_qualified = before.substr(0, before.find_last_not_of(whitespace) + 1).ends_with("::");
-      if (std::exchange(previous, word) == "std" && is_qualified && !is_integer) {
-        used.emplace(word);
+      const bool is_of_std = std::exchange(previous, word) == "std";
+      if (compile::differs_from_bare_nvrtc(word) || (is_of_std && compile::implicit_header_for(word, true))) {
+        return std::string(word);
       }
     }
   }
-  return !used.empty() && !std::ranges::includes(declared_names(inputs), used);
+  return std::nullopt;
 }
 
 std::optional<std::string> why_not_for_this_system(std::string_view system, const CompileInputs& inputs) {
@@ -122,11 +105,14 @@ std::vector<std::string> reasons_to_skip(const CacheLocation& location, const Gp
 std::optional<std::string> why_stale(compile::Dependencies& made_with, const CacheLocation& location,
                                      const CompileInputs& inputs, const GpuTarget& gpu_target) {
   const bool is_first_format = made_with.system.empty();
-  if (is_first_format && (!made_with.toolkit_version.empty() || may_need_libcudacxx(inputs))) {
+  if (is_first_format && !made_with.toolkit_version.empty()) {
     return "it does not say which of the toolkit's headers it was made with";
   }
-  if (!made_with.implicit_headers.empty() &&
-      made_with.implicit_headers != compile::digest_of_standard_files()) {
+  if (const auto word = is_first_format ? find_changed_meaning(inputs) : std::nullopt) {
+    return formatted("it was made by a kiln in which `{}` could mean something else than it does to nvcc",
+                     *word);
+  }
+  if (!is_first_format && made_with.preparation != compile::digest_of_preparation()) {
     return "it was made with other standard headers of kiln's";
   }
 

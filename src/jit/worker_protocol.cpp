@@ -47,9 +47,9 @@ namespace compile {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, capability, features, output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ToolkitFolder, path, names, contents)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ToolkitSnapshot, folders, stamps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dependencies, toolkit_version, linker, system, builtins, implicit_headers,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dependencies, toolkit_version, linker, system, builtins, preparation,
                                    toolkit_snapshots)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Compiled, image, kernels, warnings, dependencies)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Compiled, image, kernels, warnings, templates, dependencies)
 
 inline void to_json(nlohmann::json& json, const SourceFile& it) {
   json = {it.name, it.origin, *it.text};
@@ -72,7 +72,8 @@ inline void from_json(const nlohmann::json& json, Object& it) {
 using NamedTexts = std::vector<std::pair<std::string, std::string>>;
 
 inline void to_json(nlohmann::json& json, const SourceTree& it) {
-  json = {it.files, NamedTexts(it.forwarding_headers.begin(), it.forwarding_headers.end()), it.needs_toolkit};
+  json = {it.files, NamedTexts(it.forwarding_headers.begin(), it.forwarding_headers.end()), it.needs_toolkit,
+          it.image};
 }
 
 inline void from_json(const nlohmann::json& json, SourceTree& it) {
@@ -80,6 +81,7 @@ inline void from_json(const nlohmann::json& json, SourceTree& it) {
   json.at(0).get_to(it.files);
   it.forwarding_headers = {headers.begin(), headers.end()};
   json.at(2).get_to(it.needs_toolkit);
+  json.at(3).get_to(it.image);
 }
 
 }  // namespace compile

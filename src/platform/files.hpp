@@ -110,7 +110,12 @@ struct FileStamp {
   std::uint64_t id;
   std::uint64_t bytes;
   std::chrono::nanoseconds changed;  ///< since 1970. Unlike the time of modification, programs do not set it
+
+  bool operator==(const FileStamp&) const = default;
 };
+
+/// Returns the stamp of a regular file, or nothing. It follows links.
+std::optional<FileStamp> stamp_file(const std::filesystem::path& path);
 
 /// Stamps files below one directory. It holds the directory open, so that the system need not walk the whole
 /// path for each file. Thread-safe.
@@ -130,6 +135,13 @@ class FileStamper {
   Descriptor directory_;
 #endif
 };
+
+/// Makes a directory for this user alone among the temporary files, and returns its path. It returns nothing
+/// if it cannot, or if the system has no way to keep a file without a name.
+std::optional<std::filesystem::path> make_private_directory(std::string_view stem);
+
+/// Returns a path by which this process can open an open file again, even after that was removed.
+std::filesystem::path path_of_open_file(const Descriptor& file);
 
 /// Removes a file, and succeeds if it is absent. A file that is being renamed is never removed under its new
 /// name.

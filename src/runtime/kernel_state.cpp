@@ -94,7 +94,7 @@ LoadedKernel KernelState::fetch(const ContextScope& scope, const LaunchConfig& c
   const GpuTarget gpu_target = runtime_.gpu_target(scope.device().capability, scope.driver().version());
   const KernelInfo* info = nullptr;
   const auto validate = [&](const Binary& candidate) {
-    info = &match_signature(find_kernels(candidate, name_, program_.tree()), declared_);
+    info = &match_signature(find_kernels(candidate, name_, [&] { return &program_.tree(); }), declared_);
     check_launch(name_, config, compiled_limits(*info, scope.device()));
   };
 

@@ -1,9 +1,11 @@
 #include "runtime/program_source.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "compile/options/flags.hpp"
 #include "compile/output/kernel_names.hpp"
+#include "compile/source/binary_input.hpp"
 #include "compile/source/header_search.hpp"
 #include "core/fail.hpp"
 #include "platform/files.hpp"
@@ -12,13 +14,15 @@
 namespace kiln::detail {
 namespace {
 
-manifest::ProgramEntry entry_of(const Source& source, const compile::SourceTree& tree) {
+manifest::ProgramEntry entry_of(const Source& source, const SourceSnapshot& snapshot) {
   manifest::ProgramEntry entry{.source = portable_text_of(source.path())};
   if (source.kind() == Source::Kind::text) {
     entry.text = source.contents();
   }
-  for (const EmbeddedFile* const file : tree.embedded) {
-    entry.files.emplace(file->path, file->text);
+  if (source.kind() == Source::Kind::embedded) {
+    for (const EmbeddedFile* const file : snapshot.tree().embedded) {
+      entry.files.emplace(file->path, file->text);
+    }
   }
   return entry;
 }
@@ -26,11 +30,12 @@ manifest::ProgramEntry entry_of(const Source& source, const compile::SourceTree&
 }  // namespace
 
 ProgramSource::ProgramSource(Source source, ProgramOptions options, compile::ReadLimits limits,
-                             std::shared_ptr<SnapshotCache> reader)
+                             const cache::Store& store, std::shared_ptr<SnapshotCache> reader)
     : source_(std::move(source)),
       given_(std::move(options)),
       options_(compile::user_options(given_.defines, given_.flags)),
       limits_(limits),
+      store_(store),
       reader_(std::move(reader)) {
   for (std::filesystem::path& directory : given_.include_dirs) {
     if (directory.empty()) {
@@ -43,7 +48,12 @@ ProgramSource::ProgramSource(Source source, ProgramOptions options, compile::Rea
   }
   compile::check_header_paths(given_.headers);
   if (!given_.link.empty()) {
-    options_ = compile::object_options(std::move(options_), given_.lto);
+    // The link can optimise only across sources that it has the text of.
+    const auto is_binary = [](const Source& it) {
+      return compile::binary_input_named(text_of(it.path())).has_value();
+    };
+    const bool has_binary = is_binary(source_) || std::ranges::any_of(given_.link, is_binary);
+    options_ = compile::object_options(std::move(options_), given_.lto && !has_binary);
   }
 
   for (const std::string& name : given_.together) {
@@ -69,14 +79,14 @@ CompileInputs ProgramSource::inputs(const std::string& name) {
 }
 
 manifest::ProgramEntry ProgramSource::entry() {
-  manifest::ProgramEntry entry = entry_of(source_, tree());
+  manifest::ProgramEntry entry = entry_of(source_, *snapshots().front());
   entry.defines = given_.defines;
   entry.flags = given_.flags;
   entry.together = {together_.begin(), together_.end()};
   entry.headers = given_.headers;
   entry.lto = given_.lto;
   for (std::size_t i = 0; i < given_.link.size(); ++i) {
-    entry.link.push_back(entry_of(given_.link[i], snapshots()[i + 1]->tree));
+    entry.link.push_back(entry_of(given_.link[i], *snapshots()[i + 1]));
   }
   for (const std::filesystem::path& directory : given_.include_dirs) {
     entry.include_dirs.push_back(portable_text_of(directory));
@@ -86,9 +96,9 @@ manifest::ProgramEntry ProgramSource::entry() {
 
 const std::vector<std::shared_ptr<const SourceSnapshot>>& ProgramSource::snapshots() {
   return snapshots_.get([&] {
-    std::vector all = {reader_->read(source_, given_, options_, limits_)};
+    std::vector all = {reader_->read(source_, given_, options_, limits_, &store_)};
     for (const Source& linked : given_.link) {
-      all.push_back(reader_->read(linked, given_, options_, limits_));
+      all.push_back(reader_->read(linked, given_, options_, limits_, &store_));
     }
     return all;
   });

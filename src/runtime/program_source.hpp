@@ -18,8 +18,9 @@ namespace kiln::detail {
 /// source and its headers once, at first use. Thread-safe.
 class ProgramSource {
  public:
-  /// Programs that are given the same `reader` share the texts that they read.
-  ProgramSource(Source source, ProgramOptions options, compile::ReadLimits limits,
+  /// Programs that are given the same `reader` share the texts that they read. `store` has the indices of
+  /// large sources.
+  ProgramSource(Source source, ProgramOptions options, compile::ReadLimits limits, const cache::Store& store,
                 std::shared_ptr<SnapshotCache> reader);
 
   [[nodiscard]] const Source& source() const { return source_; }
@@ -28,7 +29,7 @@ class ProgramSource {
   [[nodiscard]] const ProgramOptions& options() const { return given_; }
   [[nodiscard]] const std::shared_ptr<SnapshotCache>& reader() const { return reader_; }
 
-  const compile::SourceTree& tree() { return snapshots().front()->tree; }
+  const compile::SourceTree& tree() { return snapshots().front()->tree(); }
 
   /// Says whether the kernel `name`, which is normalised, shares its binary with other instantiations.
   [[nodiscard]] bool is_together(const std::string& name) const { return together_.contains(name); }
@@ -49,6 +50,7 @@ class ProgramSource {
   std::vector<std::string> options_;  // the defines and flags, as NVRTC takes them
   std::set<std::string> together_;
   compile::ReadLimits limits_;
+  const cache::Store& store_;
   std::shared_ptr<SnapshotCache> reader_;
   Lazy<std::vector<std::shared_ptr<const SourceSnapshot>>> snapshots_;
 };

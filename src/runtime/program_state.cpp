@@ -21,7 +21,7 @@ compile::ReadLimits read_limits(const std::optional<Isolation>& isolation) {
 ProgramState::ProgramState(std::shared_ptr<RuntimeState> runtime, Source source, ProgramOptions options,
                            std::shared_ptr<SnapshotCache> reader)
     : ProgramSource(std::move(source), std::move(options), read_limits(runtime->settings().isolation),
-                    std::move(reader)),
+                    runtime->binaries().disk().writable(), std::move(reader)),
       runtime_(std::move(runtime)) {}
 
 KernelState& ProgramState::kernel(std::string_view name, const Declared& declared) {

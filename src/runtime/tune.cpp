@@ -41,14 +41,14 @@ std::string digest_of_own_texts(const CompileInputs& inputs) {
   ByteWriter writer;
   writer.strings(inputs.options);
   for (const CompileInputs& source : inputs.sources()) {
-    for (const compile::SourceFile& file : source.tree.files) {
+    for (const compile::SourceFile& file : source.tree().files) {
       if (!file.is_standard()) {
         writer.string(digest(*file.text));
       }
     }
 
     // The empty forwarding headers hold the answers of each `__has_include(MACRO)`.
-    for (const auto& [name, text] : source.tree.forwarding_headers) {
+    for (const auto& [name, text] : source.tree().forwarding_headers) {
       if (text.empty()) {
         writer.string(name);
       }

@@ -250,9 +250,9 @@ TEST_F(PreprocessingTest, ProgramsShareWhatTheyReadUnlessADefineChangesIt) {
   const Source source = write_main("#include HEADER");
   const auto first = read(source, "\"a.h\"", "1");
   EXPECT_EQ(read(source, "\"a.h\"", "2"), first);
-  EXPECT_EQ(*read(source, "\"b.h\"", "1")->tree.files.at(1).text, "// b");
-  EXPECT_EQ(read(write_main("#include \"a.h\"", "src/other.cu"), "", "")->tree.files.at(1).text,
-            first->tree.files.at(1).text);
+  EXPECT_EQ(*read(source, "\"b.h\"", "1")->tree().files.at(1).text, "// b");
+  EXPECT_EQ(read(write_main("#include \"a.h\"", "src/other.cu"), "", "")->tree().files.at(1).text,
+            first->tree().files.at(1).text);
 }
 
 }  // namespace

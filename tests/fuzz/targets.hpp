@@ -179,7 +179,7 @@ inline bool source(std::string_view bytes) {
     }
 
     // Without a toolkit, only headers whose absence matters are recorded, and they are still absent.
-    compile::ToolkitSnapshot snapshot = compile::snapshot_toolkit({&tree}, {}, {});
+    compile::ToolkitSnapshot snapshot = compile::snapshot_toolkit(tree, {}, {});
     require(
         std::ranges::all_of(compile::unpack_headers(snapshot.folders), &compile::ToolkitHeader::is_probed));
     require(!compile::find_changed_header(snapshot, {}, compile::MissingHeader::is_change));

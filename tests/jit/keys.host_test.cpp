@@ -261,7 +261,7 @@ TEST_F(ForeignEntryTest, OfAnotherSystemServesOnlyATextThatCannotTell) {
 }
 
 TEST_F(ForeignEntryTest, ThatNeededImplicitHeadersDependsOnThem) {
-  const Change other_headers = [](auto& it) { std::ranges::reverse(it.implicit_headers); };
+  const Change other_headers = [](auto& it) { std::ranges::reverse(it.preparation); };
   EXPECT_TRUE(is_served_after("#define VALUE 1", other_headers));
   EXPECT_FALSE(is_served_after("#define VALUE INT8_MAX", other_headers));
   EXPECT_TRUE(is_served_after("#define VALUE std::numeric_limits<int>::max()", [](auto& it) {

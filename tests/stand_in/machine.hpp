@@ -3,7 +3,9 @@
 // process, STAND_IN_GPUS ("90,80") and STAND_IN_DRIVER (12040) set it up.
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -39,6 +41,19 @@ struct Launch {
   [[nodiscard]] T argument(int index) const {
     return *static_cast<const T*>(arguments[index]);
   }
+};
+
+/// The stand-in encodes a tensor map as this.
+struct TensorMap {
+  void* address;
+  CUtensorMapDataType type;
+  CUtensorMapSwizzle swizzle;
+  CUtensorMapL2promotion promotion;
+  CUtensorMapFloatOOBfill fill;
+  std::array<std::uint64_t, 5> sizes = {};
+  std::array<std::uint64_t, 4> stride_bytes = {};
+  std::array<std::uint16_t, 5> box = {};
+  std::array<std::uint16_t, 5> steps = {};
 };
 
 /// Holds one of cuBLASLt's algorithms, as it describes itself.

@@ -211,6 +211,27 @@ CUresult cuMemsetD8Async(CUdeviceptr destination, unsigned char value, size_t si
   return touch(stream);
 }
 
+// A map of the stand-in's is its arguments, which a test can read back.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave /*interleave*/,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                CUtensorMapFloatOOBfill fill) {
+  const Entry world;
+  if (stand_in::live_context() == nullptr) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
+  stand_in::TensorMap encoded{address, type, swizzle, promotion, fill};
+  std::copy_n(sizes, rank, encoded.sizes.begin());
+  std::copy_n(strides, rank - 1, encoded.stride_bytes.begin());
+  std::transform(box, box + rank, encoded.box.begin(),
+                 [](cuuint32_t it) { return static_cast<std::uint16_t>(it); });
+  std::transform(steps, steps + rank, encoded.steps.begin(),
+                 [](cuuint32_t it) { return static_cast<std::uint16_t>(it); });
+  std::memcpy(map->opaque, &encoded, sizeof encoded);
+  return CUDA_SUCCESS;
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is the driver's
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {

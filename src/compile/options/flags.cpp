@@ -59,6 +59,7 @@ constexpr auto known_flags = std::to_array<Flag>({
     {"diag-suppress", Value::needed, Effect::added},
     {"diag-warn", Value::needed, Effect::added},
     {"extended-lambda expt-extended-lambda", Value::none, Effect::set},
+    {"expt-relaxed-constexpr", Value::none, Effect::set},
     {"minimal", Value::none, Effect::set},
     {"ptxas-options Xptxas", Value::needed, Effect::added, ptxas_flags},
 
@@ -66,7 +67,7 @@ constexpr auto known_flags = std::to_array<Flag>({
      Value::needed, Effect::dropped},
     {"compiler-options Xcompiler", Value::needed, Effect::dropped, host_flags},
     {"Xcudafe", Value::needed, Effect::dropped, "--diag_suppress --display_error_number"},
-    {"expt-relaxed-constexpr default-device device-as-default-execution-space", Value::none, Effect::dropped},
+    {"default-device device-as-default-execution-space", Value::none, Effect::dropped},
     {"debug g m64 compile c cubin resource-usage res-usage source-in-ptx src-in-ptx", Value::none,
      Effect::dropped},
     {"Wno-deprecated-gpu-targets Wno-deprecated-declarations", Value::none, Effect::dropped},
@@ -79,7 +80,8 @@ constexpr auto hints = std::to_array<std::pair<std::string_view, std::string_vie
      "kiln picks the architecture: that of the GPU, or those that warming names"},
     {"I include-path isystem system-include", "Give the directory in include_dirs"},
     {"include pre-include", "Include the header in the source"},
-    {"rdc relocatable-device-code dc device-c dlto dlink-time-opt", "Give the other sources in link"},
+    {"rdc relocatable-device-code dc device-c dlto dlink-time-opt",
+     "Give the other sources in link. A kernel that launches another needs no flag"},
 });
 
 constexpr std::string_view relocatable = "--relocatable-device-code=true";
@@ -204,6 +206,8 @@ void add_option(Options& options, const Flag& flag, const ParsedFlag& given) {
       fail(ErrorCode::invalid_argument, "cannot undefine '{}': it is not a macro's name", value);
     }
     options.push_back("-U" + value);
+  } else if (name == "expt-relaxed-constexpr") {
+    options.emplace_back("-D__CUDACC_RELAXED_CONSTEXPR__=1");  // It is always on, but sources test for it.
   } else if (name == "extended-lambda") {
     options.emplace_back("-Xcudafe=--extended-lambda");  // Only NVRTC's front end knows the flag.
   } else {

@@ -33,19 +33,6 @@ std::optional<ErrorPlace> first_error(std::string_view log) {
   return std::nullopt;
 }
 
-std::vector<std::string_view> undeclared_names(std::string_view log) {
-  std::vector<std::string_view> names;
-  for (const std::string_view line : split(log, "\n")) {
-    const std::vector<std::string_view> parts = split(line, "\"");
-    if (line.ends_with("\" is undefined") && parts.size() > 2) {
-      names.push_back(parts[parts.size() - 2]);
-    } else if (contains(line, " has no member \"") || contains(line, " has no \"")) {
-      names.push_back(parts.back());
-    }
-  }
-  return names;
-}
-
 bool lacks_library_name(std::string_view log) {
   return contains(log, "namespace \"std\" has no member");
 }

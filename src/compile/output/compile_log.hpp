@@ -18,9 +18,6 @@ struct ErrorPlace {
 /// Returns the place of the first error, if the log names one.
 std::optional<ErrorPlace> first_error(std::string_view log);
 
-/// Returns the names that the log calls undefined, or no member of their namespace.
-std::vector<std::string_view> undeclared_names(std::string_view log);
-
 /// Says whether the log complains of a name that `std` lacks.
 bool lacks_library_name(std::string_view log);
 

@@ -27,6 +27,9 @@ std::optional<ParameterKind> kind_spelled(std::string_view type) {
   if (contains(outer, "*") || outer.ends_with(']')) {
     return ParameterKind::pointer;
   }
+  if (type == "float" || type == "double") {
+    return ParameterKind::floating;
+  }
   const bool is_integer =
       !contains(type, "(") && std::ranges::any_of(find_words(outer), [](std::string_view word) {
         return is_listed("long int int64_t uint64_t size_t ptrdiff_t intptr_t uintptr_t", word);
@@ -221,16 +224,19 @@ std::string signature_text(const KernelInfo& kernel) {
   return kernel.name + '(' + join(parameter_types(kernel), ", ") + ')';
 }
 
-void fail_unknown_kernel(std::string_view name, const SourceTree& tree,
-                         const std::vector<KernelInfo>& compiled, std::string_view detail) {
+void fail_unknown_kernel(std::string_view name, const SourceTree& tree, const Binary& compiled,
+                         std::string_view detail) {
   std::set<std::string> names;
-  for (const KernelInfo& kernel : compiled) {
+  for (const KernelInfo& kernel : compiled.kernels) {
     names.insert(kernel.name);
   }
+  for (const std::string& heading : compiled.templates) {
+    names.insert(heading.substr(heading.rfind(' ') + 1) + "<...>");
+  }
   for (const KernelDeclaration& declaration : declarations_in(tree)) {
-    if (declaration.is_template) {
+    if (declaration.is_template && compiled.templates.empty()) {
       names.insert(declaration.name + "<...>");
-    } else if (!detail.empty()) {
+    } else if (!declaration.is_template && !detail.empty()) {
       names.insert(declaration.name);
     }
   }

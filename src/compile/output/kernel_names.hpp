@@ -37,7 +37,7 @@ std::string signature_text(const KernelInfo& kernel);
 
 /// Throws the error for a kernel that a source lacks, and lists those that it has. `compiled` may be empty,
 /// and `detail` is the compiler's message, if there is one.
-[[noreturn]] void fail_unknown_kernel(std::string_view name, const SourceTree& tree,
-                                      const std::vector<KernelInfo>& compiled, std::string_view detail = {});
+[[noreturn]] void fail_unknown_kernel(std::string_view name, const SourceTree& tree, const Binary& compiled,
+                                      std::string_view detail = {});
 
 }  // namespace kiln::compile

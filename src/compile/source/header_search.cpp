@@ -14,14 +14,6 @@ namespace {
 
 constexpr std::size_t max_file_bytes = std::size_t{64} << 20U;
 
-/// Says whether an include directory is a toolkit's, as in many builds for nvcc. The headers that belong to
-/// the NVRTC in use serve in its place.
-bool is_toolkit_directory(const std::filesystem::path& directory) {
-  std::error_code error;
-  return std::filesystem::exists(directory / "cuda_runtime.h", error) ||
-         (directory.filename() == "cccl" && std::filesystem::exists(directory / "../cuda_runtime.h", error));
-}
-
 }  // namespace
 
 void check_header_paths(const std::map<std::string, std::string>& headers) {
@@ -87,7 +79,7 @@ std::optional<FileLocation> HeaderSearch::find(const HeaderName& name, const Fil
 }
 
 Code HeaderSearch::read(const FileLocation& file, bool has_trigraphs) {
-  const std::string bytes = read_bytes(file);
+  const std::string bytes = read_bytes(file, max_file_bytes);
   if (bytes.size() > max_file_bytes) {
     fail(ErrorCode::invalid_source, "{} is larger than the limit of 64 MiB", text_of(file.path));
   }
@@ -106,6 +98,14 @@ Code HeaderSearch::read(const FileLocation& file, bool has_trigraphs) {
   return code;
 }
 
+std::string HeaderSearch::read_image(cuda::LinkInput kind) {
+  std::string bytes = read_bytes(source(), platform::default_size_limit);
+  if (bytes.empty()) {
+    fail(ErrorCode::invalid_source, "{} is empty", text_of(source_.path()));
+  }
+  return kind == cuda::LinkInput::ptx ? decode_text(bytes) : std::move(bytes);
+}
+
 std::optional<FileLocation> HeaderSearch::try_root(const FileLocation& root, const std::string& name) {
   auto found = try_in(root, name);
   if (found && found->kind == FileLocation::Kind::disk && is_toolkit_header(name) &&
@@ -113,8 +113,9 @@ std::optional<FileLocation> HeaderSearch::try_root(const FileLocation& root, con
     return std::nullopt;
   }
 
-  // The cub.cuh of a project's own CCCL has parts for the host too. kiln's includes the other parts of it.
-  if (found && name == "cub/cub.cuh" && try_in(root, "cub/block/block_reduce.cuh")) {
+  // These two headers of a project's own CCCL need kiln's in their place, as the toolkit's do.
+  if (found &&
+      (name == "cuda/std/cstdint" || (name == "cub/cub.cuh" && try_in(root, "cub/block/block_reduce.cuh")))) {
     return FileLocation{FileLocation::Kind::standard, standard_file_for(name).value_or("")};
   }
   return found;
@@ -127,15 +128,36 @@ std::optional<FileLocation> HeaderSearch::try_in(const FileLocation& directory, 
     return in_memory(place.path) ? std::optional(place) : std::nullopt;
   }
 
+  if (stamp(path)) {
+    return FileLocation{FileLocation::Kind::disk, path};
+  }
+
   // Skipping a folder that cannot be read could silently pick another header of the same name.
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
   const bool is_no_name = error == std::errc::invalid_argument || error == std::errc::filename_too_long;
+  const bool is_file = !error && !std::filesystem::is_directory(status);
+  has_failed_ = has_failed_ || is_file || !std::filesystem::status_known(status);
   if (!std::filesystem::status_known(status) && !is_no_name) {
     fail(ErrorCode::invalid_source, "cannot look for {}: {}", text_of(path), error.message());
   }
-  const bool is_file = !error && !std::filesystem::is_directory(status);
   return is_file ? std::optional(FileLocation{FileLocation::Kind::disk, path}) : std::nullopt;
+}
+
+/// Returns whether a path has a regular file, and notes what it has.
+bool HeaderSearch::stamp(const std::filesystem::path& path) {
+  const auto [entry, is_new] = stamps_.try_emplace(path.native());
+  if (is_new) {
+    entry->second = platform::stamp_file(path);
+  }
+  return entry->second.has_value();
+}
+
+/// Says whether an include directory is a toolkit's, as in many builds for nvcc. The headers that belong to
+/// the NVRTC in use serve in its place.
+bool HeaderSearch::is_toolkit_directory(const std::filesystem::path& directory) {
+  return stamp(directory / "cuda_runtime.h") ||
+         (directory.filename() == "cccl" && stamp(directory / "../cuda_runtime.h"));
 }
 
 std::optional<std::string_view> HeaderSearch::in_memory(const std::filesystem::path& path) {
@@ -149,7 +171,7 @@ std::optional<std::string_view> HeaderSearch::in_memory(const std::filesystem::p
   return embedded != folder_.end() ? std::optional(embedded->second->text) : std::nullopt;
 }
 
-std::string HeaderSearch::read_bytes(const FileLocation& file) {
+std::string HeaderSearch::read_bytes(const FileLocation& file, std::size_t limit) {
   if (file.kind == FileLocation::Kind::standard) {
     return standard_text(portable_text_of(file.path));
   }
@@ -163,11 +185,14 @@ std::string HeaderSearch::read_bytes(const FileLocation& file) {
     return std::string(*text);
   }
 
+  stamp(file.path);
   std::error_code error;
-  std::string bytes = platform::read_file(file.path, error, max_file_bytes);
+  std::string bytes = platform::read_file(file.path, error, limit);
+  has_failed_ = has_failed_ || error;
   if (error) {
     fail(ErrorCode::invalid_source, "cannot read {}: {}", text_of(file.path),
-         error == std::errc::file_too_large ? "it is larger than the limit of 64 MiB" : error.message());
+         error == std::errc::file_too_large ? formatted("it is larger than the limit of {} MiB", limit >> 20U)
+                                            : error.message());
   }
   return bytes;
 }

@@ -11,8 +11,10 @@
 #include <kiln/program.hpp>
 #include <kiln/source.hpp>
 
+#include "compile/source/source_tree.hpp"
 #include "compile/syntax/code.hpp"
 #include "compile/syntax/directives.hpp"
+#include "cuda/nvjitlink.hpp"
 
 namespace kiln::compile {
 
@@ -48,20 +50,30 @@ class HeaderSearch {
   /// Reads and decodes a file. Throws if it is unreadable, too large or not text.
   Code read(const FileLocation& file, bool has_trigraphs);
 
+  /// Reads the source, which is a binary of this kind. Throws if it is unreadable or empty.
+  std::string read_image(cuda::LinkInput kind);
+
   /// Returns the files of the embedded folder that were found so far.
   [[nodiscard]] const std::set<const EmbeddedFile*>& embedded() const { return embedded_; }
 
+  /// Returns all that was looked at on disk, as `SourceTree::stamps` has it.
+  [[nodiscard]] FileStamps stamps() const { return has_failed_ ? FileStamps() : stamps_; }
+
  private:
+  bool stamp(const std::filesystem::path& path);
+  bool is_toolkit_directory(const std::filesystem::path& directory);
   std::optional<FileLocation> try_root(const FileLocation& root, const std::string& name);
   std::optional<FileLocation> try_in(const FileLocation& directory, const std::string& name);
   std::optional<std::string_view> in_memory(const std::filesystem::path& path);
-  std::string read_bytes(const FileLocation& file);
+  std::string read_bytes(const FileLocation& file, std::size_t limit);
 
   const Source& source_;
   std::map<std::filesystem::path, std::string_view> headers_;
   std::unordered_map<std::string_view, const EmbeddedFile*> folder_;
   std::vector<FileLocation> roots_;
   std::set<const EmbeddedFile*> embedded_;
+  FileStamps stamps_;
+  bool has_failed_ = false;
 };
 
 }  // namespace kiln::compile

@@ -45,7 +45,7 @@ IncludeGraph::IncludeGraph(const Source& source, const ProgramOptions& options, 
 
 void IncludeGraph::add_root(const std::optional<FileLocation>& standard) {
   const File& root = add(standard.value_or(search_.source()));
-  if (trim(root.text->code.original()).empty()) {
+  if (!standard && trim(root.text->code.original()).empty()) {
     fail(ErrorCode::invalid_source, "{} is empty", text_of(root.place.path));
   }
 }
@@ -124,6 +124,7 @@ SourceTree IncludeGraph::finish(const std::string& prologue) && {
         {file.name, std::move(origin), std::make_shared<const std::string>(std::move(text))});
   }
   tree_.embedded = search_.embedded();
+  tree_.stamps = search_.stamps();
   return std::move(tree_);
 }
 

@@ -4,7 +4,6 @@
 #include <climits>
 #include <utility>
 
-#include "compile/syntax/code.hpp"
 #include "core/format.hpp"
 #include "core/text.hpp"
 #include "platform/paths.hpp"
@@ -36,24 +35,6 @@ std::string string_literal(std::string_view text) {
 }
 
 }  // namespace
-
-void SourceFile::prepend(std::string_view lines) {
-  set_text(formatted("{}#line 1\n{}", lines, *text));
-}
-
-bool SourceFile::replace_in_code(std::string_view from, const std::string& to) {
-  const Code code(*text);
-  std::vector<Edit> edits;
-  for (const std::string_view word : find_words(code.text())) {
-    const std::string_view found =
-        code.text().substr(code.offset_of(word), std::max(from.size(), word.size()));
-    if (found == from) {
-      edits.push_back(code.replace(found, to));
-    }
-  }
-  set_text(code.edited(edits));
-  return !edits.empty();
-}
 
 bool SourceFile::is_standard() const {
   return name.starts_with(standard_root);
@@ -98,6 +79,10 @@ void SourceTree::show_origins() {
   for (SourceFile& file : files) {
     file.set_text(formatted("#line 1 {}\n{}", string_literal(real_origin(path_of(file.origin))), *file.text));
   }
+}
+
+std::string origin_of(const Source& source) {
+  return (source.kind() == Source::Kind::file ? text_of : portable_text_of)(source.path().lexically_normal());
 }
 
 std::string ascii_file_name(std::string_view name) {

@@ -13,6 +13,8 @@
 #include <kiln/program.hpp>
 #include <kiln/source.hpp>
 
+#include "platform/files.hpp"
+
 namespace kiln::compile {
 
 struct SourceFile {
@@ -24,19 +26,15 @@ struct SourceFile {
 
   void set_text(std::string changed) { text = std::make_shared<const std::string>(std::move(changed)); }
 
-  /// Puts `lines` before the text, whose own lines keep their numbers.
-  void prepend(std::string_view lines);
-
-  /// Replaces `from` wherever it starts a word outside comments and literals. Returns whether it did so
-  /// anywhere.
-  bool replace_in_code(std::string_view from, const std::string& to);
-
   /// Says whether the file is one of kiln's standard headers, and not the user's.
   [[nodiscard]] bool is_standard() const;
 
   /// Returns `name` for a message: without its root, and with the letters that `ascii_file_name` escaped.
   [[nodiscard]] std::string short_name() const;
 };
+
+/// What a path on disk held when it was looked at: a file with this stamp, or none.
+using FileStamps = std::map<std::filesystem::path::string_type, std::optional<platform::FileStamp>>;
 
 /// A snapshot of a source and of every header that it can reach, the source first.
 ///
@@ -45,6 +43,9 @@ struct SourceFile {
 /// changes nothing.
 struct SourceTree {
   std::vector<SourceFile> files;
+
+  /// If the source is a binary, these are its bytes, and its file has no text.
+  std::string image;
 
   /// A forwarding header only includes another. It has a name that kiln cannot rewrite in the includer: one
   /// that a macro expands to, or one that the toolkit's headers include. This maps each name to its text.
@@ -57,6 +58,9 @@ struct SourceTree {
 
   /// These files of an embedded folder were read, or were found by `__has_include`.
   std::set<const EmbeddedFile*> embedded;
+
+  /// The tree stays the same while these paths do. It is empty if they do not tell, as after an error.
+  FileStamps stamps;
 
   /// Writes each file's origin into its text, and so into the key and the binary's line information.
   void show_origins();
@@ -76,6 +80,9 @@ struct ReadLimits {
   std::optional<std::chrono::duration<double>> time = {};
   std::uint64_t memory = 0;  ///< in bytes, or 0 for none
 };
+
+/// Returns the `SourceFile::origin` of a source.
+std::string origin_of(const Source& source);
 
 /// Returns a file's name in a form that can stand in quotes, and in ASCII: on Windows, NVRTC finds no other.
 std::string ascii_file_name(std::string_view name);

@@ -17,47 +17,82 @@ struct Substitute {
 
 /// Each file of standard/ stands in for these headers. libcu++ has some of them too, but takes longer to
 /// compile and needs a toolkit.
-constexpr std::array<Substitute, 13> substitutes = {{
+constexpr auto substitutes = std::to_array<Substitute>({
     {"algorithm.cuh", "algorithm"},
+    {"bitset.cuh", "bitset"},
     {"cassert.cuh", "cassert assert.h"},
     {"cfloat.cuh", "cfloat float.h"},
     {"climits.cuh", "climits limits.h"},
     {"cmath.cuh", "cmath math.h"},
     {"complex.cuh", "complex"},
-    {"cstddef.cuh", "cstddef stddef.h"},
+    {"cstddef.cuh", "cstddef"},
     {"cstdint.cuh", "cstdint stdint.h cinttypes inttypes.h"},
     {"cstdio.cuh", "cstdio stdio.h"},
-    {"cstdlib.cuh", "cstdlib stdlib.h sys/types.h"},
+    {"cstdlib.cuh", "cstdlib stdlib.h sys/types.h ctime time.h endian.h"},
     {"cstring.cuh", "cstring string.h memory.h"},
     {"cub.cuh", "cub/cub.cuh"},
     {"cuda.cuh", "cuda.h"},
-}};
+    {"cuda_cstdint.cuh", "cuda/std/cstdint"},
+    {"stddef.cuh", "stddef.h"},
+    {"tuple.cuh", "tuple"},
+});
 
 constexpr std::string_view from_libcudacxx =
-    "array atomic barrier bit bitset chrono concepts expected functional iterator latch limits "
-    "mdspan numbers numeric optional ratio semaphore span tuple type_traits utility variant";
+    "array atomic barrier bit chrono concepts expected functional iterator latch limits mdspan numbers numeric "
+    "optional ratio semaphore span type_traits utility variant";
 
 /// These headers are empty, because NVRTC has built in all of them that device code can use.
 constexpr std::string_view built_in =
-    "cstdarg ctime cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h initializer_list new "
-    "stdarg.h stdbool.h time.h";
+    "cstdarg cstdbool cuda_device_runtime_api.h cuda_runtime.h cuda_runtime_api.h device_functions.h "
+    "device_launch_parameters.h initializer_list math_functions.h new stdalign.h stdarg.h stdbool.h";
 
-/// These headers are for the host. They are empty, so that only using one is an error, and not including it.
+/// These headers are for the host. They are empty, since all that uses them is hidden.
 constexpr std::string_view for_the_host =
-    "cctype cerrno ctype.h cublasLt.h cublas_v2.h cuda_gl_interop.h cuda_profiler_api.h cudnn.h "
-    "cusolverDn.h cusparse.h deque errno.h exception filesystem fstream iomanip iosfwd iostream list map "
-    "memory mutex nccl.h nvToolsExt.h nvtx3/nvToolsExt.h omp.h ostream queue random set sstream stdexcept "
-    "string string_view sys/time.h thread unistd.h unordered_map unordered_set vector";
+    // These are the rest of the C and C++ libraries.
+    "any cctype cerrno cfenv charconv ciso646 clocale codecvt compare condition_variable csetjmp csignal ctype.h "
+    "cwchar cwctype deque errno.h exception execution fenv.h filesystem format forward_list fstream future "
+    "iomanip ios iosfwd iostream iso646.h istream list locale locale.h map memory memory_resource mutex ostream "
+    "queue random ranges regex set setjmp.h shared_mutex signal.h source_location sstream stack stdexcept "
+    "stop_token streambuf string string_view system_error thread typeindex typeinfo unordered_map unordered_set "
+    "valarray vector version wchar.h wctype.h "
+    // These come with Linux, Windows and their compilers.
+    "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fcntl.h fnmatch.h getopt.h glob.h grp.h "
+    "libgen.h malloc.h netdb.h omp.h poll.h pthread.h pwd.h regex.h sched.h semaphore.h spawn.h strings.h "
+    "sysexits.h syslog.h termios.h unistd.h Windows.h conio.h direct.h io.h process.h windows.h winsock2.h "
+    // These are of the toolkit and of libraries that often go with it.
+    "cudaEGL.h cudaGL.h cudaProfiler.h cuda_egl_interop.h cuda_gl_interop.h cuda_occupancy.h cuda_profiler_api.h "
+    "cufile.h cupti.h mpi.h nvJitLink.h nvToolsExt.h nvToolsExtCuda.h nvToolsExtCudaRt.h nvjpeg.h nvml.h nvrtc.h "
+    "Python.h torch/extension.h torch/library.h torch/torch.h";
+
+/// So are the headers whose names start with these.
+constexpr std::string_view host_prefixes =
+    "arpa/ bits/ linux/ net/ netinet/ sys/ EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/ cub/device/ npp nvtx3/ gtest/ "
+    "pybind11/";
+
+struct Library {
+  std::string_view prefix;  ///< of its headers
+  std::string_view macros;  ///< that tell its release
+};
+
+/// The headers of these libraries have types and macros for device code too, among their functions for the host.
+constexpr auto libraries = std::to_array<Library>({
+    {"cublas", "CUBLAS_VERSION CUBLAS_VER_MAJOR CUBLAS_VER_MINOR CUBLAS_VER_PATCH"},
+    {"cudnn", "CUDNN_VERSION CUDNN_MAJOR CUDNN_MINOR CUDNN_PATCHLEVEL"},
+    {"cufft", "CUFFT_VERSION CUFFT_VER_MAJOR CUFFT_VER_MINOR CUFFT_VER_PATCH"},
+    {"cusolver", "CUSOLVER_VERSION CUSOLVER_VER_MAJOR CUSOLVER_VER_MINOR CUSOLVER_VER_PATCH"},
+    {"cusparse", "CUSPARSE_VERSION CUSPARSE_VER_MAJOR CUSPARSE_VER_MINOR CUSPARSE_VER_PATCH"},
+    {"nccl", "NCCL_VERSION_CODE NCCL_MAJOR NCCL_MINOR NCCL_PATCH"},
+});
 
 /// The names of the toolkit's headers start with these.
 constexpr std::string_view toolkit_prefixes =
     "builtin_types.h cccl/ channel_descriptor.h common_functions.h cooperative_groups crt/ cuComplex.h cub/ "
-    "cuda.h cuda/ cudaTypedefs.h cuda_ cufft curand device_ driver_ host_ library_types.h math_constants.h "
+    "cuda.h cuda/ cudaTypedefs.h cudalibxt.h cuda_ curand device_ driver_ host_ library_types.h math_constants.h "
     "math_functions.h mma.h nv/ nvfunctional sm_ surface_ texture_ thrust/ vector_functions.h vector_types.h";
 
 /// The toolkit's headers include these standard headers even under NVRTC.
 constexpr std::string_view included_by_toolkit =
-    "assert.h cmath cstddef cstdint cstdlib cstdio limits.h math.h stddef.h stdint.h stdio.h stdlib.h "
+    "assert.h cmath cstddef cstdint cstdlib cstdio cuda/std/cstdint limits.h math.h stddef.h stdint.h stdio.h stdlib.h "
     "string.h";
 
 /// Up to CUDA 12.5, libcu++ includes its own headers of these names in quotes, and must get those.
@@ -97,6 +132,34 @@ constexpr std::string_view cub_input_iterator = R"(#include <cub/config.cuh>
 #endif
 )";
 
+/// Under NVRTC, the header `{0}` would declare a `uint64_t` that is not the host's.
+constexpr std::string_view without_own_integers = R"(#pragma push_macro("__CUDACC_RTC__")
+#undef __CUDACC_RTC__
+#include <./{0}>
+#pragma pop_macro("__CUDACC_RTC__")
+)";
+
+bool starts_with_any(std::string_view header, const std::vector<std::string_view>& prefixes) {
+  return std::ranges::any_of(prefixes, [&](std::string_view it) { return header.starts_with(it); });
+}
+
+const Library* library_of(std::string_view header) {
+  const auto library = std::ranges::find_if(libraries, [&](const Library& it) { return header.starts_with(it.prefix); });
+  const bool is_plain = header.ends_with(".h") && is_identifier(header.substr(0, header.size() - 2));
+  return library != libraries.end() && is_plain ? &*library : nullptr;
+}
+
+/// Most sources that include such a header use it for host code alone, so it may be absent. Only a test of the
+/// library's release is then an error.
+std::string library_text(std::string_view header, const Library& library) {
+  std::string text = formatted("#if __has_include(<{0}>)\n#include <{0}>\n#else\n", header);
+  for (const std::string_view macro : split(library.macros, " ")) {
+    text += formatted("#define {} (the headers of {} were not found, so give their folder as an include directory)\n",
+                      macro, library.prefix);
+  }
+  return text + "#endif\n";
+}
+
 }  // namespace
 
 std::optional<std::string> standard_file_for(std::string_view header) {
@@ -105,9 +168,13 @@ std::optional<std::string> standard_file_for(std::string_view header) {
       return std::string(substitute.file);
     }
   }
-  const bool is_made =
-      is_listed(from_libcudacxx, header) || is_listed(built_in, header) || is_listed(for_the_host, header);
-  return is_made ? std::optional<std::string>(header) : std::nullopt;
+  if (is_listed(from_libcudacxx, header) || is_listed(built_in, header) || is_listed(for_the_host, header) ||
+      is_library_header(header)) {
+    return std::string(header);
+  }
+  const bool is_for_host = starts_with_any(header, made_once([] { return split(host_prefixes, " "); })) ||
+                           header.ends_with("intrin.h") || header == "arm_neon.h";
+  return is_for_host ? std::optional("host") : std::nullopt;
 }
 
 std::string standard_text(std::string_view file) {
@@ -115,22 +182,30 @@ std::string standard_text(std::string_view file) {
       found != standard_files().end()) {
     return std::string(found->text);
   }
+  if (const Library* const library = library_of(file)) {
+    return library_text(file, *library);
+  }
   if (!is_listed(from_libcudacxx, file)) {
     return "";
   }
-  return formatted(R"(#include "cstdint.cuh"
+  return formatted(R"(#pragma once
+#include "cstdint.cuh"
 #if __has_include(<cuda/std/{0}>)
 #include <cuda/std/{0}>
 #include "libcudacxx.cuh"
+namespace std {{ using __kiln_names_of_libcudacxx = void; }}
 #endif
 )",
                    file);
 }
 
+bool is_library_header(std::string_view header) {
+  return library_of(header) != nullptr;
+}
+
 bool is_toolkit_header(std::string_view header) {
-  const auto& prefixes = made_once([] { return split(toolkit_prefixes, " "); });
   return !contains(header, "..") &&
-         std::ranges::any_of(prefixes, [&](std::string_view it) { return header.starts_with(it); });
+         (starts_with_any(header, made_once([] { return split(toolkit_prefixes, " "); })) || is_library_header(header));
 }
 
 std::map<std::string, std::string> forwarding_headers_for_toolkit(
@@ -140,6 +215,9 @@ std::map<std::string, std::string> forwarding_headers_for_toolkit(
       {"detail/libcxx/include/cmath", std::string(libcudacxx_cmath)},
       {"cub/iterator/cache_modified_input_iterator.cuh", std::string(cub_input_iterator)},
   };
+  for (const char* const header : {"cuda_awbarrier_helpers.h", "cuda_pipeline_helpers.h"}) {
+    headers[header] = formatted(without_own_integers, header);
+  }
   for (const std::string_view header : split(included_by_toolkit, " ")) {
     const std::string include =
         formatted("#include \"{}\"\n", add_standard_file(standard_file_for(header).value_or("")));

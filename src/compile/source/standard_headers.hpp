@@ -1,7 +1,6 @@
 // The headers that are not the user's. NVRTC comes with none, so kiln has the standard ones itself.
 #pragma once
 
-#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -16,11 +15,8 @@ std::optional<std::string> standard_file_for(std::string_view header);
 /// Returns the text of a file that `standard_file_for` names, or of one that such a file includes in quotes.
 std::string standard_text(std::string_view file);
 
-/// This file is in every tree that takes a standard header from libcu++.
-inline constexpr std::string_view libcudacxx_file = "libcudacxx.cuh";
-
-/// These files declare what nvcc does without an include: first the part that is quick to compile, then all.
-inline constexpr std::array<std::string_view, 2> implicit_files = {"implicit.cuh", "implicit_library.cuh"};
+/// Says whether a header is one of a library such as cuBLAS or NCCL.
+bool is_library_header(std::string_view header);
 
 /// Says whether a header is named like one of the toolkit's. Only such names are left to the toolkit's
 /// directory, because in a conda environment it holds every other package's headers too.

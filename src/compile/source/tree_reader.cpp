@@ -5,23 +5,22 @@
 #include <utility>
 
 #include "compile/options/flags.hpp"
+#include "compile/source/binary_input.hpp"
 #include "compile/source/computed_includes.hpp"
 #include "compile/source/has_include.hpp"
 #include "compile/source/include_graph.hpp"
-#include "compile/source/predefined_macros.hpp"
-#include "compile/source/standard_headers.hpp"
 #include "core/format.hpp"
 #include "core/text.hpp"
+#include "platform/paths.hpp"
 
 namespace kiln::compile {
 namespace {
 
-/// Returns the macros whose -D has a word that kiln must rewrite, such as `__has_include` or `__COUNTER__`.
+/// Returns the macros whose -D has a `__has_include`, which kiln must rewrite.
 std::set<std::string_view> macros_to_rewrite(const std::vector<std::string>& options) {
   std::set<std::string_view> names;
   for (const std::string& option : options) {
-    if (option.starts_with("-D") &&
-        (contains(option, "__has_include") || mentions_predefined_macro(option))) {
+    if (option.starts_with("-D") && contains(option, "__has_include")) {
       names.insert(macro_named_by(option));
     }
   }
@@ -42,18 +41,6 @@ std::string options_as_directives(const std::vector<std::string>& options) {
     }
   }
   return text;
-}
-
-/// Points `using namespace std;` at `__kiln_std`, which standard/libcudacxx.cuh fills, so that the directive
-/// does not bring all of libcu++ into the global namespace.
-void narrow_using_directives(SourceTree& tree) {
-  constexpr std::string_view directive = "using namespace std;";
-  for (SourceFile& file : tree.files) {
-    if (contains(*file.text, directive)) {
-      file.replace_in_code(directive, "using namespace __kiln_std;");
-    }
-  }
-  tree.files.front().prepend("namespace __kiln_std {}\n");
 }
 
 /// Finds a source's headers, and rewrites each `#include` and `__has_include` to what it found.
@@ -85,12 +72,6 @@ class TreeReader {
 
     SourceTree tree = std::move(graph_).finish(prologue);
     tree.macros_read = computed_.macros_read();
-    if (has_libcudacxx_) {
-      narrow_using_directives(tree);
-    }
-    if (has_predefined_macros_) {
-      rewrite_predefined_macros(tree);
-    }
     return tree;
   }
 
@@ -101,12 +82,6 @@ class TreeReader {
       IncludeGraph::File& file = graph_.files()[visited_];
       for (const IncludeSite& site : file.text->sites) {
         visit(file, site);
-      }
-
-      if (file.place.kind == FileLocation::Kind::standard) {
-        has_libcudacxx_ = has_libcudacxx_ || file.place.path == libcudacxx_file;
-      } else {
-        has_predefined_macros_ = has_predefined_macros_ || mentions_predefined_macro(file.text->code.text());
       }
     }
   }
@@ -129,14 +104,25 @@ class TreeReader {
   ComputedIncludes computed_;
   std::size_t visited_ = 0;
   bool has_macro_queries_ = false;
-  bool has_libcudacxx_ = false;
-  bool has_predefined_macros_ = false;
 };
 
 }  // namespace
 
 SourceTree read_source_tree(const Source& source, const ProgramOptions& options, const ReadLimits& limits) {
-  return TreeReader(source, options, limits).read(std::nullopt);
+  const std::string origin = origin_of(source);
+  const std::optional<cuda::LinkInput> kind = binary_input_named(origin);
+  if (!kind) {
+    return TreeReader(source, options, limits).read(std::nullopt);
+  }
+
+  HeaderSearch search(source, options);
+  SourceTree tree;
+  tree.files.push_back({formatted("{}{}", tree_root, ascii_file_name(text_of(source.path().filename()))),
+                        origin, std::make_shared<const std::string>()});
+  tree.image = search.read_image(*kind);
+  tree.embedded = search.embedded();
+  tree.stamps = search.stamps();
+  return tree;
 }
 
 SourceTree read_standard_tree(std::string_view file) {

@@ -1,7 +1,7 @@
 // <algorithm>. Not every libcu++ has one.
 #pragma once
 
-#include "cstddef.cuh"
+#include "stddef.cuh"
 
 #if __has_include(<cuda/std/algorithm>) || __has_include(<cuda/std/__algorithm_>)
 #if __has_include(<cuda/std/algorithm>)
@@ -10,6 +10,10 @@
 #include <cuda/std/__algorithm_>
 #endif
 #include "libcudacxx.cuh"
+
+namespace std {
+using __kiln_names_of_libcudacxx = void;
+}
 #else
 namespace std {
 

@@ -4,9 +4,13 @@
 #include "quiet.cuh"
 
 #define FLT_RADIX 2
+#define FLT_ROUNDS 1
+#define FLT_EVAL_METHOD 0
 
 #define FLT_MANT_DIG 24
 #define FLT_DIG 6
+#define FLT_DECIMAL_DIG 9
+#define FLT_HAS_SUBNORM 1
 #define FLT_MIN_EXP (-125)
 #define FLT_MAX_EXP 128
 #define FLT_MIN_10_EXP (-37)
@@ -18,6 +22,8 @@
 
 #define DBL_MANT_DIG 53
 #define DBL_DIG 15
+#define DBL_DECIMAL_DIG 17
+#define DBL_HAS_SUBNORM 1
 #define DBL_MIN_EXP (-1021)
 #define DBL_MAX_EXP 1024
 #define DBL_MIN_10_EXP (-307)

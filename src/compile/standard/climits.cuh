@@ -25,3 +25,14 @@
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define LLONG_MAX 0x7fffffffffffffffLL
 #define ULLONG_MAX 0xffffffffffffffffULL
+
+#ifdef __LP64__
+#define LONG_LONG_MIN LLONG_MIN
+#define LONG_LONG_MAX LLONG_MAX
+#define ULONG_LONG_MAX ULLONG_MAX
+#define SSIZE_MAX LONG_MAX
+#define WORD_BIT 32
+#define LONG_BIT 64
+#define PATH_MAX 4096
+#define NAME_MAX 255
+#endif

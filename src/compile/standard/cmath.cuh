@@ -23,7 +23,46 @@
 #define M_SQRT2 1.4142135623730951
 #define M_SQRT1_2 0.7071067811865476
 
-// Whether the maths functions take an argument of a type as a double.
+#define M_Ef 2.718281828459045F
+#define M_LOG2Ef 1.4426950408889634F
+#define M_LOG10Ef 0.4342944819032518F
+#define M_LN2f 0.6931471805599453F
+#define M_LN10f 2.302585092994046F
+#define M_PIf 3.141592653589793F
+#define M_PI_2f 1.5707963267948966F
+#define M_PI_4f 0.7853981633974483F
+#define M_1_PIf 0.3183098861837907F
+#define M_2_PIf 0.6366197723675814F
+#define M_2_SQRTPIf 1.1283791670955126F
+#define M_SQRT2f 1.4142135623730951F
+#define M_SQRT1_2f 0.7071067811865476F
+
+#define MAXFLOAT 3.402823466e+38F
+#define FP_NAN 0
+#define FP_INFINITE 1
+#define FP_ZERO 2
+#define FP_SUBNORMAL 3
+#define FP_NORMAL 4
+#define FP_ILOGB0 (-2147483647 - 1)
+#define FP_ILOGBNAN (-2147483647 - 1)
+
+typedef float float_t;
+typedef double double_t;
+
+// NVRTC's own pow computes a float's integer power in float. prepare.cpp says when this one takes its place.
+#ifdef __KILN_RENAMES_POW
+__device__ inline float __kiln_pow(float __x, float __y) {
+  return ::powf(__x, __y);
+}
+
+__device__ inline double __kiln_pow(double __x, double __y) {
+  return ::pow(__x, __y);
+}
+
+#define pow __kiln_pow
+#endif
+
+// This has a `type` for the arguments that the maths functions take as doubles.
 template <class>
 struct __kiln_real {};
 #define __KILN_REAL(T, is_integer_type)           \
@@ -40,23 +79,24 @@ struct __kiln_double_if<true> {
   using type = double;
 };
 
-#define __KILN_NAMES(name) \
-  namespace std {          \
-  using ::name;            \
-  using ::name##f;         \
+#define __KILN_IN_STD(name, for_floats) \
+  namespace std {                       \
+  using ::name;                         \
+  using ::for_floats;                   \
   }
+#define __KILN_NAMES(name) __KILN_IN_STD(name, name##f)
 #define __KILN_UNARY(f)                                                                                \
   template <class __T, class __Double = typename __kiln_double_if<__kiln_real<__T>::is_integer>::type> \
   __device__ auto f(__T __x) -> decltype(f(0.0)) {                                                     \
     return f((__Double)__x);                                                                           \
   }                                                                                                    \
   __KILN_NAMES(f)
-#define __KILN_BINARY(f)                                                   \
+#define __KILN_OVERLOAD(f)                                                 \
   template <class __T, class __U, class = typename __kiln_real<__U>::type> \
   __device__ typename __kiln_real<__T>::type f(__T __x, __U __y) {         \
     return f((double)__x, (double)__y);                                    \
-  }                                                                        \
-  __KILN_NAMES(f)
+  }
+#define __KILN_BINARY(name) __KILN_OVERLOAD(name) __KILN_IN_STD(name, name##f)
 
 // clang-format off: it takes what follows for one declaration
 __KILN_REAL(float, false) __KILN_REAL(double, false) __KILN_REAL(bool, true) __KILN_REAL(char, true)
@@ -78,9 +118,28 @@ __KILN_BINARY(remainder)
 
 __KILN_NAMES(fma) __KILN_NAMES(frexp) __KILN_NAMES(ldexp) __KILN_NAMES(modf) __KILN_NAMES(nan)
 __KILN_NAMES(remquo) __KILN_NAMES(scalbln) __KILN_NAMES(scalbn)
+// clang-format on
+
+template <class __T>
+__device__ int fpclassify(__T __x) {
+  const double __least = sizeof(fabs(__x)) == sizeof(float) ? 1.175494351e-38F : 2.2250738585072014e-308;
+  if (!isfinite(fabs(__x))) {
+    return __x != __x ? FP_NAN : FP_INFINITE;
+  }
+  return __x == 0 ? FP_ZERO : (fabs(__x) < __least ? FP_SUBNORMAL : FP_NORMAL);
+}
+
+template <class __T>
+__device__ bool isnormal(__T __x) {
+  return ::fpclassify(__x) == FP_NORMAL;
+}
 
 namespace std {
 
+typedef float float_t;
+typedef double double_t;
+using ::fpclassify;
+using ::isnormal;
 using ::isfinite;
 using ::isinf;
 using ::isnan;

@@ -1,19 +1,35 @@
-// <cstddef> and <stddef.h>.
+// <cstddef>.
 #pragma once
 
-#include "quiet.cuh"
+#include "stddef.cuh"
 
-// A cast would not be a constant expression.
-#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
-
+#if __cplusplus >= 201703L
 namespace std {
 
-using ::ptrdiff_t;
-using ::size_t;
-struct alignas(16) max_align_t {
-  char bytes[16];
-};
-using nullptr_t = decltype(nullptr);
 enum class byte : unsigned char {};
 
+template <class __Integer>
+__device__ constexpr __Integer to_integer(byte __b) noexcept {
+  return static_cast<__Integer>(__b);
+}
+
+#define __KILN_BYTE_OPERATOR(op, Operand, ...)                                   \
+  __VA_ARGS__ __device__ constexpr byte operator op(byte __a, Operand __b) noexcept { \
+    return byte((unsigned char)((unsigned)__a op(unsigned) __b));                \
+  }                                                                              \
+  __VA_ARGS__ __device__ constexpr byte& operator op##=(byte & __a, Operand __b) noexcept { \
+    return __a = __a op __b;                                                     \
+  }
+
+__KILN_BYTE_OPERATOR(|, byte, )
+__KILN_BYTE_OPERATOR(&, byte, )
+__KILN_BYTE_OPERATOR(^, byte, )
+__KILN_BYTE_OPERATOR(<<, __Integer, template <class __Integer>)
+__KILN_BYTE_OPERATOR(>>, __Integer, template <class __Integer>)
+
+__device__ constexpr byte operator~(byte __b) noexcept {
+  return __b ^ byte{0xff};
+}
+
 }  // namespace std
+#endif

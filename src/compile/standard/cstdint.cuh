@@ -1,49 +1,22 @@
-// <cstdint> and <stdint.h>. The types must be those of libcu++, which declares them globally too.
+// <cstdint>, <cinttypes> and their C forms.
 #pragma once
 
 #include "climits.cuh"
-#include "cstddef.cuh"
+#include "integers.cuh"
 
-#define __KILN_INTEGERS(name, type)  \
-  typedef signed type name##_t;      \
-  typedef unsigned type u##name##_t; \
-  namespace std {                    \
-  using ::name##_t;                  \
-  using ::u##name##_t;               \
-  }
-#define __KILN_WIDTH(bits, type)        \
-  __KILN_INTEGERS(int##bits, type)      \
-  __KILN_INTEGERS(int_fast##bits, type) \
-  __KILN_INTEGERS(int_least##bits, type)
-
-__KILN_WIDTH(8, char)
-__KILN_WIDTH(16, short)
-__KILN_WIDTH(32, int)
-__KILN_WIDTH(64, long long)
-__KILN_INTEGERS(intptr, long long)
-__KILN_INTEGERS(intmax, long long)
-
-#define INT8_MIN SCHAR_MIN
-#define INT8_MAX SCHAR_MAX
-#define UINT8_MAX UCHAR_MAX
-#define INT16_MIN SHRT_MIN
-#define INT16_MAX SHRT_MAX
-#define UINT16_MAX USHRT_MAX
-#define INT32_MIN INT_MIN
-#define INT32_MAX INT_MAX
-#define UINT32_MAX UINT_MAX
-#define INT64_MIN LLONG_MIN
-#define INT64_MAX LLONG_MAX
-#define UINT64_MAX ULLONG_MAX
-#define INTPTR_MIN INT64_MIN
-#define INTPTR_MAX INT64_MAX
-#define UINTPTR_MAX UINT64_MAX
-#define INTMAX_MIN INT64_MIN
-#define INTMAX_MAX INT64_MAX
-#define UINTMAX_MAX UINT64_MAX
-#define PTRDIFF_MIN INT64_MIN
-#define PTRDIFF_MAX INT64_MAX
-#define SIZE_MAX UINT64_MAX
+#ifdef __LP64__
+#define INT64_C(n) n##L
+#define UINT64_C(n) n##UL
+#define __KILN_PRI64 "l"
+#define INT_FAST32_MAX INT64_MAX
+#define UINT_FAST32_MAX UINT64_MAX
+#else
+#define INT64_C(n) n##LL
+#define UINT64_C(n) n##ULL
+#define __KILN_PRI64 "ll"
+#define INT_FAST32_MAX INT32_MAX
+#define UINT_FAST32_MAX UINT32_MAX
+#endif
 
 #define INT8_C(n) n
 #define UINT8_C(n) n
@@ -51,10 +24,55 @@ __KILN_INTEGERS(intmax, long long)
 #define UINT16_C(n) n
 #define INT32_C(n) n
 #define UINT32_C(n) n##U
-#define INT64_C(n) n##LL
-#define UINT64_C(n) n##ULL
-#define INTMAX_C(n) n##LL
-#define UINTMAX_C(n) n##ULL
+#define INTMAX_C(n) INT64_C(n)
+#define UINTMAX_C(n) UINT64_C(n)
+
+#define INT8_MIN (-INT8_MAX - 1)
+#define INT8_MAX SCHAR_MAX
+#define UINT8_MAX UCHAR_MAX
+#define INT16_MIN (-INT16_MAX - 1)
+#define INT16_MAX SHRT_MAX
+#define UINT16_MAX USHRT_MAX
+#define INT32_MIN (-INT32_MAX - 1)
+#define INT32_MAX INT_MAX
+#define UINT32_MAX UINT_MAX
+#define INT64_MIN (-INT64_MAX - 1)
+#define INT64_MAX INT64_C(0x7fffffffffffffff)
+#define UINT64_MAX UINT64_C(0xffffffffffffffff)
+
+#define INT_LEAST8_MIN (-INT_LEAST8_MAX - 1)
+#define INT_LEAST8_MAX INT8_MAX
+#define UINT_LEAST8_MAX UINT8_MAX
+#define INT_LEAST16_MIN (-INT_LEAST16_MAX - 1)
+#define INT_LEAST16_MAX INT16_MAX
+#define UINT_LEAST16_MAX UINT16_MAX
+#define INT_LEAST32_MIN (-INT_LEAST32_MAX - 1)
+#define INT_LEAST32_MAX INT32_MAX
+#define UINT_LEAST32_MAX UINT32_MAX
+#define INT_LEAST64_MIN (-INT_LEAST64_MAX - 1)
+#define INT_LEAST64_MAX INT64_MAX
+#define UINT_LEAST64_MAX UINT64_MAX
+
+#define INT_FAST8_MIN (-INT_FAST8_MAX - 1)
+#define INT_FAST8_MAX INT8_MAX
+#define UINT_FAST8_MAX UINT8_MAX
+#define INT_FAST16_MIN (-INT_FAST16_MAX - 1)
+#define INT_FAST16_MAX INT_FAST32_MAX
+#define UINT_FAST16_MAX UINT_FAST32_MAX
+#define INT_FAST32_MIN (-INT_FAST32_MAX - 1)
+#define INT_FAST64_MIN (-INT_FAST64_MAX - 1)
+#define INT_FAST64_MAX INT64_MAX
+#define UINT_FAST64_MAX UINT64_MAX
+
+#define INTPTR_MIN (-INTPTR_MAX - 1)
+#define INTPTR_MAX INT64_MAX
+#define UINTPTR_MAX UINT64_MAX
+#define INTMAX_MIN (-INTMAX_MAX - 1)
+#define INTMAX_MAX INT64_MAX
+#define UINTMAX_MAX UINT64_MAX
+#define PTRDIFF_MIN INT64_MIN
+#define PTRDIFF_MAX INT64_MAX
+#define SIZE_MAX UINT64_MAX
 
 #define PRId8 "d"
 #define PRIi8 "i"
@@ -71,22 +89,13 @@ __KILN_INTEGERS(intmax, long long)
 #define PRIu32 "u"
 #define PRIx32 "x"
 #define PRIX32 "X"
-#define PRId64 "lld"
-#define PRIi64 "lli"
-#define PRIu64 "llu"
-#define PRIx64 "llx"
-#define PRIX64 "llX"
-
-// With nvcc, int64_t is long, so these calls have no mixed arguments there.
-#define __KILN_MIXED(Result, A, B)             \
-  __device__ inline Result min(A __a, B __b) { \
-    return __b < __a ? __b : __a;              \
-  }                                            \
-  __device__ inline Result max(A __a, B __b) { \
-    return __a < __b ? __b : __a;              \
-  }
-
-__KILN_MIXED(int64_t, long, int64_t)
-__KILN_MIXED(int64_t, int64_t, long)
-__KILN_MIXED(uint64_t, unsigned long, uint64_t)
-__KILN_MIXED(uint64_t, uint64_t, unsigned long)
+#define PRId64 __KILN_PRI64 "d"
+#define PRIi64 __KILN_PRI64 "i"
+#define PRIu64 __KILN_PRI64 "u"
+#define PRIx64 __KILN_PRI64 "x"
+#define PRIX64 __KILN_PRI64 "X"
+#define PRIdPTR __KILN_PRI64 "d"
+#define PRIiPTR __KILN_PRI64 "i"
+#define PRIuPTR __KILN_PRI64 "u"
+#define PRIxPTR __KILN_PRI64 "x"
+#define PRIXPTR __KILN_PRI64 "X"

@@ -1,7 +1,7 @@
 // <cstring> and <string.h>.
 #pragma once
 
-#include "cstddef.cuh"
+#include "stddef.cuh"
 
 namespace std {
 

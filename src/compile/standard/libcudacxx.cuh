@@ -1,4 +1,5 @@
-// Gives libcu++ the name std, with the parts that a host's headers bring along.
+// The parts of libcu++ that any header of the host's library brings along. prepare/standard_names.cpp puts the names
+// that a source uses into std.
 #pragma once
 
 #include <cuda/std/array>
@@ -7,21 +8,20 @@
 #include <cuda/std/utility>
 
 #include "cmath.cuh"
+#include "cstddef.cuh"
 
-// A qualified lookup stops at a name that is declared here, so these take the place of libcu++'s.
-namespace __kiln_library {
-
-using namespace ::cuda::std;
+namespace std {
 
 // libcu++ has constant expressions for infinity and NaN under NVRTC only from CUDA 12.9 on, and makes them
 // with a built-in that came with NVRTC 12.3.
+template <class __T, class __Plain = typename ::cuda::std::remove_cv<__T>::type,
+          bool = ::cuda::std::is_floating_point<__T>::value>
+struct __kiln_limits : ::cuda::std::numeric_limits<__T> {};
+
 #define __KILN_HAS_BIT_CAST (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 3)
 #if _LIBCUDACXX_CUDA_API_VERSION < 2008000 || !__KILN_HAS_BIT_CAST
-template <class __T, class __Plain = typename remove_cv<__T>::type, bool = is_floating_point<__T>::value>
-struct __limits : ::cuda::std::numeric_limits<__T> {};
-
 template <class __T, class __Real>
-struct __limits<__T, __Real, true> : ::cuda::std::numeric_limits<__T> {
+struct __kiln_limits<__T, __Real, true> : ::cuda::std::numeric_limits<__T> {
   __device__ static constexpr __Real infinity() noexcept { return __INFINITY__; }
   __device__ static constexpr __Real quiet_NaN() noexcept { return __NAN__; }
 
@@ -35,48 +35,37 @@ struct __limits<__T, __Real, true> : ::cuda::std::numeric_limits<__T> {
   }
 #endif
 };
+#endif
 
 template <class __T>
-struct numeric_limits : __limits<__T> {};
-#endif
+struct numeric_limits : __kiln_limits<__T> {};
 
-}  // namespace __kiln_library
+// The device has no values of this type, but generic code asks what kind it is.
+template <>
+struct numeric_limits<long double> {
+  static constexpr bool is_specialized = true;
+  static constexpr bool is_signed = true;
+  static constexpr bool is_integer = false;
+  static constexpr bool is_exact = false;
+};
 
-namespace std {
+template <class __T>
+struct numeric_limits<const __T> : numeric_limits<__T> {};
 
-using namespace ::__kiln_library;
+// The language looks for these two in std itself, so libcu++ specialises them there for its own types. Some
+// releases declare them in another way, and kiln then hides these declarations.
+template <class>
+struct tuple_size;
 
-// libcu++ has these for its own byte, which is not that of cstddef.cuh.
-template <class __Integer>
-__device__ constexpr __Integer to_integer(byte __b) noexcept {
-  return static_cast<__Integer>(__b);
-}
+template <size_t, class>
+struct tuple_element;
 
-}  // namespace std
-
-// A source's using-directive for std is turned to this. With all of libcu++ in scope, each call of sqrt and
-// its like would be ambiguous.
-namespace __kiln_std {
-
-using ::cuda::std::array;
-using ::cuda::std::conditional;
-using ::cuda::std::enable_if;
-using ::cuda::std::is_floating_point;
-using ::cuda::std::is_integral;
-using ::cuda::std::is_same;
-using ::cuda::std::make_pair;
-using ::cuda::std::pair;
-using ::cuda::std::swap;
-using ::std::forward;
-using ::std::move;
-using ::std::numeric_limits;
+template <size_t __Index, class __T>
+using tuple_element_t = typename tuple_element<__Index, __T>::type;
 
 #if __cplusplus >= 201703L
-using ::cuda::std::conditional_t;
-using ::cuda::std::enable_if_t;
-using ::cuda::std::is_floating_point_v;
-using ::cuda::std::is_integral_v;
-using ::cuda::std::is_same_v;
+template <class __T>
+constexpr size_t tuple_size_v = tuple_size<__T>::value;
 #endif
 
-}  // namespace __kiln_std
+}  // namespace std

@@ -37,7 +37,7 @@ class Macros {
   /// Adds each -D of the `user_options`, and each value that the compiler's own macros may have.
   void define_options(const std::vector<std::string>& options);
 
-  /// Expands `operand` with every choice of definitions. Each call has a few hundred steps of its own, and
+  /// Expands `operand` with every choice of definitions. Each call has a thousand steps of its own, and
   /// then draws on a reserve that all calls share, so macros that multiply cannot make the work explode.
   Expansions expand(std::string_view operand);
 

@@ -27,7 +27,41 @@ std::size_t number_length(std::string_view text) {
   return at;
 }
 
+std::size_t operator_length(std::string_view text) {
+  const char first = text.front();
+  const char second = text.size() > 1 ? text[1] : ' ';
+  if (second != first && second != '=' && second != '>') {
+    return 1;
+  }
+  if (is_listed("<<< <<= >>= <=> ...", text.substr(0, 3))) {
+    return 3;
+  }
+  return is_listed(":: -> ## == != <= >= && || << >> ++ -- += -= *= /= %= &= |= ^=", text.substr(0, 2)) ? 2 : 1;
+}
+
 }  // namespace
+
+std::string_view first_whole_token(std::string_view text) {
+  const auto is_at = [&](std::size_t i, std::string_view any) {
+    return i < text.size() && any.find(text[i]) != npos;
+  };
+
+  std::size_t size = 0;
+  if (is_digit(text.front()) || (text.front() == '.' && text.size() > 1 && is_digit(text[1]))) {
+    size = number_length(text);
+    while (is_at(size, "+-") && is_at(size - 1, "eEpP")) {
+      size += 1 + number_length(text.substr(size + 1));
+    }
+  } else if (is_word(text)) {
+    size = leading_word(text).size();
+    if (is_at(size, "\"'") && is_listed("L u U u8", text.substr(0, size))) {
+      size += literal_length(text.substr(size));
+    }
+  } else {
+    size = is_literal(text) ? literal_length(text) : operator_length(text);
+  }
+  return text.substr(0, size);
+}
 
 std::string_view first_token(std::string_view text) {
   if (is_word(text)) {

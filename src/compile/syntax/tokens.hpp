@@ -12,6 +12,10 @@ namespace kiln::compile {
 /// Returns the token that `text` starts with: an identifier, a number, a literal, "##" or one character.
 std::string_view first_token(std::string_view text);
 
+/// Returns the token that `text` starts with as the preprocessor sees it. Unlike `first_token`, it keeps an
+/// operator such as "->" or "<<<", an exponent's sign and a literal's prefix in one piece.
+std::string_view first_whole_token(std::string_view text);
+
 /// Returns the tokens of `text`, without the white space between them.
 std::vector<std::string_view> tokenize(std::string_view text);
 

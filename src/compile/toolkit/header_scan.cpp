@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "compile/source/standard_headers.hpp"
 #include "compile/syntax/code.hpp"
 #include "compile/syntax/conditions.hpp"
 #include "compile/syntax/macros.hpp"
@@ -22,22 +23,19 @@ bool wraps_query(std::string_view word) {
 /// Walks the includes as NVRTC will, and takes both ways wherever it cannot tell which NVRTC takes.
 class HeaderScan {
  public:
-  HeaderScan(const std::vector<const SourceTree*>& trees, const std::vector<std::string>& options,
-             IncludePath directories)
+  HeaderScan(const SourceTree& tree, const std::vector<std::string>& options, IncludePath directories)
       : directories_(directories), is_marked_as_nvrtc_(std::ranges::count(options, "-U__CUDACC_RTC__") == 0) {
     macros_.define_options(options);
-    for (const SourceTree* const tree : trees) {
-      for (const SourceFile& file : tree->files) {
-        in_memory_.emplace(file.name, *file.text);
-        include({file.name, false}, std::nullopt);
-      }
+    for (const SourceFile& file : tree.files) {
+      in_memory_.emplace(file.name, *file.text);
+      include({file.name, false}, std::nullopt);
+    }
 
-      // The forwarding headers of computed includes start with a number, and may all be reached.
-      for (const auto& [name, text] : tree->forwarding_headers) {
-        in_memory_.emplace(name, text);
-        if (is_digit(name.front())) {
-          include({name, false}, std::nullopt);
-        }
+    // The forwarding headers of computed includes start with a number, and may all be reached.
+    for (const auto& [name, text] : tree.forwarding_headers) {
+      in_memory_.emplace(name, text);
+      if (is_digit(name.front())) {
+        include({name, false}, std::nullopt);
       }
     }
   }
@@ -143,6 +141,10 @@ class HeaderScan {
   /// NVRTC looks in memory, then beside the includer for a name in quotes, then in the include directories.
   void include(const HeaderName& name, const Folder& folder) {
     if (const auto own = in_memory_.find(name.path); own != in_memory_.end()) {
+      // The text in memory may be an edited form of the toolkit's.
+      if (name.path.starts_with("thrust/") || is_library_header(name.path)) {
+        look_up(name.path);
+      }
       if (!own->second.empty()) {
         unscanned_.push_back({std::string(std::exchange(own->second, {})), std::nullopt});
       }
@@ -183,9 +185,8 @@ class HeaderScan {
 
 }  // namespace
 
-ToolkitSnapshot snapshot_toolkit(const std::vector<const SourceTree*>& trees,
-                                 const std::vector<std::string>& options, IncludePath directories) {
-  return {pack_headers(HeaderScan(trees, options, directories).run())};
+ToolkitSnapshot snapshot_toolkit(const SourceTree& tree, const std::vector<std::string>& options, IncludePath directories) {
+  return {pack_headers(HeaderScan(tree, options, directories).run())};
 }
 
 }  // namespace kiln::compile

@@ -8,9 +8,8 @@
 
 namespace kiln::compile {
 
-/// Records every header in the toolkit's `directories` that a compile of these trees can reach. `options`
+/// Records every header in the toolkit's `directories` that a compile of the tree can reach. `options`
 /// must come from `user_options`.
-ToolkitSnapshot snapshot_toolkit(const std::vector<const SourceTree*>& trees,
-                                 const std::vector<std::string>& options, IncludePath directories);
+ToolkitSnapshot snapshot_toolkit(const SourceTree& tree, const std::vector<std::string>& options, IncludePath directories);
 
 }  // namespace kiln::compile

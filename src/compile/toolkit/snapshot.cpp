@@ -76,6 +76,14 @@ std::string stamp_headers(const ToolkitSnapshot& snapshot, IncludePath directori
 
 }  // namespace
 
+std::string digest_of(const ToolkitSnapshot& snapshot) {
+  std::string listed;
+  for (const ToolkitFolder& folder : snapshot.folders) {
+    listed += digest(folder.path + folder.names + folder.contents);
+  }
+  return digest(listed);
+}
+
 std::vector<ToolkitFolder> pack_headers(const std::vector<ToolkitHeader>& headers) {
   std::map<std::string_view, std::vector<const ToolkitHeader*>> by_folder;
   for (const ToolkitHeader& header : headers) {

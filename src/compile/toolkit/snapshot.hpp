@@ -38,6 +38,9 @@ struct ToolkitSnapshot {
   bool operator==(const ToolkitSnapshot&) const = default;
 };
 
+/// Returns a digest of the headers' names and texts.
+std::string digest_of(const ToolkitSnapshot& snapshot);
+
 std::vector<ToolkitFolder> pack_headers(const std::vector<ToolkitHeader>& headers);
 std::vector<ToolkitHeader> unpack_headers(const std::vector<ToolkitFolder>& folders);
 

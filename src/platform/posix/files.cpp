@@ -28,6 +28,14 @@ std::chrono::nanoseconds since_1970(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
+std::optional<FileStamp> stamp_in(int directory, const char* name) {
+  struct stat status{};
+  if (::fstatat(directory, name, &status, 0) != 0 || !S_ISREG(status.st_mode)) {
+    return std::nullopt;
+  }
+  return FileStamp{status.st_ino, static_cast<std::uint64_t>(status.st_size), since_1970(status.st_ctim)};
+}
+
 }  // namespace
 
 Descriptor AtomicFile::create(const fs::path& path, Sharing sharing) {
@@ -48,6 +56,10 @@ std::optional<FileStatus> stat_file(const fs::path& path) {
                     FileTime(std::chrono::duration_cast<FileTime::duration>(since_1970(status.st_mtim)))};
 }
 
+std::optional<FileStamp> stamp_file(const fs::path& path) {
+  return stamp_in(AT_FDCWD, path.c_str());
+}
+
 FileStamper::FileStamper(const fs::path& directory)
     : directory_(open_file(directory, O_PATH | O_DIRECTORY)) {}
 
@@ -57,13 +69,21 @@ std::vector<std::optional<FileStamp>> FileStamper::stamp(const std::string& fold
       ::openat(directory_.handle(), folder.empty() ? "." : folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   std::vector<std::optional<FileStamp>> stamps(names.size());
   for (std::size_t i = 0; i < names.size() && opened.is_open(); ++i) {
-    struct stat status{};
-    if (::fstatat(opened.handle(), names[i], &status, 0) == 0 && S_ISREG(status.st_mode)) {
-      stamps[i] =
-          FileStamp{status.st_ino, static_cast<std::uint64_t>(status.st_size), since_1970(status.st_ctim)};
-    }
+    stamps[i] = stamp_in(opened.handle(), names[i]);
   }
   return stamps;
+}
+
+std::optional<fs::path> make_private_directory(std::string_view stem) {
+  std::error_code error;
+  const fs::path directory = fs::temp_directory_path(error) / temporary_name(stem);
+  const bool is_made = !error && fs::exists("/proc/self/fd", error) &&
+                       ::mkdir(directory.c_str(), directory_mode(Sharing::none)) == 0;
+  return is_made ? std::optional(absolute_path(directory)) : std::nullopt;
+}
+
+fs::path path_of_open_file(const Descriptor& file) {
+  return "/proc/self/fd/" + std::to_string(file.handle());
 }
 
 std::error_code remove_file(const fs::path& path) {

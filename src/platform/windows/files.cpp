@@ -46,6 +46,20 @@ std::optional<FileStatus> stat_file(const fs::path& path) {
 // NOLINTNEXTLINE(modernize-pass-by-value): POSIX shares the signature, and keeps no copy
 FileStamper::FileStamper(const fs::path& directory) : directory_(directory) {}
 
+std::optional<FileStamp> stamp_file(const fs::path& path) {
+  std::error_code absent;
+  const Descriptor file = open_file(path, FILE_READ_ATTRIBUTES);
+  const BY_HANDLE_FILE_INFORMATION found = file_information(file, absent);
+  FILE_BASIC_INFO times{};
+  if (absent || (found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0 ||
+      GetFileInformationByHandleEx(file.handle(), FileBasicInfo, &times, sizeof times) == 0) {
+    return std::nullopt;
+  }
+  return FileStamp{joined(found.nFileIndexHigh, found.nFileIndexLow),
+                   joined(found.nFileSizeHigh, found.nFileSizeLow),
+                   since_1970(static_cast<std::uint64_t>(times.ChangeTime.QuadPart))};
+}
+
 std::vector<std::optional<FileStamp>> FileStamper::stamp(const std::string& folder,
                                                          const std::vector<const char*>& names) const {
   const fs::path directory = directory_ / widen(folder);
@@ -53,16 +67,17 @@ std::vector<std::optional<FileStamp>> FileStamper::stamp(const std::string& fold
   const bool exists = fs::is_directory(directory, absent);
   std::vector<std::optional<FileStamp>> stamps(names.size());
   for (std::size_t i = 0; i < names.size() && exists; ++i) {
-    const Descriptor file = open_file(directory / widen(names[i]), FILE_READ_ATTRIBUTES);
-    const BY_HANDLE_FILE_INFORMATION found = file_information(file, absent);
-    FILE_BASIC_INFO times{};
-    if (!absent && GetFileInformationByHandleEx(file.handle(), FileBasicInfo, &times, sizeof times) != 0) {
-      stamps[i] = FileStamp{joined(found.nFileIndexHigh, found.nFileIndexLow),
-                            joined(found.nFileSizeHigh, found.nFileSizeLow),
-                            since_1970(static_cast<std::uint64_t>(times.ChangeTime.QuadPart))};
-    }
+    stamps[i] = stamp_file(directory / widen(names[i]));
   }
   return stamps;
+}
+
+std::optional<fs::path> make_private_directory(std::string_view /*stem*/) {
+  return std::nullopt;
+}
+
+fs::path path_of_open_file(const Descriptor& /*file*/) {
+  return {};
 }
 
 std::error_code remove_file(const fs::path& path) {

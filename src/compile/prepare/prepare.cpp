@@ -1,0 +1,202 @@
+#include "compile/prepare/prepare.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "compile/options/flags.hpp"
+#include "compile/prepare/compiler_macros.hpp"
+#include "compile/prepare/device_code.hpp"
+#include "compile/prepare/extensions.hpp"
+#include "compile/syntax/declarations.hpp"
+#include "core/format.hpp"
+#include "platform/system.hpp"
+
+namespace kiln::compile {
+namespace {
+
+constexpr int first_dialect_with_designators = 20;
+
+bool mentions(const SourceTree& tree, std::string_view word) {
+  return std::ranges::any_of(tree.files, [&](const SourceFile& it) {
+    return !it.is_standard() && find_word(*it.text, word) != npos;
+  });
+}
+
+/// NVRTC computes `pow(float, int)` in float, and no overload can take that call from it. So a source that
+/// calls `pow` gets it under another name, unless that would rename a kernel.
+bool renames_pow(const SourceTree& tree) {
+  const auto has_such_kernel = [](const SourceFile& file) {
+    return find_word(*file.text, "pow") != npos &&
+           std::ranges::count(find_kernel_declarations(Code(*file.text).text()), "pow",
+                              &KernelDeclaration::name) > 0;
+  };
+  return mentions(tree, "pow") && std::ranges::none_of(tree.files, has_such_kernel);
+}
+
+/// Returns a kernel template's heading and name, such as "template <class T> ns::scale".
+std::string heading_of(const TranslationUnit& unit, const Declaration& kernel) {
+  return formatted("{} {}{}{}", unit.spell(kernel.template_at, kernel.template_end), kernel.scope,
+                   kernel.scope.empty() ? "" : "::", kernel.name());
+}
+
+std::vector<std::string> find_kernel_templates(const TranslationUnit& unit, const Outline& outline) {
+  std::set<std::string> headings;
+  for (const Declaration& it : outline.declarations) {
+    if (it.kind == Declaration::Kind::function && it.is_kernel && it.is_template && !it.is_specialization &&
+        it.body != npos && it.owner == Owner::user) {
+      headings.insert(heading_of(unit, it));
+    }
+  }
+  return {headings.begin(), headings.end()};
+}
+
+class Preparation {
+ public:
+  Preparation(const SourceTree& tree, std::vector<std::string> options,
+              const std::vector<std::string>& instantiations, const Target& target, Version nvrtc,
+              const ToolkitLookup& toolkit)
+      : tree_(tree),
+        options_(std::move(options)),
+        dialect_(dialect_of(options_)),
+        target_(target),
+        nvrtc_(nvrtc),
+        toolkit_(toolkit) {
+    for (const std::string& name : instantiations) {
+      std::ranges::copy(find_words(name), std::back_inserter(named_));
+    }
+    const bool has_wide_integers =
+        mentions(tree, "__int128") || mentions(tree, "__int128_t") || mentions(tree, "__uint128_t");
+    if (has_wide_integers && !platform::is_windows && std::ranges::count(options_, "--device-int128") == 0) {
+      options_.emplace_back("--device-int128");
+    }
+  }
+
+  /// Reads the source once. Returns nothing if that shows that it needs a header or an option that it was
+  /// read without, and adds those for the next reading.
+  std::optional<PreparedSource> read() {
+    const bool needs_toolkit = tree_.needs_toolkit || std::ranges::any_of(headers_, [](std::string_view it) {
+                                 return !it.starts_with('c') || it == "complex";
+                               });
+    const IncludePath toolkit = needs_toolkit ? toolkit_() : IncludePath();
+    const std::vector<std::string> all_options = nvrtc_options(options_, target_, nvrtc_, {}, toolkit);
+    const bool is_dialect_raised = dialect_of(all_options) != dialect_;
+
+    Files files(tree_, toolkit, std::ranges::any_of(all_options, enables_trigraphs),
+                renamed_macros(is_dialect_raised));
+    const std::string prelude = formatted("{}prelude", standard_root);
+    files.add_generated(prelude, prelude_text(files));
+    const File predefined("<command line>", files.respell(nvrtc_macros(all_options, target_, nvrtc_)),
+                          Owner::toolkit, false);
+    const TranslationUnit unit = preprocess(files, {&predefined, files.find({prelude, false}, nullptr),
+                                                    files.find({tree_.files.front().name, false}, nullptr)});
+
+    const Brackets brackets(unit);
+    const Outline outline = read_outline(unit, brackets);
+    const NameUses uses(unit, brackets, outline);
+    const StandardNames standard(unit, outline);
+    const HostCode host(unit, outline, uses, standard, makes_object(options_));
+
+    std::vector<std::string_view> roots = named_;
+    roots.insert(roots.end(), extension_helpers.begin(), extension_helpers.end());
+    roots.insert(roots.end(), unit.unsure_words.begin(), unit.unsure_words.end());
+    TokenEdits edits(unit);
+    DeviceCode device = keep_device_code(unit, outline, uses, host, roots, edits);
+    const bool has_designator = rewrite_extensions(unit, brackets, edits);
+    separate_static_overloads(unit, outline, edits);
+    device.missing_headers.merge(standard.declare_used(edits));
+    if (add_needs(device, has_designator)) {
+      return std::nullopt;
+    }
+
+    PreparedSource prepared{edits.apply(files),
+                            prelude,
+                            options_,
+                            find_kernel_templates(unit, outline),
+                            device.needs_device_runtime,
+                            unit.tokens.size(),
+                            {},
+                            Diagnostics(unit, std::move(device.reasons))};
+    for (const Inclusion& it : unit.inclusions) {
+      if (it.file->owner == Owner::library) {
+        prepared.edited_headers[it.file->name] = files.digest_of(*it.file);
+      }
+    }
+    return prepared;
+  }
+
+ private:
+  /// A macro that an option sets is the user's own, and keeps its name.
+  [[nodiscard]] std::set<std::string_view> renamed_macros(bool is_dialect_raised) const {
+    std::set<std::string_view> names = host_compiler_macros();
+    for (const std::string& option : options_) {
+      names.erase(macro_named_by(option));
+    }
+    if (is_dialect_raised) {
+      names.insert("__cplusplus");
+    }
+    return names;
+  }
+
+  std::string prelude_text(Files& files) const {
+    std::string text = formatted("#define {}__cplusplus {}\n", host_macro_prefix, cplusplus_of(dialect_));
+    text += platform::is_arm ? "#define __KILN_ARM\n" : "";
+
+    // With CUDA as its device system, Thrust is mostly host code. Within a kernel it runs sequentially either
+    // way.
+    text +=
+        mentions(tree_, "thrust")
+            ? "#ifndef THRUST_DEVICE_SYSTEM\n#define THRUST_DEVICE_SYSTEM THRUST_DEVICE_SYSTEM_CPP\n#endif\n"
+            : "";
+    text += renames_pow(tree_) ? "#define __KILN_RENAMES_POW\n" : "";
+    if (std::ranges::count(options_, "-Xcudafe=--extended-lambda") > 0) {
+      text += "#ifndef __CUDACC_EXTENDED_LAMBDA__\n#define __CUDACC_EXTENDED_LAMBDA__ 1\n#endif\n";
+    }
+
+    text += formatted("#include \"{}\"\n", files.add_standard_header("implicit.cuh"));
+    for (const std::string_view header : headers_) {
+      text += formatted("#include \"{}\"\n", files.add_standard_header(header));
+    }
+    return text;
+  }
+
+  /// Returns whether anything was added. Each thing is added only once, so the readings come to an end.
+  bool add_needs(DeviceCode& device, bool has_designator) {
+    const std::size_t before = headers_.size() + options_.size();
+    headers_.merge(device.missing_headers);
+    if (device.needs_device_runtime && !makes_object(options_)) {
+      options_ = object_options(std::move(options_), false);
+    }
+    const bool raises_dialect = has_designator && dialect_of(options_) < first_dialect_with_designators;
+    if (raises_dialect) {
+      std::erase_if(options_, [](const std::string& it) { return it.starts_with("--std="); });
+      options_.push_back(formatted("--std=c++{}", first_dialect_with_designators));
+    }
+    return raises_dialect || headers_.size() + options_.size() != before;
+  }
+
+  const SourceTree& tree_;
+  std::vector<std::string> options_;
+  int dialect_;  // the one that the user asked for
+  const Target& target_;
+  Version nvrtc_;
+  const ToolkitLookup& toolkit_;
+  std::vector<std::string_view> named_;  // the words of the instantiations
+  std::set<std::string_view> headers_;   // the standard headers that go ahead of the source
+};
+
+}  // namespace
+
+PreparedSource prepare_source(const SourceTree& tree, const std::vector<std::string>& options,
+                              const std::vector<std::string>& instantiations, const Target& target,
+                              Version nvrtc, const ToolkitLookup& toolkit) {
+  Preparation preparation(tree, options, instantiations, target, nvrtc, toolkit);
+  while (true) {
+    if (std::optional<PreparedSource> prepared = preparation.read()) {
+      return std::move(*prepared);
+    }
+  }
+}
+
+}  // namespace kiln::compile

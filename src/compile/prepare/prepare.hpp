@@ -1,0 +1,38 @@
+// Turns a source that was written for nvcc into one that means the same to NVRTC. It runs only on a miss.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compile/options/target.hpp"
+#include "compile/prepare/diagnostics.hpp"
+#include "compile/source/source_tree.hpp"
+#include "compile/toolkit/snapshot.hpp"
+
+namespace kiln::compile {
+
+struct PreparedSource {
+  SourceTree tree;                            ///< with host code hidden, and with kiln's standard headers
+  std::string prelude;                        ///< the name of the file that goes ahead of the source
+  std::vector<std::string> options;           ///< the `user_options`, with those added that the source needs
+  std::vector<std::string> kernel_templates;  ///< as `Binary::templates` has them
+  bool needs_device_runtime = false;
+  std::size_t token_count = 0;
+
+  /// These headers of the toolkit are in the tree, in edited form. Each has the digest of what was read.
+  std::map<std::string, std::string> edited_headers;
+
+  Diagnostics diagnostics;
+};
+
+/// Returns the toolkit's include directories. It is called only for a source that needs them.
+using ToolkitLookup = std::function<IncludePath()>;
+
+/// `instantiations` are the names of the kernels that the compile is asked for.
+PreparedSource prepare_source(const SourceTree& tree, const std::vector<std::string>& options,
+                              const std::vector<std::string>& instantiations, const Target& target,
+                              Version nvrtc, const ToolkitLookup& toolkit);
+
+}  // namespace kiln::compile
