@@ -72,6 +72,11 @@ foreach(manifest cache/gpt2.json cache/llama.json bench/manifest.json)
   configure_file(../${manifest} "${PROJECT_BINARY_DIR}/fixtures/" COPYONLY)
 endforeach()
 
+file(GLOB nvcc_probes CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/compile" compile/nvcc/*)
+foreach(probe ${nvcc_probes})
+  configure_file(compile/${probe} "${PROJECT_BINARY_DIR}/fixtures/${probe}" COPYONLY)
+endforeach()
+
 add_subdirectory(fuzz)
 add_subdirectory(release)
 

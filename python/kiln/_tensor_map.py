@@ -1,4 +1,4 @@
-"""Tensor maps, through which a kernel has the tensor memory accelerator (TMA) of sm_90 and later move tiles."""
+"""Tensor maps, through which a kernel moves tiles with the tensor memory accelerator (TMA)."""
 
 from __future__ import annotations
 
@@ -22,15 +22,16 @@ def _packed(name: str, sizes: Sequence[SupportsIndex]) -> bytes:
 class TensorMap(bytes):
     """The argument for a parameter `const __grid_constant__ CUtensorMap`. It keeps its array alive.
 
-    Axes are in the order of the array's, with the dense one last. A kernel gives a tile's coordinates in the opposite
-    order. A launch takes its GPU and stream from its arrays and not from its maps, so name `stream` if it has none.
+    Axes are in the order of the array's, with the dense one last. A kernel gives a tile's coordinates in
+    the opposite order. A launch takes its GPU and stream from its arrays and not from its maps, so name
+    `stream` if it has none.
 
     Args:
         array: Has one to five axes, and elements of 1, 2, 4 or 8 bytes.
         box: The size of a tile on each axis.
         steps: A tile takes every so many elements on each axis. By default it takes all.
         swizzle_bytes: Shared memory is swizzled in spans of 32, 64 or 128 bytes, or for 0 not at all.
-        l2_promotion_bytes: The L2 cache fetches 64, 128 or 256 bytes at once, or for 0 no more than is needed.
+        l2_promotion_bytes: The L2 cache fetches 64, 128 or 256 bytes at once, or for 0 only what is needed.
         fills_with_nan: Whether elements outside the array read as NaN, and not as 0.
         stream: Names the GPU for an array that does not.
     """
@@ -47,7 +48,7 @@ class TensorMap(bytes):
         l2_promotion_bytes: int = 0,
         fills_with_nan: bool = False,
         stream: object = None,
-    ) -> TensorMap:  # noqa: PYI034
+    ) -> TensorMap:
         encoded = _native.encode_tensor_map(
             runtime=RUNTIME,
             array=array,

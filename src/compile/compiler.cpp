@@ -49,6 +49,13 @@ constexpr std::string_view preparation_version = "1";
                      place.file, place.line, log);
 }
 
+/// Returns the symbol that stands for host code which a kernel can get to, or "". Only ptxas would notice it,
+/// and that does not run for PTX.
+std::string find_call_of_host_code(std::string_view ptx) {
+  const std::size_t at = std::min(ptx.find("__kiln_host_function_"), ptx.find("__kiln_device_code_throws"));
+  return at == npos ? "" : formatted("{}{}", trailing_word(ptx.substr(0, at)), leading_word(ptx.substr(at)));
+}
+
 cuda::NvrtcRequest request_for(const Job& job, const PreparedSource& source, Version nvrtc,
                                IncludePath toolkit) {
   cuda::NvrtcRequest request;
@@ -223,6 +230,10 @@ Compiled Compiler::compile_here(const Job& job) {
   auto [source, output, snapshot] = run(job);
   if (!output.accepted) {
     fail_rejected(job, source, output.log, files_, headers());
+  }
+  if (const std::string call = find_call_of_host_code(output.ptx);
+      !call.empty() && !makes_object(source.options)) {
+    fail_rejected(job, source, formatted("error: Unresolved extern function '{}'", call), files_, headers());
   }
 
   Compiled binary;

@@ -20,7 +20,7 @@ TEST(Flags, OfNvccAreTranslatedToOneSpelling) {
 }
 
 TEST(Flags, ThatCannotMatterAreDropped) {
-  EXPECT_EQ(translated({"-O3", "-O", "2", "--expt-relaxed-constexpr", "--threads", "4", "--threads=0", "-t8",
+  EXPECT_EQ(translated({"-O3", "-O", "2", "--threads", "4", "--threads=0", "-t8",
                         "-g", "-m64", "-Xcompiler", "-fPIC,-Wall", "-ccbin", "g++", "-Xcudafe",
                         "--diag_suppress=177", "-x", "cu"}),
             "");
@@ -69,8 +69,7 @@ TEST_F(SourceTest, CompilesWithTheFlagsOfABuildForNvcc) {
   EXPECT_TRUE(compiles_to(7056, source, {.flags = flags}));
 
   const WarmResult respelled =
-      compile(source, {.flags = {"-use_fast_math", "--std", "c++20", "--maxrregcount=32", "-extended-lambda",
-                                 "-D", "NO_HALF=1", "-UNO_HALF"}});
+      compile(source, {.flags = {"-use_fast_math", "--std", "c++20", "--maxrregcount=32", "-expt-relaxed-constexpr", "-extended-lambda", "-D", "NO_HALF=1", "-UNO_HALF"}});
   ASSERT_EQ(respelled.outcome, WarmOutcome::cached);
   EXPECT_TRUE(mentions(respelled.binary->image, {"rcp.approx.ftz"}));
 }

@@ -139,7 +139,7 @@ TEST_F(PreprocessingTest, CountsEachUseOfCounter) {
     TWO() TWO()
     static_assert(first == 0 && in_header == 1 && n2 + n3 + n4 + n5 == 6 && NEXT + 1 == NEXT);
     #define VALUE (7000 + __COUNTER__))")));
-  EXPECT_TRUE(compiles_to(7002, testing_that("", "defined(__COUNTER__)")));
+  EXPECT_TRUE(compiles_to(7001, testing_that("", "defined(__COUNTER__)")));
 }
 
 TEST_F(PreprocessingTest, CountsOnInAHeaderThatIsIncludedAgain) {
@@ -158,17 +158,32 @@ TEST_F(PreprocessingTest, CountsOnInAHeaderThatIsIncludedAgain) {
     #define VALUE (7000 + __COUNTER__))")));
 }
 
-TEST_F(PreprocessingTest, RefusesToRepeatACountersNumber) {
-  scratch.write("src/id.h", "static_assert(__COUNTER__ >= 0);");
-  for (const std::string text :
-       {"#define H \"id.h\"\n#include H\n#include H\n#define VALUE 1",
-        "#define ID(...) __COUNTER__\n#define BOTH(f) f(1) + f(1)\n#define VALUE BOTH(ID)"}) {
-    EXPECT_TRUE(mentions(compile(write_main(text)).error, {"__COUNTER__"})) << text;
-  }
+TEST_F(PreprocessingTest, CountsAnewInEachInclusionAndInAMacroThatIsPassedOn) {
+  scratch.write("src/id.h", "+ __COUNTER__");
+  EXPECT_TRUE(compiles_to(
+      7003,
+      write_main("#define H \"id.h\"\nconstexpr int VALUE = 7000\n#include H\n#include H\n#include H\n;")));
+  EXPECT_TRUE(compiles_to(
+      7001,
+      write_main("#define ID(...) __COUNTER__\n#define BOTH(f) f(1) + f(1)\n#define VALUE 7000 + BOTH(ID)")));
+}
 
-  const std::string sum = join(std::vector<std::string>(65, "ID(1)"), " + ");
-  EXPECT_TRUE(mentions(compile(write_main("#define ID(...) __COUNTER__\n#define VALUE " + sum)).error,
-                       {"too_many_uses_of__COUNTER__"}));
+TEST_F(PreprocessingTest, RestoresAMacroThatWasPushed) {
+  EXPECT_TRUE(compiles_to(7001, write_main(R"cuda(
+    #define ADD(a, b) a + b
+    #pragma push_macro("ADD")
+    #pragma push_macro("NEW")
+    #undef ADD
+    #define ADD(a, b) a - b
+    #define NEW 1
+    #pragma pop_macro("ADD")
+    #pragma pop_macro("NEW")
+    #pragma pop_macro("ADD")
+    #ifndef NEW
+    #define VALUE ADD(7000, 1)
+    #endif)cuda")));
+  EXPECT_TRUE(
+      mentions(compile(write_main(R"cuda(_Pragma("pop_macro(\"A\")"))cuda")).error, {"only as a #pragma"}));
 }
 
 TEST_F(PreprocessingTest, KeepsNamesAsText) {

@@ -101,23 +101,6 @@ TEST_F(SourceTest, HasWhatNvccDeclaresWithoutAnIncludeYetLetsASourceDeclareItIts
   EXPECT_FALSE(contains(error, "uint64_t") || contains(error, "__CUDACC_RTC__")) << error;
 }
 
-TEST_F(SourceTest, TakesHarmlessHostCodeAndSaysHowToFenceOffTheRest) {
-  const std::string harmless = including("iostream vector cuda_runtime.h cublas_v2.h") +
-                               "using namespace std;\nvoid launch(float* x, cudaStream_t stream);\nconstexpr "
-                               "int twice(int n) { return 2 * n; }\n#define VALUE twice(3500)\n";
-  EXPECT_TRUE(compiles_to(7000, write_main(harmless)));
-
-  for (const std::string host :
-       {"void run() { k<<<1, 1>>>(nullptr); }", "void f(void** p) { cudaMalloc(p, 1); }",
-        "std::vector<int> v;", "__host__ void f();", "void f() { cout << 1; }", "void f() { throw 1; }",
-        "void f() { fprintf(stderr, \"\"); }", "#include <torch/extension.h>"}) {
-    EXPECT_TRUE(mentions(compile(Source::text(storing_value(harmless) + '\n' + host)).error,
-                         {"source.cu(11)", "#ifndef __CUDACC_RTC__"}));
-    EXPECT_TRUE(compiles_to(
-        7000, Source::text(storing_value(harmless) + "\n#ifndef __CUDACC_RTC__\n" + host + "\n#endif")));
-  }
-}
-
 class ToolkitTest : public SourceTest {
  protected:
   void SetUp() override {

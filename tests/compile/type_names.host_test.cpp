@@ -1,6 +1,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/format.hpp"
+#include "platform/system.hpp"
 #include "support/fixture.hpp"
 
 // NOLINTBEGIN(misc-use-internal-linkage): device code cannot name a type in an anonymous namespace
@@ -20,8 +22,9 @@ namespace {
 TEST(TemplateArguments, SpellTypesAsDeviceCodeDoes) {
   EXPECT_EQ(instantiation("f", {type_of<std::uint16_t>(), type_of<const std::int64_t*>(),
                                 type_of<signed char>(), type_of<Half>(), DType::bf16, "float4"}),
-            "f<unsigned short, const long long*, signed char, __half, __nv_bfloat16, float4>");
-  EXPECT_EQ((type_of<geometry::Vector<std::size_t, 3>>().text()), "geometry::Vector<unsigned long long,3>");
+            formatted("f<unsigned short, const {}*, signed char, __half, __nv_bfloat16, float4>", platform::is_windows ? "long long" : "int64_t"));
+  EXPECT_EQ(instantiation("f", {DType::i64, type_of<long long>()}), "f<int64_t, long long>");
+  EXPECT_EQ((type_of<geometry::Vector<std::size_t, 3>>().text()), platform::is_windows ? "geometry::Vector<unsigned long long,3>" : "geometry::Vector<uint64_t,3>");
   EXPECT_EQ(instantiation("f", {}), "f");
 }
 

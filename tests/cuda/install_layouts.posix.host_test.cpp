@@ -289,7 +289,7 @@ TEST_F(ToolkitLayout, AdviceNamesOnlyWhatIsMissingAndOnlyIfItIsTheCause) {
 
   EXPECT_EQ(advice_for_log("error: identifier \"misspelt\" is undefined", nvrtc), "");
   EXPECT_TRUE(
-      mentions(advice_without("cuda_fp4.h", nvrtc), {"If the header is yours", "later CUDA than 12.7"}));
+      mentions(advice_without("cuda_fp4.h", nvrtc), {"`include_dirs`", "later CUDA than 12.7"}));
 }
 
 TEST_F(ToolkitLayout, AdviceForCondaIsACommandWithTheEnvironmentAsOneWord) {

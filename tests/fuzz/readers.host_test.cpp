@@ -9,8 +9,7 @@ namespace {
 class ReadersTest : public RuntimeTest {
  protected:
   /// Runs `reader` on mutations of `valid`, of which it must take some and refuse others.
-  void mutate(bool (*reader)(std::string_view), const std::string& valid) {
-    constexpr int trials = 3000;
+  void mutate(bool (*reader)(std::string_view), const std::string& valid, int trials = 3000) {
     ASSERT_TRUE(reader(valid));
     int taken = 0;
     for (int trial = 0; trial < trials; ++trial) {
@@ -94,6 +93,25 @@ TEST_F(ReadersTest, OfSourcesSurviveSeededMutations) {
 #define L long
 typedef L A; using B = A;
 __global__ void k(B n) { ID(1'0) + sizeof __TIME__; })");
+}
+
+TEST_F(ReadersTest, OfHostCodeSurviveSeededMutations) {
+  mutate(fuzz::preparation, R"(#define CHECK(call) do { if (call) throw __COUNTER__; } while (0)
+#if defined(__GNUC__) && 1 + 2 * 3 > 'a' ? 0 : 1
+namespace a::b { struct Log : Base<int, 2> { FILE* file; Log() : file{0} {} virtual ~Log(); int operator()(); }; }
+#endif
+template <class T = A<(1 > 2)>> __global__ void k(T* x) { *x = ({ isnan(*x); }) ?: (float2){1, 2}.x; }
+extern "C" { enum E { e } v; typedef int (*F)(int); }
+int main() try { CHECK(cudaFree(0)); k<<<1, 1>>>(R"x(})x"); } catch (...) {})", 600);
+}
+
+TEST_F(ReadersTest, OfFatbinsSurviveSeededMutations) {
+  // This is a header, and one entry of eight bytes for sm_90.
+  std::string fatbin(16 + 64 + 8, '\0');
+  fatbin.replace(0, 9, "\x50\xed\x55\xba\x01\0\x10\0\x48", 9);
+  fatbin.replace(16, 9, "\x02\0\x01\x01\x40\0\0\0\x08", 9);
+  fatbin[16 + 28] = 90;
+  mutate(fuzz::fatbin, fatbin);
 }
 
 TEST_F(ReadersTest, OfIncludesSurviveSeededMutations) {

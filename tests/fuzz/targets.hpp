@@ -13,8 +13,10 @@
 #include "cache/entry.hpp"
 #include "compile/output/compile_log.hpp"
 #include "compile/output/cubin.hpp"
+#include "compile/output/fatbin.hpp"
 #include "compile/output/ptx.hpp"
 #include "compile/output/type_aliases.hpp"
+#include "compile/prepare/prepare.hpp"
 #include "compile/source/tree_reader.hpp"
 #include "compile/syntax/code.hpp"
 #include "compile/syntax/declarations.hpp"
@@ -71,6 +73,10 @@ inline bool cubin(std::string_view bytes) {
   const auto kernels = compile::read_cubin_kernels(bytes);
   for (const std::string_view name : kernels.value_or(std::vector<std::string_view>())) {
     require(name.begin() >= bytes.begin() && name.end() < bytes.end() && *name.end() == '\0');
+  }
+
+  if (compile::read_cubin_kind(bytes)) {
+    require(compile::describe_cubin_kernels(bytes).size() <= bytes.size());
   }
 
   const std::string text(bytes);
@@ -188,6 +194,36 @@ inline bool source(std::string_view bytes) {
     require(error.code() == ErrorCode::invalid_source);
     return false;
   }
+}
+
+/// The bytes are a source, and a header that it may include. Returns whether they were within the limits. Hiding
+/// host code moves no line, and gives the same text each time.
+inline bool preparation(std::string_view bytes) {
+  std::string text(bytes);
+  std::erase(text, '/');
+  std::ranges::replace(text, '\\', ' ');
+  try {
+    const compile::SourceTree tree = compile::read_source_tree(Source::text(text), {.headers = {{"a", text}}});
+    const auto prepare = [&] {
+      return compile::prepare_source(tree, {}, {"k<int>"}, {{9, 0}}, {13, 0}, [] { return compile::IncludePath(); });
+    };
+    const std::string prepared = *prepare().tree.files.front().text;
+    require(std::ranges::count(prepared, '\n') == std::ranges::count(*tree.files.front().text, '\n'));
+    require(*prepare().tree.files.front().text == prepared);
+    return true;
+  } catch (const Error& error) {
+    require(error.code() == ErrorCode::invalid_source);
+    return false;
+  }
+}
+
+/// Returns whether the bytes were a fatbin. Each of its entries lies within them.
+inline bool fatbin(std::string_view bytes) {
+  const auto entries = compile::read_fatbin(bytes);
+  for (const compile::FatbinEntry& entry : entries.value_or(std::vector<compile::FatbinEntry>())) {
+    require(entry.bytes.begin() >= bytes.begin() && entry.bytes.end() <= bytes.end());
+  }
+  return entries.has_value();
 }
 
 /// What is read can be written, and reads back the same. The only error is that of a bad manifest.

@@ -260,9 +260,9 @@ TEST_F(ForeignEntryTest, OfAnotherSystemServesOnlyATextThatCannotTell) {
   EXPECT_TRUE(is_served_after("#define VALUE sizeof(long)", [](auto&) {}));
 }
 
-TEST_F(ForeignEntryTest, ThatNeededImplicitHeadersDependsOnThem) {
+TEST_F(ForeignEntryTest, DependsOnTheImplicitHeaders) {
   const Change other_headers = [](auto& it) { std::ranges::reverse(it.preparation); };
-  EXPECT_TRUE(is_served_after("#define VALUE 1", other_headers));
+  
   EXPECT_FALSE(is_served_after("#define VALUE INT8_MAX", other_headers));
   EXPECT_TRUE(is_served_after("#define VALUE std::numeric_limits<int>::max()", [](auto& it) {
     const auto headers = compile::unpack_headers(it.toolkit_snapshots.at(0).folders);

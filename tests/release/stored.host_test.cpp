@@ -48,12 +48,13 @@ TEST_F(StoredByReleaseTest, EveryEntryVerifies) {
   EXPECT_EQ(entries_in(cache), before);
 }
 
-// The key of a kernel that includes a header of the toolkit was incomplete.
+// The key of a kernel that includes a header of the toolkit was incomplete. kiln's standard headers are inputs that
+// have changed: their `int64_t` is now the host's.
 TEST_F(StoredByReleaseTest, ADeploymentWithoutAToolkitHitsAndTimesNothing) {
   const auto before = entries_in(cache);
   EXPECT_EQ(run_app({{"KILN_NVRTC", "none"}, {"KILN_ON_MISS", "error"}}).out,
             "own_header.cu: stored\n"
-            "standard_header.cu: stored\n"
+            "standard_header.cu: missing\n"
             "toolkit_header.cu: missing\n"
             "linked.cu: stored\n"
             "0 candidates timed\n"
@@ -62,9 +63,9 @@ TEST_F(StoredByReleaseTest, ADeploymentWithoutAToolkitHitsAndTimesNothing) {
   EXPECT_EQ(entries_in(cache), before);
 }
 
-TEST_F(StoredByReleaseTest, OnlyAnEntryWithAnIncompleteKeyIsCompiledAgain) {
+TEST_F(StoredByReleaseTest, OnlyAnEntryWithAnIncompleteKeyOrChangedInputsIsCompiledAgain) {
   EXPECT_TRUE(mentions(run_app({{"KILN_PREBUILT", cache}, {"KILN_CACHE_DIR", scratch / "new"}}).out,
-                       {"own_header.cu: stored", "toolkit_header.cu: compiled", "0 candidates timed"}));
+                       {"own_header.cu: stored", "standard_header.cu: compiled", "toolkit_header.cu: compiled", "0 candidates timed"}));
 }
 
 }  // namespace

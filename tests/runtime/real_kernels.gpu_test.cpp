@@ -67,23 +67,11 @@ TEST_F(RealKernelTest, FetchesATileThroughATmaDescriptorPassedByValue) {
     GTEST_SKIP() << "needs sm_90";
   }
   DeviceBuffer<int> matrix(runtime, ramp(std::size_t{128} * 64));
-  const std::array<cuuint64_t, 2> shape = {128, 64};
-  const std::array<cuuint64_t, 1> pitch = {128 * sizeof(int)};
-  const std::array<cuuint32_t, 2> box = {32, 8};
-  const std::array<cuuint32_t, 2> steps = {1, 1};
-  CUtensorMap map{};
-  {
-    const detail::ContextScope scope(detail::Access::state(runtime)->gpus(), StreamRef());
-    ASSERT_EQ(driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled")(
-                  &map, CU_TENSOR_MAP_DATA_TYPE_INT32, 2, matrix.data(), shape.data(), pitch.data(),
-                  box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
-                  CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-              CUDA_SUCCESS);
-  }
+  const TensorMap map = make_tensor_map(runtime, {matrix.data(), DType::i32, {64, 128}}, {.box = {8, 32}});
 
   const Program program = runtime.program(Source::text(tma_source));
   DeviceBuffer<int> tiles(runtime, 512);
-  program.kernel<void(int, CUtensorMap, int, int*)>("fetch_tile")
+  program.kernel<void(int, TensorMap, int, int*)>("fetch_tile")
       .launch({.block = 256}, 64, map, 16, tiles.data());
   program.kernel("fetch_tile").launch({.block = 256}, {64, map, 24, tiles.data() + 256});
   const std::vector<int> result = tiles.to_vector();
@@ -163,6 +151,22 @@ TEST_F(RealKernelTest, CallsAFunctionOfAnotherSourceThatReadsItsVariables) {
     DeviceBuffer<float> values(runtime, std::vector{1.0F, 2.0F});
     apply.launch({.block = 2}, values.data());
     EXPECT_EQ(values.to_vector(), (std::vector{4.0F, 7.0F})) << lto;
+  }
+}
+
+TEST_F(RealKernelTest, LaunchesAnotherKernel) {
+  DeviceBuffer<int> squares(runtime, 4);
+  kernel_of(nested_launch_source, "parent").launch({}, {squares.data(), 4});
+  EXPECT_EQ(squares.to_vector(), (std::vector{0, 1, 4, 9}));
+}
+
+TEST_F(RealKernelTest, RunsFromACubinAndFromPtx) {
+  const Program program = runtime.program(Source::text(saxpy_source));
+  for (const auto& [name, arch] : {std::pair("k.cubin", ""), std::pair("k.ptx", "compute_75")}) {
+    const std::string image = warm(program, {}, {.arch = arch}).results.at(0).binary->image;
+    DeviceBuffer<int> values(runtime, std::vector{0, 0});
+    runtime.program(Source::text(image, name)).kernel<void(int*, int)>("fill").launch({.block = 2}, values.data(), 7);
+    EXPECT_EQ(values.to_vector(), (std::vector{7, 7})) << name;
   }
 }
 

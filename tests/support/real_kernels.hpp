@@ -97,4 +97,11 @@ template <class T>
 __global__ void apply(T* values) { values[threadIdx.x] = callback(values[threadIdx.x]); }
 )";
 
+/// `parent` launches a kernel that fills `out` with squares.
+inline constexpr const char* nested_launch_source = R"(
+__global__ void child(int* out) { out[threadIdx.x] = threadIdx.x * threadIdx.x; }
+__global__ void parent(int* out, int n) { child<<<1, n>>>(out); }
+void launch(int* out) { parent<<<1, 1>>>(out, 4); }
+)";
+
 }  // namespace kiln::test

@@ -32,7 +32,8 @@ std::optional<ParameterKind> kind_spelled(std::string_view type) {
   }
   const bool is_integer =
       !contains(type, "(") && std::ranges::any_of(find_words(outer), [](std::string_view word) {
-        return is_listed("long int int64_t uint64_t size_t ptrdiff_t intptr_t uintptr_t", word);
+        return is_listed("bool char short long int int64_t uint64_t size_t ptrdiff_t intptr_t uintptr_t",
+                         word);
       });
   return is_integer ? std::optional(ParameterKind::integer) : std::nullopt;
 }

@@ -4,18 +4,18 @@
 #include <set>
 #include <utility>
 
-#include "compile/syntax/if_expression.hpp"
 #include "core/format.hpp"
 #include "core/text.hpp"
 
 namespace kiln::compile {
 namespace {
 
-/// Where a rewrite would change the meaning, an undeclared name takes its place, so that NVRTC's error says why.
-constexpr std::string_view jump_refusal = "kiln_cannot_leave_a_statement_expression_by_return_or_goto";
+/// Where a rewrite would change the meaning, one of these makes NVRTC's error say why.
+constexpr const char* jump_refusal =
+    R"(static_assert(false, "kiln cannot leave a statement expression by return or goto");)";
+constexpr const char* pop_refusal = R"(static_assert(false, "kiln takes pop_macro only as a #pragma");)";
 
-/// NVRTC reports a longer range of cases, or a longer operand of `?:`, as an error.
-constexpr int most_cases = 1024;
+/// NVRTC reports a longer operand of `?:` as an error.
 constexpr std::size_t longest_operand = 1024;
 
 constexpr std::string_view assignments = "= += -= *= /= %= &= |= ^= <<= >>=";
@@ -29,7 +29,8 @@ class Extensions {
     bool has_designator = false;
     for (std::size_t i = 0; i < unit_.tokens.size(); ++i) {
       const std::string_view token = unit_.text(i);
-      const bool may_matter = token == "(" || token == "{" || token == "?" || token == "case" || token == "throw" || token == pragma_token || token == "_Pragma";
+      const bool may_matter = token == "(" || token == "{" || token == "?" || token == "throw" ||
+                              token == pragma_token || token == "_Pragma";
       if (!may_matter || edits_.is_hidden(i) || unit_.file_of(i).owner == Owner::toolkit) {
         continue;
       }
@@ -40,8 +41,7 @@ class Extensions {
         rewrite_compound_literal(i);
       } else if (token == "?" && is(i + 1, ":")) {
         rewrite_omitted_operand(i);
-      } else if (token == "case" && is(i + 2, "...") && is(i + 4, ":")) {
-        rewrite_case_range(i);
+
       } else if (token == pragma_token || token == "_Pragma") {
         hide_pragma_of_host(i);
       } else if (token == "throw" && !(is(i + 1, "(") && is(i + 2, ")"))) {
@@ -53,7 +53,9 @@ class Extensions {
   }
 
  private:
-  [[nodiscard]] bool is(std::size_t index, std::string_view any) const { return is_listed(any, unit_.text(index)); }
+  [[nodiscard]] bool is(std::size_t index, std::string_view any) const {
+    return is_listed(any, unit_.text(index));
+  }
 
   /// Turns `({ a; b; })` into `([&] { a; return b; }())`.
   void rewrite_statement_expression(std::size_t open) {
@@ -65,7 +67,8 @@ class Extensions {
     std::size_t last = open + 1;
     bool has_statement = false;
     for (std::size_t i = last; i < close; i = brackets_.after(i)) {
-      const bool ends_block = is(i, "{") && (i == last || (is(last, "if for while switch else") && is(i - 1, ") else")));
+      const bool ends_block =
+          is(i, "{") && (i == last || (is(last, "if for while switch else") && is(i - 1, ") else")));
       has_statement = has_statement || is(i, ";") || (ends_block && i != last);
       last = (is(i, ";") && i + 1 < close) || ends_block ? brackets_.after(i) : last;
     }
@@ -75,7 +78,7 @@ class Extensions {
 
     for (std::size_t i = std::max(open, checked_until_); i < close; ++i) {
       if (is(i, "return goto")) {
-        edits_.insert_before(i, formatted("{};", jump_refusal));
+        edits_.insert_before(i, jump_refusal);
       }
     }
     checked_until_ = std::max(checked_until_, close);
@@ -89,8 +92,11 @@ class Extensions {
   /// Turns `(float2){x, y}` into `float2{x, y}`.
   void rewrite_compound_literal(std::size_t open) {
     const std::size_t close = brackets_.partner(open);
-    const bool starts_operand = is_word(unit_.text(open - 1)) ? is(open - 1, "return") : !is(open - 1, "] ) > >> >>>") && !is(open - 2, "operator");
-    if (close == npos || !starts_operand || !is(close + 1, "{") || is(open - 3, "operator") || is(open - 1, "&& ||")) {
+    const bool starts_operand = is_word(unit_.text(open - 1))
+                                    ? is(open - 1, "return")
+                                    : !is(open - 1, "] ) > >> >>>") && !is(open - 2, "operator");
+    if (close == npos || !starts_operand || !is(close + 1, "{") || is(open - 3, "operator") ||
+        is(open - 1, "&& ||")) {
       return;
     }
 
@@ -109,7 +115,8 @@ class Extensions {
   /// Turns `a ?: b` into `__kiln_unless_zero(a, [&] { return b; })`.
   void rewrite_omitted_operand(std::size_t mark) {
     std::size_t begin = mark;
-    for (std::size_t steps = 0; begin > 0 && !is(begin - 1, "( [ { } , ; ? : return") && !is(begin - 1, assignments); ++steps) {
+    for (std::size_t steps = 0;
+         begin > 0 && !is(begin - 1, "( [ { } , ; ? : return") && !is(begin - 1, assignments); ++steps) {
       begin = Brackets::closes(unit_.text(begin - 1)) ? brackets_.partner(begin - 1) : begin - 1;
       if (begin == npos || steps > longest_operand) {
         return;
@@ -124,7 +131,8 @@ class Extensions {
     }
   }
 
-  /// Returns the index after the operand that starts at `at`, which may have conditionals of its own, or npos.
+  /// Returns the index after the operand that starts at `at`, which may have conditionals of its own, or
+  /// npos.
   [[nodiscard]] std::size_t end_of_operand(std::size_t at) const {
     int open_conditionals = 0;
     for (std::size_t steps = 0; at < unit_.tokens.size() && steps < longest_operand; ++steps) {
@@ -137,40 +145,26 @@ class Extensions {
     return npos;
   }
 
-  /// Turns `case 1 ... 3:` into a label for each value.
-  void rewrite_case_range(std::size_t at) {
-    const Token& low = unit_.tokens[at + 1];
-    const Token& high = unit_.tokens[at + 3];
-    const auto is_constant = [](std::string_view it) { return is_digit(it.front()) || it.starts_with('\''); };
-    const auto spans = [&](int count) {
-      const std::string number = std::to_string(count);
-      return evaluate_if_expression(Tokens{high, {"-"}, low, {">="}, {number}});
-    };
-    if (!is_constant(low.text) || !is_constant(high.text) || !spans(0) || spans(most_cases)) {
-      return;
-    }
-
-    std::string labels;
-    for (int step = 1; spans(step); ++step) {
-      labels += formatted(": case {} + {} ", low.text, step);
-    }
-    edits_.replace(at + 2, at + 4, labels);
-  }
-
   /// NVRTC warns of a pragma for the host's compiler, which a source has where it sees `__GNUC__`.
   void hide_pragma_of_host(std::size_t at) {
     const bool is_directive = unit_.text(at) == pragma_token;
-    const std::vector<std::string_view> words = split(is_directive ? unit_.site_text(at) : unit_.text(at + 2), "#\" \t");
+    const std::vector<std::string_view> words =
+        split(is_directive ? unit_.site_text(at) : unit_.text(at + 2), "#\" \t");
     const std::size_t first = is_directive ? 1 : 0;
     if (words.size() > first && is_listed("GCC clang omp", words[first])) {
       edits_.hide(at, brackets_.after_attribute(at));
+    } else if (!words.empty() && words.front().starts_with("pop_macro") &&
+               unit_.file_of(at).owner == Owner::user) {
+      edits_.insert_before(at, pop_refusal);
     }
   }
 
-  /// The link fails if the device could get to a `throw` of the user's. Thrust throws where CUDA's form of it traps.
+  /// The link fails if the device could get to a `throw` of the user's. Thrust throws where CUDA's form of it
+  /// traps.
   void rewrite_throw(std::size_t at) {
     if (const std::size_t end = end_of_operand(at + 1); end != npos) {
-      edits_.replace(at, end, unit_.file_of(at).owner == Owner::user ? "::__kiln_device_code_throws()" : "::__trap()");
+      edits_.replace(at, end,
+                     unit_.file_of(at).owner == Owner::user ? "::__kiln_device_code_throws()" : "::__trap()");
     }
   }
 
@@ -188,8 +182,8 @@ bool rewrite_extensions(const TranslationUnit& unit, const Brackets& brackets, T
 
 void separate_static_overloads(const TranslationUnit& unit, const Outline& outline, TokenEdits& edits) {
   const auto is_member_template = [&](const Declaration& it) {
-    return it.kind == Declaration::Kind::function && it.is_member() && it.is_template && it.owner == Owner::user &&
-           !edits.is_hidden(it.name_at);
+    return it.kind == Declaration::Kind::function && it.is_member() && it.is_template &&
+           it.owner == Owner::user && !edits.is_hidden(it.name_at);
   };
 
   std::set<std::pair<std::size_t, std::string_view>> not_static;
@@ -202,6 +196,28 @@ void separate_static_overloads(const TranslationUnit& unit, const Outline& outli
     if (is_member_template(it) && it.is_static && it.body != npos && !it.is_specialization &&
         not_static.contains({it.parent, it.name()}) && unit.text(it.template_end - 1) == ">") {
       edits.insert_before(it.template_end - 1, ", class = void");
+    }
+  }
+}
+
+void make_classifiers_boolean(const TranslationUnit& unit, const Outline& outline, TokenEdits& edits) {
+  std::set<std::string_view> names = {"isfinite", "isinf", "isnan", "signbit"};
+  for (const Declaration& it : outline.declarations) {
+    names.erase(it.owner == Owner::user && !it.is_using ? it.name() : "");
+  }
+
+  for (std::size_t i = 0; i < unit.tokens.size(); ++i) {
+    if (unit.text(i + 1) != "(" || !names.contains(unit.text(i)) || unit.file_of(i).owner != Owner::user ||
+        edits.is_hidden(i)) {
+      continue;
+    }
+    std::size_t begin = i - (unit.text(i - 1) == "::" && unit.text(i - 2) == "std" ? 2 : 0);
+    begin -= unit.text(begin - 1) == "::" ? 1 : 0;
+
+    // After any other word, the name is declared here or is of another namespace.
+    const std::string_view before = unit.text(begin - 1);
+    if (is_word(before) ? before == "return" : !is_listed(". -> >", before)) {
+      edits.insert_before(begin, "!!");
     }
   }
 }

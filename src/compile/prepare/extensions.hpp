@@ -21,4 +21,7 @@ bool rewrite_extensions(const TranslationUnit& unit, const Brackets& brackets, T
 /// `enable_if` do. This gives the static one another template parameter.
 void separate_static_overloads(const TranslationUnit& unit, const Outline& outline, TokenEdits& edits);
 
+/// NVRTC's `isnan` and its like return an int, and nvcc's a bool. This puts `!!` before the user's calls of them.
+void make_classifiers_boolean(const TranslationUnit& unit, const Outline& outline, TokenEdits& edits);
+
 }  // namespace kiln::compile

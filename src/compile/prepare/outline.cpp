@@ -324,6 +324,9 @@ class OutlineReader {
       it.names.push_back(text(it.name_at));
       it.is_using = text(it.name_at - 1) == "::";
     }
+    if (text(at + 1) == "enum" && !is(at + 2, "class struct")) {
+      add_enumerators(it, at + (is_name(at + 2) ? 3 : 2), end);
+    }
     return read_declarators(it, at, end);
   }
 
@@ -368,19 +371,24 @@ class OutlineReader {
     it.body = bases;
     it.body_end = brackets_.after(at);
 
-    const std::size_t close = std::min(brackets_.partner(at), end);
     if (!is_enum) {
       templates_.insert(it.is_template ? it.name() : "");
       class_names_.push_back(it.name());
-      read_scope(at + 1, close, {it.scope, index, it.is_dependent}, depth + 1);
+      read_scope(at + 1, std::min(brackets_.partner(at), end), {it.scope, index, it.is_dependent}, depth + 1);
       class_names_.pop_back();
+    } else if (!is_scoped) {
+      add_enumerators(it, at, end);
     }
-    for (++at; is_enum && !is_scoped && at < close; at = after_token(at, close)) {
+    return it.body_end;
+  }
+
+  void add_enumerators(Declaration& it, std::size_t open, std::size_t end) const {
+    const std::size_t close = text(open) == "{" ? std::min(brackets_.partner(open), end) : open;
+    for (std::size_t at = open + 1; at < close; at = after_token(at, close)) {
       if (is_name(at) && is(at - 1, "{ ,")) {
         it.names.push_back(text(at));
       }
     }
-    return it.body_end;
   }
 
   /// Returns the index after a token, or after the brackets or template arguments that it opens.

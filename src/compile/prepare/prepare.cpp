@@ -105,6 +105,7 @@ class Preparation {
     DeviceCode device = keep_device_code(unit, outline, uses, host, roots, edits);
     const bool has_designator = rewrite_extensions(unit, brackets, edits);
     separate_static_overloads(unit, outline, edits);
+ make_classifiers_boolean(unit, outline, edits);
     device.missing_headers.merge(standard.declare_used(edits));
     if (add_needs(device, has_designator)) {
       return std::nullopt;

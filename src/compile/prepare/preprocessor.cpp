@@ -194,7 +194,8 @@ class Preprocessor {
       taken.pop_back();
     } else if (directive.keyword == "define") {
       const MacroDefinition& macro = definitions_.emplace_back(read_definition(directive.rest));
-      if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
+      definition_texts_[&macro] = directive.rest;
+if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
         macros_[macro.name] = &macro;
       }
     } else if (directive.keyword == "undef") {
@@ -290,16 +291,42 @@ class Preprocessor {
     const std::string_view name = leading_word(directive.rest.substr(directive.rest.find('"') + 1));
     if (word == "once") {
       read_once_.insert(frames_.back().file);
-    } else if (word == "push_macro") {
-      const auto known = macros_.find(name);
-      pushed_macros_[name].push_back(known != macros_.end() ? known->second : nullptr);
-    } else if (word == "pop_macro" && !pushed_macros_[name].empty()) {
-      macros_.erase(name);
-      if (const MacroDefinition* const macro = pushed_macros_[name].back()) {
-        macros_[name] = macro;
-      }
-      pushed_macros_[name].pop_back();
+    } else if (is_listed("push_macro pop_macro", word) && frames_.back().file->owner == Owner::user) {
+      // NVRTC ignores these two, so other directives take their place.
+      const Frame& frame = frames_.back();
+      const std::string replacement = word == "push_macro" ? push_macro(name) : pop_macro(name);
+      unit_->inclusions[frame.inclusion].edits.push_back(frame.file->code.replace(frame.file->whole(directive), replacement));
     }
+  }
+
+  const MacroDefinition* definition_of(std::string_view name) const {
+    const auto known = macros_.find(name);
+    return known != macros_.end() ? known->second : nullptr;
+  }
+
+  std::string push_macro(std::string_view name) {
+    pushed_macros_[name].push_back(definition_of(name));
+    return "";
+  }
+
+  /// Restores a macro, and returns the directive that has NVRTC do the same.
+  std::string pop_macro(std::string_view name) {
+    std::vector<const MacroDefinition*>& pushed = pushed_macros_[name];
+    const MacroDefinition* const macro = pushed.empty() ? definition_of(name) : pushed.back();
+    pushed.resize(std::max<std::size_t>(pushed.size(), 1) - 1);
+    if (macro == definition_of(name)) {
+      return "";
+    }
+    if (macro == nullptr || !definition_texts_.contains(macro)) {
+      macros_.erase(name);
+      return formatted("#undef {}", name);
+    }
+
+    macros_[name] = macro;
+    const std::string file = formatted("{}restore{}", standard_root, restorations_++);
+    expander_.spend_on(definition_texts_.at(macro));
+    files_.add_generated(file, formatted("#undef {}\n#define {}\n", name, definition_texts_.at(macro)));
+    return formatted("#include \"{}\"", file);
   }
 
   void include(const Directive& directive) {
@@ -327,6 +354,8 @@ class Preprocessor {
   std::deque<MacroDefinition> definitions_;  // A definition outlives its `#undef`, since a call may still use it.
   std::unordered_map<std::string_view, const MacroDefinition*> macros_;
   std::map<std::string_view, std::vector<const MacroDefinition*>> pushed_macros_;
+  std::unordered_map<const MacroDefinition*, std::string_view> definition_texts_;
+ int restorations_ = 0;
   MacroDefinition line_macro_;
   std::deque<std::string> numbers_;
   int counter_ = 0;

@@ -21,7 +21,7 @@ struct HeaderNames {
 /// Under nvcc these come without an include, or with any header of the host's such as <vector>.
 constexpr auto implicit_names = std::to_array<HeaderNames>({
     {"type_traits",
-     "aligned_storage alignment_of array as_const bool_constant common_type conditional conjunction decay declval "
+     "aligned_storage alignment_of as_const bool_constant common_type conditional conjunction decay declval "
      "disjunction enable_if exchange extent false_type in_place index_sequence index_sequence_for "
      "integer_sequence integral_constant invoke_result make_index_sequence make_integer_sequence make_pair "
      "make_signed make_unsigned negation pair rank result_of swap true_type underlying_type void",
@@ -31,6 +31,7 @@ constexpr auto implicit_names = std::to_array<HeaderNames>({
     {"iterator", "advance begin data distance end iterator_traits next prev size", false},
     {"limits", "numeric_limits", true},
     {"cstddef", "byte to_integer", true},
+    {"array", "array to_array", true},
     {"bitset", "bitset", true},
     {"complex", "complex", true},
     {"tuple", "apply forward_as_tuple ignore make_from_tuple make_tuple tie tuple tuple_cat tuple_element tuple_size", true},
@@ -89,7 +90,9 @@ void StandardNames::add(const Declaration& declaration) {
     specialized_.insert(declaration.kind == Declaration::Kind::type ? declaration.name() : "");
   } else if (std::string_view inner = declaration.scope; consume(inner, "cuda::std::")) {
     in_libcudacxx_.try_emplace(leading_word(inner), declaration.begin);
-  } else if (declaration.qualifier.empty() || declaration.kind == Declaration::Kind::alias) {
+  } else if (consume(inner, "std::")) {
+ in_std_.try_emplace(leading_word(inner), declaration.begin);
+} else if (declaration.qualifier.empty() || declaration.kind == Declaration::Kind::alias) {
     for (const std::string_view name : declaration.names) {
       if (declaration.scope == "std") {
         in_std_.try_emplace(name, declaration.begin);

@@ -19,9 +19,12 @@ struct Substitute {
 /// compile and needs a toolkit.
 constexpr auto substitutes = std::to_array<Substitute>({
     {"algorithm.cuh", "algorithm"},
+    {"array.cuh", "array"},
+    {"atomic.cuh", "atomic"},
     {"bitset.cuh", "bitset"},
     {"cassert.cuh", "cassert assert.h"},
     {"cfloat.cuh", "cfloat float.h"},
+    {"chrono.cuh", "chrono"},
     {"climits.cuh", "climits limits.h"},
     {"cmath.cuh", "cmath math.h"},
     {"complex.cuh", "complex"},
@@ -38,7 +41,7 @@ constexpr auto substitutes = std::to_array<Substitute>({
 });
 
 constexpr std::string_view from_libcudacxx =
-    "array atomic barrier bit chrono concepts expected functional iterator latch limits mdspan numbers numeric "
+    "barrier bit concepts expected functional iterator latch limits mdspan numbers numeric "
     "optional ratio semaphore span type_traits utility variant";
 
 /// These headers are empty, because NVRTC has built in all of them that device code can use.
@@ -133,10 +136,9 @@ constexpr std::string_view cub_input_iterator = R"(#include <cub/config.cuh>
 )";
 
 /// Under NVRTC, the header `{0}` would declare a `uint64_t` that is not the host's.
-constexpr std::string_view without_own_integers = R"(#pragma push_macro("__CUDACC_RTC__")
-#undef __CUDACC_RTC__
+constexpr std::string_view without_own_integers = R"(#undef __CUDACC_RTC__
 #include <./{0}>
-#pragma pop_macro("__CUDACC_RTC__")
+#define __CUDACC_RTC__ 1
 )";
 
 bool starts_with_any(std::string_view header, const std::vector<std::string_view>& prefixes) {

@@ -98,6 +98,23 @@ struct __kiln_double_if<true> {
   }
 #define __KILN_BINARY(name) __KILN_OVERLOAD(name) __KILN_IN_STD(name, name##f)
 
+#define __KILN_SCALING(f, Exponent)                                                                    \
+  template <class __T, class __Double = typename __kiln_double_if<__kiln_real<__T>::is_integer>::type> \
+  __device__ double f(__T __x, Exponent __exponent) {                                                  \
+    return f((__Double)__x, __exponent);                                                               \
+  }                                                                                                    \
+  __KILN_NAMES(f)
+
+template <class __T, class __U, class __V, class = typename __kiln_real<__U>::type, class = typename __kiln_real<__V>::type>
+__device__ typename __kiln_real<__T>::type fma(__T __x, __U __y, __V __z) {
+  return fma((double)__x, (double)__y, (double)__z);
+}
+
+template <class __T, class __U, class = typename __kiln_real<__U>::type>
+__device__ typename __kiln_real<__T>::type remquo(__T __x, __U __y, int* __quotient) {
+  return remquo((double)__x, (double)__y, __quotient);
+}
+
 // clang-format off: it takes what follows for one declaration
 __KILN_REAL(float, false) __KILN_REAL(double, false) __KILN_REAL(bool, true) __KILN_REAL(char, true)
 __KILN_INTEGER(char) __KILN_INTEGER(short) __KILN_INTEGER(int) __KILN_INTEGER(long)
@@ -116,8 +133,10 @@ __KILN_BINARY(atan2) __KILN_BINARY(copysign) __KILN_BINARY(fdim) __KILN_BINARY(f
 __KILN_BINARY(fmod) __KILN_BINARY(hypot) __KILN_BINARY(nextafter) __KILN_BINARY(pow)
 __KILN_BINARY(remainder)
 
-__KILN_NAMES(fma) __KILN_NAMES(frexp) __KILN_NAMES(ldexp) __KILN_NAMES(modf) __KILN_NAMES(nan)
-__KILN_NAMES(remquo) __KILN_NAMES(scalbln) __KILN_NAMES(scalbn)
+__KILN_SCALING(frexp, int*) __KILN_SCALING(ldexp, int) __KILN_SCALING(scalbln, long)
+__KILN_SCALING(scalbn, int)
+
+__KILN_NAMES(fma) __KILN_NAMES(modf) __KILN_NAMES(nan) __KILN_NAMES(remquo)
 // clang-format on
 
 template <class __T>

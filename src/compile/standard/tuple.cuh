@@ -49,6 +49,14 @@ struct __kiln_elements<__Index, __First, __Rest...> : __kiln_elements<__Index + 
         __kiln_element<__Index, __First>(0, static_cast<__U&&>(__first)) {}
 };
 
+// An empty base here would push a tuple that is the last element of another away from that one's start.
+template <size_t __Index, class __Last>
+struct __kiln_elements<__Index, __Last> : __kiln_element<__Index, __Last> {
+  __kiln_elements() = default;
+  template <class __U>
+  __device__ constexpr __kiln_elements(int, __U&& __last) : __kiln_element<__Index, __Last>(0, static_cast<__U&&>(__last)) {}
+};
+
 template <class... __T>
 struct tuple_size<tuple<__T...>> : __kiln::integral_constant<size_t, sizeof...(__T)> {};
 

@@ -87,7 +87,7 @@ void Code::blank_comments() {
     const char c = text[at];
     if (c == '"' && is_listed("R LR uR UR u8R", trailing_word(text.substr(0, at))) &&
         end_of_raw_string(at) != at) {
-      at = blank(at, end_of_raw_string(at));
+      at = blank(at + 1, end_of_raw_string(at) - 1) + 1;
     } else if (c == '"' || c == '\'' || (is_digit(c) && (at == 0 || !is_word_character(text[at - 1])))) {
       // A number is passed whole, because its apostrophes open no literal.
       at += first_token(text.substr(at)).size();

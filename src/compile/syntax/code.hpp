@@ -17,7 +17,7 @@ struct Edit {
 };
 
 /// A file as the preprocessor sees it: lines that end in a backslash are joined, even within a word, and
-/// comments and raw strings are spaces. It remembers where each character came from, so that an edit of the
+/// comments and what raw strings hold are spaces. It remembers where each character came from, so that an edit of the
 /// text can be applied to the original file.
 class Code {
  public:

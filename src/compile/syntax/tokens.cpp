@@ -36,7 +36,8 @@ std::size_t operator_length(std::string_view text) {
   if (is_listed("<<< <<= >>= <=> ...", text.substr(0, 3))) {
     return 3;
   }
-  return is_listed(":: -> ## == != <= >= && || << >> ++ -- += -= *= /= %= &= |= ^=", text.substr(0, 2)) ? 2 : 1;
+  return is_listed(":: -> ## == != <= >= && || << >> ++ -- += -= *= /= %= &= |= ^=", text.substr(0, 2)) ? 2
+                                                                                                        : 1;
 }
 
 }  // namespace
@@ -52,9 +53,9 @@ std::string_view first_whole_token(std::string_view text) {
     while (is_at(size, "+-") && is_at(size - 1, "eEpP")) {
       size += 1 + number_length(text.substr(size + 1));
     }
-  } else if (is_word(text)) {
+  } else if (is_word_character(text.front())) {
     size = leading_word(text).size();
-    if (is_at(size, "\"'") && is_listed("L u U u8", text.substr(0, size))) {
+    if (is_at(size, "\"'") && is_listed("L u U u8 R LR uR UR u8R", text.substr(0, size))) {
       size += literal_length(text.substr(size));
     }
   } else {
@@ -64,7 +65,7 @@ std::string_view first_whole_token(std::string_view text) {
 }
 
 std::string_view first_token(std::string_view text) {
-  if (is_word(text)) {
+  if (!text.empty() && is_word_character(text.front())) {
     return is_digit(text.front()) ? text.substr(0, number_length(text)) : leading_word(text);
   }
   if (is_literal(text)) {
@@ -96,7 +97,7 @@ std::vector<std::string_view> find_words(std::string_view text) {
 }
 
 bool is_word(std::string_view token) {
-  return !token.empty() && is_word_character(token.front());
+  return !token.empty() && is_word_character(token.front()) && token.back() != '"' && token.back() != '\'';
 }
 
 bool is_literal(std::string_view token) {

@@ -22,7 +22,7 @@ std::vector<std::string_view> tokenize(std::string_view text);
 /// Returns the tokens of `text` that are identifiers or numbers.
 std::vector<std::string_view> find_words(std::string_view text);
 
-/// Says whether a token is an identifier or a number.
+/// Says whether a token is an identifier or a number, and not a literal with a prefix.
 bool is_word(std::string_view token);
 
 /// Says whether a token is a string or character literal.

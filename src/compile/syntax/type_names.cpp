@@ -31,8 +31,8 @@ bool is_integer_word(std::string_view word) {
   return is_listed("signed unsigned char short int long", word);
 }
 
-/// Returns the usual spelling of words such as "long unsigned int". Device code's `int64_t` is `long long`,
-/// so a `long` of that size becomes one.
+/// Returns the usual spelling of words such as "long unsigned int". A `long` of 64 bits becomes `int64_t`, which means
+/// the same on either system.
 std::string integer_type(std::span<const std::string_view> words) {
   const auto count = [&](std::string_view word) { return std::ranges::count(words, word); };
   const std::string sign = count("unsigned") > 0 ? "unsigned " : "";
@@ -42,12 +42,13 @@ std::string integer_type(std::span<const std::string_view> words) {
   if (count("short") > 0) {
     return sign + "short";
   }
-  return sign + (count("long") > (sizeof(long) == sizeof(long long) ? 0 : 1) ? "long long" : "int");
+  if (count("long") == 1 && sizeof(long) == sizeof(long long)) {
+    return sign.empty() ? "int64_t" : "uint64_t";
+  }
+  return sign + (count("long") > 1 ? "long long" : "int");
 }
 
-}  // namespace
-
-std::string canonical_type(std::string_view type) {
+std::string device_spelling(std::string_view type) {
   std::string respelled(type);
   for (const auto& [from, to] : respellings) {
     respelled = replace_all(std::move(respelled), from, to);
@@ -67,19 +68,32 @@ std::string canonical_type(std::string_view type) {
   return name;
 }
 
+}  // namespace
+
+std::string canonical_type(std::string_view type) {
+  std::string name = device_spelling(type);
+  for (const auto& [alias, integer] : {std::pair<std::string_view, std::string_view>("int64_t", "long long"), {"uint64_t", "unsigned long long"}}) {
+    for (std::size_t at = find_word(name, alias); at != npos; at = find_word(name, alias)) {
+      name.replace(at, alias.size(), integer);
+    }
+  }
+  return name;
+}
+
 }  // namespace compile
+
 
 std::string detail::type_name(std::string_view spelling) {
   // GCC writes "... [with T = float]", Clang "... [T = float]", and MSVC "...spelling_of<float>(void)...".
   const bool is_bracketed = spelling.ends_with(']');
   const std::string_view opening = is_bracketed ? "T = " : "spelling_of<";
   const std::size_t begin = spelling.find(opening) + opening.size();
-  return compile::canonical_type(spelling.substr(begin, spelling.rfind(is_bracketed ? ']' : '>') - begin));
+  return compile::device_spelling(spelling.substr(begin, spelling.rfind(is_bracketed ? ']' : '>') - begin));
 }
 
 TemplateArgument::TemplateArgument(DType type) {
   constexpr std::array<std::string_view, 8> names = {"float", "__half",    "__nv_bfloat16", "unsigned char",
-                                                     "int",   "long long", "short",         "__nv_fp8_e5m2"};
+                                                     "int", "int64_t", "short",         "__nv_fp8_e5m2"};
   size_of(type);  // This throws for a value that is no type.
   text_ = names.at(static_cast<std::size_t>(type));
 }

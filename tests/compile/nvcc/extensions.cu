@@ -1,0 +1,26 @@
+// These are extensions of GCC that nvcc takes in device code, and NVRTC does not.
+#include "probe.cuh"
+
+#define LARGER(a, b)                 \
+  ({                                 \
+    typeof(a) first = (a);           \
+    __typeof__(b) second = (b);      \
+    first > second ? first : second; \
+  })
+struct Options {
+  int count;
+  float scale;
+};
+__device__ __attribute__((always_inline)) inline float twice(float größe) {
+  return 2 * größe;
+}
+
+VALUE(LARGER(n++, 3) + n)
+VALUE(n++ ?: 7)
+VALUE(((float2){x, 2}).x)
+VALUE(twice(x))
+VALUE(__builtin_expect(n > 0, 1) ? x : 0)
+VALUE(long((__int128(n) << 70) >> 68))
+RUN(Options it = {.count = n, .scale = x}; *out = it.count * it.scale)
+RUN(*out = __extension__ 1LL; if (n < 0) __builtin_unreachable())
+RUN(cudaTriggerProgrammaticLaunchCompletion(); cudaGridDependencySynchronize())
