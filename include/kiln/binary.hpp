@@ -48,7 +48,8 @@ struct Binary {
   std::vector<KernelInfo> kernels;
   std::string warnings;
 
-  /// The source's kernel templates, each as in "template <class T> ns::scale". They compile when they are named.
+  /// The source's kernel templates, each as in "template <class T> ns::scale". They compile when they are
+  /// named.
   std::vector<std::string> templates = {};
 
   bool operator==(const Binary&) const = default;

@@ -54,7 +54,9 @@ std::string advice_for_absence(std::string_view log, cuda::Version nvrtc) {
   std::string advice;
   const std::string_view header = unopened_header(log);
   if (contains(log, "#error directive: cannot find") || !header.empty()) {
-    advice += "\nGive the header's directory in `include_dirs`, or with -I. If only host code needs it, its include can go between `#ifndef __CUDACC_RTC__` and `#endif` instead.";
+    advice +=
+        "\nGive the header's directory in `include_dirs`, or with -I. If only host code needs it, its "
+        "include can go between `#ifndef __CUDACC_RTC__` and `#endif` instead.";
   }
   if (is_toolkit_header(header)) {
     advice += formatted(" If it is the toolkit's, it may need a later CUDA than {}.", nvrtc.text());

@@ -167,29 +167,53 @@ Compiled Compiler::compile(const Job& job) {
   return binary;
 }
 
+std::shared_ptr<const Compiler::Input> Compiler::prepare(const Job& job) {
+  const bool may_come_again = !job.instantiations.empty();
+  const std::string digest =
+      may_come_again ? digest_of_inputs(job.tree, job.options, job.instantiations, job.target) : "";
+  if (const std::scoped_lock lock(mutex_); last_input_ && last_input_->digest == digest) {
+    return last_input_;
+  }
+
+  const auto input = std::make_shared<Input>(
+      Input{digest, prepare_source(job.tree, job.options, job.instantiations, job.target, files_.version,
+                                   [this] { return toolkit(); })});
+  if (input->source.tree.needs_toolkit) {
+    input->snapshot = snapshot_toolkit(input->source.tree, input->source.options, toolkit());
+  }
+  if (may_come_again) {
+    const std::scoped_lock lock(mutex_);
+    last_input_ = input;
+  }
+  return input;
+}
+
 Compiler::Run Compiler::run(const Job& job) {
   // NVRTC reads the toolkit's headers itself. The snapshot tells what it read only if they stayed as they
   // were.
   constexpr int most_runs = 3;
   for (int runs = 1;; ++runs) {
-    Run run{prepare_source(job.tree, job.options, job.instantiations, job.target, files_.version,
-                           [this] { return toolkit(); })};
-    if (!run.source.tree.needs_toolkit) {
-      run.output = precompiled_.compile(library(), request_for(job, run.source, files_.version, {}), {},
-                                        run.source.token_count);
+    Run run{prepare(job)};
+    const PreparedSource& source = run.input->source;
+    run.snapshot = run.input->snapshot;
+    if (!run.snapshot) {
+      run.output = precompiled_.compile(library(), request_for(job, source, files_.version, {}), {},
+                                        source.token_count);
       return run;
     }
 
-    run.snapshot = snapshot_toolkit(run.source.tree, run.source.options, toolkit());
-    run.output = precompiled_.compile(library(), request_for(job, run.source, files_.version, toolkit()),
-                                      digest_of(*run.snapshot), run.source.token_count);
+    run.output = precompiled_.compile(library(), request_for(job, source, files_.version, toolkit()),
+                                      digest_of(*run.snapshot), source.token_count);
     auto changed = compile::find_changed_header(*run.snapshot, toolkit(), MissingHeader::is_change);
-    changed = changed ? changed : find_outdated_edit(run.source, toolkit());
+    changed = changed ? changed : find_outdated_edit(source, toolkit());
     if (!changed) {
       return run;
     }
-    // A precompiled header may hold what was there in between.
+
+    // What is kept for the next compile may hold what was there in between.
     precompiled_.clear();
+    const std::scoped_lock lock(mutex_);
+    last_input_.reset();
     if (runs == most_runs) {
       fail(ErrorCode::system_failed, "cannot compile {}: the toolkit's header <{}> keeps changing",
            job.describe(), *changed);
@@ -227,7 +251,8 @@ Compiled Compiler::link_here(Job job) {
 }
 
 Compiled Compiler::compile_here(const Job& job) {
-  auto [source, output, snapshot] = run(job);
+  auto [input, output, snapshot] = run(job);
+  const PreparedSource& source = input->source;
   if (!output.accepted) {
     fail_rejected(job, source, output.log, files_, headers());
   }

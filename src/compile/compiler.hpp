@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -51,13 +52,21 @@ class Compiler {
   Compiled compile(const Job& job);
 
  private:
+  /// What NVRTC reads. Further instantiations of a template share it.
+  struct Input {
+    std::string digest;
+    PreparedSource source;
+    std::optional<ToolkitSnapshot> snapshot = {};
+  };
+
   /// One run of NVRTC.
   struct Run {
-    PreparedSource source;
+    std::shared_ptr<const Input> input;
     cuda::NvrtcOutput output = {};
     std::optional<ToolkitSnapshot> snapshot = {};
   };
 
+  std::shared_ptr<const Input> prepare(const Job& job);
   Run run(const Job& job);
   Compiled compile_here(const Job& job);
   DeviceRuntime device_runtime(const Job& job);
@@ -82,6 +91,7 @@ class Compiler {
   PrecompiledSources precompiled_;
 
   Mutex mutex_;
+  std::shared_ptr<const Input> last_input_;
   std::set<std::pair<std::string, MissingHeader>> passed_snapshots_;  // by their digests
 };
 

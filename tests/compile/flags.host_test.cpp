@@ -20,9 +20,8 @@ TEST(Flags, OfNvccAreTranslatedToOneSpelling) {
 }
 
 TEST(Flags, ThatCannotMatterAreDropped) {
-  EXPECT_EQ(translated({"-O3", "-O", "2", "--threads", "4", "--threads=0", "-t8",
-                        "-g", "-m64", "-Xcompiler", "-fPIC,-Wall", "-ccbin", "g++", "-Xcudafe",
-                        "--diag_suppress=177", "-x", "cu"}),
+  EXPECT_EQ(translated({"-O3", "-O", "2", "--threads", "4", "--threads=0", "-t8", "-g", "-m64", "-Xcompiler",
+                        "-fPIC,-Wall", "-ccbin", "g++", "-Xcudafe", "--diag_suppress=177", "-x", "cu"}),
             "");
 }
 
@@ -68,8 +67,9 @@ TEST_F(SourceTest, CompilesWithTheFlagsOfABuildForNvcc) {
                                           "4"};
   EXPECT_TRUE(compiles_to(7056, source, {.flags = flags}));
 
-  const WarmResult respelled =
-      compile(source, {.flags = {"-use_fast_math", "--std", "c++20", "--maxrregcount=32", "-expt-relaxed-constexpr", "-extended-lambda", "-D", "NO_HALF=1", "-UNO_HALF"}});
+  const WarmResult respelled = compile(
+      source, {.flags = {"-use_fast_math", "--std", "c++20", "--maxrregcount=32", "-expt-relaxed-constexpr",
+                         "-extended-lambda", "-D", "NO_HALF=1", "-UNO_HALF"}});
   ASSERT_EQ(respelled.outcome, WarmOutcome::cached);
   EXPECT_TRUE(mentions(respelled.binary->image, {"rcp.approx.ftz"}));
 }

@@ -76,7 +76,9 @@ TEST_F(LargeSourceTest, IsReadAgainWhenALinkIsPointedElsewhere) {
 
 TEST_F(LargeSourceTest, GivesEachInstantiationItsOwnTextOptionsAndWarnings) {
   const auto expect_sum = [&](int n, int sum, std::string_view warning = "") {
-    const WarmResult result = warm(runtime.program(source, program), {formatted("add<{}>", n)}, {.arch = "compute_90"}).results.at(0);
+    const WarmResult result =
+        warm(runtime.program(source, program), {formatted("add<{}>", n)}, {.arch = "compute_90"})
+            .results.at(0);
     ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
     EXPECT_TRUE(mentions(result.binary->image, {formatted(", {};", sum)}));
     EXPECT_TRUE(mentions(result.binary->warnings, {warning}));
@@ -91,7 +93,9 @@ TEST_F(LargeSourceTest, GivesEachInstantiationItsOwnTextOptionsAndWarnings) {
 
   program.defines = {{"VALUE", "9001"}};
   expect_sum(100, 9101, "value.cuh(1)");
-  EXPECT_TRUE(mentions(warm(runtime.program(source, program), {"add<float>"}, {.arch = "compute_90"}).results.at(0).error, {"add<float>"}));
+  EXPECT_TRUE(mentions(
+      warm(runtime.program(source, program), {"add<float>"}, {.arch = "compute_90"}).results.at(0).error,
+      {"add<float>"}));
 }
 
 }  // namespace

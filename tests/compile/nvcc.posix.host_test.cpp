@@ -2,7 +2,6 @@
 #include <cstdlib>
 #include <regex>
 
-#include "compile/syntax/tokens.hpp"
 #include "core/text.hpp"
 #include "support/process.hpp"
 #include "support/real_kernels.hpp"
@@ -13,13 +12,13 @@ namespace {
 
 /// Returns the instructions of each kernel, without the numbers that depend on the kernels before it.
 std::map<std::string, std::string> kernels_in(const std::string& ptx) {
-  const std::regex numbering(R"((BB|depot|callseq )\d+|//.*)");
+  const std::regex numbering(R"((BB|depot|callseq )\d+|//.*|\s)");
   std::map<std::string, std::string> kernels;
   for (std::size_t at = ptx.find(".entry "); at != npos; at = ptx.find(".entry ", at + 1)) {
     const std::size_t name = ptx.find(' ', at) + 1;
     const std::size_t parameters = ptx.find('(', at);
-    kernels[ptx.substr(name, parameters - name)] = compile::without_spaces(
-        std::regex_replace(ptx.substr(parameters, ptx.find("\n}\n", at) - parameters), numbering, "$1"));
+    kernels[ptx.substr(name, parameters - name)] =
+        std::regex_replace(ptx.substr(parameters, ptx.find("\n}\n", at) - parameters), numbering, "$1");
   }
   return kernels;
 }

@@ -22,9 +22,11 @@ namespace {
 TEST(TemplateArguments, SpellTypesAsDeviceCodeDoes) {
   EXPECT_EQ(instantiation("f", {type_of<std::uint16_t>(), type_of<const std::int64_t*>(),
                                 type_of<signed char>(), type_of<Half>(), DType::bf16, "float4"}),
-            formatted("f<unsigned short, const {}*, signed char, __half, __nv_bfloat16, float4>", platform::is_windows ? "long long" : "int64_t"));
+            formatted("f<unsigned short, const {}*, signed char, __half, __nv_bfloat16, float4>",
+                      platform::is_windows ? "long long" : "int64_t"));
   EXPECT_EQ(instantiation("f", {DType::i64, type_of<long long>()}), "f<int64_t, long long>");
-  EXPECT_EQ((type_of<geometry::Vector<std::size_t, 3>>().text()), platform::is_windows ? "geometry::Vector<unsigned long long,3>" : "geometry::Vector<uint64_t,3>");
+  EXPECT_EQ((type_of<geometry::Vector<std::size_t, 3>>().text()),
+            platform::is_windows ? "geometry::Vector<unsigned long long,3>" : "geometry::Vector<uint64_t,3>");
   EXPECT_EQ(instantiation("f", {}), "f");
 }
 

@@ -288,8 +288,7 @@ TEST_F(ToolkitLayout, AdviceNamesOnlyWhatIsMissingAndOnlyIfItIsTheCause) {
   EXPECT_TRUE(advice_without("curand_kernel.h", nvrtc).ends_with(both + " nvidia-curand-cu12"));
 
   EXPECT_EQ(advice_for_log("error: identifier \"misspelt\" is undefined", nvrtc), "");
-  EXPECT_TRUE(
-      mentions(advice_without("cuda_fp4.h", nvrtc), {"`include_dirs`", "later CUDA than 12.7"}));
+  EXPECT_TRUE(mentions(advice_without("cuda_fp4.h", nvrtc), {"`include_dirs`", "later CUDA than 12.7"}));
 }
 
 TEST_F(ToolkitLayout, AdviceForCondaIsACommandWithTheEnvironmentAsOneWord) {

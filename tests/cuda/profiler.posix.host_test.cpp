@@ -15,7 +15,8 @@ TEST_F(ProfilerTest, SeesARangeAroundEachCompileAndLoad) {
   const Command launch{{built_program("kiln_launcher"), scratch.write("k.cu", "__global__ void k() {}"), "k"},
                        with_stand_in("90", {{"KILN_CACHE_DIR", cache}, {"NVTX_INJECTION64_PATH", profiler}})};
 
-  EXPECT_TRUE(mentions(run(launch).out, {"kiln pushes compile ", "k.cu", "kiln pops\nkiln pushes load ", "kiln pops\nlaunched k"}));
+  EXPECT_TRUE(mentions(run(launch).out, {"kiln pushes compile ", "k.cu", "kiln pops\nkiln pushes load ",
+                                         "kiln pops\nlaunched k"}));
   const std::string warm = run(launch).out;
   EXPECT_TRUE(warm.starts_with("kiln pushes load ")) << warm;
 }

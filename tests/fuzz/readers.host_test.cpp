@@ -102,7 +102,8 @@ namespace a::b { struct Log : Base<int, 2> { FILE* file; Log() : file{0} {} virt
 #endif
 template <class T = A<(1 > 2)>> __global__ void k(T* x) { *x = ({ isnan(*x); }) ?: (float2){1, 2}.x; }
 extern "C" { enum E { e } v; typedef int (*F)(int); }
-int main() try { CHECK(cudaFree(0)); k<<<1, 1>>>(R"x(})x"); } catch (...) {})", 600);
+int main() try { CHECK(cudaFree(0)); k<<<1, 1>>>(R"x(})x"); } catch (...) {})",
+         600);
 }
 
 TEST_F(ReadersTest, OfFatbinsSurviveSeededMutations) {

@@ -196,16 +196,18 @@ inline bool source(std::string_view bytes) {
   }
 }
 
-/// The bytes are a source, and a header that it may include. Returns whether they were within the limits. Hiding
-/// host code moves no line, and gives the same text each time.
+/// The bytes are a source, and a header that it may include. Returns whether they were within the limits.
+/// Hiding host code moves no line, and gives the same text each time.
 inline bool preparation(std::string_view bytes) {
   std::string text(bytes);
   std::erase(text, '/');
   std::ranges::replace(text, '\\', ' ');
   try {
-    const compile::SourceTree tree = compile::read_source_tree(Source::text(text), {.headers = {{"a", text}}});
+    const compile::SourceTree tree =
+        compile::read_source_tree(Source::text(text), {.headers = {{"a", text}}});
     const auto prepare = [&] {
-      return compile::prepare_source(tree, {}, {"k<int>"}, {{9, 0}}, {13, 0}, [] { return compile::IncludePath(); });
+      return compile::prepare_source(tree, {}, {"k<int>"}, {{9, 0}}, {13, 0},
+                                     [] { return compile::IncludePath(); });
     };
     const std::string prepared = *prepare().tree.files.front().text;
     require(std::ranges::count(prepared, '\n') == std::ranges::count(*tree.files.front().text, '\n'));

@@ -262,7 +262,7 @@ TEST_F(ForeignEntryTest, OfAnotherSystemServesOnlyATextThatCannotTell) {
 
 TEST_F(ForeignEntryTest, DependsOnTheImplicitHeaders) {
   const Change other_headers = [](auto& it) { std::ranges::reverse(it.preparation); };
-  
+
   EXPECT_FALSE(is_served_after("#define VALUE INT8_MAX", other_headers));
   EXPECT_TRUE(is_served_after("#define VALUE std::numeric_limits<int>::max()", [](auto& it) {
     const auto headers = compile::unpack_headers(it.toolkit_snapshots.at(0).folders);

@@ -48,8 +48,8 @@ TEST_F(StoredByReleaseTest, EveryEntryVerifies) {
   EXPECT_EQ(entries_in(cache), before);
 }
 
-// The key of a kernel that includes a header of the toolkit was incomplete. kiln's standard headers are inputs that
-// have changed: their `int64_t` is now the host's.
+// The key of a kernel that includes a header of the toolkit was incomplete. kiln's standard headers are
+// inputs that have changed: their `int64_t` is now the host's.
 TEST_F(StoredByReleaseTest, ADeploymentWithoutAToolkitHitsAndTimesNothing) {
   const auto before = entries_in(cache);
   EXPECT_EQ(run_app({{"KILN_NVRTC", "none"}, {"KILN_ON_MISS", "error"}}).out,
@@ -65,7 +65,8 @@ TEST_F(StoredByReleaseTest, ADeploymentWithoutAToolkitHitsAndTimesNothing) {
 
 TEST_F(StoredByReleaseTest, OnlyAnEntryWithAnIncompleteKeyOrChangedInputsIsCompiledAgain) {
   EXPECT_TRUE(mentions(run_app({{"KILN_PREBUILT", cache}, {"KILN_CACHE_DIR", scratch / "new"}}).out,
-                       {"own_header.cu: stored", "standard_header.cu: compiled", "toolkit_header.cu: compiled", "0 candidates timed"}));
+                       {"own_header.cu: stored", "standard_header.cu: compiled",
+                        "toolkit_header.cu: compiled", "0 candidates timed"}));
 }
 
 }  // namespace

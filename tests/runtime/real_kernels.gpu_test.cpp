@@ -165,7 +165,9 @@ TEST_F(RealKernelTest, RunsFromACubinAndFromPtx) {
   for (const auto& [name, arch] : {std::pair("k.cubin", ""), std::pair("k.ptx", "compute_75")}) {
     const std::string image = warm(program, {}, {.arch = arch}).results.at(0).binary->image;
     DeviceBuffer<int> values(runtime, std::vector{0, 0});
-    runtime.program(Source::text(image, name)).kernel<void(int*, int)>("fill").launch({.block = 2}, values.data(), 7);
+    runtime.program(Source::text(image, name))
+        .kernel<void(int*, int)>("fill")
+        .launch({.block = 2}, values.data(), 7);
     EXPECT_EQ(values.to_vector(), (std::vector{7, 7})) << name;
   }
 }

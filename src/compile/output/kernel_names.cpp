@@ -181,13 +181,18 @@ std::string name_expression(std::string_view name) {
 
 void add_names(std::vector<KernelInfo>& kernels, const SourceTree& tree,
                const std::vector<std::string>& options) {
-  const std::vector<KernelDeclaration> declarations = declarations_in(tree);
-  AliasesByKernel aliases = find_type_aliases(tree, options);
+  std::vector<KernelDeclaration> declarations;
+  AliasesByKernel aliases;
+  bool has_read_source = false;
   for (KernelInfo& kernel : kernels) {
     const std::optional<std::string> signature = demangle(kernel.symbol);
     if (signature && signature->ends_with(')')) {
       add_demangled(kernel, *signature);
       continue;
+    }
+    if (!std::exchange(has_read_source, true)) {
+      declarations = declarations_in(tree);
+      aliases = find_type_aliases(tree, options);
     }
 
     // The kernel is `extern "C"`, or its symbol is too long to demangle.

@@ -9,8 +9,8 @@
 
 namespace kiln::compile {
 
-/// Pairs the round, square and curly brackets of a translation unit. From the first that closes the wrong kind
-/// on, none has a partner.
+/// Pairs the round, square and curly brackets of a translation unit. From the first that closes the wrong
+/// kind on, none has a partner.
 class Brackets {
  public:
   explicit Brackets(const TranslationUnit& unit);
@@ -18,12 +18,12 @@ class Brackets {
   /// Returns the index of the bracket that goes with the one at `index`, or npos if there is none.
   [[nodiscard]] std::size_t partner(std::size_t index) const;
 
-  /// Returns the index after the token at `index` or, if that opens a bracket, after the one that closes it. For a
-  /// bracket that is never closed, that is the number of tokens.
+  /// Returns the index after the token at `index` or, if that opens a bracket, after the one that closes it.
+  /// For a bracket that is never closed, that is the number of tokens.
   [[nodiscard]] std::size_t after(std::size_t index) const;
 
-  /// Returns the index after the attribute, the pragma or the call such as `alignas(8)` that starts at `index`. If
-  /// none does, it returns `index`.
+  /// Returns the index after the attribute, the pragma or the call such as `alignas(8)` that starts at
+  /// `index`. If none does, it returns `index`.
   [[nodiscard]] std::size_t after_attribute(std::size_t index) const;
 
   static bool opens(std::string_view token) { return token == "(" || token == "[" || token == "{"; }

@@ -11,26 +11,35 @@ namespace kiln::compile {
 namespace {
 
 constexpr std::string_view keywords_before_expressions =
-    "return else case do throw new delete sizeof alignof and or not xor bitand bitor compl not_eq and_eq or_eq "
+    "return else case do throw new delete sizeof alignof and or not xor bitand bitor compl not_eq and_eq "
+    "or_eq "
     "xor_eq co_await co_return co_yield public protected private virtual friend namespace operator";
 
 constexpr std::string_view other_keywords =
-    "alignas asm auto bool break catch char char8_t char16_t char32_t class concept consteval constexpr constinit "
-    "const const_cast continue decltype default double dynamic_cast enum explicit export extern false final float for "
+    "alignas asm auto bool break catch char char8_t char16_t char32_t class concept consteval constexpr "
+    "constinit "
+    "const const_cast continue decltype default double dynamic_cast enum explicit export extern false final "
+    "float for "
     "goto if inline int long mutable noexcept nullptr override register reinterpret_cast "
-    "requires short signed static static_assert static_cast struct switch template this thread_local true try "
+    "requires short signed static static_assert static_cast struct switch template this thread_local true "
+    "try "
     "typedef typeid typename union unsigned using void volatile wchar_t while";
 
 /// Each of these functions also has a form for floats, whose name ends in f.
 constexpr std::string_view maths_functions =
-    "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi cyl_bessel_i0 cyl_bessel_i1 erf erfc "
-    "erfcinv erfcx erfinv exp exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod frexp hypot ilogb j0 j1 "
-    "jn ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter norm norm3d "
-    "norm4d normcdf normcdfinv pow rcbrt remainder remquo rhypot rint rnorm rnorm3d rnorm4d round rsqrt scalbln "
+    "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi cyl_bessel_i0 cyl_bessel_i1 "
+    "erf erfc "
+    "erfcinv erfcx erfinv exp exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod frexp hypot ilogb "
+    "j0 j1 "
+    "jn ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter norm "
+    "norm3d "
+    "norm4d normcdf normcdfinv pow rcbrt remainder remquo rhypot rint rnorm rnorm3d rnorm4d round rsqrt "
+    "scalbln "
     "scalbn sin sincos sincospi sinh sinpi sqrt tan tanh tgamma trunc y0 y1 yn";
 
 constexpr std::string_view other_functions =
-    "abs labs llabs min max umin umax llmin llmax ullmin ullmax isfinite isinf isnan signbit printf malloc free "
+    "abs labs llabs min max umin umax llmin llmax ullmin ullmax isfinite isinf isnan signbit printf malloc "
+    "free "
     "alloca memcpy memset clock clock64 assert va_arg va_copy va_end va_start";
 
 constexpr std::string_view other_names =
@@ -82,8 +91,8 @@ bool is_builtin(std::string_view word) {
 bool is_builtin_function(std::string_view word) {
   const WordSet& maths = made_once([] { return words_of({maths_functions}); });
   return maths.contains(word) || (word.ends_with('f') && maths.contains(word.substr(0, word.size() - 1))) ||
-         made_once([] { return words_of({other_functions}); }).contains(word) || is_in_family(word, "atomic") ||
-         is_in_family(word, "tex") || is_in_family(word, "surf") ||
+         made_once([] { return words_of({other_functions}); }).contains(word) ||
+         is_in_family(word, "atomic") || is_in_family(word, "tex") || is_in_family(word, "surf") ||
          (consume(word, "make_") && is_vector_type(word));
 }
 

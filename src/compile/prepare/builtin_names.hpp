@@ -10,7 +10,8 @@ bool is_keyword(std::string_view word);
 /// Says whether a name that follows this keyword is used, as it is after `return`, and not declared.
 bool precedes_expression(std::string_view word);
 
-/// Says whether a word is a keyword, a reserved name, or a type, variable or function that NVRTC has built in.
+/// Says whether a word is a keyword, a reserved name, or a type, variable or function that NVRTC has built
+/// in.
 bool is_builtin(std::string_view word);
 
 /// Says whether a word names a function that is built in, and whose call is no constant expression.

@@ -18,7 +18,8 @@ namespace {
 /// These macros are tested by sources that also build without CUDA. They are left for NVRTC to expand.
 constexpr std::string_view unexpanded_macros =
     "__device__ __host__ __global__ __shared__ __constant__ __managed__ __forceinline__ __grid_constant__ "
-    "__launch_bounds__ __align__ __restrict__ assert NULL __FILE__ __has_include __has_builtin __has_attribute "
+    "__launch_bounds__ __align__ __restrict__ assert NULL __FILE__ __has_include __has_builtin "
+    "__has_attribute "
     "__has_cpp_attribute __has_feature __has_extension __is_identifier";
 
 /// These macros are 1. The guards are those of the headers that NVRTC has built in.
@@ -43,7 +44,8 @@ constexpr auto language_features = std::to_array<Features>({
      "constexpr=201304 decltype_auto=201304 generic_lambdas=201304 return_type_deduction=201304 "
      "sized_deallocation=201309 variable_templates=201304"},
     {17,
-     "aligned_new=201606 constexpr=201603 deduction_guides=201703 fold_expressions=201603 if_constexpr=201606 "
+     "aligned_new=201606 constexpr=201603 deduction_guides=201703 fold_expressions=201603 "
+     "if_constexpr=201606 "
      "inline_variables=201606 noexcept_function_type=201510 nontype_template_args=201411 "
      "nontype_template_parameter_auto=201606 static_assert=201411 structured_bindings=201606"},
     {20,
@@ -68,7 +70,8 @@ int dialect_of(const std::vector<std::string>& options) {
   constexpr int usual = 17;
   int dialect = usual;
   for (std::string_view option : options) {
-    dialect = consume(option, "--std=c++") ? static_cast<int>(parse_integer(option).value_or(usual)) : dialect;
+    dialect =
+        consume(option, "--std=c++") ? static_cast<int>(parse_integer(option).value_or(usual)) : dialect;
   }
   return dialect;
 }
@@ -145,7 +148,7 @@ std::string nvrtc_macros(const std::vector<std::string>& options, const Target& 
 }
 
 bool may_be_nvrtc_macro(std::string_view name) {
-  constexpr std::array<std::string_view, 7> prefixes = {"__cpp_", "__CUDA",       "__NV",  "__EDG",
+  constexpr std::array<std::string_view, 7> prefixes = {"__cpp_", "__CUDA",      "__NV", "__EDG",
                                                         "NV_",    "__USE_FAST_", "cuda"};
   return std::ranges::any_of(prefixes, [&](std::string_view it) { return name.starts_with(it); });
 }
@@ -165,13 +168,15 @@ const std::set<std::string_view>& host_compiler_macros() {
 bool differs_from_bare_nvrtc(std::string_view word) {
   const auto& macros = made_once([] {
     std::set<std::string_view> names = host_compiler_macros();
-    for (const std::string_view file : {"climits.cuh", "cmath.cuh", "cstdio.cuh", "cstdlib.cuh", "stddef.cuh"}) {
+    for (const std::string_view file :
+         {"climits.cuh", "cmath.cuh", "cstdio.cuh", "cstdlib.cuh", "stddef.cuh"}) {
       names.merge(macros_defined_in(file));
     }
     return names;
   });
-  const bool is_wide_integer = word.ends_with("_t") && (word.starts_with("int") || word.starts_with("uint")) &&
-                               (contains(word, "64") || contains(word, "fast") || !is_digit(word[word.size() - 3]));
+  const bool is_wide_integer =
+      word.ends_with("_t") && (word.starts_with("int") || word.starts_with("uint")) &&
+      (contains(word, "64") || contains(word, "fast") || !is_digit(word[word.size() - 3]));
   return macros.contains(word) || is_wide_integer || word.ends_with("64_C") || word.ends_with("64_MAX") ||
          word.ends_with("64_MIN") || word == "SIZE_MAX";
 }

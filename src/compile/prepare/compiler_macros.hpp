@@ -22,8 +22,9 @@ std::string nvrtc_macros(const std::vector<std::string>& options, const Target& 
 /// Says whether NVRTC may define a macro that `nvrtc_macros` lacks.
 bool may_be_nvrtc_macro(std::string_view name);
 
-/// Returns the macros that nvcc has from the host's compiler and C library. They are defined under other names,
-/// which only the user's files are given, since the toolkit's headers would take NVRTC for that compiler.
+/// Returns the macros that nvcc has from the host's compiler and C library. They are defined under other
+/// names, which only the user's files are given, since the toolkit's headers would take NVRTC for that
+/// compiler.
 const std::set<std::string_view>& host_compiler_macros();
 
 /// Says whether a source that has this word may mean something else than it does to NVRTC alone.

@@ -25,6 +25,7 @@ struct DeviceCode {
 
 /// Hides all of a translation unit but its device code. `roots` are further words that count as reached.
 DeviceCode keep_device_code(const TranslationUnit& unit, const Outline& outline, const NameUses& uses,
-                            const HostCode& host, const std::vector<std::string_view>& roots, TokenEdits& edits);
+                            const HostCode& host, const std::vector<std::string_view>& roots,
+                            TokenEdits& edits);
 
 }  // namespace kiln::compile

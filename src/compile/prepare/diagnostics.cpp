@@ -23,7 +23,8 @@ std::optional<MessageHead> read_head(std::string_view line) {
   const std::size_t close = std::min(error, line.find("): warning"));
   const std::size_t open = close == npos || line.starts_with(' ') ? npos : line.rfind('(', close);
   const auto number = open == npos ? std::nullopt : parse_integer(line.substr(open + 1, close - open - 1));
-  return number ? std::optional(MessageHead{line.substr(0, open), static_cast<int>(*number), close == error}) : std::nullopt;
+  return number ? std::optional(MessageHead{line.substr(0, open), static_cast<int>(*number), close == error})
+                : std::nullopt;
 }
 
 /// Returns the line that the compiler numbers `wanted`, or "".
@@ -55,8 +56,11 @@ Diagnostics::Diagnostics(const TranslationUnit& unit, std::map<std::string, std:
     : reasons_(std::move(reasons)) {
   for (const Inclusion& it : unit.inclusions) {
     // A file that is read again within itself must not become its own includer.
-    if (const File* const parent = it.parent == npos ? nullptr : unit.inclusions[it.parent].file; !includers_.contains(it.file->name)) {
-      includers_[it.file->name] = parent == nullptr ? std::pair("", 0) : std::pair(parent->name.c_str(), parent->line_of(it.directive));
+    if (const File* const parent = it.parent == npos ? nullptr : unit.inclusions[it.parent].file;
+        !includers_.contains(it.file->name)) {
+      includers_[it.file->name] = parent == nullptr
+                                      ? std::pair("", 0)
+                                      : std::pair(parent->name.c_str(), parent->line_of(it.directive));
     }
   }
 }
@@ -77,8 +81,14 @@ std::string Diagnostics::restore(std::string_view log, const SourceTree& origina
 
     // NVRTC quotes a line, and puts a caret under it.
     const bool is_quote = head && i + 1 < lines.size() && trim(lines[i + 1]) == "^";
-    const auto file = is_quote ? std::ranges::find_if(original.files, [&](const SourceFile& it) { return it.name == head->file || it.origin == head->file; }) : original.files.end();
-    const std::string own = file != original.files.end() && !file->is_standard() ? as_written(find_line(*file->text, head->line)) : "";
+    const auto file =
+        is_quote ? std::ranges::find_if(
+                       original.files,
+                       [&](const SourceFile& it) { return it.name == head->file || it.origin == head->file; })
+                 : original.files.end();
+    const std::string own = file != original.files.end() && !file->is_standard()
+                                ? as_written(find_line(*file->text, head->line))
+                                : "";
     if (trim(own).empty() || trim(own) == trim(lines[i])) {
       restored.append(lines[i]).append("\n");
     } else {
@@ -92,15 +102,19 @@ std::string Diagnostics::restore(std::string_view log, const SourceTree& origina
 std::string Diagnostics::chain_to(std::string_view file) const {
   // NVRTC names a header of the toolkit by its whole path.
   auto link = includers_.find(file);
-  for (std::size_t slash = file.find('/'); link == includers_.end() && slash != npos; slash = file.find('/', slash + 1)) {
+  for (std::size_t slash = file.find('/'); link == includers_.end() && slash != npos;
+       slash = file.find('/', slash + 1)) {
     link = includers_.find(file.substr(slash + 1));
   }
 
   std::string chain;
-  for (; link != includers_.end() && !link->second.first.empty(); link = includers_.find(link->second.first)) {
+  for (; link != includers_.end() && !link->second.first.empty();
+       link = includers_.find(link->second.first)) {
     const auto& [includer, line] = link->second;
     const bool is_kilns = includer.starts_with(standard_root) || is_digit(includer.front());
-    chain += is_kilns ? "" : formatted("{} from {}({})\n", chain.empty() ? "In file included" : "                ", includer, line);
+    chain += is_kilns ? ""
+                      : formatted("{} from {}({})\n", chain.empty() ? "In file included" : "                ",
+                                  includer, line);
   }
   return chain;
 }
@@ -110,7 +124,8 @@ std::string Diagnostics::explain(std::string_view log) const {
   for (const std::string_view line : split(log, "\n")) {
     // The linker names the function that a stub calls, or a constructor, by its mangled name.
     const std::string_view symbol = contains(line, "Unresolved extern") ? split(line, "'").back() : "";
-    for (std::size_t at = symbol.find_first_of("123456789"); at != npos; at = symbol.find_first_of("123456789", at)) {
+    for (std::size_t at = symbol.find_first_of("123456789"); at != npos;
+         at = symbol.find_first_of("123456789", at)) {
       const std::size_t end = std::min(symbol.find_first_not_of("0123456789", at), symbol.size());
       const auto size = static_cast<std::size_t>(parse_integer(symbol.substr(at, end - at)).value_or(0));
       words.insert(replace_all(std::string(symbol.substr(end, size)), "__kiln_host_function_", ""));

@@ -16,8 +16,8 @@ class Diagnostics {
   /// `reasons` says for some names why they were hidden.
   Diagnostics(const TranslationUnit& unit, std::map<std::string, std::string> reasons);
 
-  /// Returns the log with the lines of the `original` tree in place of the edited ones, with the includes that led to
-  /// each file that has an error, and with the user's names for the files.
+  /// Returns the log with the lines of the `original` tree in place of the edited ones, with the includes
+  /// that led to each file that has an error, and with the user's names for the files.
   [[nodiscard]] std::string restore(std::string_view log, const SourceTree& original) const;
 
   /// Returns a line, after a line break, for each name that the log misses because it was hidden.
@@ -26,7 +26,8 @@ class Diagnostics {
  private:
   [[nodiscard]] std::string chain_to(std::string_view file) const;
 
-  std::map<std::string, std::pair<std::string, int>, std::less<>> includers_;  // the first of each file, with the line
+  std::map<std::string, std::pair<std::string, int>, std::less<>>
+      includers_;  // the first of each file, with the line
   std::map<std::string, std::string> reasons_;
 };
 

@@ -54,7 +54,8 @@ File::File(std::string file_name, std::string text, Owner file_owner, bool has_t
     if (directive.opens_conditional() || directive.opens_next_branch()) {
       open.push_back(i);
     }
-    if (const auto number = directive.keyword == "line" ? parse_integer(leading_word(directive.rest)) : std::nullopt) {
+    if (const auto number =
+            directive.keyword == "line" ? parse_integer(leading_word(directive.rest)) : std::nullopt) {
       numbered_lines_[physical_line(directive.rest) + 1] = static_cast<int>(*number % 1'000'000'000);
     }
   }
@@ -63,7 +64,8 @@ File::File(std::string file_name, std::string text, Owner file_owner, bool has_t
 int File::line_of(std::string_view part) const {
   const std::size_t line = physical_line(part);
   const auto next = numbered_lines_.upper_bound(line);
-  const auto [start, number] = next == numbered_lines_.begin() ? std::pair<const std::size_t, int>(0, 1) : *std::prev(next);
+  const auto [start, number] =
+      next == numbered_lines_.begin() ? std::pair<const std::size_t, int>(0, 1) : *std::prev(next);
   return number + static_cast<int>(line - start);
 }
 
@@ -79,7 +81,8 @@ std::size_t File::physical_line(std::string_view part) const {
   return static_cast<std::size_t>(std::ranges::lower_bound(line_breaks_, offset) - line_breaks_.begin());
 }
 
-Files::Files(SourceTree tree, IncludePath toolkit, bool has_trigraphs, std::set<std::string_view> renamed_macros)
+Files::Files(SourceTree tree, IncludePath toolkit, bool has_trigraphs,
+             std::set<std::string_view> renamed_macros)
     : tree_(std::move(tree)),
       toolkit_(toolkit),
       has_trigraphs_(has_trigraphs),
@@ -103,11 +106,14 @@ const File* Files::find(const HeaderName& name, const File* includer) {
   }
 
   // Thrust and the libraries include standard headers that no header made for NVRTC does.
-  if (is_from_toolkit && standard_file_for(name.path) && !is_library_header(name.path) && name.path != "cuda.h") {
+  if (is_from_toolkit && standard_file_for(name.path) && !is_library_header(name.path) &&
+      name.path != "cuda.h") {
     tree_.forwarding_headers[name.path] = formatted("#include \"{}\"\n", add_standard_header(name.path));
     return find_in_memory(name.path);
   }
-  return includer != nullptr && (includer->owner != Owner::user || is_toolkit_header(name.path)) ? find_in_toolkit(name.path) : nullptr;
+  return includer != nullptr && (includer->owner != Owner::user || is_toolkit_header(name.path))
+             ? find_in_toolkit(name.path)
+             : nullptr;
 }
 
 std::string Files::add_standard_header(std::string_view header) {
@@ -157,8 +163,8 @@ const File* Files::find_in_toolkit(const std::string& path) {
       !contents.texts.empty()) {
     // An edited header is given to NVRTC in memory, where it is found only under the name as it is written.
     const bool is_library = name == path && (name.starts_with("thrust/") || is_library_header(name));
-    entry->second.emplace(name, std::move(contents.texts.front()), is_library ? Owner::library : Owner::toolkit,
-                          has_trigraphs_);
+    entry->second.emplace(name, std::move(contents.texts.front()),
+                          is_library ? Owner::library : Owner::toolkit, has_trigraphs_);
     digests_[name] = std::move(contents.digest);
   }
   return entry->second ? &*entry->second : nullptr;

@@ -47,7 +47,7 @@ class File {
  private:
   [[nodiscard]] std::size_t physical_line(std::string_view part) const;
 
-  std::vector<std::size_t> line_breaks_;  // offsets into the original text
+  std::vector<std::size_t> line_breaks_;       // offsets into the original text
   std::map<std::size_t, int> numbered_lines_;  // the physical lines that follow a `#line`, with their numbers
 };
 
@@ -61,7 +61,9 @@ class Files {
   const File* find(const HeaderName& name, const File* includer);
 
   /// Answers a `__has_include` of a name in angle brackets, the only kind that a tree leaves to NVRTC.
-  bool has(const HeaderName& name) { return find_in_memory(name.path) != nullptr || find_in_toolkit(name.path) != nullptr; }
+  bool has(const HeaderName& name) {
+    return find_in_memory(name.path) != nullptr || find_in_toolkit(name.path) != nullptr;
+  }
 
   /// Puts a standard header and all that it includes into the tree, and returns its name there.
   std::string add_standard_header(std::string_view header);

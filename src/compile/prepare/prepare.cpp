@@ -6,10 +6,13 @@
 #include <utility>
 
 #include "compile/options/flags.hpp"
+#include "compile/prepare/builtin_names.hpp"
 #include "compile/prepare/compiler_macros.hpp"
 #include "compile/prepare/device_code.hpp"
 #include "compile/prepare/extensions.hpp"
 #include "compile/syntax/declarations.hpp"
+#include "core/bytes.hpp"
+#include "core/digest.hpp"
 #include "core/format.hpp"
 #include "platform/system.hpp"
 
@@ -52,6 +55,15 @@ std::vector<std::string> find_kernel_templates(const TranslationUnit& unit, cons
   return {headings.begin(), headings.end()};
 }
 
+std::vector<std::string_view> names_in(const std::vector<std::string>& instantiations) {
+  std::set<std::string_view> names;
+  for (const std::string& instantiation : instantiations) {
+    std::ranges::copy_if(find_words(instantiation), std::inserter(names, names.end()),
+                         [](std::string_view it) { return !is_digit(it.front()) && !is_keyword(it); });
+  }
+  return {names.begin(), names.end()};
+}
+
 class Preparation {
  public:
   Preparation(const SourceTree& tree, std::vector<std::string> options,
@@ -62,10 +74,8 @@ class Preparation {
         dialect_(dialect_of(options_)),
         target_(target),
         nvrtc_(nvrtc),
-        toolkit_(toolkit) {
-    for (const std::string& name : instantiations) {
-      std::ranges::copy(find_words(name), std::back_inserter(named_));
-    }
+        toolkit_(toolkit),
+        named_(names_in(instantiations)) {
     const bool has_wide_integers =
         mentions(tree, "__int128") || mentions(tree, "__int128_t") || mentions(tree, "__uint128_t");
     if (has_wide_integers && !platform::is_windows && std::ranges::count(options_, "--device-int128") == 0) {
@@ -105,7 +115,7 @@ class Preparation {
     DeviceCode device = keep_device_code(unit, outline, uses, host, roots, edits);
     const bool has_designator = rewrite_extensions(unit, brackets, edits);
     separate_static_overloads(unit, outline, edits);
- make_classifiers_boolean(unit, outline, edits);
+    make_classifiers_boolean(unit, outline, edits);
     device.missing_headers.merge(standard.declare_used(edits));
     if (add_needs(device, has_designator)) {
       return std::nullopt;
@@ -198,6 +208,22 @@ PreparedSource prepare_source(const SourceTree& tree, const std::vector<std::str
       return std::move(*prepared);
     }
   }
+}
+
+std::string digest_of_inputs(const SourceTree& tree, const std::vector<std::string>& options,
+                             const std::vector<std::string>& instantiations, const Target& target) {
+  ByteWriter writer;
+  writer.string(target.name());
+  writer.strings(options);
+  const std::vector<std::string_view> names = names_in(instantiations);
+  writer.strings({names.begin(), names.end()});
+  for (const SourceFile& file : tree.files) {
+    writer.strings({file.name, file.origin, digest(*file.text)});
+  }
+  for (const auto& [name, text] : tree.forwarding_headers) {
+    writer.strings({name, text});
+  }
+  return digest(writer.bytes());
 }
 
 }  // namespace kiln::compile

@@ -35,4 +35,9 @@ PreparedSource prepare_source(const SourceTree& tree, const std::vector<std::str
                               const std::vector<std::string>& instantiations, const Target& target,
                               Version nvrtc, const ToolkitLookup& toolkit);
 
+/// Returns a digest that is the same wherever `prepare_source` gives the same with one toolkit. It leaves out
+/// the numbers and keywords of the instantiations.
+std::string digest_of_inputs(const SourceTree& tree, const std::vector<std::string>& options,
+                             const std::vector<std::string>& instantiations, const Target& target);
+
 }  // namespace kiln::compile

@@ -16,8 +16,8 @@
 namespace kiln::compile {
 namespace {
 
-/// Preprocessing may take so many steps, and so many more for each byte of each distinct file. A Hopper GEMM of
-/// CUTLASS takes a small part of what its bytes allow.
+/// Preprocessing may take so many steps, and so many more for each byte of each distinct file. A Hopper GEMM
+/// of CUTLASS takes a small part of what its bytes allow.
 constexpr std::size_t free_steps = 10'000'000;
 constexpr std::size_t steps_per_byte = 8;
 constexpr std::size_t steps_per_inclusion = 16;
@@ -28,7 +28,8 @@ constexpr std::size_t deepest_include = 200;
 /// This is `__COUNTER__`, with the prefix that it has in the user's files.
 constexpr std::string_view counter_macro = "__kiln__COUNTER__";
 
-/// kiln expands these macros itself. NVRTC lacks the first, and the others would make a binary depend on the clock.
+/// kiln expands these macros itself. NVRTC lacks the first, and the others would make a binary depend on the
+/// clock.
 constexpr auto fixed_macros = std::to_array<std::pair<std::string_view, std::string_view>>({
     {counter_macro, ""},
     {"__DATE__", "\"Jan  1 1970\""},
@@ -58,7 +59,8 @@ class Preprocessor {
       }
 
       has_fixed_macro_ = false;
-      for (Token expanded : expander_.expand({*token}, [this](bool must_open) { return continue_call(must_open); })) {
+      for (Token expanded :
+           expander_.expand({*token}, [this](bool must_open) { return continue_call(must_open); })) {
         expanded.site = site;
         unit.tokens.push_back(expanded);
       }
@@ -83,25 +85,29 @@ class Preprocessor {
     }
 
     const MacroDefinition* const macro = known->second;
-    const bool is_fixed = std::ranges::any_of(fixed_macros, [&](const auto& it) { return it.first.data() == macro->name.data(); });
+    const bool is_fixed = std::ranges::any_of(
+        fixed_macros, [&](const auto& it) { return it.first.data() == macro->name.data(); });
     has_fixed_macro_ = has_fixed_macro_ || is_fixed;
     if (macro != &line_macro_ && !(is_fixed && macro->body.empty())) {
       return macro;
     }
     const int number = is_fixed ? counter_++ : frames_.back().file->line_of(last_token_);
-    return &definitions_.emplace_back(MacroDefinition{.name = {}, .body = numbers_.emplace_back(std::to_string(number))});
+    return &definitions_.emplace_back(
+        MacroDefinition{.name = {}, .body = numbers_.emplace_back(std::to_string(number))});
   }
 
   [[nodiscard]] Site site_of_last_token() const {
     const Frame& frame = frames_.back();
     const auto begin = static_cast<std::uint32_t>(frame.file->code.offset_of(last_token_));
-    return {static_cast<std::uint32_t>(frame.inclusion), begin, begin + static_cast<std::uint32_t>(last_token_.size())};
+    return {static_cast<std::uint32_t>(frame.inclusion), begin,
+            begin + static_cast<std::uint32_t>(last_token_.size())};
   }
 
   /// Returns the next token of a macro's call, which cannot reach past the end of its file.
   std::optional<Token> continue_call(bool must_open) {
     const std::string_view code = frames_.back().code;
-    if (const std::size_t at = code.find_first_not_of(whitespace); must_open && (at == npos || code[at] != '(')) {
+    if (const std::size_t at = code.find_first_not_of(whitespace);
+        must_open && (at == npos || code[at] != '(')) {
       return std::nullopt;
     }
 
@@ -147,9 +153,11 @@ class Preprocessor {
   void require_steps() const {
     if (expander_.steps_left() == 0) {
       const File& file = *frames_.back().file;
-      const std::string place = files_.tree().with_origins(formatted("{}({})", file.name, file.line_of(frames_.back().code)));
+      const std::string place =
+          files_.tree().with_origins(formatted("{}({})", file.name, file.line_of(frames_.back().code)));
       fail(ErrorCode::invalid_source,
-           "{}: the macros and includes up to here nest too deep, or expand to more than {} tokens and {} for each "
+           "{}: the macros and includes up to here nest too deep, or expand to more than {} tokens and {} "
+           "for each "
            "byte of the files",
            place, free_steps, steps_per_byte);
     }
@@ -195,7 +203,7 @@ class Preprocessor {
     } else if (directive.keyword == "define") {
       const MacroDefinition& macro = definitions_.emplace_back(read_definition(directive.rest));
       definition_texts_[&macro] = directive.rest;
-if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
+      if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
         macros_[macro.name] = &macro;
       }
     } else if (directive.keyword == "undef") {
@@ -222,7 +230,8 @@ if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
     }
 
     const std::size_t end = frame.file->branch_ends[index];
-    const bool follows_guess = frame.taken.back() ? unsure_ends_.contains({frame.inclusion, index}) : is_unsure_;
+    const bool follows_guess =
+        frame.taken.back() ? unsure_ends_.contains({frame.inclusion, index}) : is_unsure_;
     if (follows_guess && frame.file->owner == Owner::user) {
       const std::string_view skipped = code_between(index + 1, end);
       expander_.spend_on(skipped);
@@ -246,10 +255,12 @@ if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
     }
 
     const bool had_fixed_macro = std::exchange(has_fixed_macro_, false);
-    const bool result = evaluate_if_expression(answer_queries(expander_.expand_condition(read_tokens(directive.rest))));
+    const bool result =
+        evaluate_if_expression(answer_queries(expander_.expand_condition(read_tokens(directive.rest))));
     if (std::exchange(has_fixed_macro_, had_fixed_macro)) {
       const Frame& frame = frames_.back();
-      unit_->inclusions[frame.inclusion].edits.push_back(frame.file->code.replace(directive.rest, result ? " 1" : " 0"));
+      unit_->inclusions[frame.inclusion].edits.push_back(
+          frame.file->code.replace(directive.rest, result ? " 1" : " 0"));
     }
     return result;
   }
@@ -259,7 +270,8 @@ if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
     Tokens answered;
     for (auto token = tokens.begin(); token != tokens.end(); ++token) {
       const std::string_view word = token->text;
-      const bool is_call = is_word(word) && token + 1 != tokens.end() && token[1].text == "(" && !is_listed("and or not", word);
+      const bool is_call = is_word(word) && token + 1 != tokens.end() && token[1].text == "(" &&
+                           !is_listed("and or not", word);
       if (is_call) {
         const auto close = std::ranges::find(token, tokens.end() - 1, ")", &Token::text);
         answered.push_back({answer(word, spell({std::min(token + 2, close), close})) ? "1" : "0"});
@@ -295,7 +307,8 @@ if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
       // NVRTC ignores these two, so other directives take their place.
       const Frame& frame = frames_.back();
       const std::string replacement = word == "push_macro" ? push_macro(name) : pop_macro(name);
-      unit_->inclusions[frame.inclusion].edits.push_back(frame.file->code.replace(frame.file->whole(directive), replacement));
+      unit_->inclusions[frame.inclusion].edits.push_back(
+          frame.file->code.replace(frame.file->whole(directive), replacement));
     }
   }
 
@@ -351,18 +364,20 @@ if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
   std::set<const File*> read_files_;
   std::set<const File*> read_once_;
 
-  std::deque<MacroDefinition> definitions_;  // A definition outlives its `#undef`, since a call may still use it.
+  std::deque<MacroDefinition>
+      definitions_;  // A definition outlives its `#undef`, since a call may still use it.
   std::unordered_map<std::string_view, const MacroDefinition*> macros_;
   std::map<std::string_view, std::vector<const MacroDefinition*>> pushed_macros_;
   std::unordered_map<const MacroDefinition*, std::string_view> definition_texts_;
- int restorations_ = 0;
+  int restorations_ = 0;
   MacroDefinition line_macro_;
   std::deque<std::string> numbers_;
   int counter_ = 0;
   bool has_fixed_macro_ = false;
 
-  bool is_unsure_ = false;                                     // the conditional in hand rests on a guess
-  std::set<std::pair<std::size_t, std::size_t>> unsure_ends_;  // the directives that end such a one's branches
+  bool is_unsure_ = false;  // the conditional in hand rests on a guess
+  std::set<std::pair<std::size_t, std::size_t>>
+      unsure_ends_;  // the directives that end such a one's branches
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Preprocesses a source as NVRTC will, and remembers where each token came from.
 //
-// The result only decides what kiln edits. NVRTC is given the files with their directives and macros, and so it
-// alone decides what they mean.
+// The result only decides what kiln edits. NVRTC is given the files with their directives and macros, and so
+// it alone decides what they mean.
 #pragma once
 
 #include <cstddef>
@@ -32,7 +32,8 @@ struct Site {
   std::uint32_t begin;
   std::uint32_t end;
 
-  /// The expansion has `__COUNTER__` or the time, so NVRTC must be given kiln's expansion in place of the macro.
+  /// The expansion has `__COUNTER__` or the time, so NVRTC must be given kiln's expansion in place of the
+  /// macro.
   bool must_be_expanded = false;
 };
 

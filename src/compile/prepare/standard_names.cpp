@@ -34,7 +34,9 @@ constexpr auto implicit_names = std::to_array<HeaderNames>({
     {"array", "array to_array", true},
     {"bitset", "bitset", true},
     {"complex", "complex", true},
-    {"tuple", "apply forward_as_tuple ignore make_from_tuple make_tuple tie tuple tuple_cat tuple_element tuple_size", true},
+    {"tuple",
+     "apply forward_as_tuple ignore make_from_tuple make_tuple tie tuple tuple_cat tuple_element tuple_size",
+     true},
     {"tuple", "get", false},
 });
 
@@ -42,7 +44,8 @@ const HeaderNames* find_implicit(std::string_view name) {
   name.remove_suffix(name.ends_with("_t") || name.ends_with("_v") ? 2 : 0);
   const bool is_trait = name.starts_with("is_") || name.starts_with("add_") ||
                         (name.starts_with("remove_") && !name.ends_with("_if") && !contains(name, "copy"));
-  const auto found = std::ranges::find_if(implicit_names, [&](const auto& it) { return is_trait || is_listed(it.names, name); });
+  const auto found = std::ranges::find_if(
+      implicit_names, [&](const auto& it) { return is_trait || is_listed(it.names, name); });
   return found != implicit_names.end() ? &*found : nullptr;
 }
 
@@ -57,9 +60,11 @@ std::optional<std::string_view> implicit_header_for(std::string_view name, bool 
   }
 
   const bool is_limit = name.ends_with("_MAX") || name.ends_with("_MIN") || name.ends_with("_C");
-  const bool is_of_integers = name.starts_with("INT") || name.starts_with("UINT") || name.starts_with("PTRDIFF");
+  const bool is_of_integers =
+      name.starts_with("INT") || name.starts_with("UINT") || name.starts_with("PTRDIFF");
   const bool is_format = name.size() > 4 && name.starts_with("PRI") && is_digit(name[4]);
-  return (is_limit && is_of_integers) || is_format || name == "SIZE_MAX" ? std::optional("cstdint") : std::nullopt;
+  return (is_limit && is_of_integers) || is_format || name == "SIZE_MAX" ? std::optional("cstdint")
+                                                                         : std::nullopt;
 }
 
 bool follows_std(const TranslationUnit& unit, std::size_t index) {
@@ -68,11 +73,14 @@ bool follows_std(const TranslationUnit& unit, std::size_t index) {
 }
 
 bool is_host_library_name(std::string_view name) {
-  return name.starts_with("basic_") || name.ends_with("stream") || name.ends_with("buf") || name.ends_with("_clock") ||
-         is_listed("allocator ios ios_base string wstring vector function shared_ptr unique_ptr exception", name);
+  return name.starts_with("basic_") || name.ends_with("stream") || name.ends_with("buf") ||
+         name.ends_with("_clock") ||
+         is_listed("allocator ios ios_base string wstring vector function shared_ptr unique_ptr exception",
+                   name);
 }
 
-StandardNames::StandardNames(const TranslationUnit& unit, const Outline& outline) : unit_(unit), outline_(outline) {
+StandardNames::StandardNames(const TranslationUnit& unit, const Outline& outline)
+    : unit_(unit), outline_(outline) {
   for (const Declaration& declaration : outline.declarations) {
     if (!declaration.is_member()) {
       add(declaration);
@@ -81,9 +89,11 @@ StandardNames::StandardNames(const TranslationUnit& unit, const Outline& outline
 }
 
 void StandardNames::add(const Declaration& declaration) {
-  const bool is_in_std = declaration.scope == "std" || (declaration.name_at != npos && follows_std(unit_, declaration.name_at));
+  const bool is_in_std =
+      declaration.scope == "std" || (declaration.name_at != npos && follows_std(unit_, declaration.name_at));
   if (declaration.kind == Declaration::Kind::check) {
-    has_using_directive_ = has_using_directive_ || (unit_.text(declaration.end - 2) == "std" && !is_listed("cuda", unit_.text(declaration.end - 4)));
+    has_using_directive_ = has_using_directive_ || (unit_.text(declaration.end - 2) == "std" &&
+                                                    !is_listed("cuda", unit_.text(declaration.end - 4)));
   } else if (declaration.name() == marker) {
     markers_.push_back(declaration.begin);
   } else if (is_in_std && declaration.is_specialization) {
@@ -91,8 +101,8 @@ void StandardNames::add(const Declaration& declaration) {
   } else if (std::string_view inner = declaration.scope; consume(inner, "cuda::std::")) {
     in_libcudacxx_.try_emplace(leading_word(inner), declaration.begin);
   } else if (consume(inner, "std::")) {
- in_std_.try_emplace(leading_word(inner), declaration.begin);
-} else if (declaration.qualifier.empty() || declaration.kind == Declaration::Kind::alias) {
+    in_std_.try_emplace(leading_word(inner), declaration.begin);
+  } else if (declaration.qualifier.empty() || declaration.kind == Declaration::Kind::alias) {
     for (const std::string_view name : declaration.names) {
       if (declaration.scope == "std") {
         in_std_.try_emplace(name, declaration.begin);
@@ -107,7 +117,8 @@ void StandardNames::add(const Declaration& declaration) {
 }
 
 bool StandardNames::offers(std::string_view name) const {
-  return is_builtin_of_std(name) || in_std_.contains(name) || find_implicit(name) != nullptr || is_imported(name);
+  return is_builtin_of_std(name) || in_std_.contains(name) || find_implicit(name) != nullptr ||
+         is_imported(name);
 }
 
 bool StandardNames::is_imported(std::string_view name) const {
@@ -116,8 +127,8 @@ bool StandardNames::is_imported(std::string_view name) const {
   }
   const HeaderNames* const implicit = find_implicit(name);
   const bool joins_overloads = name == "get" || name == "swap";
-  return (joins_overloads || !in_std_.contains(name)) && !is_builtin_of_std(name) && !is_host_library_name(name) &&
-         (implicit == nullptr || !implicit->is_kilns);
+  return (joins_overloads || !in_std_.contains(name)) && !is_builtin_of_std(name) &&
+         !is_host_library_name(name) && (implicit == nullptr || !implicit->is_kilns);
 }
 
 StandardNames::Places StandardNames::find_uses(const TokenEdits& edits) const {
@@ -131,12 +142,15 @@ StandardNames::Places StandardNames::find_uses(const TokenEdits& edits) const {
       }
 
       // A name without `std::` may be anyone's, so it is no reason to add a header.
-      const bool is_specialized = i == declaration.name_at && declaration.is_specialization && declaration.scope == "std";
-      const bool sees_std = declaration.scope == "std" || (has_using_directive_ && declaration.owner == Owner::user);
+      const bool is_specialized =
+          i == declaration.name_at && declaration.is_specialization && declaration.scope == "std";
+      const bool sees_std =
+          declaration.scope == "std" || (has_using_directive_ && declaration.owner == Owner::user);
       if (follows_std(unit_, i) || is_specialized) {
         std::size_t& first = uses.try_emplace(word, i).first->second;
         first = std::min(first, i);
-      } else if (sees_std && !is_listed(":: . ->", unit_.text(i - 1)) && (word == "swap" || !users_names_.contains(word)) &&
+      } else if (sees_std && !is_listed(":: . ->", unit_.text(i - 1)) &&
+                 (word == "swap" || !users_names_.contains(word)) &&
                  (word == "min" || word == "max" || !is_builtin(word))) {
         uses.try_emplace(word, npos);
       }
@@ -151,10 +165,12 @@ std::set<std::string_view> StandardNames::declare_used(TokenEdits& edits) const 
   std::map<std::size_t, std::string> others;
   for (const auto& [name, first_use] : find_uses(edits)) {
     std::size_t declared = in_std_.contains(name) ? in_std_.at(name) : npos;
-    auto place = is_imported(name) ? std::ranges::upper_bound(markers_, in_libcudacxx_.at(name)) : markers_.end();
+    auto place =
+        is_imported(name) ? std::ranges::upper_bound(markers_, in_libcudacxx_.at(name)) : markers_.end();
     declared = std::min(declared, place != markers_.end() ? *place : npos);
 
-    // A using-declaration sees only the overloads before it, so a function gets one after each later header too.
+    // A using-declaration sees only the overloads before it, so a function gets one after each later header
+    // too.
     for (; place != markers_.end(); place = functions_.contains(name) ? place + 1 : markers_.end()) {
       (specialized_.contains(name) ? templates : others)[*place] += declaration_of(name);
     }
@@ -170,19 +186,24 @@ std::set<std::string_view> StandardNames::declare_used(TokenEdits& edits) const 
   return headers;
 }
 
-/// Under nvcc, libcu++ heeds the specializations of `std::iterator_traits`, and Thrust relies on that. Under NVRTC it
-/// needs a twin of each in its own namespace.
+/// Under nvcc, libcu++ heeds the specializations of `std::iterator_traits`, and Thrust relies on that. Under
+/// NVRTC it needs a twin of each in its own namespace.
 void StandardNames::share_iterator_traits(TokenEdits& edits) const {
-  const auto head_of = [&](const Declaration& it) { return without_spaces(unit_.spell(it.name_at, it.body)); };
+  const auto head_of = [&](const Declaration& it) {
+    return without_spaces(unit_.spell(it.name_at, it.body));
+  };
   std::set<std::string> shared;
   for (const bool is_of_std : {false, true}) {
     for (const Declaration& it : outline_.declarations) {
-      const bool is_traits = it.name() == "iterator_traits" && it.kind == Declaration::Kind::type && it.is_specialization &&
-                             it.is_template && it.body < it.end && it.name_at < it.body && unit_.text(it.body) == "{";
+      const bool is_traits = it.name() == "iterator_traits" && it.kind == Declaration::Kind::type &&
+                             it.is_specialization && it.is_template && it.body < it.end &&
+                             it.name_at < it.body && unit_.text(it.body) == "{";
       if (is_traits && (it.scope == "std") == is_of_std && shared.insert(head_of(it)).second && is_of_std &&
           !edits.is_hidden(it.body)) {
-        edits.insert_after(it.end - 1, formatted("}} {0} struct cuda::std::{1} : ::std::{1} {{}}; namespace std {{",
-                                                 unit_.spell(it.template_at, it.template_end), unit_.spell(it.name_at, it.body)));
+        edits.insert_after(
+            it.end - 1,
+            formatted("}} {0} struct cuda::std::{1} : ::std::{1} {{}}; namespace std {{",
+                      unit_.spell(it.template_at, it.template_end), unit_.spell(it.name_at, it.body)));
       }
     }
   }

@@ -1,7 +1,7 @@
 // Fills the namespace `std` with those names of libcu++ that a source uses.
 //
-// Each gets a using-declaration of its own. With a using-directive for all of libcu++, `using namespace std` would
-// make each call of `sqrt` and its like ambiguous, and no template of `std` could be specialised.
+// Each gets a using-declaration of its own. With a using-directive for all of libcu++, `using namespace std`
+// would make each call of `sqrt` and its like ambiguous, and no template of `std` could be specialised.
 #pragma once
 
 #include <cstddef>
@@ -36,8 +36,8 @@ class StandardNames {
   /// Says whether the source has `using namespace std`.
   [[nodiscard]] bool is_used_unqualified() const { return has_using_directive_; }
 
-  /// Declares the names that the tokens in view use. Returns the headers that must come before the source, because
-  /// it uses one of their names before it includes any header that has it.
+  /// Declares the names that the tokens in view use. Returns the headers that must come before the source,
+  /// because it uses one of their names before it includes any header that has it.
   std::set<std::string_view> declare_used(TokenEdits& edits) const;
 
  private:
@@ -52,8 +52,8 @@ class StandardNames {
 
   const TranslationUnit& unit_;
   const Outline& outline_;
-  Places in_std_;         // the first declarations that are written in `std`
-  Places in_libcudacxx_;  // the first declarations in `cuda::std`
+  Places in_std_;                           // the first declarations that are written in `std`
+  Places in_libcudacxx_;                    // the first declarations in `cuda::std`
   std::set<std::string_view> functions_;    // those of libcu++'s names that may gain overloads
   std::set<std::string_view> specialized_;  // the templates that the source specialises in `std`
   std::set<std::string_view> users_names_;  // what the source declares outside classes

@@ -22,7 +22,8 @@ void add_edit(Inclusion& inclusion, const Site& site, std::string text) {
 }
 
 /// Returns for each inclusion whether it or one within it gave a token or was edited.
-std::vector<bool> find_inclusions_with_code(const TranslationUnit& unit, const std::vector<Inclusion>& edited) {
+std::vector<bool> find_inclusions_with_code(const TranslationUnit& unit,
+                                            const std::vector<Inclusion>& edited) {
   std::vector<bool> has_code(edited.size());
   for (const Site& site : unit.sites) {
     has_code[site.inclusion] = true;
@@ -54,7 +55,8 @@ SourceTree TokenEdits::apply(const Files& files) const {
   std::vector<Inclusion> inclusions = edit_inclusions();
   const std::vector<bool> has_code = find_inclusions_with_code(unit_, inclusions);
 
-  // A file that gives code more than once may need other edits each time, so each later inclusion is of a copy.
+  // A file that gives code more than once may need other edits each time, so each later inclusion is of a
+  // copy.
   std::map<const File*, std::size_t> first_inclusions;
   std::map<std::size_t, std::string> copy_names;
   for (std::size_t i = 0; i < inclusions.size(); ++i) {
@@ -66,7 +68,8 @@ SourceTree TokenEdits::apply(const Files& files) const {
                inclusions[it.parent].file->owner != Owner::toolkit) {
       Inclusion& parent = inclusions[it.parent];
       copy_names[i] = formatted("{}<copy {}>", tree_root, i);
-      parent.edits.push_back(parent.file->code.replace(it.directive, formatted("include \"{}\"", copy_names[i])));
+      parent.edits.push_back(
+          parent.file->code.replace(it.directive, formatted("include \"{}\"", copy_names[i])));
     }
   }
 
@@ -108,8 +111,11 @@ std::vector<Inclusion> TokenEdits::edit_inclusions() const {
     }
 
     // A macro that kiln expands to nothing may be an attribute to NVRTC, and so goes with the code around it.
-    const bool hides_empty_sites = is_hidden_[begin] && ((begin > 0 && is_hidden_[begin - 1]) || (begin + 1 < is_hidden_.size() && is_hidden_[begin + 1]));
-    for (std::size_t empty = begin > 0 ? unit_.tokens[begin - 1].site + 1 : 0; hides_empty_sites && empty < unit_.tokens[begin].site; ++empty) {
+    const bool hides_empty_sites =
+        is_hidden_[begin] &&
+        ((begin > 0 && is_hidden_[begin - 1]) || (begin + 1 < is_hidden_.size() && is_hidden_[begin + 1]));
+    for (std::size_t empty = begin > 0 ? unit_.tokens[begin - 1].site + 1 : 0;
+         hides_empty_sites && empty < unit_.tokens[begin].site; ++empty) {
       add_edit(inclusions[unit_.sites[empty].inclusion], unit_.sites[empty], "");
     }
     if (is_changed) {

@@ -17,8 +17,8 @@ class TokenEdits {
   /// Hides the tokens from `begin` up to `end`, except each `_Pragma` whose effect lasts.
   void hide(std::size_t begin, std::size_t end);
 
-  /// These add text beside a token, which stays even if the token is hidden. What is added later comes closer to
-  /// the token if it goes before it, and farther if it goes after it.
+  /// These add text beside a token, which stays even if the token is hidden. What is added later comes closer
+  /// to the token if it goes before it, and farther if it goes after it.
   void insert_before(std::size_t index, const std::string& text) { additions_[index].before += text + ' '; }
   void insert_after(std::size_t index, const std::string& text) { additions_[index].after += ' ' + text; }
 
@@ -29,8 +29,8 @@ class TokenEdits {
 
   [[nodiscard]] bool is_hidden(std::size_t index) const { return is_hidden_[index]; }
 
-  /// Returns the tree of `files` with the edits made. Every line keeps its number, and every directive stays. A
-  /// macro's call is replaced with its expansion only if the edits change a part of that.
+  /// Returns the tree of `files` with the edits made. Every line keeps its number, and every directive stays.
+  /// A macro's call is replaced with its expansion only if the edits change a part of that.
   [[nodiscard]] SourceTree apply(const Files& files) const;
 
  private:

@@ -52,24 +52,31 @@ constexpr std::string_view built_in =
 /// These headers are for the host. They are empty, since all that uses them is hidden.
 constexpr std::string_view for_the_host =
     // These are the rest of the C and C++ libraries.
-    "any cctype cerrno cfenv charconv ciso646 clocale codecvt compare condition_variable csetjmp csignal ctype.h "
+    "any cctype cerrno cfenv charconv ciso646 clocale codecvt compare condition_variable csetjmp csignal "
+    "ctype.h "
     "cwchar cwctype deque errno.h exception execution fenv.h filesystem format forward_list fstream future "
-    "iomanip ios iosfwd iostream iso646.h istream list locale locale.h map memory memory_resource mutex ostream "
+    "iomanip ios iosfwd iostream iso646.h istream list locale locale.h map memory memory_resource mutex "
+    "ostream "
     "queue random ranges regex set setjmp.h shared_mutex signal.h source_location sstream stack stdexcept "
-    "stop_token streambuf string string_view system_error thread typeindex typeinfo unordered_map unordered_set "
+    "stop_token streambuf string string_view system_error thread typeindex typeinfo unordered_map "
+    "unordered_set "
     "valarray vector version wchar.h wctype.h "
     // These come with Linux, Windows and their compilers.
-    "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fcntl.h fnmatch.h getopt.h glob.h grp.h "
+    "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fcntl.h fnmatch.h getopt.h "
+    "glob.h grp.h "
     "libgen.h malloc.h netdb.h omp.h poll.h pthread.h pwd.h regex.h sched.h semaphore.h spawn.h strings.h "
     "sysexits.h syslog.h termios.h unistd.h Windows.h conio.h direct.h io.h process.h windows.h winsock2.h "
     // These are of the toolkit and of libraries that often go with it.
-    "cudaEGL.h cudaGL.h cudaProfiler.h cuda_egl_interop.h cuda_gl_interop.h cuda_occupancy.h cuda_profiler_api.h "
-    "cufile.h cupti.h mpi.h nvJitLink.h nvToolsExt.h nvToolsExtCuda.h nvToolsExtCudaRt.h nvjpeg.h nvml.h nvrtc.h "
+    "cudaEGL.h cudaGL.h cudaProfiler.h cuda_egl_interop.h cuda_gl_interop.h cuda_occupancy.h "
+    "cuda_profiler_api.h "
+    "cufile.h cupti.h mpi.h nvJitLink.h nvToolsExt.h nvToolsExtCuda.h nvToolsExtCudaRt.h nvjpeg.h nvml.h "
+    "nvrtc.h "
     "Python.h torch/extension.h torch/library.h torch/torch.h";
 
 /// So are the headers whose names start with these.
 constexpr std::string_view host_prefixes =
-    "arpa/ bits/ linux/ net/ netinet/ sys/ EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/ cub/device/ npp nvtx3/ gtest/ "
+    "arpa/ bits/ linux/ net/ netinet/ sys/ EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/ cub/device/ npp nvtx3/ "
+    "gtest/ "
     "pybind11/";
 
 struct Library {
@@ -77,7 +84,8 @@ struct Library {
   std::string_view macros;  ///< that tell its release
 };
 
-/// The headers of these libraries have types and macros for device code too, among their functions for the host.
+/// The headers of these libraries have types and macros for device code too, among their functions for the
+/// host.
 constexpr auto libraries = std::to_array<Library>({
     {"cublas", "CUBLAS_VERSION CUBLAS_VER_MAJOR CUBLAS_VER_MINOR CUBLAS_VER_PATCH"},
     {"cudnn", "CUDNN_VERSION CUDNN_MAJOR CUDNN_MINOR CUDNN_PATCHLEVEL"},
@@ -90,12 +98,14 @@ constexpr auto libraries = std::to_array<Library>({
 /// The names of the toolkit's headers start with these.
 constexpr std::string_view toolkit_prefixes =
     "builtin_types.h cccl/ channel_descriptor.h common_functions.h cooperative_groups crt/ cuComplex.h cub/ "
-    "cuda.h cuda/ cudaTypedefs.h cudalibxt.h cuda_ curand device_ driver_ host_ library_types.h math_constants.h "
+    "cuda.h cuda/ cudaTypedefs.h cudalibxt.h cuda_ curand device_ driver_ host_ library_types.h "
+    "math_constants.h "
     "math_functions.h mma.h nv/ nvfunctional sm_ surface_ texture_ thrust/ vector_functions.h vector_types.h";
 
 /// The toolkit's headers include these standard headers even under NVRTC.
 constexpr std::string_view included_by_toolkit =
-    "assert.h cmath cstddef cstdint cstdlib cstdio cuda/std/cstdint limits.h math.h stddef.h stdint.h stdio.h stdlib.h "
+    "assert.h cmath cstddef cstdint cstdlib cstdio cuda/std/cstdint limits.h math.h stddef.h stdint.h "
+    "stdio.h stdlib.h "
     "string.h";
 
 /// Up to CUDA 12.5, libcu++ includes its own headers of these names in quotes, and must get those.
@@ -146,18 +156,20 @@ bool starts_with_any(std::string_view header, const std::vector<std::string_view
 }
 
 const Library* library_of(std::string_view header) {
-  const auto library = std::ranges::find_if(libraries, [&](const Library& it) { return header.starts_with(it.prefix); });
+  const auto library =
+      std::ranges::find_if(libraries, [&](const Library& it) { return header.starts_with(it.prefix); });
   const bool is_plain = header.ends_with(".h") && is_identifier(header.substr(0, header.size() - 2));
   return library != libraries.end() && is_plain ? &*library : nullptr;
 }
 
-/// Most sources that include such a header use it for host code alone, so it may be absent. Only a test of the
-/// library's release is then an error.
+/// Most sources that include such a header use it for host code alone, so it may be absent. Only a test of
+/// the library's release is then an error.
 std::string library_text(std::string_view header, const Library& library) {
   std::string text = formatted("#if __has_include(<{0}>)\n#include <{0}>\n#else\n", header);
   for (const std::string_view macro : split(library.macros, " ")) {
-    text += formatted("#define {} (the headers of {} were not found, so give their folder as an include directory)\n",
-                      macro, library.prefix);
+    text += formatted(
+        "#define {} (the headers of {} were not found, so give their folder as an include directory)\n",
+        macro, library.prefix);
   }
   return text + "#endif\n";
 }
@@ -207,7 +219,8 @@ bool is_library_header(std::string_view header) {
 
 bool is_toolkit_header(std::string_view header) {
   return !contains(header, "..") &&
-         (starts_with_any(header, made_once([] { return split(toolkit_prefixes, " "); })) || is_library_header(header));
+         (starts_with_any(header, made_once([] { return split(toolkit_prefixes, " "); })) ||
+          is_library_header(header));
 }
 
 std::map<std::string, std::string> forwarding_headers_for_toolkit(

@@ -43,12 +43,8 @@ struct array {
   using const_reverse_iterator = ::cuda::std::reverse_iterator<const_iterator>;
 
 #define __KILN_ACCESSOR(Result, ConstResult, call, value) \
-  __KILN_CONSTEXPR Result call {                          \
-    return Result(value);                                 \
-  }                                                       \
-  __device__ constexpr ConstResult call const {           \
-    return ConstResult(value);                            \
-  }
+  __KILN_CONSTEXPR Result call { return Result(value); }  \
+  __device__ constexpr ConstResult call const { return ConstResult(value); }
   __KILN_ACCESSOR(pointer, const_pointer, data(), __elements)
   __KILN_ACCESSOR(reference, const_reference, operator[](size_t __i), data()[__i])
   __KILN_ACCESSOR(reference, const_reference, at(size_t __i), data()[__i < __N ? __i : (__trap(), 0)])
@@ -118,7 +114,8 @@ __device__ constexpr tuple_element_t<__Index, array<__T, __N>>& get(array<__T, _
 }
 
 template <size_t __Index, class __T, size_t __N>
-__device__ constexpr const tuple_element_t<__Index, array<__T, __N>>& get(const array<__T, __N>& __a) noexcept {
+__device__ constexpr const tuple_element_t<__Index, array<__T, __N>>& get(
+    const array<__T, __N>& __a) noexcept {
   return __a.__elements[__Index];
 }
 

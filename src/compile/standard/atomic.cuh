@@ -20,8 +20,9 @@ struct __kiln_narrow_atomic_for_the_host {
 };
 
 template <class __T>
-using __kiln_atomic = typename ::cuda::std::conditional<(sizeof(__T) < 4), __kiln_narrow_atomic_for_the_host<__T>,
-                                                        ::cuda::std::atomic<__T>>::type;
+using __kiln_atomic =
+    typename ::cuda::std::conditional<(sizeof(__T) < 4), __kiln_narrow_atomic_for_the_host<__T>,
+                                      ::cuda::std::atomic<__T>>::type;
 
 template <class __T>
 struct atomic : __kiln_atomic<__T> {

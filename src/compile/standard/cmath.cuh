@@ -105,7 +105,8 @@ struct __kiln_double_if<true> {
   }                                                                                                    \
   __KILN_NAMES(f)
 
-template <class __T, class __U, class __V, class = typename __kiln_real<__U>::type, class = typename __kiln_real<__V>::type>
+template <class __T, class __U, class __V, class = typename __kiln_real<__U>::type,
+          class = typename __kiln_real<__V>::type>
 __device__ typename __kiln_real<__T>::type fma(__T __x, __U __y, __V __z) {
   return fma((double)__x, (double)__y, (double)__z);
 }
@@ -137,10 +138,10 @@ __KILN_SCALING(frexp, int*) __KILN_SCALING(ldexp, int) __KILN_SCALING(scalbln, l
 __KILN_SCALING(scalbn, int)
 
 __KILN_NAMES(fma) __KILN_NAMES(modf) __KILN_NAMES(nan) __KILN_NAMES(remquo)
-// clang-format on
+    // clang-format on
 
-template <class __T>
-__device__ int fpclassify(__T __x) {
+    template <class __T>
+    __device__ int fpclassify(__T __x) {
   const double __least = sizeof(fabs(__x)) == sizeof(float) ? 1.175494351e-38F : 2.2250738585072014e-308;
   if (!isfinite(fabs(__x))) {
     return __x != __x ? FP_NAN : FP_INFINITE;
@@ -158,10 +159,10 @@ namespace std {
 typedef float float_t;
 typedef double double_t;
 using ::fpclassify;
-using ::isnormal;
 using ::isfinite;
 using ::isinf;
 using ::isnan;
+using ::isnormal;
 using ::signbit;
 
 }  // namespace std

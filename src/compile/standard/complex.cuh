@@ -1,5 +1,5 @@
-// <complex>. libcu++'s is aligned to its whole size, and the host's to one part. So this one has the host's layout,
-// and leaves the arithmetic to libcu++.
+// <complex>. libcu++'s is aligned to its whole size, and the host's to one part. So this one has the host's
+// layout, and leaves the arithmetic to libcu++.
 #pragma once
 
 #if __has_include(<cuda/std/complex>)
@@ -7,31 +7,35 @@
 
 #include "libcudacxx.cuh"
 
-#define __KILN_COMPLEX_OPERATOR(op) \
-  template <class __T> \
+#define __KILN_COMPLEX_OPERATOR(op)                                                                 \
+  template <class __T>                                                                              \
   __device__ constexpr complex<__T> operator op(const complex<__T>& __a, const complex<__T>& __b) { \
-    return __a.__aligned() op __b.__aligned(); \
-  } \
-  template <class __T> \
-  __device__ constexpr complex<__T> operator op(const complex<__T>& __a, const __T& __b) { \
-    return __a.__aligned() op __b; \
-  } \
-  template <class __T> \
-  __device__ constexpr complex<__T> operator op(const __T& __a, const complex<__T>& __b) { \
-    return __a op __b.__aligned(); \
+    return __a.__aligned() op __b.__aligned();                                                      \
+  }                                                                                                 \
+  template <class __T>                                                                              \
+  __device__ constexpr complex<__T> operator op(const complex<__T>& __a, const __T& __b) {          \
+    return __a.__aligned() op __b;                                                                  \
+  }                                                                                                 \
+  template <class __T>                                                                              \
+  __device__ constexpr complex<__T> operator op(const __T& __a, const complex<__T>& __b) {          \
+    return __a op __b.__aligned();                                                                  \
   }
 
-#define __KILN_COMPLEX_ASSIGNMENT(op) \
-  __device__ constexpr complex& operator op##=(const complex& __b) { return *this = __aligned() op __b.__aligned(); } \
-  __device__ constexpr complex& operator op##=(const __T& __b) { return *this = __aligned() op __b; }
+#define __KILN_COMPLEX_ASSIGNMENT(op)                                  \
+  __device__ constexpr complex& operator op## = (const complex& __b) { \
+    return *this = __aligned() op __b.__aligned();                     \
+  }                                                                    \
+  __device__ constexpr complex& operator op## = (const __T& __b) {     \
+    return *this = __aligned() op __b;                                 \
+  }
 
-#define __KILN_COMPLEX_EQUALITY(A, B) \
-  template <class __T> \
-  __device__ constexpr bool operator==(const A& __a, const B& __b) { \
+#define __KILN_COMPLEX_EQUALITY(A, B)                                      \
+  template <class __T>                                                     \
+  __device__ constexpr bool operator==(const A& __a, const B& __b) {       \
     return complex<__T>(__a).__aligned() == complex<__T>(__b).__aligned(); \
-  } \
-  template <class __T> \
-  __device__ constexpr bool operator!=(const A& __a, const B& __b) { \
+  }                                                                        \
+  template <class __T>                                                     \
+  __device__ constexpr bool operator!=(const A& __a, const B& __b) {       \
     return complex<__T>(__a).__aligned() != complex<__T>(__b).__aligned(); \
   }
 
@@ -51,14 +55,16 @@ class complex {
   using value_type = __T;
   using __Aligned = ::cuda::std::complex<__T>;
 
-  __device__ constexpr complex(const __T& __real = __T(), const __T& __imag = __T()) : __parts{__real, __imag} {}
+  __device__ constexpr complex(const __T& __real = __T(), const __T& __imag = __T())
+      : __parts{__real, __imag} {}
   __device__ constexpr complex(const __Aligned& __z) : complex(__z.real(), __z.imag()) {}
 
   template <class __U, typename ::cuda::std::enable_if<sizeof(__U) <= sizeof(__T), int>::type = 0>
   __device__ constexpr complex(const complex<__U>& __z) : complex(__z.real(), __z.imag()) {}
 
   template <class __U, typename ::cuda::std::enable_if<(sizeof(__U) > sizeof(__T)), int>::type = 0>
-  __device__ constexpr explicit complex(const complex<__U>& __z) : complex(__T(__z.real()), __T(__z.imag())) {}
+  __device__ constexpr explicit complex(const complex<__U>& __z)
+      : complex(__T(__z.real()), __T(__z.imag())) {}
 
   __device__ constexpr __T real() const { return __parts[0]; }
   __device__ constexpr __T imag() const { return __parts[1]; }

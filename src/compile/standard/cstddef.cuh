@@ -13,12 +13,12 @@ __device__ constexpr __Integer to_integer(byte __b) noexcept {
   return static_cast<__Integer>(__b);
 }
 
-#define __KILN_BYTE_OPERATOR(op, Operand, ...)                                   \
-  __VA_ARGS__ __device__ constexpr byte operator op(byte __a, Operand __b) noexcept { \
-    return byte((unsigned char)((unsigned)__a op(unsigned) __b));                \
-  }                                                                              \
-  __VA_ARGS__ __device__ constexpr byte& operator op##=(byte & __a, Operand __b) noexcept { \
-    return __a = __a op __b;                                                     \
+#define __KILN_BYTE_OPERATOR(op, Operand, ...)                                                \
+  __VA_ARGS__ __device__ constexpr byte operator op(byte __a, Operand __b) noexcept {         \
+    return byte((unsigned char)((unsigned)__a op(unsigned) __b));                             \
+  }                                                                                           \
+  __VA_ARGS__ __device__ constexpr byte& operator op## = (byte & __a, Operand __b) noexcept { \
+    return __a = __a op __b;                                                                  \
   }
 
 __KILN_BYTE_OPERATOR(|, byte, )

@@ -6,10 +6,11 @@
 
 #include "cstdint.cuh"
 
-#define __KILN_SHARE(name)  \
-  using ::std::name##_t; \
+#define __KILN_SHARE(name) \
+  using ::std::name##_t;   \
   using ::std::u##name##_t;
-#define __KILN_SHARE_WIDTH(bits) __KILN_SHARE(int##bits) __KILN_SHARE(int_fast##bits) __KILN_SHARE(int_least##bits)
+#define __KILN_SHARE_WIDTH(bits) \
+  __KILN_SHARE(int##bits) __KILN_SHARE(int_fast##bits) __KILN_SHARE(int_least##bits)
 
 namespace cuda {
 namespace std {

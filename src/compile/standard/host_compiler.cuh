@@ -1,5 +1,5 @@
-// The macros that nvcc has from itself, the host's compiler and its C library. A user's file sees each without the
-// prefix. The releases are fixed, so that the same text gives the same binary on any machine.
+// The macros that nvcc has from itself, the host's compiler and its C library. A user's file sees each
+// without the prefix. The releases are fixed, so that the same text gives the same binary on any machine.
 #pragma once
 
 #define __kiln__NVCC__ 1

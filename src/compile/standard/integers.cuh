@@ -1,5 +1,5 @@
-// The integer types of <cstdint>, as the host has them. Each is declared in std by itself, so that a source may
-// declare the global one in another way.
+// The integer types of <cstdint>, as the host has them. Each is declared in std by itself, so that a source
+// may declare the global one in another way.
 #pragma once
 
 #include "stddef.cuh"

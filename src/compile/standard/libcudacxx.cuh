@@ -1,5 +1,5 @@
-// The parts of libcu++ that any header of the host's library brings along. prepare/standard_names.cpp puts the names
-// that a source uses into std.
+// The parts of libcu++ that any header of the host's library brings along. prepare/standard_names.cpp puts
+// the names that a source uses into std.
 #pragma once
 
 #include <cuda/std/array>

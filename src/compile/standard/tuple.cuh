@@ -1,5 +1,5 @@
-// <tuple>. The host's library lays a tuple out from its last element to its first, and libcu++ the other way round.
-// This one has the host's layout, so that a tuple can be part of a kernel's argument.
+// <tuple>. The host's library lays a tuple out from its last element to its first, and libcu++ the other way
+// round. This one has the host's layout, so that a tuple can be part of a kernel's argument.
 #pragma once
 
 #if __has_include(<cuda/std/array>)
@@ -54,7 +54,8 @@ template <size_t __Index, class __Last>
 struct __kiln_elements<__Index, __Last> : __kiln_element<__Index, __Last> {
   __kiln_elements() = default;
   template <class __U>
-  __device__ constexpr __kiln_elements(int, __U&& __last) : __kiln_element<__Index, __Last>(0, static_cast<__U&&>(__last)) {}
+  __device__ constexpr __kiln_elements(int, __U&& __last)
+      : __kiln_element<__Index, __Last>(0, static_cast<__U&&>(__last)) {}
 };
 
 template <class... __T>
@@ -111,7 +112,8 @@ template <class __Like>
 using __kiln_indices_of = __kiln::make_index_sequence<tuple_size<__kiln::remove_reference_t<__Like>>::value>;
 
 template <class __F, class __Like, size_t... __Index>
-__device__ constexpr decltype(auto) __kiln_apply(__F&& __f, __Like&& __t, __kiln::index_sequence<__Index...>) {
+__device__ constexpr decltype(auto) __kiln_apply(__F&& __f, __Like&& __t,
+                                                 __kiln::index_sequence<__Index...>) {
   return static_cast<__F&&>(__f)(get<__Index>(static_cast<__Like&&>(__t))...);
 }
 
@@ -153,14 +155,16 @@ class tuple : public __kiln_elements<0, __T...> {
   template <bool __HasElements = sizeof...(__T) != 0, __kiln_if_all<__HasElements> = 0>
   __device__ constexpr tuple(const __T&... __values) : __Elements(0, __values...) {}
 
-  template <class... __U, __kiln_if_all<!__kiln::is_same<tuple, __kiln::decay_t<__U>>::value...> = 0, __IfMadeFrom<__U&&...> = 0>
+  template <class... __U, __kiln_if_all<!__kiln::is_same<tuple, __kiln::decay_t<__U>>::value...> = 0,
+            __IfMadeFrom<__U&&...> = 0>
   __device__ constexpr tuple(__U&&... __values) : __Elements(0, static_cast<__U&&>(__values)...) {}
 
-  template <class... __U,  __IfMadeFrom<const __U&...> = 0>
+  template <class... __U, __IfMadeFrom<const __U&...> = 0>
   __device__ constexpr tuple(const tuple<__U...>& __other) : tuple(__Indices(), __other, nullptr) {}
 
   template <class __A, class __B, __kiln_if_all<sizeof(__A) != 0 && sizeof...(__T) == 2> = 0>
-  __device__ constexpr tuple(const __kiln::pair<__A, __B>& __other) : __Elements(0, __other.first, __other.second) {}
+  __device__ constexpr tuple(const __kiln::pair<__A, __B>& __other)
+      : __Elements(0, __other.first, __other.second) {}
 
   __device__ constexpr tuple& operator=(const tuple& __other) { return __assign(__other, __Indices()); }
 
@@ -177,10 +181,10 @@ class tuple : public __kiln_elements<0, __T...> {
 
   __device__ void swap(tuple& __other) { __kiln::swap(*this, __other); }
 
-#define __KILN_COMPARISON(op, holds)                                   \
-  template <class... __U>                                              \
+#define __KILN_COMPARISON(op, holds)                                          \
+  template <class... __U>                                                     \
   __device__ constexpr bool operator op(const tuple<__U...>& __other) const { \
-    return holds;                                                      \
+    return holds;                                                             \
   }
   __KILN_COMPARISON(==, __equals(__other, __Indices()))
   __KILN_COMPARISON(!=, !__equals(__other, __Indices()))
@@ -203,15 +207,18 @@ class tuple : public __kiln_elements<0, __T...> {
   template <class __Other, size_t... __Index>
   __device__ constexpr bool __equals(const __Other& __other, __kiln::index_sequence<__Index...>) const {
     bool __all = true;
-    const bool __done[] = {true, (__all = __all && std::get<__Index>(*this) == std::get<__Index>(__other))...};
+    const bool __done[] = {true,
+                           (__all = __all && std::get<__Index>(*this) == std::get<__Index>(__other))...};
     return (void)__done, __all;
   }
 
   template <class __Other, size_t... __Index>
   __device__ constexpr int __order(const __Other& __other, __kiln::index_sequence<__Index...>) const {
     int __sign = 0;
-    const int __done[] = {0, (__sign = __sign != 0 ? __sign : int(std::get<__Index>(__other) < std::get<__Index>(*this)) -
-                                                               int(std::get<__Index>(*this) < std::get<__Index>(__other)))...};
+    const int __done[] = {
+        0, (__sign = __sign != 0 ? __sign
+                                 : int(std::get<__Index>(__other) < std::get<__Index>(*this)) -
+                                       int(std::get<__Index>(*this) < std::get<__Index>(__other)))...};
     return (void)__done, __sign;
   }
 };
@@ -245,7 +252,8 @@ __device__ constexpr __T make_from_tuple(__Like&& __t) {
 template <class __A, class __B, size_t... __I, size_t... __J>
 __device__ constexpr auto __kiln_join(const __A& __a, const __B& __b, __kiln::index_sequence<__I...>,
                                       __kiln::index_sequence<__J...>) {
-  return tuple<tuple_element_t<__I, __A>..., tuple_element_t<__J, __B>...>(get<__I>(__a)..., get<__J>(__b)...);
+  return tuple<tuple_element_t<__I, __A>..., tuple_element_t<__J, __B>...>(get<__I>(__a)...,
+                                                                           get<__J>(__b)...);
 }
 
 template <class __Only>

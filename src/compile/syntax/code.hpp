@@ -17,8 +17,8 @@ struct Edit {
 };
 
 /// A file as the preprocessor sees it: lines that end in a backslash are joined, even within a word, and
-/// comments and what raw strings hold are spaces. It remembers where each character came from, so that an edit of the
-/// text can be applied to the original file.
+/// comments and what raw strings hold are spaces. It remembers where each character came from, so that an
+/// edit of the text can be applied to the original file.
 class Code {
  public:
   /// Pass `has_trigraphs` for C++14 and earlier, where NVRTC replaces them.

@@ -158,7 +158,9 @@ std::vector<Tokens> Expander::take_arguments(const MacroDefinition& macro, Input
 Tokens Expander::substitute(const MacroDefinition& macro, std::span<const Token> body,
                             const std::vector<Tokens>& arguments, int depth) {
   steps_left_ = depth > deepest_argument ? 0 : steps_left_;
-  const auto is = [&](std::size_t i, std::string_view text) { return i < body.size() && body[i].text == text; };
+  const auto is = [&](std::size_t i, std::string_view text) {
+    return i < body.size() && body[i].text == text;
+  };
 
   // An argument is expanded once, however often it is used, so that a `__COUNTER__` in it has one number.
   std::vector<std::optional<Tokens>> expanded(arguments.size());
@@ -172,8 +174,8 @@ Tokens Expander::substitute(const MacroDefinition& macro, std::span<const Token>
     Tokens part = {body[i]};
     bool is_pasted = is(i - 1, "##");
     const bool follows_space = body[is(i - 1, "#") ? i - 1 : i].follows_space && !is_pasted;
-    const auto index =
-        static_cast<std::size_t>(std::ranges::find(macro.parameters, body[i].text) - macro.parameters.begin());
+    const auto index = static_cast<std::size_t>(std::ranges::find(macro.parameters, body[i].text) -
+                                                macro.parameters.begin());
     if (macro.is_variadic && is(i, "__VA_OPT__") && is(i + 1, "(") && i + 2 < body.size()) {
       const std::size_t close = closing_parenthesis(body, i + 1);
       part = substitute(macro, body.subspan(i + 2, arguments.back().empty() ? 0 : close - i - 2), arguments,
@@ -185,7 +187,8 @@ Tokens Expander::substitute(const MacroDefinition& macro, std::span<const Token>
       part = arguments[index];
 
       // In `, ## __VA_ARGS__` nothing is pasted, and the comma goes if there are no arguments.
-      if (is_pasted && is(i - 2, ",") && macro.is_variadic && index + 1 == arguments.size() && !result.empty()) {
+      if (is_pasted && is(i - 2, ",") && macro.is_variadic && index + 1 == arguments.size() &&
+          !result.empty()) {
         is_pasted = false;
         result.resize(result.size() - (part.empty() ? 1 : 0));
       }

@@ -56,7 +56,8 @@ Number read_character(std::string_view literal) {
     return {'\a' + index};
   }
   const bool is_code = is_digit(literal.front()) || literal.front() == 'x';
-  return is_code ? read_number('0' + std::string(literal)) : Number{static_cast<unsigned char>(literal.front())};
+  return is_code ? read_number('0' + std::string(literal))
+                 : Number{static_cast<unsigned char>(literal.front())};
 }
 
 Number divide(std::string_view symbol, Number left, Number right, bool is_unsigned) {
@@ -99,7 +100,8 @@ Number apply_operator(std::string_view symbol, Number left, Number right) {
       {"-", {left.bits - right.bits, is_unsigned}},
       {"*", {left.bits * right.bits, is_unsigned}},
   });
-  const auto result = std::ranges::find_if(results, [&](const auto& it) { return is_listed(it.first, symbol); });
+  const auto result =
+      std::ranges::find_if(results, [&](const auto& it) { return is_listed(it.first, symbol); });
   return result != results.end() ? result->second : divide(symbol, left, right, is_unsigned);
 }
 

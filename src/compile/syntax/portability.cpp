@@ -13,7 +13,8 @@ bool names_something_of_the_system(std::string_view word) {
   constexpr std::string_view names =
       "long wchar_t wint_t clock clock_t time_t ulong labs ldiv lrint lrintf lround lroundf scalbln scalblnf "
       "LONG_MIN LONG_MAX ULONG_MAX WCHAR_MIN WCHAR_MAX _WIN32 _WIN64 _MSC_VER _LP64 __LP64__ __linux__ "
-      "__SIZEOF_LONG__ __SIZEOF_WCHAR_T__ __GNUC__ __GNUG__ __GLIBC__ __GLIBCXX__ __unix__ __x86_64__ __aarch64__ _M_X64 "
+      "__SIZEOF_LONG__ __SIZEOF_WCHAR_T__ __GNUC__ __GNUG__ __GLIBC__ __GLIBCXX__ __unix__ __x86_64__ "
+      "__aarch64__ _M_X64 "
       "_MSVC_LANG __SIZEOF_INT128__ RAND_MAX bitset";
   if (is_listed(names, word) || contains(word, "int_fast") || contains(word, "INT_FAST")) {
     return true;

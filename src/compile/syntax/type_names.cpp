@@ -31,8 +31,8 @@ bool is_integer_word(std::string_view word) {
   return is_listed("signed unsigned char short int long", word);
 }
 
-/// Returns the usual spelling of words such as "long unsigned int". A `long` of 64 bits becomes `int64_t`, which means
-/// the same on either system.
+/// Returns the usual spelling of words such as "long unsigned int". A `long` of 64 bits becomes `int64_t`,
+/// which means the same on either system.
 std::string integer_type(std::span<const std::string_view> words) {
   const auto count = [&](std::string_view word) { return std::ranges::count(words, word); };
   const std::string sign = count("unsigned") > 0 ? "unsigned " : "";
@@ -72,7 +72,8 @@ std::string device_spelling(std::string_view type) {
 
 std::string canonical_type(std::string_view type) {
   std::string name = device_spelling(type);
-  for (const auto& [alias, integer] : {std::pair<std::string_view, std::string_view>("int64_t", "long long"), {"uint64_t", "unsigned long long"}}) {
+  for (const auto& [alias, integer] : {std::pair<std::string_view, std::string_view>("int64_t", "long long"),
+                                       {"uint64_t", "unsigned long long"}}) {
     for (std::size_t at = find_word(name, alias); at != npos; at = find_word(name, alias)) {
       name.replace(at, alias.size(), integer);
     }
@@ -81,7 +82,6 @@ std::string canonical_type(std::string_view type) {
 }
 
 }  // namespace compile
-
 
 std::string detail::type_name(std::string_view spelling) {
   // GCC writes "... [with T = float]", Clang "... [T = float]", and MSVC "...spelling_of<float>(void)...".
@@ -92,8 +92,8 @@ std::string detail::type_name(std::string_view spelling) {
 }
 
 TemplateArgument::TemplateArgument(DType type) {
-  constexpr std::array<std::string_view, 8> names = {"float", "__half",    "__nv_bfloat16", "unsigned char",
-                                                     "int", "int64_t", "short",         "__nv_fp8_e5m2"};
+  constexpr std::array<std::string_view, 8> names = {"float", "__half",  "__nv_bfloat16", "unsigned char",
+                                                     "int",   "int64_t", "short",         "__nv_fp8_e5m2"};
   size_of(type);  // This throws for a value that is no type.
   text_ = names.at(static_cast<std::size_t>(type));
 }

@@ -185,7 +185,8 @@ class HeaderScan {
 
 }  // namespace
 
-ToolkitSnapshot snapshot_toolkit(const SourceTree& tree, const std::vector<std::string>& options, IncludePath directories) {
+ToolkitSnapshot snapshot_toolkit(const SourceTree& tree, const std::vector<std::string>& options,
+                                 IncludePath directories) {
   return {pack_headers(HeaderScan(tree, options, directories).run())};
 }
 

@@ -10,6 +10,7 @@ namespace kiln::compile {
 
 /// Records every header in the toolkit's `directories` that a compile of the tree can reach. `options`
 /// must come from `user_options`.
-ToolkitSnapshot snapshot_toolkit(const SourceTree& tree, const std::vector<std::string>& options, IncludePath directories);
+ToolkitSnapshot snapshot_toolkit(const SourceTree& tree, const std::vector<std::string>& options,
+                                 IncludePath directories);
 
 }  // namespace kiln::compile

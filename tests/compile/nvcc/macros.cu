@@ -67,7 +67,9 @@ VALUE(1)
 #if 0
 __COUNTER__
 #endif
-void host() { cudaSetDevice(__COUNTER__); }
+void host() {
+  cudaSetDevice(__COUNTER__);
+}
 VALUE(__COUNTER__)
 VALUE(COUNT_TWICE)
 VALUE(CALL(COUNT))
