@@ -15,7 +15,7 @@ function(kiln_install_notices destination)
   kiln_install_notice("${destination}" xxhash libxxhash-dev)
   kiln_install_notice("${destination}" nlohmann-json nlohmann-json3-dev)
   kiln_install_notice("${destination}" rapidjson rapidjson-dev)
-    if(KILN_NVTX_INCLUDE_DIR)
+  if(KILN_NVTX_INCLUDE_DIR)
     # NVTX has no package of its own, and its header starts with its notice.
     install(FILES "${KILN_NVTX_INCLUDE_DIR}/nvtx3/nvToolsExt.h" DESTINATION "${destination}" RENAME nvtx.txt)
   endif()

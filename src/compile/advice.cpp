@@ -64,7 +64,7 @@ std::string advice_for_absence(std::string_view log, cuda::Version nvrtc) {
   if (lacks_library_name(log)) {
     advice += formatted(
         "\nIf device code can use that part of the standard library, include its header. If that is included "
-        "already, the name may need a later CUDA than {}.",
+        "already, the name is only the host's, or needs a later CUDA than {}.",
         nvrtc.text());
   }
   return advice;

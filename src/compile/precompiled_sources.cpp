@@ -51,12 +51,13 @@ cuda::NvrtcOutput PrecompiledSources::compile(const cuda::NvrtcFunctions& nvrtc,
     return cuda::run_nvrtc(nvrtc, request);
   }
 
-  const std::string outer = formatted("#include \"{}\"\n", request.source.name);
+  const char* const name = request.source.name;
+  const std::string outer = formatted("#include \"{}\"\n", name);
   request.source = {outer_name, outer.c_str()};
   request.options.push_back("--use-pch=" + text_of(platform::path_of_open_file(precompiled->file)));
   request.options.emplace_back("--pch-messages=false");
   cuda::NvrtcOutput output = cuda::run_nvrtc(nvrtc, request);
-  output.log.insert(0, precompiled->warnings);
+  output.log = precompiled->warnings + replace_all(std::move(output.log), outer_name, name);
   return output;
 }
 

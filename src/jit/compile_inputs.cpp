@@ -1,5 +1,6 @@
 #include "jit/compile_inputs.hpp"
 
+#include <algorithm>
 #include <tuple>
 #include <utility>
 
@@ -12,6 +13,9 @@
 
 namespace kiln::detail {
 namespace {
+
+/// Reading takes this much memory for 64 KiB of text.
+constexpr std::uint64_t least_indexed_memory = std::uint64_t{192} << 10U;
 
 /// Change this whenever kiln comes to treat NVRTC's output, or to describe a kernel, in another way.
 constexpr std::string_view key_version = "kiln compile 2";
@@ -94,6 +98,17 @@ std::shared_ptr<const SourceSnapshot> SnapshotCache::read(const Source& source, 
                                                           const cache::Store* store) {
   if (store == nullptr || source.kind() == Source::Kind::embedded) {
     return read_texts(source, given, options, limits, nullptr);
+  }
+
+  // A small source is read in about the time that looking for its entry takes.
+  try {
+    const std::uint64_t memory =
+        limits.memory > 0 ? std::min(limits.memory, least_indexed_memory) : least_indexed_memory;
+    return read_texts(source, given, options, {limits.time, memory}, nullptr);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::compile_aborted) {
+      throw;
+    }
   }
 
   const SourceIndex index(*store, key_of_source(source, given, compile::wants_line_information(options)),

@@ -22,9 +22,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A smaller source is read and hashed in about the time that its entry takes to check.
-constexpr std::size_t least_bytes = std::size_t{128} << 10U;
-
 /// Entries share this many files, so they need no eviction.
 constexpr unsigned slots = 1024;
 
@@ -103,13 +100,8 @@ std::optional<std::string> SourceIndex::find() const {
 
 void SourceIndex::store(const compile::SourceTree& tree, const std::string& digest,
                         std::chrono::system_clock::time_point start) const try {
-  std::size_t bytes = tree.image.size();
-  for (const compile::SourceFile& file : tree.files) {
-    bytes += file.text->size();
-  }
   const auto is_unsure = [&](const auto& it) { return it.second && is_too_new(*it.second, start); };
-  if (bytes < least_bytes || tree.stamps.empty() || std::ranges::any_of(tree.stamps, is_unsure) ||
-      !store_.is_on()) {
+  if (tree.stamps.empty() || std::ranges::any_of(tree.stamps, is_unsure) || !store_.is_on()) {
     return;
   }
 

@@ -24,7 +24,7 @@ class SourceIndex {
   /// Returns the digest of the source's tree, if the entry has it and no file has changed.
   [[nodiscard]] std::optional<std::string> find() const;
 
-  /// Stores the digest of a tree whose reading began at `start`, if that is worth it and sure to stay true.
+  /// Stores the digest of a tree whose reading began at `start`, if that is sure to stay true.
   /// It ignores a cache that cannot be written.
   void store(const compile::SourceTree& tree, const std::string& digest,
              std::chrono::system_clock::time_point start) const;

@@ -46,6 +46,9 @@ TEST_F(HostCodeTest, OfEveryKindDoesNoHarm) {
            "a::b::make;",
            "#include <torch/extension.h>\ntorch::Tensor run(torch::Tensor x) { return x; }\n"
            "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def(\"run\", &run); }",
+           "#include <ATen/cuda/CUDAContext.h>\n#include <c10/cuda/CUDAGuard.h>\nstatic __global__ void "
+           "other() {}\n"
+           "void f() { other<<<1, 1, 0, at::cuda::getCurrentCUDAStream()>>>(); }",
            "#include <cublas_v2.h>\ncublasHandle_t handle;\nvoid f() { cublasCreate(&handle); }",
        }) {
     EXPECT_TRUE(gives_7001(host, "7001"));
@@ -72,6 +75,43 @@ TEST_F(HostCodeTest, StillTakesPartInLayoutsAndOverloads) {
   EXPECT_TRUE(
       gives_7001("struct Shape { virtual void show() { std::cout << 1; } int n; };", "6985 + sizeof(Shape)"));
   EXPECT_TRUE(gives_7001("long f(double) { throw 1; }\n__device__ char f(float);", "6993 + sizeof f(1.0)"));
+}
+
+TEST_F(HostCodeTest, StillGivesItsClassItsMethods) {
+  EXPECT_TRUE(
+      gives_7001("struct Shape { virtual void show(std::ostream&) = 0; };\n"
+                 "struct Dot : Shape { void show(std::ostream&) override {} };",
+                 "7000 + __is_abstract(Shape) + __is_abstract(Dot)"));
+  EXPECT_TRUE(
+      gives_7001("struct Row { std::vector<int> list(); };\n"
+                 "template <class T> constexpr auto has(T* it) -> decltype(it->list(), 0) { return 1; }\n"
+                 "constexpr int has(void*) { return 0; }",
+                 "7000 + has((Row*)nullptr)"));
+}
+
+TEST_F(HostCodeTest, NeverLetsAnotherDeclarationTakeItsPlace) {
+  for (const char* const text : {
+           "const int n = 1;\nnamespace a { const int n = getpid(); __device__ int f() { return n; } "
+           "}\n#define VALUE a::f()",
+           "__device__ int t[4];\nnamespace a { char t[2]; __device__ int f() { return sizeof t; } "
+           "}\n#define VALUE a::f()",
+           "struct A { static const int n = 1; };\nstruct B : A { static const int n = SEEK_END; };\n#define "
+           "VALUE B::n",
+           "using T = int;\nnamespace a { using T = GLuint; __device__ int f() { return sizeof(T); } "
+           "}\n#define VALUE a::f()",
+           "template <class> constexpr int n = 1;\ntemplate <> constexpr int n<int> = SEEK_END;\n#define "
+           "VALUE n<int>",
+           "constexpr int f(long) { return 1; }\nconstexpr int f(int n) { return n ? 2 : ftell(stdin); "
+           "}\n#define VALUE f(1)",
+           "template <class, class = void> struct A {};\ntemplate <class T> struct A<T, "
+           "std::enable_if_t<!std::is_same_v<T, std::string>>> { int n; };\n#define VALUE sizeof(A<int>)",
+           "__device__ int f(...) { return 1; }\ntemplate <class T, class = "
+           "std::enable_if_t<!std::is_same_v<T, std::string>>> __host__ __device__ int f(T) { return 2; "
+           "}\n#define VALUE f(1)",
+       }) {
+    const std::string error = error_of(storing_value(text));
+    EXPECT_TRUE(contains(error, "source.cu(2)")) << text << '\n' << error;
+  }
 }
 
 TEST_F(HostCodeTest, IsAnErrorWithItsReasonWhereAKernelNeedsIt) {

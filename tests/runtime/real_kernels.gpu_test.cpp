@@ -162,7 +162,7 @@ TEST_F(RealKernelTest, LaunchesAnotherKernel) {
 
 TEST_F(RealKernelTest, RunsFromACubinAndFromPtx) {
   const Program program = runtime.program(Source::text(saxpy_source));
-  for (const auto& [name, arch] : {std::pair("k.cubin", ""), std::pair("k.ptx", "compute_75")}) {
+  for (const auto& [name, arch] : {std::pair("k.cubin", "native"), std::pair("k.ptx", "compute_75")}) {
     const std::string image = warm(program, {}, {.arch = arch}).results.at(0).binary->image;
     DeviceBuffer<int> values(runtime, std::vector{0, 0});
     runtime.program(Source::text(image, name))

@@ -178,7 +178,8 @@ bool differs_from_bare_nvrtc(std::string_view word) {
       word.ends_with("_t") && (word.starts_with("int") || word.starts_with("uint")) &&
       (contains(word, "64") || contains(word, "fast") || !is_digit(word[word.size() - 3]));
   return macros.contains(word) || is_wide_integer || word.ends_with("64_C") || word.ends_with("64_MAX") ||
-         word.ends_with("64_MIN") || word == "SIZE_MAX";
+         word.ends_with("64_MIN") || word == "SIZE_MAX" ||
+         is_listed("pow fma remquo isnan isinf isfinite signbit pop_macro", word);
 }
 
 }  // namespace kiln::compile

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compile/prepare/builtin_names.hpp"
+#include "compile/prepare/hiding.hpp"
 #include "core/format.hpp"
 
 namespace kiln::compile {
@@ -15,9 +16,6 @@ using Kind = Declaration::Kind;
 
 /// The language itself looks up these names, for operators, range-based loops and structured bindings.
 constexpr std::string_view implied_names = "operator begin end get tuple_size tuple_element";
-
-/// How much of a declaration NVRTC is given.
-enum class Extent : std::uint8_t { nothing, head, whole };
 
 /// How a name was reached, from the least to the most.
 enum class Reach : std::uint8_t {
@@ -49,13 +47,8 @@ class Selection {
 
   void settle() {
     for (std::size_t index = 0; index < all_.size(); index = all_[index].members_end) {
-      const Declaration& it = all_[index];
-      bool is_of_thrust = false;
-      for (std::size_t i = it.begin; it.owner == Owner::toolkit && i < it.end; ++i) {
-        is_of_thrust = unit_.text(i) == "thrust" ||
-                       (is_of_thrust && (unit_.text(i) == "::" || unit_.text(i - 1) == "::"));
-        reach(is_word(unit_.text(i)) ? unit_.text(i) : "",
-              is_of_thrust ? Reach::mentioned : Reach::by_toolkit);
+      if (all_[index].owner == Owner::toolkit) {
+        follow_toolkit(all_[index]);
       }
       waiting_.push_back(index);
     }
@@ -66,19 +59,36 @@ class Selection {
     }
   }
 
-  DeviceCode hide_the_rest(TokenEdits& edits) && {
-    for (std::size_t index = 0; index < all_.size();) {
-      const Declaration& it = all_[index];
-      if (it.owner != Owner::toolkit) {
-        hide(index, edits);
-        note_reason(index);
-      }
-      index = extents_[index] == Extent::whole ? index + 1 : it.members_end;
+  [[nodiscard]] std::vector<Choice> choices() const {
+    std::vector<Choice> choices;
+    for (std::size_t index = 0; index < all_.size(); ++index) {
+      choices.push_back({extents_[index], reach_of(all_[index]) >= Reach::mentioned});
+    }
+    return choices;
+  }
+
+  DeviceCode result() && {
+    for (std::size_t index = 0; index < all_.size();
+         index = extents_[index] == Extent::whole ? index + 1 : all_[index].members_end) {
+      note_reason(index);
     }
     return std::move(result_);
   }
 
  private:
+  /// Reaches the words of a declaration that NVRTC reads as it is. Where CUB names something of Thrust's, as
+  /// in `thrust::detail::name`, it surely needs that.
+  void follow_toolkit(const Declaration& it) {
+    bool is_of_thrust = false;
+    for (std::size_t i = it.begin; i < it.end; ++i) {
+      const bool continues_name = unit_.text(i) == "::" || unit_.text(i - 1) == "::";
+      is_of_thrust = unit_.text(i) == "thrust" || (is_of_thrust && continues_name);
+      if (is_word(unit_.text(i))) {
+        reach(unit_.text(i), is_of_thrust ? Reach::mentioned : Reach::by_toolkit);
+      }
+    }
+  }
+
   [[nodiscard]] Reach reach_of(const Declaration& it) const {
     Reach best = Reach::none;
     for (const std::string_view name : it.names) {
@@ -129,6 +139,7 @@ class Selection {
     return it.is_annotated() && (is_in_source || (!it.is_dependent && (!it.is_host || host_.is_linked())));
   }
 
+  /// Says whether anything of a declaration is kept, given what has been reached so far.
   [[nodiscard]] bool is_wanted(std::size_t index) const {
     const Declaration& it = all_[index];
     const HostCode::Verdict& verdict = host_.verdict(index);
@@ -150,10 +161,33 @@ class Selection {
            !yields_to_source(it);
   }
 
+  /// Says whether the device might choose a declaration over others of its name, although it has host code
+  /// outside a body. A condition such as `!is_same_v<T, std::string>` holds for the device's types.
+  [[nodiscard]] bool may_be_chosen(const Declaration& it, std::size_t host_token) const {
+    const bool has_rivals =
+        it.is_specialization || (it.kind == Kind::function && (it.is_annotated() || it.is_constexpr) &&
+                                 host_.declarations_of(it.name()).size() > 1);
+    if (it.owner != Owner::user || !has_rivals || (it.kind == Kind::type && host_token > it.body)) {
+      return false;
+    }
+
+    for (std::size_t i = it.begin; i < std::min(it.body, it.end); ++i) {
+      const bool starts_host_value =
+          it.kind == Kind::variable && unit_.text(i) == "=" && i > it.name_at && i < host_token;
+      if (starts_host_value ||
+          is_listed("enable_if enable_if_t conditional conditional_t requires void_t", unit_.text(i))) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Returns how much is kept of a declaration that is wanted. Host code that is kept whole is for NVRTC to
+  /// report.
   [[nodiscard]] Extent extent_for(std::size_t index) const {
     const Declaration& it = all_[index];
-    const HostCode::Verdict& verdict = host_.verdict(index);
-    const bool is_function = it.kind == Kind::function;
+    const std::size_t host_token = host_.verdict(index).head;
+    const bool has_host_head = host_token != npos;
     if (it.is_data_member()) {
       return Extent::whole;
     }
@@ -163,23 +197,30 @@ class Selection {
 
     // A constructor cannot have a stub for its body, since it must initialise its members.
     const Extent without_body = it.is_special && !it.is_member() ? Extent::nothing : Extent::head;
-    if (is_function && it.is_host && !it.is_device && !it.is_constexpr) {
-      return verdict.head == npos ? without_body : Extent::nothing;
+    if (it.kind == Kind::function && it.is_host && !it.is_device && !it.is_constexpr) {
+      return has_host_head ? Extent::nothing : without_body;
     }
-    if (reach_of(it) == Reach::needed && !it.is_special) {
+    if ((reach_of(it) == Reach::needed && !it.is_special) ||
+        (has_host_head && may_be_chosen(it, host_token))) {
       return Extent::whole;
     }
 
-    if (verdict.head != npos) {
+    // A class with host code among its bases or data stays declared.
+    if (has_host_head) {
       const bool is_class = it.kind == Kind::type && it.members_end > index + 1;
-      return is_class && verdict.head > it.body && (it.is_specialization || !is_outside_its_class(it))
-                 ? Extent::head
-                 : Extent::nothing;
+      const bool can_be_declared =
+          host_token > it.body && (it.is_specialization || !is_outside_its_class(it));
+      return is_class && can_be_declared ? Extent::head : Extent::nothing;
     }
-    if (!is_function || !host_.loses_body(index)) {
+    if (it.kind != Kind::function || !host_.loses_body(index)) {
       return Extent::whole;
     }
-    return it.is_constexpr ? Extent::nothing : without_body;
+
+    // A stub cannot be constexpr. It is still better than none where another overload would be called
+    // instead.
+    const bool is_overloaded =
+        it.owner == Owner::user && !it.is_special && host_.declarations_of(it.name()).size() > 1;
+    return it.is_constexpr && !is_overloaded ? Extent::nothing : without_body;
   }
 
   void consider(std::size_t index) {
@@ -190,7 +231,9 @@ class Selection {
     }
     if (is_outside_its_class(it) && !whole_classes_.contains(it.qualifier)) {
       awaiting_class_[it.qualifier].push_back(index);
-      reach(it.is_annotated() && it.owner == Owner::user ? it.qualifier : "", Reach::mentioned);
+      if (it.is_annotated() && it.owner == Owner::user) {
+        reach(it.qualifier, Reach::mentioned);
+      }
       return;
     }
 
@@ -220,13 +263,8 @@ class Selection {
       }
     });
 
-    for (const NameUse& use : is_whole&& it.owner != Owner::kiln ? uses_.in(index) : std::vector<NameUse>()) {
-      const std::string_view word = unit_.text(use.token);
-      const auto header = implicit_header_for(word, true);
-      if (header && !use.is_of_std && !host_.is_undeclared(use) && !is_builtin(word) &&
-          host_.declarations_of(word).empty()) {
-        result_.missing_headers.insert(*header);
-      }
+    if (is_whole && it.owner != Owner::kiln) {
+      note_missing_headers(index);
     }
 
     if (is_whole && it.members_end > index + 1) {
@@ -236,6 +274,17 @@ class Selection {
       whole_classes_.insert(it.names.begin(), it.names.end());
       const std::vector<std::size_t> definitions = std::exchange(awaiting_class_[it.name()], {});
       waiting_.insert(waiting_.end(), definitions.begin(), definitions.end());
+    }
+  }
+
+  void note_missing_headers(std::size_t index) {
+    for (const NameUse& use : uses_.in(index)) {
+      const std::string_view word = unit_.text(use.token);
+      const auto header = implicit_header_for(word, true);
+      if (header && !use.is_of_std && !host_.is_undeclared(use) && !is_builtin(word) &&
+          host_.declarations_of(word).empty()) {
+        result_.missing_headers.insert(*header);
+      }
     }
   }
 
@@ -262,61 +311,10 @@ class Selection {
     }
   }
 
-  void hide(std::size_t index, TokenEdits& edits) const {
-    const Declaration& it = all_[index];
-    if (extents_[index] == Extent::nothing) {
-      edits.hide(it.begin, it.end);
-      if (it.is_member() && it.kind == Kind::function && (it.is_virtual || it.is_special)) {
-        edits.insert_before(it.begin, placeholder_for(it));
-      }
-      return;
-    }
-
-    for (std::size_t i = it.begin;
-         it.kind == Kind::function && !it.is_device && i < std::min(it.body, it.end); ++i) {
-      edits.hide(i, unit_.text(i) == "__host__" ? i + 1 : i);
-    }
-    if (it.kind == Kind::type && host_.is_host_variable(it)) {
-      edits.hide(it.body_end, it.end - 1);
-      edits.hide(it.begin, it.is_static ? it.begin + 1 : it.begin);
-    }
-    if (extents_[index] != Extent::head || it.body == npos) {
-      return;
-    }
-
-    if (it.kind == Kind::function) {
-      edits.replace(it.body, it.end, stub_for(it));
-    } else {
-      const bool is_final = unit_.text(it.body - 1) == "final";
-      edits.replace(it.body - (is_final ? 1 : 0), it.body_end,
-                    it.has_tag ? "" : formatted("__kiln_host_{}", it.begin));
-    }
-  }
-
-  /// Returns a member that keeps the layout which a hidden constructor or virtual function gave its class.
-  static std::string placeholder_for(const Declaration& it) {
-    return it.is_virtual
-               ? formatted("virtual void __kiln_host_{}() {{}}", it.begin)
-               : formatted("{}(struct __kiln_host_{}*, __kiln_host_{}*);", it.name(), it.begin, it.begin);
-  }
-
-  /// Returns what takes the place of a host function's body. If device code does call it, the link fails and
-  /// names it.
-  static std::string stub_for(const Declaration& it) {
-    if (it.is_virtual) {
-      return "{ for (;;) { __trap(); } }";
-    }
-    if (it.is_special) {
-      return ";";
-    }
-    return formatted("{{ void __kiln_host_function_{0}(); for (;;) {{ __kiln_host_function_{0}(); }} }}",
-                     it.name());
-  }
-
   void note_reason(std::size_t index) {
     const Declaration& it = all_[index];
     if (extents_[index] == Extent::whole || reach_of(it) < Reach::mentioned || it.owner == Owner::kiln ||
-        it.name_at == npos) {
+        it.owner == Owner::toolkit || it.name_at == npos) {
       return;
     }
 
@@ -364,7 +362,8 @@ DeviceCode keep_device_code(const TranslationUnit& unit, const Outline& outline,
     }
   }
   selection.settle();
-  return std::move(selection).hide_the_rest(edits);
+  hide_declarations(unit, outline, host, selection.choices(), edits);
+  return std::move(selection).result();
 }
 
 }  // namespace kiln::compile

@@ -66,7 +66,7 @@ Diagnostics::Diagnostics(const TranslationUnit& unit, std::map<std::string, std:
 }
 
 std::string Diagnostics::restore(std::string_view log, const SourceTree& original) const {
-  const std::string plain = replace_all(replace_all(std::string(log), "__kiln_pow", "pow"), "__kiln__", "__");
+  const std::string plain = replace_all(std::string(log), "__kiln__", "__");
   const std::vector<std::string_view> lines = split(plain, "\n");
 
   std::string restored;
@@ -121,7 +121,16 @@ std::string Diagnostics::chain_to(std::string_view file) const {
 
 std::string Diagnostics::explain(std::string_view log) const {
   std::set<std::string> words;
+  bool quotes_use = false;
   for (const std::string_view line : split(log, "\n")) {
+    // An error about an incomplete class may not name it, but is followed by the line that
+    // does.
+    if (std::exchange(quotes_use, read_head(line) && contains(line, "incomplete"))) {
+      for (const std::string_view word : find_words(line)) {
+        words.emplace(word);
+      }
+    }
+
     // The linker names the function that a stub calls, or a constructor, by its mangled name.
     const std::string_view symbol = contains(line, "Unresolved extern") ? split(line, "'").back() : "";
     for (std::size_t at = symbol.find_first_of("123456789"); at != npos;
@@ -132,7 +141,9 @@ std::string Diagnostics::explain(std::string_view log) const {
       at = end + size;
     }
     for (const std::string_view word : split(read_head(line) ? line.substr(line.find("): ")) : "", "\" :<")) {
-      words.emplace(contains(line, std::string(word) + '"') ? word : "");
+      if (contains(line, std::string(word) + '"')) {
+        words.insert(replace_all(std::string(word), "__kiln_host_code_", ""));
+      }
     }
   }
 

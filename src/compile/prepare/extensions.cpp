@@ -200,26 +200,4 @@ void separate_static_overloads(const TranslationUnit& unit, const Outline& outli
   }
 }
 
-void make_classifiers_boolean(const TranslationUnit& unit, const Outline& outline, TokenEdits& edits) {
-  std::set<std::string_view> names = {"isfinite", "isinf", "isnan", "signbit"};
-  for (const Declaration& it : outline.declarations) {
-    names.erase(it.owner == Owner::user && !it.is_using ? it.name() : "");
-  }
-
-  for (std::size_t i = 0; i < unit.tokens.size(); ++i) {
-    if (unit.text(i + 1) != "(" || !names.contains(unit.text(i)) || unit.file_of(i).owner != Owner::user ||
-        edits.is_hidden(i)) {
-      continue;
-    }
-    std::size_t begin = i - (unit.text(i - 1) == "::" && unit.text(i - 2) == "std" ? 2 : 0);
-    begin -= unit.text(begin - 1) == "::" ? 1 : 0;
-
-    // After any other word, the name is declared here or is of another namespace.
-    const std::string_view before = unit.text(begin - 1);
-    if (is_word(before) ? before == "return" : !is_listed(". -> >", before)) {
-      edits.insert_before(begin, "!!");
-    }
-  }
-}
-
 }  // namespace kiln::compile

@@ -12,8 +12,8 @@
 namespace kiln::compile {
 
 /// The rewritten text may use these names of standard/extensions.cuh.
-inline constexpr std::array<std::string_view, 2> extension_helpers = {"__kiln_unless_zero",
-                                                                      "__kiln_device_code_throws"};
+inline constexpr std::array<std::string_view, 3> extension_helpers = {
+    "__kiln_host_code", "__kiln_unless_zero", "__kiln_device_code_throws"};
 
 /// Rewrites the tokens that are in view. Returns whether they have a designated initialiser, which needs
 /// C++20.
@@ -22,9 +22,5 @@ bool rewrite_extensions(const TranslationUnit& unit, const Brackets& brackets, T
 /// NVRTC refuses a static and a non-static member template that differ only in their return types, as those
 /// with `enable_if` do. This gives the static one another template parameter.
 void separate_static_overloads(const TranslationUnit& unit, const Outline& outline, TokenEdits& edits);
-
-/// NVRTC's `isnan` and its like return an int, and nvcc's a bool. This puts `!!` before the user's calls of
-/// them.
-void make_classifiers_boolean(const TranslationUnit& unit, const Outline& outline, TokenEdits& edits);
 
 }  // namespace kiln::compile

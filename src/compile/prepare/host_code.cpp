@@ -102,7 +102,7 @@ bool HostCode::loses_body(std::size_t index) const {
 
 Availability HostCode::Name::availability(bool with_members) const {
   for (std::size_t level = 0; level < availabilities; ++level) {
-    if (counts.front().at(level) > 0 || (with_members && counts.back().at(level) > 0)) {
+    if (outside_classes.at(level) > 0 || (with_members && members.at(level) > 0)) {
       return static_cast<Availability>(level);
     }
   }
@@ -142,7 +142,8 @@ void HostCode::count(std::size_t index, int change) {
                          (!it.qualifier.empty() && !outline_.namespaces.contains(it.qualifier));
   for (const std::string_view name : it.names) {
     if (const auto known = names_.find(name); known != names_.end()) {
-      known->second.counts.at(is_member ? 1 : 0).at(static_cast<std::size_t>(availability)) += change;
+      auto& counts = is_member ? known->second.members : known->second.outside_classes;
+      counts.at(static_cast<std::size_t>(availability)) += change;
     }
   }
 }

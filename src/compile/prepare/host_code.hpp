@@ -51,8 +51,9 @@ class HostCode {
   struct Name {
     std::vector<std::size_t> declarations;
 
-    /// These count the declarations by availability: those outside classes, and the members.
-    std::array<std::array<std::uint32_t, availabilities>, 2> counts{};
+    /// These count the declarations by availability.
+    std::array<std::uint32_t, availabilities> outside_classes{};
+    std::array<std::uint32_t, availabilities> members{};
 
     std::vector<std::pair<std::size_t, NameUse>> users;  ///< each with the index of its declaration
     std::pair<Availability, Availability> as_users_saw_it = {};

@@ -372,7 +372,9 @@ class OutlineReader {
     it.body_end = brackets_.after(at);
 
     if (!is_enum) {
-      templates_.insert(it.is_template ? it.name() : "");
+      if (it.is_template) {
+        templates_.insert(it.name());
+      }
       class_names_.push_back(it.name());
       read_scope(at + 1, std::min(brackets_.partner(at), end), {it.scope, index, it.is_dependent}, depth + 1);
       class_names_.pop_back();

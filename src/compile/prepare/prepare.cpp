@@ -10,10 +10,12 @@
 #include "compile/prepare/compiler_macros.hpp"
 #include "compile/prepare/device_code.hpp"
 #include "compile/prepare/extensions.hpp"
-#include "compile/syntax/declarations.hpp"
+#include "compile/prepare/maths_calls.hpp"
+#include "compile/source/standard_headers.hpp"
 #include "core/bytes.hpp"
 #include "core/digest.hpp"
 #include "core/format.hpp"
+#include "core/lazy.hpp"
 #include "platform/system.hpp"
 
 namespace kiln::compile {
@@ -27,15 +29,16 @@ bool mentions(const SourceTree& tree, std::string_view word) {
   });
 }
 
-/// NVRTC computes `pow(float, int)` in float, and no overload can take that call from it. So a source that
-/// calls `pow` gets it under another name, unless that would rename a kernel.
-bool renames_pow(const SourceTree& tree) {
-  const auto has_such_kernel = [](const SourceFile& file) {
-    return find_word(*file.text, "pow") != npos &&
-           std::ranges::count(find_kernel_declarations(Code(*file.text).text()), "pow",
-                              &KernelDeclaration::name) > 0;
+/// Says whether a text may come to name a function of standard/maths_overloads.cuh.
+bool may_call_maths(std::string_view text) {
+  const std::string& overloads = made_once([] { return standard_text("maths_overloads.cuh"); });
+  const Code code{std::string(text), true};
+  const auto is_overloaded = [&](std::string_view it) {
+    return is_listed("std fpclassify isnormal", it) ||
+           (is_builtin_function(it) && find_word(overloads, it) != npos);
   };
-  return mentions(tree, "pow") && std::ranges::none_of(tree.files, has_such_kernel);
+  return contains(code.text(), "##") || contains(code.text(), "%:") ||
+         std::ranges::any_of(find_words(code.text()), is_overloaded);
 }
 
 /// Returns a kernel template's heading and name, such as "template <class T> ns::scale".
@@ -86,9 +89,10 @@ class Preparation {
   /// Reads the source once. Returns nothing if that shows that it needs a header or an option that it was
   /// read without, and adds those for the next reading.
   std::optional<PreparedSource> read() {
-    const bool needs_toolkit = tree_.needs_toolkit || std::ranges::any_of(headers_, [](std::string_view it) {
-                                 return !it.starts_with('c') || it == "complex";
-                               });
+    const auto is_from_libcudacxx = [](std::string_view it) {
+      return !is_listed("cfloat cstddef cstdint", it);
+    };
+    const bool needs_toolkit = tree_.needs_toolkit || std::ranges::any_of(headers_, is_from_libcudacxx);
     const IncludePath toolkit = needs_toolkit ? toolkit_() : IncludePath();
     const std::vector<std::string> all_options = nvrtc_options(options_, target_, nvrtc_, {}, toolkit);
     const bool is_dialect_raised = dialect_of(all_options) != dialect_;
@@ -111,11 +115,14 @@ class Preparation {
     std::vector<std::string_view> roots = named_;
     roots.insert(roots.end(), extension_helpers.begin(), extension_helpers.end());
     roots.insert(roots.end(), unit.unsure_words.begin(), unit.unsure_words.end());
+    if (mentions(tree_, "pow") || tree_.needs_toolkit) {
+      roots.insert(roots.end(), pow_helpers.begin(), pow_helpers.end());
+    }
     TokenEdits edits(unit);
     DeviceCode device = keep_device_code(unit, outline, uses, host, roots, edits);
     const bool has_designator = rewrite_extensions(unit, brackets, edits);
     separate_static_overloads(unit, outline, edits);
-    make_classifiers_boolean(unit, outline, edits);
+    edit_maths_calls(unit, brackets, outline, edits);
     device.missing_headers.merge(standard.declare_used(edits));
     if (add_needs(device, has_designator)) {
       return std::nullopt;
@@ -154,13 +161,19 @@ class Preparation {
     std::string text = formatted("#define {}__cplusplus {}\n", host_macro_prefix, cplusplus_of(dialect_));
     text += platform::is_arm ? "#define __KILN_ARM\n" : "";
 
+    const auto has_maths = [](const SourceFile& it) { return !it.is_standard() && may_call_maths(*it.text); };
+    const bool needs_maths =
+        tree_.needs_toolkit || !headers_.empty() || std::ranges::any_of(tree_.files, has_maths) ||
+        std::ranges::any_of(options_, may_call_maths) || std::ranges::any_of(named_, may_call_maths);
+    text += needs_maths ? "" : "#define __KILN_WITHOUT_MATHS\n";
+
     // With CUDA as its device system, Thrust is mostly host code. Within a kernel it runs sequentially either
     // way.
     text +=
         mentions(tree_, "thrust")
             ? "#ifndef THRUST_DEVICE_SYSTEM\n#define THRUST_DEVICE_SYSTEM THRUST_DEVICE_SYSTEM_CPP\n#endif\n"
             : "";
-    text += renames_pow(tree_) ? "#define __KILN_RENAMES_POW\n" : "";
+
     if (std::ranges::count(options_, "-Xcudafe=--extended-lambda") > 0) {
       text += "#ifndef __CUDACC_EXTENDED_LAMBDA__\n#define __CUDACC_EXTENDED_LAMBDA__ 1\n#endif\n";
     }

@@ -97,7 +97,9 @@ void StandardNames::add(const Declaration& declaration) {
   } else if (declaration.name() == marker) {
     markers_.push_back(declaration.begin);
   } else if (is_in_std && declaration.is_specialization) {
-    specialized_.insert(declaration.kind == Declaration::Kind::type ? declaration.name() : "");
+    if (declaration.kind == Declaration::Kind::type) {
+      specialized_.insert(declaration.name());
+    }
   } else if (std::string_view inner = declaration.scope; consume(inner, "cuda::std::")) {
     in_libcudacxx_.try_emplace(leading_word(inner), declaration.begin);
   } else if (consume(inner, "std::")) {
@@ -108,7 +110,9 @@ void StandardNames::add(const Declaration& declaration) {
         in_std_.try_emplace(name, declaration.begin);
       } else if (declaration.scope == "cuda::std") {
         in_libcudacxx_.try_emplace(name, declaration.begin);
-        functions_.insert(declaration.kind == Declaration::Kind::function ? name : "");
+        if (declaration.kind == Declaration::Kind::function) {
+          functions_.insert(name);
+        }
       } else if (declaration.owner == Owner::user && !is_in_std) {
         users_names_.insert(name);
       }

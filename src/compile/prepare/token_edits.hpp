@@ -24,7 +24,9 @@ class TokenEdits {
 
   void replace(std::size_t begin, std::size_t end, const std::string& text) {
     hide(begin, end);
-    insert_before(begin, text);
+    if (!text.empty()) {
+      insert_before(begin, text);
+    }
   }
 
   [[nodiscard]] bool is_hidden(std::size_t index) const { return is_hidden_[index]; }

@@ -78,8 +78,11 @@ std::string IncludeGraph::directive_for(const HeaderName& name, const File& incl
 std::string IncludeGraph::answer_for(const HeaderName& name, const File& includer, bool is_next) {
   check_time();
   try {
-    if (search_.find(name, includer.place, is_next)) {
-      return "1";
+    if (const auto found = search_.find(name, includer.place, is_next)) {
+      const bool is_stand_in = found->kind == FileLocation::Kind::standard;
+      if (!is_stand_in || !is_library_header(name.path)) {
+        return is_stand_in && is_absent_under_nvcc(name.path) ? "0" : "1";
+      }
     }
   } catch (const Error&) {
     return "(a folder that may hold this header cannot be read)";

@@ -5,6 +5,7 @@
 #include "core/format.hpp"
 #include "core/lazy.hpp"
 #include "core/text.hpp"
+#include "platform/system.hpp"
 #include "standard_files.hpp"
 
 namespace kiln::compile {
@@ -23,6 +24,7 @@ constexpr auto substitutes = std::to_array<Substitute>({
     {"atomic.cuh", "atomic"},
     {"bitset.cuh", "bitset"},
     {"cassert.cuh", "cassert assert.h"},
+    {"cerrno.cuh", "cerrno errno.h"},
     {"cfloat.cuh", "cfloat float.h"},
     {"chrono.cuh", "chrono"},
     {"climits.cuh", "climits limits.h"},
@@ -49,35 +51,29 @@ constexpr std::string_view built_in =
     "cstdarg cstdbool cuda_device_runtime_api.h cuda_runtime.h cuda_runtime_api.h device_functions.h "
     "device_launch_parameters.h initializer_list math_functions.h new stdalign.h stdarg.h stdbool.h";
 
-/// These headers are for the host. They are empty, since all that uses them is hidden.
-constexpr std::string_view for_the_host =
-    // These are the rest of the C and C++ libraries.
-    "any cctype cerrno cfenv charconv ciso646 clocale codecvt compare condition_variable csetjmp csignal "
-    "ctype.h "
-    "cwchar cwctype deque errno.h exception execution fenv.h filesystem format forward_list fstream future "
+/// These are the rest of the C and C++ libraries. Like all headers for the host they are empty, since all
+/// that uses them is hidden.
+constexpr std::string_view of_the_host_library =
+    "any cctype cfenv charconv ciso646 clocale codecvt compare complex.h condition_variable csetjmp csignal "
+    "ctype.h cwchar cwctype deque exception execution fenv.h filesystem format forward_list fstream future "
     "iomanip ios iosfwd iostream iso646.h istream list locale locale.h map memory memory_resource mutex "
-    "ostream "
-    "queue random ranges regex set setjmp.h shared_mutex signal.h source_location sstream stack stdexcept "
-    "stop_token streambuf string string_view system_error thread typeindex typeinfo unordered_map "
-    "unordered_set "
-    "valarray vector version wchar.h wctype.h "
-    // These come with Linux, Windows and their compilers.
-    "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fcntl.h fnmatch.h getopt.h "
-    "glob.h grp.h "
-    "libgen.h malloc.h netdb.h omp.h poll.h pthread.h pwd.h regex.h sched.h semaphore.h spawn.h strings.h "
-    "sysexits.h syslog.h termios.h unistd.h Windows.h conio.h direct.h io.h process.h windows.h winsock2.h "
-    // These are of the toolkit and of libraries that often go with it.
-    "cudaEGL.h cudaGL.h cudaProfiler.h cuda_egl_interop.h cuda_gl_interop.h cuda_occupancy.h "
-    "cuda_profiler_api.h "
-    "cufile.h cupti.h mpi.h nvJitLink.h nvToolsExt.h nvToolsExtCuda.h nvToolsExtCudaRt.h nvjpeg.h nvml.h "
-    "nvrtc.h "
-    "Python.h torch/extension.h torch/library.h torch/torch.h";
+    "ostream queue random ranges regex set setjmp.h shared_mutex signal.h source_location sstream stack "
+    "stdexcept stop_token streambuf string string_view system_error thread typeindex typeinfo unordered_map "
+    "unordered_set valarray vector version wchar.h wctype.h fcntl.h malloc.h omp.h";
 
-/// So are the headers whose names start with these.
-constexpr std::string_view host_prefixes =
-    "arpa/ bits/ linux/ net/ netinet/ sys/ EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/ cub/device/ npp nvtx3/ "
-    "gtest/ "
-    "pybind11/";
+/// In these lists, a name that does not end in an extension stands for all that start with it.
+constexpr std::string_view of_linux =
+    "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fnmatch.h getopt.h glob.h grp.h "
+    "libgen.h netdb.h poll.h pthread.h pwd.h regex.h sched.h semaphore.h spawn.h strings.h sysexits.h "
+    "syslog.h termios.h unistd.h arpa/ bits/ linux/ net/ netinet/ sys/";
+constexpr std::string_view of_windows =
+    "Windows.h conio.h direct.h intrin.h io.h process.h windows.h winsock2.h";
+constexpr std::string_view of_the_toolkit =
+    "cudaEGL.h cudaGL.h cudaProfiler.h cuda_egl_interop.h cuda_gl_interop.h cuda_occupancy.h "
+    "cuda_profiler_api.h cufile.h cupti.h nvJitLink.h nvToolsExt nvjpeg.h nvml.h nvrtc.h npp nvtx3/ "
+    "cub/device/ cub/util_allocator.cuh";
+constexpr std::string_view of_other_packages =
+    "mpi.h Python.h arm_neon.h ATen/ c10/ torch/ pybind11/ EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/ gtest/";
 
 struct Library {
   std::string_view prefix;  ///< of its headers
@@ -155,6 +151,12 @@ bool starts_with_any(std::string_view header, const std::vector<std::string_view
   return std::ranges::any_of(prefixes, [&](std::string_view it) { return header.starts_with(it); });
 }
 
+bool is_among(std::string_view list, std::string_view header) {
+  return std::ranges::any_of(split(list, " "), [&](std::string_view it) {
+    return contains(it, ".") ? header == it : header.starts_with(it);
+  });
+}
+
 const Library* library_of(std::string_view header) {
   const auto library =
       std::ranges::find_if(libraries, [&](const Library& it) { return header.starts_with(it.prefix); });
@@ -182,13 +184,19 @@ std::optional<std::string> standard_file_for(std::string_view header) {
       return std::string(substitute.file);
     }
   }
-  if (is_listed(from_libcudacxx, header) || is_listed(built_in, header) || is_listed(for_the_host, header) ||
-      is_library_header(header)) {
+  if (is_listed(from_libcudacxx, header) || is_listed(built_in, header) ||
+      is_listed(of_the_host_library, header) || is_library_header(header)) {
     return std::string(header);
   }
-  const bool is_for_host = starts_with_any(header, made_once([] { return split(host_prefixes, " "); })) ||
-                           header.ends_with("intrin.h") || header == "arm_neon.h";
+  const bool is_for_host = is_among(of_linux, header) || is_among(of_windows, header) ||
+                           is_among(of_the_toolkit, header) || is_among(of_other_packages, header) ||
+                           header.ends_with("intrin.h");
   return is_for_host ? std::optional("host") : std::nullopt;
+}
+
+bool is_absent_under_nvcc(std::string_view header) {
+  return is_among(platform::is_windows ? of_linux : of_windows, header) ||
+         is_among(of_other_packages, header);
 }
 
 std::string standard_text(std::string_view file) {

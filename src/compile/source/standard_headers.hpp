@@ -12,6 +12,10 @@ namespace kiln::compile {
 /// Returns the file of kiln's that stands in for a header such as "cstdint" or "vector", if there is one.
 std::optional<std::string> standard_file_for(std::string_view header);
 
+/// Says whether a header that kiln has an empty file for belongs to another operating system or package. A
+/// `__has_include` does not find that file.
+bool is_absent_under_nvcc(std::string_view header);
+
 /// Returns the text of a file that `standard_file_for` names, or of one that such a file includes in quotes.
 std::string standard_text(std::string_view file);
 

@@ -33,5 +33,41 @@ __device__ constexpr auto __kiln_unless_zero(__T __value, __Otherwise __otherwis
   return __value ? __value : __otherwise();
 }
 
+// The stand-in for a hidden method returns a pointer to this.
+struct __kiln_host_code;
+
+// NVRTC has overloads of pow for an int exponent, where nvcc converts that to double. So each exponent goes
+// through one of these, with the type of the base.
+template <class>
+struct __kiln_exponent_for {
+  using type = int;
+};
+
+template <>
+struct __kiln_exponent_for<float*> {
+  using type = double;
+};
+
+template <>
+struct __kiln_exponent_for<double*> {
+  using type = double;
+};
+
+template <class __T>
+__device__ __T* __kiln_type_of(const volatile __T&&);
+
+template <class __T>
+__device__ __T* __kiln_type_of(const volatile __T&);
+
+template <class __Base>
+__device__ constexpr typename __kiln_exponent_for<__Base>::type __kiln_exponent(int __value) {
+  return __value;
+}
+
+template <class, class __T>
+__device__ constexpr __T&& __kiln_exponent(__T&& __value) {
+  return static_cast<__T&&>(__value);
+}
+
 // This has no definition, so the link fails if the device could reach a `throw`.
 __device__ void __kiln_device_code_throws();

@@ -73,3 +73,15 @@ void host() {
 VALUE(__COUNTER__)
 VALUE(COUNT_TWICE)
 VALUE(CALL(COUNT))
+
+#include <cerrno>
+#include <cstdio>
+VALUE(EINVAL + ERANGE + BUFSIZ)
+#if __has_include(<unistd.h>) && !__has_include(<windows.h>) && !__has_include(<torch/extension.h>)
+VALUE(1)
+#endif
+
+#pragma push_macro("CALL")
+#undef CALL
+#pragma pop_macro("CALL")
+VALUE(CALL(COUNT))

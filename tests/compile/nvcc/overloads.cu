@@ -68,3 +68,47 @@ VALUE(std::numeric_limits<double>::denorm_min())
 VALUE(std::numeric_limits<char>::digits)
 VALUE(std::gcd(12, 18))
 VALUE(INFINITY)
+
+// A name of the maths library may also be the source's own.
+#define POWER_KERNEL(name)                                       \
+  extern "C" __global__ void PROBE_PASTE(name, _f32)(float* x) { \
+    *x = sizeof name(*x, 2);                                     \
+  }
+POWER_KERNEL(pow)
+
+struct Dual {
+  float value;
+};
+__device__ long pow(Dual, int) {
+  return 1;
+}
+__device__ unsigned pow(Dual, double) {
+  return 2;
+}
+
+namespace fast {
+__device__ int pow(float, int) {
+  return 3;
+}
+__device__ unsigned pow(float, double) {
+  return 4;
+}
+__device__ auto own(float x) {
+  return pow(x, 2);
+}
+__device__ auto standard(float x) {
+  using std::pow;
+  return pow(x, 2);
+}
+template <int A, int B>
+__device__ float sum(float x) {
+  return x + A + B;
+}
+}  // namespace fast
+
+TYPE_OF(pow(Dual{x}, n))
+TYPE_OF(fast::own(x))
+TYPE_OF(fast::standard(x))
+TYPE_OF(pow(fast::sum<1, 2>(x), n < 2 ? 3 : 4))
+TYPE_OF(pow(pow(x, x), n))
+TYPE_OF(x > 0 ? pow(x, short{2}) : 0.0F)
