@@ -54,6 +54,9 @@ if(cublaslt_header)
   target_compile_definitions(kiln_host_tests PRIVATE KILN_HAS_CUBLASLT_HEADER)
 endif()
 
+# One test reads the files that are embedded in the library.
+target_include_directories(kiln_host_tests PRIVATE $<TARGET_PROPERTY:kiln_internal,INCLUDE_DIRECTORIES>)
+
 # Linked, it is the driver that kiln finds, so the product needs no switch for tests.
 target_link_libraries(kiln_stand_in_tests PRIVATE kiln_stand_in_driver)
 if(WIN32)

@@ -23,13 +23,9 @@
 #include "cuda/install_advice.hpp"
 #include "platform/paths.hpp"
 #include "platform/thread.hpp"
-#include "standard_files.hpp"
 
 namespace kiln::compile {
 namespace {
-
-/// Change this whenever `prepare_source` comes to give a source another meaning.
-constexpr std::string_view preparation_version = "1";
 
 [[noreturn]] void fail_rejected(const Job& job, const PreparedSource& source, const std::string& raw_log,
                                 const cuda::NvrtcFiles& nvrtc, const cuda::ToolkitHeaders* headers) {
@@ -163,7 +159,7 @@ Compiled Compiler::compile(const Job& job) {
   });
   binary.dependencies.system = host_system;
   binary.dependencies.builtins = builtins_build();
-  binary.dependencies.preparation = digest_of_preparation();
+  binary.dependencies.preparation = preparation_digest;
   return binary;
 }
 
@@ -363,22 +359,6 @@ const cuda::NvJitLink& Compiler::linker() {
          cuda::advice_to_install(files_, {cuda::ToolkitPart::linker}));
   }
   return linker_.get([&] { return cuda::NvJitLink(file->library, files_.version); });
-}
-
-const std::string& digest_of_preparation() {
-  return made_once([] {
-    ByteWriter writer;
-    writer.string(preparation_version);
-    for (const EmbeddedFile& file : standard_files()) {
-      writer.string(file.path);
-      writer.string(digest(file.text));
-    }
-    for (const auto& [name, text] : forwarding_headers_for_toolkit(std::identity())) {
-      writer.string(name);
-      writer.string(text);
-    }
-    return digest(writer.bytes());
-  });
 }
 
 }  // namespace kiln::compile

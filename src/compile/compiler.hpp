@@ -95,7 +95,4 @@ class Compiler {
   std::set<std::pair<std::string, MissingHeader>> passed_snapshots_;  // by their digests
 };
 
-/// Returns a digest of kiln's standard headers and of its rules for preparing a source.
-const std::string& digest_of_preparation();
-
 }  // namespace kiln::compile

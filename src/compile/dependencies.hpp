@@ -20,7 +20,7 @@ struct Dependencies {
   std::string system = {};
 
   std::string builtins = {};     ///< the build of NVRTC's library of built-ins
-  std::string preparation = {};  ///< the `digest_of_preparation` of the kiln that compiled it
+  std::string preparation = {};  ///< the `preparation_digest` of the kiln that compiled it
   std::vector<ToolkitSnapshot> toolkit_snapshots = {};  ///< one for each source that reached the toolkit
 
   bool operator==(const Dependencies&) const = default;

@@ -133,7 +133,14 @@ std::shared_ptr<const SourceSnapshot> SnapshotCache::read_texts(const Source& so
   }
 
   const auto start = std::chrono::system_clock::now();
+  const bool needs_stamp = index != nullptr && source.kind() == Source::Kind::file;
+  const auto stamp = needs_stamp ? platform::stamp_file(source.path()) : std::nullopt;
   compile::SourceTree tree = compile::read_source_tree(source, given, limits);
+  if (needs_stamp && !stamp) {
+    tree.stamps.reset();
+  } else if (needs_stamp && tree.stamps) {
+    tree.stamps->insert_or_assign(source.path().native(), stamp);
+  }
   if (has_line_information) {
     tree.show_origins();
   }

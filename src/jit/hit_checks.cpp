@@ -112,7 +112,7 @@ std::optional<std::string> why_stale(compile::Dependencies& made_with, const Cac
     return formatted("it was made by a kiln in which `{}` could mean something else than it does to nvcc",
                      *word);
   }
-  if (!is_first_format && made_with.preparation != compile::digest_of_preparation()) {
+  if (!is_first_format && made_with.preparation != compile::preparation_digest) {
     return "it was made with other standard headers of kiln's";
   }
 

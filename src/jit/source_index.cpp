@@ -66,7 +66,7 @@ bool is_too_new(const platform::FileStamp& stamp, std::chrono::system_clock::tim
 SourceIndex::SourceIndex(const cache::Store& store, const std::string& key, const Source& source,
                          const ProgramOptions& given, const std::vector<std::string>& options)
     : store_(store),
-      key_(key + compile::digest_of_preparation() + std::string(version())),
+      key_(formatted("{}{}{}", key, compile::preparation_digest, version())),
       slot_{{std::string(cache::sources_folder), std::string(cache::sources_directory)},
             formatted("{:03x}", ByteReader(key).number() % slots)},
       bases_{{}, source.path().parent_path()},
@@ -101,12 +101,12 @@ std::optional<std::string> SourceIndex::find() const {
 void SourceIndex::store(const compile::SourceTree& tree, const std::string& digest,
                         std::chrono::system_clock::time_point start) const try {
   const auto is_unsure = [&](const auto& it) { return it.second && is_too_new(*it.second, start); };
-  if (tree.stamps.empty() || std::ranges::any_of(tree.stamps, is_unsure) || !store_.is_on()) {
+  if (!tree.stamps || std::ranges::any_of(*tree.stamps, is_unsure) || !store_.is_on()) {
     return;
   }
 
   std::map<std::string, std::map<std::string, std::optional<platform::FileStamp>>> by_folder;
-  for (const auto& [native, stamp] : tree.stamps) {
+  for (const auto& [native, stamp] : *tree.stamps) {
     const std::filesystem::path path(native);
     by_folder[text_of(path.parent_path())][text_of(path.filename())] = stamp;
   }

@@ -57,6 +57,11 @@ TEST_F(LargeSourceTest, IsFoundThroughTheIndexUntilAnythingThatItReadsChanges) {
   EXPECT_TRUE(compiles_to(7004, source, program));
 
   index();
+  scratch.write("src/main.cu", replace_all(read(source.path()), "*out = VALUE;", "*out = 07777;"));
+  EXPECT_TRUE(compiles_to(4095, source, program));
+  scratch.write("src/main.cu", replace_all(read(source.path()), "07777", "VALUE"));
+
+  index();
   fs::remove(scratch / "src/value.cuh");
   EXPECT_TRUE(mentions(compile(source, program).binary->image, {", 7003;"}));
 }

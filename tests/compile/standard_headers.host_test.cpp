@@ -1,13 +1,19 @@
 // Sources written for nvcc, with the headers and the host code that they have.
+#include "compile/source/standard_headers.hpp"
+
 #include <cfloat>
 #include <climits>
 #include <cmath>
 
+#include "compile/prepare/prepare.hpp"
+#include "core/bytes.hpp"
+#include "core/digest.hpp"
 #include "core/format.hpp"
 #include "core/text.hpp"
 #include "cuda/toolkit_search.hpp"
 #include "runtime/access.hpp"
 #include "runtime/program_state.hpp"
+#include "standard_files.hpp"
 #include "support/nvrtc.hpp"
 #include "support/real_kernels.hpp"
 #include "support/source_test.hpp"
@@ -48,6 +54,18 @@ TEST_F(SourceTest, TheIntegerAndMathsHeadersNeedNoToolkit) {
   for (const char* const standard : {"-std=c++11", "-std=c++17", "-std=c++20"}) {
     EXPECT_TRUE(compiles_to(7001, source, {.flags = {standard}}));
   }
+}
+
+TEST(StandardHeaders, HaveTheDigestThatEntriesKeep) {
+  std::string texts;
+  for (const EmbeddedFile& file : compile::standard_files()) {
+    texts += formatted("{}\n{}", file.path, file.text);
+  }
+  for (const auto& [name, text] : compile::forwarding_headers_for_toolkit(std::identity())) {
+    texts += formatted("{}\n{}", name, text);
+  }
+  texts += compile::standard_text("utility") + compile::standard_text("cublas_v2.h");
+  EXPECT_EQ(split(compile::preparation_digest, "-").back(), to_hex(digest(texts)));
 }
 
 TEST_F(SourceTest, TheStandardConstantsAreTheHosts) {

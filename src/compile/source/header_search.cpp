@@ -185,7 +185,6 @@ std::string HeaderSearch::read_bytes(const FileLocation& file, std::size_t limit
     return std::string(*text);
   }
 
-  stamp(file.path);
   std::error_code error;
   std::string bytes = platform::read_file(file.path, error, limit);
   has_failed_ = has_failed_ || error;

@@ -57,7 +57,9 @@ class HeaderSearch {
   [[nodiscard]] const std::set<const EmbeddedFile*>& embedded() const { return embedded_; }
 
   /// Returns all that was looked at on disk, as `SourceTree::stamps` has it.
-  [[nodiscard]] FileStamps stamps() const { return has_failed_ ? FileStamps() : stamps_; }
+  [[nodiscard]] std::optional<FileStamps> stamps() const {
+    return has_failed_ ? std::nullopt : std::optional(stamps_);
+  }
 
  private:
   bool stamp(const std::filesystem::path& path);

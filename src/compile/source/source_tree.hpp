@@ -59,8 +59,9 @@ struct SourceTree {
   /// These files of an embedded folder were read, or were found by `__has_include`.
   std::set<const EmbeddedFile*> embedded;
 
-  /// The tree stays the same while these paths do. It is empty if they do not tell, as after an error.
-  FileStamps stamps;
+  /// These are all the paths that were looked at for headers, as they were before any was read. There is
+  /// nothing if one could not be looked at or read.
+  std::optional<FileStamps> stamps;
 
   /// Writes each file's origin into its text, and so into the key and the binary's line information.
   void show_origins();
