@@ -152,7 +152,7 @@ __device__ inline void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], 
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (IsBf16) {
+  if constexpr (IsBf16) {  // NOLINT(bugprone-branch-clone): the instructions differ
     KILN_MMA("bf16");
   } else {
     KILN_MMA("f16");

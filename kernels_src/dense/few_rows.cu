@@ -56,7 +56,7 @@ struct OperandRows {
 #pragma unroll
     for (int i = 0; i < 2 + Groups; ++i) {
       rows[i] = i < 2 ? static_cast<const T*>(params.weight.data) +
-                            params.weight.at(0, min(first_output + row + 8 * i, params.outputs - 1), 0)
+                            params.weight.at(0, min(first_output + row + i64{8} * i, params.outputs - 1), 0)
                       : static_cast<const T*>(params.x.data) +
                             params.x.at(0, min(row + 8 * (i - 2), params.vectors - 1), 0);
     }
@@ -110,7 +110,7 @@ __device__ inline void multiply_columns(const MatrixVectorParams& params, i64 fi
     Operands<T, Groups> steps[Unroll];
 #pragma unroll
     for (int i = 0; i < Unroll; ++i) {
-      const i64 column = run + i * few_rows_step_columns + lane_column;
+      const i64 column = run + i64{i} * few_rows_step_columns + lane_column;
       steps[i] = rows.template load<IsAligned>(column, column < end);
     }
     ptx::keep_loads_above();

@@ -15,7 +15,7 @@ namespace {
 std::vector<std::int64_t> integers_in(PyObject* packed) {
   const std::string_view bytes = text_of(packed);
   std::vector<std::int64_t> values(bytes.size() / sizeof(std::int64_t));
-  std::copy_n(bytes.data(), values.size() * sizeof(std::int64_t), reinterpret_cast<char*>(values.data()));
+  std::copy_n(bytes.begin(), values.size() * sizeof(std::int64_t), reinterpret_cast<char*>(values.data()));
   return values;
 }
 

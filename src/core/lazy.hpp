@@ -13,7 +13,7 @@ template <class T>
 class Lazy {
  public:
   template <class Make>
-  T& get(Make make) {
+  T& get(const Make& make) {
     if (T* const value = peek()) {
       return *value;
     }

@@ -32,6 +32,7 @@ Scratch::Scratch(const Call& call, const Workspace& workspace, std::size_t bytes
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the allocation has made the scope already
 Scratch::~Scratch() {
   if (!is_allocated_) {
     return;

@@ -36,6 +36,7 @@ class Preloader {
     }
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a lock throws only after a fork or within an exit
   void run() noexcept {
     PreloadResult rest{"the rest"};
     try {

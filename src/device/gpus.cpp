@@ -252,6 +252,7 @@ CUdeviceptr ContextScope::allocate_for(CUstream stream, std::size_t bytes) const
   return address;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the allocation has found the device already
 void ContextScope::release_for(CUstream stream, CUdeviceptr address) const noexcept {
   if (device().has_memory_pools) {
     driver().pool_release(address, stream);

@@ -63,9 +63,9 @@ bool is_too_new(const platform::FileStamp& stamp, std::chrono::system_clock::tim
 
 }  // namespace
 
-SourceIndex::SourceIndex(const cache::Store& store, const std::string& key, const Source& source,
+SourceIndex::SourceIndex(cache::Store store, const std::string& key, const Source& source,
                          const ProgramOptions& given, const std::vector<std::string>& options)
-    : store_(store),
+    : store_(std::move(store)),
       key_(formatted("{}{}{}", key, compile::preparation_digest, version())),
       slot_{{std::string(cache::sources_folder), std::string(cache::sources_directory)},
             formatted("{:03x}", ByteReader(key).number() % slots)},

@@ -18,8 +18,8 @@ namespace kiln::detail {
 class SourceIndex {
  public:
   /// `key` must stand for all that decides the tree, except its files and `options`.
-  SourceIndex(const cache::Store& store, const std::string& key, const Source& source,
-              const ProgramOptions& given, const std::vector<std::string>& options);
+  SourceIndex(cache::Store store, const std::string& key, const Source& source, const ProgramOptions& given,
+              const std::vector<std::string>& options);
 
   /// Returns the digest of the source's tree, if the entry has it and no file has changed.
   [[nodiscard]] std::optional<std::string> find() const;

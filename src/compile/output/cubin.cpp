@@ -153,7 +153,7 @@ std::optional<std::vector<CubinSymbol>> read_cubin_symbols(std::string_view cubi
 }
 
 std::optional<CubinKind> read_cubin_kind(std::string_view cubin) {
-  constexpr std::uint16_t relocatable = 1;
+  constexpr std::uint16_t relocatable_type = 1;
   constexpr std::size_t abi_at = 8;
   constexpr int first_abi_with_moved_capability = 8;
 
@@ -163,7 +163,8 @@ std::optional<CubinKind> read_cubin_kind(std::string_view cubin) {
   }
   const std::uint32_t flags =
       header->flags >> (header->identity[abi_at] >= first_abi_with_moved_capability ? 8U : 0U);
-  return CubinKind{cuda::Capability::decode(static_cast<int>(flags & 0xffU)), header->type == relocatable};
+  return CubinKind{cuda::Capability::decode(static_cast<int>(flags & 0xffU)),
+                   header->type == relocatable_type};
 }
 
 std::vector<KernelInfo> describe_cubin_kernels(std::string_view cubin) {

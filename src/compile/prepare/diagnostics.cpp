@@ -50,6 +50,14 @@ std::string as_written(std::string_view line) {
   return contains(rest, "beside") ? formatted("#include \"{}\"", name) : formatted("#include <{}>", name);
 }
 
+/// Returns the line that a message is about as the user wrote it, or "" if it is not the user's.
+std::string users_line(const SourceTree& original, const MessageHead& head) {
+  const auto file = std::ranges::find_if(
+      original.files, [&](const SourceFile& it) { return it.name == head.file || it.origin == head.file; });
+  return file != original.files.end() && !file->is_standard() ? as_written(find_line(*file->text, head.line))
+                                                              : "";
+}
+
 }  // namespace
 
 Diagnostics::Diagnostics(const TranslationUnit& unit, std::map<std::string, std::string> reasons)
@@ -80,15 +88,8 @@ std::string Diagnostics::restore(std::string_view log, const SourceTree& origina
     }
 
     // NVRTC quotes a line, and puts a caret under it.
-    const bool is_quote = head && i + 1 < lines.size() && trim(lines[i + 1]) == "^";
-    const auto file =
-        is_quote ? std::ranges::find_if(
-                       original.files,
-                       [&](const SourceFile& it) { return it.name == head->file || it.origin == head->file; })
-                 : original.files.end();
-    const std::string own = file != original.files.end() && !file->is_standard()
-                                ? as_written(find_line(*file->text, head->line))
-                                : "";
+    const bool is_quote = i + 1 < lines.size() && trim(lines[i + 1]) == "^";
+    const std::string own = is_quote && head ? users_line(original, *head) : "";
     if (trim(own).empty() || trim(own) == trim(lines[i])) {
       restored.append(lines[i]).append("\n");
     } else {

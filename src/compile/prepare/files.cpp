@@ -145,8 +145,8 @@ const File* Files::find_in_memory(const std::string& name) {
     return &known->second;
   }
 
-  const auto add = [&](std::string text, Owner owner) {
-    return &in_memory_.try_emplace(name, name, std::move(text), owner, has_trigraphs_).first->second;
+  const auto add = [&](const std::string& text, Owner owner) {
+    return &in_memory_.try_emplace(name, name, text, owner, has_trigraphs_).first->second;
   };
   if (const auto index = indices_.find(name); index != indices_.end()) {
     const SourceFile& file = tree_.files[index->second];

@@ -242,9 +242,8 @@ Availability HostCode::availability_of(std::size_t index) const {
   const Verdict& verdict = verdicts_[index];
   if (it.kind == Kind::type) {
     const bool is_class = it.members_end > index + 1;
-    return verdict.head == npos ? Availability::whole
-           : is_class           ? Availability::incomplete
-                                : Availability::absent;
+    const Availability when_hidden = is_class ? Availability::incomplete : Availability::absent;
+    return verdict.head == npos ? Availability::whole : when_hidden;
   }
   if (verdict.head != npos || is_host_variable(it)) {
     return Availability::absent;

@@ -141,6 +141,16 @@ class OutlineReader {
     return outline_.declarations[index].end;
   }
 
+  /// Reads `template` and any parameters, and returns where the declaration goes on.
+  std::size_t read_template_heading(Declaration& it, std::size_t at, std::size_t end) const {
+    it.template_at = at;
+    it.is_template = text(at + 1) == "<";
+    it.is_specialization = text(at + 2) == ">";
+    it.is_dependent = it.is_dependent || (it.is_template && !it.is_specialization);
+    it.template_end = it.is_template ? after_arguments(at + 1, end) : at + 1;
+    return it.template_end;
+  }
+
   /// Reads a declaration's specifiers up to its name, and then the rest as its kind needs.
   std::size_t read_parts(Declaration& it, std::size_t index, std::size_t end, int depth) {
     bool is_instantiation = false;
@@ -150,22 +160,15 @@ class OutlineReader {
       if (const std::size_t next = skip_specifier(it, at, end); next != at) {
         at = next;
       } else if (token == "template" && text(at - 1) != "::") {
-        it.template_at = at;
-        is_instantiation = text(++at) != "<";
-        it.is_template = !is_instantiation;
-        it.is_specialization = text(at + 1) == ">";
-        it.is_dependent = it.is_dependent || (it.is_template && !it.is_specialization);
-        at = is_instantiation ? at : after_arguments(at, end);
-        it.template_end = at;
-      } else if (is_instantiation && token == "(") {
-        break;
+        is_instantiation = text(at + 1) != "<";
+        at = read_template_heading(it, at, end);
       } else if (is(at, "using concept namespace static_assert asm")) {
         return read_simple(it, at, end);
       } else if (is(at, "struct class union enum") && !is_instantiation && it.kind != Kind::type) {
         at = read_type(it, index, at, end, depth);
       } else if (token == "operator") {
         at = read_operator(it, at, end);
-      } else if (token == "(" && !read_nested_declarator(it, at)) {
+      } else if (token == "(" && !is_instantiation && !read_nested_declarator(it, at)) {
         return read_parameters_on(it, at, end);
       } else if (is(at, "= { [ , : (")) {
         break;
@@ -316,7 +319,9 @@ class OutlineReader {
     const bool is_check = text(at) == "static_assert" || text(at + 1) == "namespace";
     it.kind = is_check ? Kind::check : Kind::alias;
     it.kind = text(at) == "asm" ? Kind::unknown : it.kind;
-    while (it.kind == Kind::alias && ++at < end && !is(at, "= ; ,") && brackets_.after_attribute(at) == at) {
+    at += it.kind == Kind::alias ? 1 : 0;
+    for (; it.kind == Kind::alias && at < end && !is(at, "= ; ,") && brackets_.after_attribute(at) == at;
+         ++at) {
       it.name_at = is_name(at) || text(at) == "operator" ? at : it.name_at;
       at = text(at) == "<" && is_name(at - 1) ? after_arguments(at, end) - 1 : at;
     }

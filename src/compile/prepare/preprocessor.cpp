@@ -351,7 +351,7 @@ class Preprocessor {
     // NVRTC reports a header that is missing.
     const File* const header = name ? files_.find(*name, frames_.back().file) : nullptr;
     if (header != nullptr && !read_once_.contains(header) && frames_.size() < deepest_include) {
-      enter(*header, {directive.keyword.data(), directive.rest.data() + directive.rest.size()});
+      enter(*header, {std::to_address(directive.keyword.begin()), std::to_address(directive.rest.end())});
     }
   }
 

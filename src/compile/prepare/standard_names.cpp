@@ -105,17 +105,21 @@ void StandardNames::add(const Declaration& declaration) {
   } else if (consume(inner, "std::")) {
     in_std_.try_emplace(leading_word(inner), declaration.begin);
   } else if (declaration.qualifier.empty() || declaration.kind == Declaration::Kind::alias) {
-    for (const std::string_view name : declaration.names) {
-      if (declaration.scope == "std") {
-        in_std_.try_emplace(name, declaration.begin);
-      } else if (declaration.scope == "cuda::std") {
-        in_libcudacxx_.try_emplace(name, declaration.begin);
-        if (declaration.kind == Declaration::Kind::function) {
-          functions_.insert(name);
-        }
-      } else if (declaration.owner == Owner::user && !is_in_std) {
-        users_names_.insert(name);
+    add_names(declaration, is_in_std);
+  }
+}
+
+void StandardNames::add_names(const Declaration& declaration, bool is_in_std) {
+  for (const std::string_view name : declaration.names) {
+    if (declaration.scope == "std") {
+      in_std_.try_emplace(name, declaration.begin);
+    } else if (declaration.scope == "cuda::std") {
+      in_libcudacxx_.try_emplace(name, declaration.begin);
+      if (declaration.kind == Declaration::Kind::function) {
+        functions_.insert(name);
       }
+    } else if (declaration.owner == Owner::user && !is_in_std) {
+      users_names_.insert(name);
     }
   }
 }

@@ -45,6 +45,7 @@ class StandardNames {
   using Places = std::map<std::string_view, std::size_t>;
 
   void add(const Declaration& declaration);
+  void add_names(const Declaration& declaration, bool is_in_std);
   void share_iterator_traits(TokenEdits& edits) const;
   [[nodiscard]] Places find_uses(const TokenEdits& edits) const;
   [[nodiscard]] bool is_imported(std::string_view name) const;

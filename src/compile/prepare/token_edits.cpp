@@ -10,7 +10,7 @@ namespace kiln::compile {
 namespace {
 
 /// Adds an edit of one site. It joins the last edit if both only blank a part of the same line.
-void add_edit(Inclusion& inclusion, const Site& site, std::string text) {
+void add_edit(Inclusion& inclusion, const Site& site, const std::string& text) {
   std::vector<Edit>& edits = inclusion.edits;
   const std::string_view code = inclusion.file->code.text();
   if (text.empty() && !edits.empty() && edits.back().text == " " && edits.back().end <= site.begin &&

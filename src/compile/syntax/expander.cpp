@@ -34,6 +34,24 @@ std::size_t closing_parenthesis(std::span<const Token> tokens, std::size_t open)
   return open;
 }
 
+bool is_at(std::span<const Token> body, std::size_t index, std::string_view text) {
+  return index < body.size() && body[index].text == text;
+}
+
+bool starts_option(const MacroDefinition& macro, std::span<const Token> body, std::size_t index) {
+  return macro.is_variadic && is_at(body, index, "__VA_OPT__") && is_at(body, index + 1, "(") &&
+         index + 2 < body.size();
+}
+
+bool is_pasted_to_comma(std::span<const Token> body, std::size_t index) {
+  return is_at(body, index - 1, "##") && is_at(body, index - 2, ",");
+}
+
+/// Says whether a space goes before what takes the token's place.
+bool has_space_before(std::span<const Token> body, std::size_t index) {
+  return !is_at(body, index - 1, "##") && body[is_at(body, index - 1, "#") ? index - 1 : index].follows_space;
+}
+
 }  // namespace
 
 Tokens read_tokens(std::string_view text) {
@@ -158,11 +176,7 @@ std::vector<Tokens> Expander::take_arguments(const MacroDefinition& macro, Input
 Tokens Expander::substitute(const MacroDefinition& macro, std::span<const Token> body,
                             const std::vector<Tokens>& arguments, int depth) {
   steps_left_ = depth > deepest_argument ? 0 : steps_left_;
-  const auto is = [&](std::size_t i, std::string_view text) {
-    return i < body.size() && body[i].text == text;
-  };
-
-  // An argument is expanded once, however often it is used, so that a `__COUNTER__` in it has one number.
+  const auto is = [&](std::size_t i, std::string_view text) { return is_at(body, i, text); };
   std::vector<std::optional<Tokens>> expanded(arguments.size());
   Tokens result;
   bool has_left_side = false;  // A `##` after an empty argument has nothing to paste to.
@@ -173,10 +187,10 @@ Tokens Expander::substitute(const MacroDefinition& macro, std::span<const Token>
 
     Tokens part = {body[i]};
     bool is_pasted = is(i - 1, "##");
-    const bool follows_space = body[is(i - 1, "#") ? i - 1 : i].follows_space && !is_pasted;
+    const bool follows_space = has_space_before(body, i);
     const auto index = static_cast<std::size_t>(std::ranges::find(macro.parameters, body[i].text) -
                                                 macro.parameters.begin());
-    if (macro.is_variadic && is(i, "__VA_OPT__") && is(i + 1, "(") && i + 2 < body.size()) {
+    if (starts_option(macro, body, i)) {
       const std::size_t close = closing_parenthesis(body, i + 1);
       part = substitute(macro, body.subspan(i + 2, arguments.back().empty() ? 0 : close - i - 2), arguments,
                         depth + 1);
@@ -187,16 +201,13 @@ Tokens Expander::substitute(const MacroDefinition& macro, std::span<const Token>
       part = arguments[index];
 
       // In `, ## __VA_ARGS__` nothing is pasted, and the comma goes if there are no arguments.
-      if (is_pasted && is(i - 2, ",") && macro.is_variadic && index + 1 == arguments.size() &&
+      if (index + 1 == arguments.size() && macro.is_variadic && is_pasted_to_comma(body, i) &&
           !result.empty()) {
         is_pasted = false;
-        result.resize(result.size() - (part.empty() ? 1 : 0));
+        result.resize(result.size() - static_cast<std::size_t>(part.empty()));
       }
     } else if (index < arguments.size()) {
-      if (!expanded[index]) {
-        expanded[index] = expand_nested(arguments[index], {}, depth + 1);
-      }
-      part = *expanded[index];
+      part = expand_once(arguments[index], expanded[index], depth + 1);
     }
 
     const bool is_empty = part.empty();
@@ -204,6 +215,11 @@ Tokens Expander::substitute(const MacroDefinition& macro, std::span<const Token>
     has_left_side = !is_empty || (is_pasted && has_left_side);
   }
   return result;
+}
+
+/// An argument is expanded once, however often it is used, so that a `__COUNTER__` in it has one number.
+const Tokens& Expander::expand_once(const Tokens& argument, std::optional<Tokens>& expanded, int depth) {
+  return expanded ? *expanded : expanded.emplace(expand_nested(argument, {}, depth));
 }
 
 Token Expander::stringize(const Tokens& argument) {

@@ -69,6 +69,7 @@ class Expander {
   Token take_next(Input& input);
   bool take_parenthesis(Input& input);
   std::vector<Tokens> take_arguments(const MacroDefinition& macro, Input& input);
+  const Tokens& expand_once(const Tokens& argument, std::optional<Tokens>& expanded, int depth);
   Tokens substitute(const MacroDefinition& macro, std::span<const Token> body,
                     const std::vector<Tokens>& arguments, int depth);
   Token stringize(const Tokens& argument);

@@ -72,8 +72,10 @@ Plan plan_few_rows(const DenseTypes& types, const Gpu& gpu, bool is_aligned, std
 
   // On an H200, 16 warps to a multiprocessor keep the memory busy.
   const std::int64_t blocks = divide_up(outputs, few_rows_outputs);
-  const std::uint64_t to_fill = std::bit_floor<std::uint64_t>(16 * gpu.multiprocessors / blocks);
-  const std::int64_t with_work = std::max<std::int64_t>(divide_up(inputs, unroll * few_rows_step_columns), 1);
+  const auto to_fill = static_cast<std::int64_t>(
+      std::bit_floor<std::uint64_t>(std::int64_t{16} * gpu.multiprocessors / blocks));
+  const std::int64_t with_work =
+      std::max<std::int64_t>(divide_up(inputs, std::int64_t{unroll} * few_rows_step_columns), 1);
   const std::int64_t warps = std::clamp<std::int64_t>(to_fill, 4, int{max_few_rows_threads} / warp_size);
   return {
       {few_rows_file, "kiln::few_rows", types.factors, types.result, types.bias, is_aligned, groups, unroll},
@@ -340,11 +342,12 @@ bool DenseSteps::multiply_by_slope_through_f32(Matmul matmul, SlopeStep slope) c
 void DenseSteps::multiply_vectors(const Matmul& matmul) const {
   const auto& [a, b, c] = std::tie(matmul.a, matmul.b, matmul.c);
   const int pack_size = pack_size_of({&a, &b});
-  const std::array buckets = vector_buckets(types_.factors);
-  const Plan plan = c.rows() > 1 && has_few_rows_kernel(types_.factors, gpu())
-                        ? plan_few_rows(types_, gpu(), pack_size > 1, c.rows(), a.cols(), c.cols())
-                        : plan_matrix_vector(types_, pack_size, *std::ranges::lower_bound(buckets, c.rows()),
-                                             a.cols(), c.cols());
+  const std::array row_counts = vector_buckets(types_.factors);
+  const Plan plan =
+      c.rows() > 1 && has_few_rows_kernel(types_.factors, gpu())
+          ? plan_few_rows(types_, gpu(), pack_size > 1, c.rows(), a.cols(), c.cols())
+          : plan_matrix_vector(types_, pack_size, *std::ranges::lower_bound(row_counts, c.rows()), a.cols(),
+                               c.cols());
   call_.launch(plan, MatrixVectorParams{to_read(a), to_read(b), matmul.bias.data, to_write(c),
                                         to_write(matmul.z), a.cols(), c.cols(), static_cast<int>(c.rows()),
                                         matmul.alpha, static_cast<ActivationKind>(matmul.activation)});
