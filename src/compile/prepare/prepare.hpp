@@ -17,7 +17,7 @@ namespace kiln::compile {
 /// Stands for kiln's standard headers, and for the rules by which it prepares a source. Hashing them in each
 /// process would slow a warm first launch by a tenth, so a test holds the part after the dash to the headers.
 /// Raise the number before it whenever `prepare_source` comes to give a source another meaning.
-inline constexpr std::string_view preparation_digest = "1-2f9f9d23f7193af22692e9b1844331f0";
+inline constexpr std::string_view preparation_digest = "1-0a4a2ba88607e9a8cbd47b2c9352d025";
 
 struct PreparedSource {
   SourceTree tree;                            ///< with host code hidden, and with kiln's standard headers

@@ -241,6 +241,9 @@ std::map<std::string, std::string> forwarding_headers_for_toolkit(
   for (const char* const header : {"cuda_awbarrier_helpers.h", "cuda_pipeline_helpers.h"}) {
     headers[header] = formatted(without_own_integers, header);
   }
+
+  // Up to CUDA 12.5, libcu++ declares its own `int64_t` in this header.
+  headers["__cuda/cstdint_prelude.h"] = formatted("#include \"{}\"\n", add_standard_file("cstdint.cuh"));
   for (const std::string_view header : split(included_by_toolkit, " ")) {
     const std::string include =
         formatted("#include \"{}\"\n", add_standard_file(standard_file_for(header).value_or("")));
