@@ -74,7 +74,7 @@ TEST_F(HostCodeTest, LeavesWhatDeviceCodeUses) {
 TEST_F(HostCodeTest, StillTakesPartInLayoutsAndOverloads) {
   EXPECT_TRUE(
       gives_7001("struct Shape { virtual void show() { std::cout << 1; } int n; };", "6985 + sizeof(Shape)"));
-  EXPECT_TRUE(gives_7001("long f(double) { throw 1; }\n__device__ char f(float);", "6993 + sizeof f(1.0)"));
+  EXPECT_TRUE(gives_7001("double f(double) { throw 1; }\n__device__ char f(float);", "6993 + sizeof f(1.0)"));
 }
 
 TEST_F(HostCodeTest, StillGivesItsClassItsMethods) {

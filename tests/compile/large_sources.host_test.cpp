@@ -24,11 +24,11 @@ class LargeSourceTest : public SourceTest {
 
   /// Has a lookup store the index, which takes only files that are older than a tick of their clock.
   void index() {
+    fs::remove_all(cache / "v1/sources");
     for (int tries = 0; tries < 100; ++tries) {
-      const auto before = files_in(cache / "v1/sources");
       std::this_thread::sleep_for(std::chrono::milliseconds(60));
       ASSERT_NE(compile(source, program).binary, nullptr);
-      if (files_in(cache / "v1/sources") != before) {
+      if (!files_in(cache / "v1/sources").empty()) {
         return;
       }
     }
