@@ -77,6 +77,14 @@ std::optional<Binary> take_loadable_image(const Job& job) {
 }
 
 void require_linkable(const Object& image, const Target& target) {
+  // The nvJitLink of CUDA 12.1 ends the process if it is given an object without a fatbin.
+  constexpr std::string_view fatbin_magic = "\x50\xed\x55\xba";
+  const std::optional<LinkInput> kind = binary_input_named(image.origin);
+  if ((kind == LinkInput::object || kind == LinkInput::library) &&
+      !contains(image.binary->image, fatbin_magic)) {
+    fail(ErrorCode::invalid_source, "{} has no device code. Build it with nvcc and -rdc=true", image.origin);
+  }
+
   if (find_linked_cubin(image.binary->image, image.origin, target)) {
     fail(ErrorCode::invalid_source,
          "{} cannot be linked, because it is not relocatable. Build it with -rdc=true", image.origin);
