@@ -162,13 +162,18 @@ inline bool macros(std::string_view bytes) {
   return !after.names.empty();
 }
 
-/// The bytes are a source, and a header that it may include. Returns whether they were text. No include is
-/// left for NVRTC to look for on its own, except among the toolkit's headers.
-inline bool source(std::string_view bytes) {
-  // Without slashes, no include can name a file of this machine.
+/// Without slashes, no include can name a file of this machine.
+inline std::string without_slashes(std::string_view bytes) {
   std::string text(bytes);
   std::erase(text, '/');
   std::ranges::replace(text, '\\', ' ');
+  return text;
+}
+
+/// The bytes are a source, and a header that it may include. Returns whether they were text. No include is
+/// left for NVRTC to look for on its own, except among the toolkit's headers.
+inline bool source(std::string_view bytes) {
+  const std::string text = without_slashes(bytes);
   try {
     const compile::SourceTree tree =
         compile::read_source_tree(Source::text(text), {.headers = {{"a", text}}});
@@ -199,9 +204,7 @@ inline bool source(std::string_view bytes) {
 /// The bytes are a source, and a header that it may include. Returns whether they were within the limits.
 /// Hiding host code moves no line, and gives the same text each time.
 inline bool preparation(std::string_view bytes) {
-  std::string text(bytes);
-  std::erase(text, '/');
-  std::ranges::replace(text, '\\', ' ');
+  const std::string text = without_slashes(bytes);
   try {
     const compile::SourceTree tree =
         compile::read_source_tree(Source::text(text), {.headers = {{"a", text}}});
