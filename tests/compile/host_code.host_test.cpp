@@ -114,6 +114,48 @@ TEST_F(HostCodeTest, NeverLetsAnotherDeclarationTakeItsPlace) {
   }
 }
 
+TEST_F(HostCodeTest, MayBeASpecializationForAClassOfTheHostButNotForAnAlias) {
+  const auto specialized_for = [](const std::string& type) {
+    return "#include <torch/extension.h>\n#include <unistd.h>\nusing Id = pid_t;\nusing Name = std::string;\n"
+           "struct Job { std::string name; };\ntemplate <class> struct A { enum { n = 7001 }; };\n"
+           "template <> struct A<" +
+           type + "> { enum { n = 1 }; };";
+  };
+  for (const char* const type : {"std::string", "std::vector<int>", "at::Half", "Name", "Job"}) {
+    EXPECT_TRUE(gives_7001(specialized_for(type), "A<int>::n"));
+  }
+  for (const char* const type : {"pid_t", "Id", "GLint", "std::streamsize", "std::vector<int>::value_type",
+                                 "Name::size_type", "decltype(getpid())"}) {
+    const std::string error =
+        error_of(storing_value(usual_headers + specialized_for(type) + "\n#define VALUE A<int>::n"));
+    EXPECT_TRUE(mentions(error, {"source.cu(14)"})) << type;
+  }
+}
+
+TEST_F(HostCodeTest, MayTestTheMacrosOfAnEmptyHeaderButDeviceCodeMayNot) {
+  const std::string head = "#include <torch/extension.h>\n#if TORCH_VERSION_MAJOR >= 2\n";
+  for (const char* const host :
+       {"void f() { cudaFree(0); }\n#else\nvoid f() { cudaFree(0); }\n#endif",
+        "#include <ATen/ops/add.h>\n#endif",
+        "#define CHECK TORCH_CHECK\n#else\n#define CHECK AT_CHECK\n#endif\nvoid f() { CHECK(1); }"}) {
+    EXPECT_TRUE(gives_7001(head + host, "7001"));
+  }
+
+  for (const char* const device : {
+           "#define VALUE 7001\n#else\n#define VALUE 1\n#endif",
+           "#define NEW\n#endif\n#ifdef NEW\n#define VALUE 7001\n#else\n#define VALUE 1\n#endif",
+           "const int n = 7001;\n#else\nconst int n = 1;\n#endif\n#define VALUE n",
+           "__device__ int f(int) { return 7001; }\n#endif\n__device__ int f(long) { return 1; }\n#define "
+           "VALUE f(1)",
+           "#define NEW\n#endif\nenum { a = 7000,\n#ifdef NEW\nb,\n#endif\nc };\n#define VALUE c - 1",
+       }) {
+    const Source source = Source::text(storing_value(head + device));
+    EXPECT_TRUE(mentions(compile(source).error, {"source.cu(2)", "-DTORCH_VERSION_MAJOR="})) << device;
+    EXPECT_TRUE(compiles_to(7001, source, {.flags = {"-DTORCH_VERSION_MAJOR=2"}})) << device;
+    EXPECT_EQ(compile(source, {.flags = {"-UTORCH_VERSION_MAJOR"}}).error, "") << device;
+  }
+}
+
 TEST_F(HostCodeTest, IsAnErrorWithItsReasonWhereAKernelNeedsIt) {
   EXPECT_TRUE(mentions(error_of("int scale = 2;\n__global__ void k(int* out) { *out = scale; }"),
                        {"source.cu(2)", "`scale` is host code", "source.cu(1)"}));

@@ -65,7 +65,14 @@ void write_sources(const fs::path& directory, const _nvrtcProgram& program,
 
   std::ofstream main(directory / "main.cpp");
   main << "#include \"builtins.hpp\"\n";
+
+  // kiln hides code within the branches that NVRTC will take, so these macros must be NVRTC's.
+  main << "#define __CUDACC_VER_MAJOR__ 13\n#define __CUDACC_VER_MINOR__ 0\n";
   for (const std::string_view option : options) {
+    if (option.starts_with("--gpu-architecture=")) {
+      main << "#define __CUDA_ARCH__ " << 10 * std::stoi(std::string(option.substr(option.find('_') + 1)))
+           << '\n';
+    }
     if (const std::size_t equals = option.find('='); option.starts_with("-D")) {
       main << "#define " << option.substr(2, equals - 2) << ' ' << option.substr(equals + 1) << '\n';
     }

@@ -19,6 +19,11 @@ std::string cplusplus_of(int dialect);
 /// Returns directives that define NVRTC's own macros, and then follow the -D and -U among its `options`.
 std::string nvrtc_macros(const std::vector<std::string>& options, const Target& target, Version nvrtc);
 
+inline constexpr std::string_view library_feature_prefix = "__cpp_lib_";
+
+/// Returns directives that define the feature macros of the host's C++ library, under their other names.
+std::string library_feature_macros(int dialect);
+
 /// Says whether NVRTC may define a macro that `nvrtc_macros` lacks.
 bool may_be_nvrtc_macro(std::string_view name);
 

@@ -13,6 +13,8 @@ namespace {
 /// Where a rewrite would change the meaning, one of these makes NVRTC's error say why.
 constexpr const char* jump_refusal =
     R"(static_assert(false, "kiln cannot leave a statement expression by return or goto");)";
+constexpr const char* name_refusal =
+    R"(static_assert(false, "kiln cannot give __func__ to a GNU expression with a lambda or class in it");)";
 constexpr const char* pop_refusal = R"(static_assert(false, "kiln takes pop_macro only as a #pragma");)";
 
 /// NVRTC reports a longer operand of `?:` as an error.
@@ -41,7 +43,6 @@ class Extensions {
         rewrite_compound_literal(i);
       } else if (token == "?" && is(i + 1, ":")) {
         rewrite_omitted_operand(i);
-
       } else if (token == pragma_token || token == "_Pragma") {
         hide_pragma_of_host(i);
       } else if (token == "throw" && !(is(i + 1, "(") && is(i + 2, ")"))) {
@@ -76,17 +77,38 @@ class Extensions {
       return;
     }
 
-    for (std::size_t i = std::max(open, checked_until_); i < close; ++i) {
-      if (is(i, "return goto")) {
-        edits_.insert_before(i, jump_refusal);
-      }
-    }
+    edits_.insert_before(open, open < checked_until_ ? "[&]" : captures_for(open, close));
     checked_until_ = std::max(checked_until_, close);
-    edits_.insert_before(open, "[&]");
     if (last < close && !is(last, "if for while do else asm ;")) {
       edits_.insert_before(last, "return");
     }
     edits_.insert_after(close, "()");
+  }
+
+  /// Edits what would mean something else in a lambda, and returns the lambda's captures. They bring it the
+  /// names of the function around it.
+  std::string captures_for(std::size_t open, std::size_t close) {
+    std::set<std::string_view> names;
+    bool may_have_function = false;
+    for (std::size_t i = open; i < close; ++i) {
+      const bool follows_operand = is_word(unit_.text(i - 1)) || is(i - 1, ") ]");
+      may_have_function =
+          may_have_function || is(i, "struct class union") || (is(i, "[") && !follows_operand);
+      if (is(i, "return goto")) {
+        edits_.insert_before(i, jump_refusal);
+      } else if (is(i, "__func__ __FUNCTION__ __PRETTY_FUNCTION__")) {
+        edits_.replace(i, i + 1, formatted("__kiln{}", *names.insert(unit_.text(i)).first));
+      }
+    }
+    if (may_have_function && !names.empty()) {
+      edits_.insert_after(open, name_refusal);
+    }
+
+    std::string captures = "[&";
+    for (const std::string_view name : names) {
+      captures += formatted(", &__kiln{0} = {0}", name);
+    }
+    return captures + ']';
   }
 
   /// Turns `(float2){x, y}` into `float2{x, y}`.
@@ -125,8 +147,12 @@ class Extensions {
 
     const std::size_t end = end_of_operand(mark + 2);
     if (end != npos && begin < mark) {
+      const std::string captures = mark < checked_until_ ? "[&]" : captures_for(mark + 1, end);
+      checked_until_ = std::max(checked_until_, end);
       edits_.insert_before(begin, "::__kiln_unless_zero(");
-      edits_.replace(mark, mark + 2, ", [&] { return");
+      edits_.hide(mark, mark + 2);
+      edits_.insert_before(mark, formatted(", {} {{", captures));
+      edits_.insert_after(mark + 1, "return");
       edits_.insert_before(end, "; })");
     }
   }
@@ -171,7 +197,7 @@ class Extensions {
   const TranslationUnit& unit_;
   const Brackets& brackets_;
   TokenEdits& edits_;
-  std::size_t checked_until_ = 0;  // Nested statement expressions are not searched for jumps again.
+  std::size_t checked_until_ = 0;  // What is within a lambda of kiln's is not searched again.
 };
 
 }  // namespace

@@ -177,7 +177,7 @@ std::string Files::respell(std::string text) const {
 
   std::vector<Edit> edits;
   for (const std::string_view word : find_words(code.text())) {
-    if (word.starts_with('_') && !is_cccl && renamed_macros_.contains(word)) {
+    if (!is_cccl && is_renamed(word)) {
       edits.push_back(code.replace(word, std::string(host_macro_prefix).append(word)));
     } else if (std::ranges::any_of(word, [](char c) { return static_cast<unsigned char>(c) >= 0x80; })) {
       edits.push_back(code.replace(word, with_universal_names(word)));

@@ -74,6 +74,10 @@ class Files {
   /// Returns a text of the user's with the host compiler's macros renamed, and with its identifiers in ASCII.
   [[nodiscard]] std::string respell(std::string text) const;
 
+  [[nodiscard]] bool is_renamed(std::string_view word) const {
+    return word.starts_with('_') && renamed_macros_.contains(word);
+  }
+
   [[nodiscard]] const SourceTree& tree() const { return tree_; }
 
   /// Returns the digest that a header of the toolkit had when it was read.

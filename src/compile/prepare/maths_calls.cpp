@@ -11,6 +11,9 @@ namespace {
 /// The base of a power is repeated to take its type. A longer one than this counts as a float.
 constexpr std::size_t longest_base = 1024;
 
+constexpr const char* arguments_from_pack =
+    "((decltype(__x))__x, ::__kiln_exponent<decltype(::__kiln_type_of(__x))>((decltype(__n))__n)); }";
+
 class MathsCalls {
  public:
   MathsCalls(const TranslationUnit& unit, const Brackets& brackets, const Outline& outline, TokenEdits& edits)
@@ -45,32 +48,38 @@ class MathsCalls {
       const std::string_view name = unit_.text(i);
       has_using_declaration = has_using_declaration || (name == "pow" && unit_.text(i + 1) == ";");
       const std::size_t begin =
-          unit_.text(i + 1) == "(" && is_edited(name) && i != it.name_at && !edits_.is_hidden(i)
-              ? start_of_call(i)
-              : npos;
-      if (begin == npos) {
+          is_edited(name) && i != it.name_at && !edits_.is_hidden(i) ? start_of_name(i) : npos;
+
+      // Parentheses around the name keep a macro away.
+      const std::size_t parentheses = unit_.text(begin - 1) == "(" && unit_.text(i + 1) == ")" ? 1 : 0;
+      const std::size_t open = i + 1 + parentheses;
+      if (begin == npos || unit_.text(open) != "(" || !starts_operand(begin - parentheses)) {
         continue;
       }
 
       const bool is_qualified = begin < i;
       if (name != "pow" && (!overloaded_.contains(name) || unit_.text(i - 2) == "std")) {
-        edits_.insert_before(begin, "!!");
+        edits_.insert_before(begin - parentheses, "!!");
       } else if (name == "pow" && (is_qualified || has_using_declaration || !sees_own_pow(it))) {
-        convert_exponent(i + 1);
+        convert_exponent(begin - parentheses, open);
       }
     }
   }
 
-  /// Returns where a call starts whose name is at `at`, with any `std::` or `::`. Returns npos if the name is
-  /// a member or of another namespace, or is being declared.
-  [[nodiscard]] std::size_t start_of_call(std::size_t at) const {
+  /// Returns where the name at `at` starts, with any `std::` or `::`.
+  [[nodiscard]] std::size_t start_of_name(std::size_t at) const {
     at -= unit_.text(at - 1) == "::" && unit_.text(at - 2) == "std" ? 2 : 0;
-    const bool has_colons = unit_.text(at - 1) == "::";
-    at -= has_colons ? 1 : 0;
+    return at - (unit_.text(at - 1) == "::" ? 1 : 0);
+  }
+
+  /// Says whether an operand starts at `at`. A name does not if it is a member or of another namespace, or is
+  /// being declared. A parenthesis does not if it is a call's.
+  [[nodiscard]] bool starts_operand(std::size_t at) const {
     const std::string_view before = unit_.text(at - 1);
-    const bool starts_operand = is_word(before) ? is_listed("return else sizeof", before)
-                                                : !is_listed(has_colons ? ">" : ". ->", before);
-    return starts_operand ? at : npos;
+    if (is_word(before)) {
+      return is_listed("return else sizeof", before);
+    }
+    return !is_listed(unit_.text(at) == "(" ? ") ]" : (unit_.text(at) == "::" ? ">" : ". ->"), before);
   }
 
   /// Says whether a class or a namespace around a declaration has a `pow`, which hides the global ones.
@@ -82,8 +91,9 @@ class MathsCalls {
     });
   }
 
-  /// Turns `(x, n)` into `(x, __kiln_exponent<the type of x>(n))`.
-  void convert_exponent(std::size_t open) {
+  /// Turns `pow(x, n)` into `pow(x, __kiln_exponent<the type of x>(n))`. A lambda takes a pack apart for
+  /// that.
+  void convert_exponent(std::size_t begin, std::size_t open) {
     const std::size_t close = brackets_.partner(open);
     std::vector<std::size_t> commas;
     int open_angles = 0;
@@ -95,6 +105,13 @@ class MathsCalls {
       if (token == ",") {
         commas.insert(open_angles == 0 ? commas.begin() : commas.end(), i);
       }
+    }
+    const bool has_pack = close != npos && (unit_.text(close - 1) == "..." ||
+                                            (!commas.empty() && unit_.text(commas.front() - 1) == "..."));
+    if (has_pack) {
+      edits_.insert_before(begin, "[&](auto&& __x, auto&& __n) -> decltype(auto) { return");
+      edits_.insert_before(open, arguments_from_pack);
+      return;
     }
     if (commas.empty() || unit_.text(commas.front() + 1) == "{") {
       return;

@@ -14,6 +14,7 @@
 #include "compile/source/standard_headers.hpp"
 #include "core/bytes.hpp"
 #include "core/digest.hpp"
+#include "core/fail.hpp"
 #include "core/format.hpp"
 #include "core/lazy.hpp"
 #include "platform/system.hpp"
@@ -67,6 +68,36 @@ std::vector<std::string_view> names_in(const std::vector<std::string>& instantia
   return {names.begin(), names.end()};
 }
 
+/// Says whether the place before a token is within a declaration, and not between those of a namespace.
+bool is_within_declaration(const Outline& outline, std::size_t token) {
+  const auto next = std::ranges::lower_bound(outline.declarations, token, {}, &Declaration::begin);
+  std::size_t index = static_cast<std::size_t>(next - outline.declarations.begin()) - 1;
+  while (index != npos && outline.declarations[index].end <= token) {
+    index = outline.declarations[index].parent;
+  }
+  return index != npos;
+}
+
+/// Throws if device code rests on a guess. Host code must be hidden by now.
+void refuse_guesses(const SourceTree& tree, const TranslationUnit& unit, const Outline& outline,
+                    const TokenEdits& edits) {
+  for (const Guess& guess : unit.guesses) {
+    bool matters =
+        guess.may_skip_device_code || (is_within_declaration(outline, guess.begin) &&
+                                       !edits.is_hidden(guess.begin - 1) && guess.begin == guess.end);
+    for (std::size_t i = guess.begin; i < guess.end && !matters; ++i) {
+      matters = !edits.is_hidden(i);
+    }
+    if (matters) {
+      fail(ErrorCode::invalid_source,
+           "{0}: device code depends on the macro {1}, which may come from a header for the host that kiln "
+           "leaves "
+           "empty. Give its value with -D{1}=..., or say with -U{1} that it has none",
+           tree.with_origins(guess.place), guess.macro);
+    }
+  }
+}
+
 class Preparation {
  public:
   Preparation(const SourceTree& tree, std::vector<std::string> options,
@@ -115,11 +146,12 @@ class Preparation {
     std::vector<std::string_view> roots = named_;
     roots.insert(roots.end(), extension_helpers.begin(), extension_helpers.end());
     roots.insert(roots.end(), unit.unsure_words.begin(), unit.unsure_words.end());
-    if (mentions(tree_, "pow") || tree_.needs_toolkit) {
+    if (std::ranges::find(unit.tokens, "pow", &Token::text) != unit.tokens.end()) {
       roots.insert(roots.end(), pow_helpers.begin(), pow_helpers.end());
     }
     TokenEdits edits(unit);
     DeviceCode device = keep_device_code(unit, outline, uses, host, roots, edits);
+    refuse_guesses(tree_, unit, outline, edits);
     const bool has_designator = rewrite_extensions(unit, brackets, edits);
     separate_static_overloads(unit, outline, edits);
     edit_maths_calls(unit, brackets, outline, edits);
@@ -160,6 +192,9 @@ class Preparation {
   std::string prelude_text(Files& files) const {
     std::string text = formatted("#define {}__cplusplus {}\n", host_macro_prefix, cplusplus_of(dialect_));
     text += platform::is_arm ? "#define __KILN_ARM\n" : "";
+
+    const auto has_feature = [](const SourceFile& it) { return contains(*it.text, library_feature_prefix); };
+    text += std::ranges::any_of(tree_.files, has_feature) ? library_feature_macros(dialect_) : "";
 
     const auto has_maths = [](const SourceFile& it) { return !it.is_standard() && may_call_maths(*it.text); };
     const bool needs_maths =

@@ -17,7 +17,7 @@ namespace kiln::compile {
 /// Stands for kiln's standard headers, and for the rules by which it prepares a source. Hashing them in each
 /// process would slow a warm first launch by a tenth, so a test holds the part after the dash to the headers.
 /// Raise the number before it whenever `prepare_source` comes to give a source another meaning.
-inline constexpr std::string_view preparation_digest = "1-0a4a2ba88607e9a8cbd47b2c9352d025";
+inline constexpr std::string_view preparation_digest = "2-98be82d3628aaf218278cfb8860f3e6b";
 
 struct PreparedSource {
   SourceTree tree;                            ///< with host code hidden, and with kiln's standard headers

@@ -40,7 +40,10 @@ constexpr auto fixed_macros = std::to_array<std::pair<std::string_view, std::str
 class Preprocessor {
  public:
   explicit Preprocessor(Files& files)
-      : files_(files), expander_([this](std::string_view name) { return look_up(name); }, free_steps) {
+      : files_(files),
+        expander_([this](std::string_view name) { return look_up(name); }, free_steps,
+                  {[this](std::string_view word) { return as_written(word); },
+                   [this](std::string word) { return as_renamed(std::move(word)); }}) {
     macros_["__LINE__"] = &line_macro_;
     for (const auto& [name, value] : fixed_macros) {
       macros_[name] = &definitions_.emplace_back(MacroDefinition{.name = name, .body = value});
@@ -53,19 +56,16 @@ class Preprocessor {
     while (const std::optional<Token> token = next_token()) {
       const auto site = static_cast<std::uint32_t>(unit.sites.size());
       unit.sites.push_back(site_of_last_token());
-      if (!is_word(token->text) || !macros_.contains(token->text)) {
+      const std::size_t begin = unit.tokens.size();
+      if (is_word(token->text) && macros_.contains(token->text)) {
+        expand(*token, site);
+      } else {
+        guesses_.use(token->text);
         unit.tokens.push_back({token->text, site, token->follows_space});
-        continue;
       }
-
-      has_fixed_macro_ = false;
-      for (Token expanded :
-           expander_.expand({*token}, [this](bool must_open) { return continue_call(must_open); })) {
-        expanded.site = site;
-        unit.tokens.push_back(expanded);
-      }
-      unit.sites.back().must_be_expanded = has_fixed_macro_;
+      guesses_.end_site(begin, unit.tokens.size());
     }
+    unit.guesses = guesses_.guesses();
   }
 
  private:
@@ -78,7 +78,18 @@ class Preprocessor {
     std::vector<bool> taken = {};  ///< for each open conditional, whether one of its branches was taken
   };
 
+  void expand(const Token& name, std::uint32_t site) {
+    must_be_expanded_ = false;
+    for (Token token :
+         expander_.expand({name}, [this](bool must_open) { return continue_call(must_open); })) {
+      token.site = site;
+      unit_->tokens.push_back(token);
+    }
+    unit_->sites.back().must_be_expanded = must_be_expanded_;
+  }
+
   const MacroDefinition* look_up(std::string_view name) {
+    guesses_.use(name);
     const auto known = macros_.find(name);
     if (known == macros_.end()) {
       return nullptr;
@@ -87,13 +98,27 @@ class Preprocessor {
     const MacroDefinition* const macro = known->second;
     const bool is_fixed = std::ranges::any_of(
         fixed_macros, [&](const auto& it) { return it.first.data() == macro->name.data(); });
-    has_fixed_macro_ = has_fixed_macro_ || is_fixed;
+    must_be_expanded_ = must_be_expanded_ || is_fixed;
     if (macro != &line_macro_ && !(is_fixed && macro->body.empty())) {
       return macro;
     }
     const int number = is_fixed ? counter_++ : frames_.back().file->line_of(last_token_);
     return &definitions_.emplace_back(
         MacroDefinition{.name = {}, .body = numbers_.emplace_back(std::to_string(number))});
+  }
+
+  /// NVRTC would quote or paste the new name of a macro, so it is given kiln's expansion instead.
+  std::string_view as_written(std::string_view word) {
+    std::string_view rest = word;
+    const bool is_renamed = consume(rest, host_macro_prefix) && files_.is_renamed(rest);
+    must_be_expanded_ = must_be_expanded_ || is_renamed;
+    return is_renamed ? rest : word;
+  }
+
+  std::string as_renamed(std::string word) {
+    const bool is_renamed = frames_.back().file->owner == Owner::user && files_.is_renamed(word);
+    must_be_expanded_ = must_be_expanded_ || is_renamed;
+    return is_renamed ? word.insert(0, host_macro_prefix) : word;
   }
 
   [[nodiscard]] Site site_of_last_token() const {
@@ -152,20 +177,21 @@ class Preprocessor {
 
   void require_steps() const {
     if (expander_.steps_left() == 0) {
-      const File& file = *frames_.back().file;
-      const std::string place =
-          files_.tree().with_origins(formatted("{}({})", file.name, file.line_of(frames_.back().code)));
       fail(ErrorCode::invalid_source,
            "{}: the macros and includes up to here nest too deep, or expand to more than {} tokens and {} "
-           "for each "
-           "byte of the files",
-           place, free_steps, steps_per_byte);
+           "for each byte of the files",
+           files_.tree().with_origins(place_of(frames_.back().code)), free_steps, steps_per_byte);
     }
+  }
+
+  [[nodiscard]] std::string place_of(std::string_view part) const {
+    return formatted("{}({})", frames_.back().file->name, frames_.back().file->line_of(part));
   }
 
   void enter(const File& file, std::string_view directive) {
     if (read_files_.insert(&file).second) {
       expander_.grant(steps_per_byte * file.code.text().size());
+      guesses_.enter_file(file.name);
     }
     for (std::size_t i = 0; i < steps_per_inclusion; ++i) {
       expander_.spend_on({});
@@ -200,14 +226,17 @@ class Preprocessor {
       enter_branch(directive, index);
     } else if (directive.keyword == "endif" && !taken.empty()) {
       taken.pop_back();
+      guesses_.close_conditional(unit_->tokens.size());
     } else if (directive.keyword == "define") {
       const MacroDefinition& macro = definitions_.emplace_back(read_definition(directive.rest));
       definition_texts_[&macro] = directive.rest;
+      guesses_.change(macro.name);
       if (macro.name != counter_macro || frames_.back().file->owner != Owner::kiln) {
         macros_[macro.name] = &macro;
       }
     } else if (directive.keyword == "undef") {
       macros_.erase(leading_word(directive.rest));
+      guesses_.change(leading_word(directive.rest));
     } else if (directive.keyword == "pragma") {
       obey_pragma(directive);
     } else if (directive.keyword.starts_with("include") && !is_in_call_) {
@@ -220,8 +249,13 @@ class Preprocessor {
     if (directive.opens_conditional()) {
       frame.taken.push_back(false);
       is_unsure_ = false;
+      guesses_.open_conditional();
     }
-    if (!frame.taken.back() && holds(directive)) {
+    const bool is_taken = !frame.taken.back() && holds(directive);
+    if (guesses_.is_guessing()) {
+      guesses_.end_condition(place_of(directive.rest), unit_->tokens.size());
+    }
+    if (is_taken) {
       frame.taken.back() = true;
       if (is_unsure_) {
         unsure_ends_.emplace(frame.inclusion, frame.file->branch_ends[index]);
@@ -230,10 +264,13 @@ class Preprocessor {
     }
 
     const std::size_t end = frame.file->branch_ends[index];
-    const bool follows_guess =
+    const std::string_view skipped = code_between(index + 1, end);
+    if (guesses_.skip_branch(skipped)) {
+      expander_.spend_on(skipped);
+    }
+    const bool may_be_taken =
         frame.taken.back() ? unsure_ends_.contains({frame.inclusion, index}) : is_unsure_;
-    if (follows_guess && frame.file->owner == Owner::user) {
-      const std::string_view skipped = code_between(index + 1, end);
+    if (may_be_taken && frame.file->owner == Owner::user) {
       expander_.spend_on(skipped);
       std::ranges::copy(find_words(skipped), std::inserter(unit_->unsure_words, unit_->unsure_words.end()));
       unsure_ends_.emplace(frame.inclusion, end);
@@ -243,9 +280,18 @@ class Preprocessor {
   }
 
   bool is_defined(std::string_view name) {
-    const bool is_known = macros_.contains(name);
-    is_unsure_ = is_unsure_ || (!is_known && may_be_nvrtc_macro(name));
-    return is_known;
+    guesses_.use(name);
+    if (macros_.contains(name)) {
+      return true;
+    }
+    miss(name);
+    return false;
+  }
+
+  /// Notes that a condition takes a macro not to be defined.
+  void miss(std::string_view name) {
+    is_unsure_ = is_unsure_ || may_be_nvrtc_macro(name);
+    guesses_.miss(name);
   }
 
   bool holds(const Directive& directive) {
@@ -254,10 +300,10 @@ class Preprocessor {
              is_defined(leading_word(directive.rest)) != directive.keyword.ends_with("ndef");
     }
 
-    const bool had_fixed_macro = std::exchange(has_fixed_macro_, false);
+    const bool was_set = std::exchange(must_be_expanded_, false);
     const bool result =
         evaluate_if_expression(answer_queries(expander_.expand_condition(read_tokens(directive.rest))));
-    if (std::exchange(has_fixed_macro_, had_fixed_macro)) {
+    if (std::exchange(must_be_expanded_, was_set)) {
       const Frame& frame = frames_.back();
       unit_->inclusions[frame.inclusion].edits.push_back(
           frame.file->code.replace(directive.rest, result ? " 1" : " 0"));
@@ -279,7 +325,7 @@ class Preprocessor {
       } else if (word == "defined" && token + 1 != tokens.end()) {
         answered.push_back({is_defined((++token)->text) ? "1" : "0"});
       } else {
-        is_unsure_ = is_unsure_ || may_be_nvrtc_macro(word);
+        miss(word);
         answered.push_back(*token);
       }
     }
@@ -373,9 +419,10 @@ class Preprocessor {
   MacroDefinition line_macro_;
   std::deque<std::string> numbers_;
   int counter_ = 0;
-  bool has_fixed_macro_ = false;
+  bool must_be_expanded_ = false;
 
-  bool is_unsure_ = false;  // the conditional in hand rests on a guess
+  GuessTracker guesses_;
+  bool is_unsure_ = false;  // NVRTC may decide the conditional in hand otherwise
   std::set<std::pair<std::size_t, std::size_t>>
       unsure_ends_;  // the directives that end such a one's branches
 };

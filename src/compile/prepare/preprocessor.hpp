@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "compile/prepare/files.hpp"
+#include "compile/prepare/guesses.hpp"
 #include "compile/syntax/expander.hpp"
 
 namespace kiln::compile {
@@ -32,8 +33,8 @@ struct Site {
   std::uint32_t begin;
   std::uint32_t end;
 
-  /// The expansion has `__COUNTER__` or the time, so NVRTC must be given kiln's expansion in place of the
-  /// macro.
+  /// The expansion has `__COUNTER__` or the time, or quotes or pastes a macro that was renamed. So NVRTC
+  /// must be given kiln's expansion in place of the macro.
   bool must_be_expanded = false;
 };
 
@@ -49,8 +50,10 @@ struct TranslationUnit {
   std::vector<Site> sites = {};
   std::vector<Inclusion> inclusions = {};
 
-  /// These words are in branches that were skipped on a guess at NVRTC's macros, and so may be compiled.
+  /// These words are in branches that NVRTC's own macros may choose, although kiln skipped them.
   std::set<std::string_view> unsure_words = {};
+
+  std::vector<Guess> guesses = {};
 
   std::shared_ptr<const void> made_texts;  ///< keeps alive the tokens that are in no file
 

@@ -38,6 +38,7 @@ constexpr auto substitutes = std::to_array<Substitute>({
     {"cub.cuh", "cub/cub.cuh"},
     {"cuda.cuh", "cuda.h"},
     {"cuda_cstdint.cuh", "cuda/std/cstdint"},
+    {"param.cuh", "sys/param.h"},
     {"stddef.cuh", "stddef.h"},
     {"tuple.cuh", "tuple"},
 });
@@ -61,19 +62,35 @@ constexpr std::string_view of_the_host_library =
     "stdexcept stop_token streambuf string string_view system_error thread typeindex typeinfo unordered_map "
     "unordered_set valarray vector version wchar.h wctype.h fcntl.h malloc.h omp.h";
 
-/// In these lists, a name that does not end in an extension stands for all that start with it.
-constexpr std::string_view of_linux =
-    "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fnmatch.h getopt.h glob.h grp.h "
-    "libgen.h netdb.h poll.h pthread.h pwd.h regex.h sched.h semaphore.h spawn.h strings.h sysexits.h "
-    "syslog.h termios.h unistd.h arpa/ bits/ linux/ net/ netinet/ sys/";
-constexpr std::string_view of_windows =
-    "Windows.h conio.h direct.h intrin.h io.h process.h windows.h winsock2.h";
-constexpr std::string_view of_the_toolkit =
-    "cudaEGL.h cudaGL.h cudaProfiler.h cuda_egl_interop.h cuda_gl_interop.h cuda_occupancy.h "
-    "cuda_profiler_api.h cufile.h cupti.h nvJitLink.h nvToolsExt nvjpeg.h nvml.h nvrtc.h npp nvtx3/ "
-    "cub/device/ cub/util_allocator.cuh";
-constexpr std::string_view of_other_packages =
-    "mpi.h Python.h arm_neon.h ATen/ c10/ torch/ pybind11/ EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/ gtest/";
+/// These headers are for the host, and so are empty.
+struct HostPackage {
+  std::string_view file;
+  bool is_installed;         ///< nvcc would find its headers without an include directory
+  std::string_view headers;  ///< a name that does not end in an extension stands for all that start with it
+  std::string_view macros;   ///< those that a source may test start with these
+};
+
+constexpr auto host_packages = std::to_array<HostPackage>({
+    {"linux", !platform::is_windows,
+     "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fnmatch.h getopt.h glob.h grp.h "
+     "libgen.h netdb.h poll.h pthread.h pwd.h regex.h sched.h semaphore.h spawn.h strings.h sysexits.h "
+     "syslog.h termios.h unistd.h arpa/ bits/ linux/ net/ netinet/ sys/",
+     "_POSIX_ _SC_ _XOPEN_ CPU_SETSIZE LINUX_VERSION_ MAP_ANON MAP_HUGE PROT_ PTHREAD_ RTLD_"},
+    {"windows", platform::is_windows,
+     "Windows.h conio.h direct.h intrin.h io.h process.h windows.h winsock2.h",
+     "_WIN32_WINNT WINVER MAX_PATH"},
+    {"toolkit", true,
+     "cudaEGL.h cudaGL.h cudaProfiler.h cuda_egl_interop.h cuda_gl_interop.h cuda_occupancy.h "
+     "cuda_profiler_api.h cufile.h cupti.h nvJitLink.h nvToolsExt nvjpeg.h nvml.h nvrtc.h npp nvtx3/ "
+     "cub/device/ cub/util_allocator.cuh",
+     "CUPTI_ NPP_ NVJPEG_ NVML_ NVTX_VERSION"},
+    {"pytorch", false, "ATen/ c10/ torch/", "AT_ C10_ TORCH_VERSION"},
+    {"python", false, "Python.h pybind11/", "PY_ Py_ PYBIND11_"},
+    {"mpi", false, "mpi.h", "MPI_ MPICH OMPI_ OPEN_MPI"},
+    {"graphics", false, "EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/", "EGL_ GL_ GLEW_ GLFW_ GLUT_ VK_"},
+    {"gtest", false, "gtest/", "GTEST_"},
+    {"neon", false, "arm_neon.h", ""},
+});
 
 struct Library {
   std::string_view prefix;  ///< of its headers
@@ -95,14 +112,13 @@ constexpr auto libraries = std::to_array<Library>({
 constexpr std::string_view toolkit_prefixes =
     "builtin_types.h cccl/ channel_descriptor.h common_functions.h cooperative_groups crt/ cuComplex.h cub/ "
     "cuda.h cuda/ cudaTypedefs.h cudalibxt.h cuda_ curand device_ driver_ host_ library_types.h "
-    "math_constants.h "
-    "math_functions.h mma.h nv/ nvfunctional sm_ surface_ texture_ thrust/ vector_functions.h vector_types.h";
+    "math_constants.h math_functions.h mma.h nv/ nvfunctional sm_ surface_ texture_ thrust/ "
+    "vector_functions.h vector_types.h";
 
 /// The toolkit's headers include these standard headers even under NVRTC.
 constexpr std::string_view included_by_toolkit =
     "assert.h cmath cstddef cstdint cstdlib cstdio cuda/std/cstdint limits.h math.h stddef.h stdint.h "
-    "stdio.h stdlib.h "
-    "string.h";
+    "stdio.h stdlib.h string.h";
 
 /// Up to CUDA 12.5, libcu++ includes its own headers of these names in quotes, and must get those.
 constexpr std::string_view quoted_by_old_libcudacxx = "cmath cstddef cstdint";
@@ -147,14 +163,14 @@ constexpr std::string_view without_own_integers = R"(#undef __CUDACC_RTC__
 #define __CUDACC_RTC__ 1
 )";
 
-bool starts_with_any(std::string_view header, const std::vector<std::string_view>& prefixes) {
-  return std::ranges::any_of(prefixes, [&](std::string_view it) { return header.starts_with(it); });
-}
-
-bool is_among(std::string_view list, std::string_view header) {
-  return std::ranges::any_of(split(list, " "), [&](std::string_view it) {
+const HostPackage* package_of(std::string_view header) {
+  const auto names_header = [&](std::string_view it) {
     return contains(it, ".") ? header == it : header.starts_with(it);
+  };
+  const auto package = std::ranges::find_if(host_packages, [&](const HostPackage& it) {
+    return std::ranges::any_of(split(it.headers, " "), names_header);
   });
+  return package != host_packages.end() ? &*package : nullptr;
 }
 
 const Library* library_of(std::string_view header) {
@@ -188,15 +204,20 @@ std::optional<std::string> standard_file_for(std::string_view header) {
       is_listed(of_the_host_library, header) || is_library_header(header)) {
     return std::string(header);
   }
-  const bool is_for_host = is_among(of_linux, header) || is_among(of_windows, header) ||
-                           is_among(of_the_toolkit, header) || is_among(of_other_packages, header) ||
-                           header.ends_with("intrin.h");
-  return is_for_host ? std::optional("host") : std::nullopt;
+  if (const HostPackage* const package = package_of(header)) {
+    return std::string(package->file);
+  }
+  return header.ends_with("intrin.h") ? std::optional("intrinsics") : std::nullopt;
 }
 
 bool is_absent_under_nvcc(std::string_view header) {
-  return is_among(platform::is_windows ? of_linux : of_windows, header) ||
-         is_among(of_other_packages, header);
+  const HostPackage* const package = package_of(header);
+  return package != nullptr && !package->is_installed;
+}
+
+std::string_view macros_missing_from(std::string_view file) {
+  const auto package = std::ranges::find(host_packages, file, &HostPackage::file);
+  return package != host_packages.end() ? package->macros : "";
 }
 
 std::string standard_text(std::string_view file) {
@@ -226,8 +247,9 @@ bool is_library_header(std::string_view header) {
 }
 
 bool is_toolkit_header(std::string_view header) {
+  const auto is_prefix = [&](std::string_view it) { return header.starts_with(it); };
   return !contains(header, "..") &&
-         (starts_with_any(header, made_once([] { return split(toolkit_prefixes, " "); })) ||
+         (std::ranges::any_of(made_once([] { return split(toolkit_prefixes, " "); }), is_prefix) ||
           is_library_header(header));
 }
 

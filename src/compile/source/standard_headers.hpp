@@ -16,6 +16,10 @@ std::optional<std::string> standard_file_for(std::string_view header);
 /// `__has_include` does not find that file.
 bool is_absent_under_nvcc(std::string_view header);
 
+/// For a file that `standard_file_for` gives in place of a package's headers, returns the prefixes of that
+/// package's macros, with spaces between them.
+std::string_view macros_missing_from(std::string_view file);
+
 /// Returns the text of a file that `standard_file_for` names, or of one that such a file includes in quotes.
 std::string standard_text(std::string_view file);
 

@@ -222,7 +222,10 @@ const Tokens& Expander::expand_once(const Tokens& argument, std::optional<Tokens
   return expanded ? *expanded : expanded.emplace(expand_nested(argument, {}, depth));
 }
 
-Token Expander::stringize(const Tokens& argument) {
+Token Expander::stringize(Tokens argument) {
+  for (Token& token : argument) {
+    token.text = renaming_.undo(token.text);
+  }
   const std::string text = replace_all(replace_all(spell(argument), "\\", "\\\\"), "\"", "\\\"");
   spend_on(text);
   return {made_texts_.emplace_back('"' + text + '"')};
@@ -236,7 +239,8 @@ void Expander::append(Tokens& whole, Tokens part, bool is_pasted, bool follows_s
   part.front().follows_space = follows_space;
   if (is_pasted) {
     Token& left = whole.back();
-    left.text = made_texts_.emplace_back(std::string(left.text).append(part.front().text));
+    left.text = made_texts_.emplace_back(
+        renaming_.redo(std::string(renaming_.undo(left.text)).append(renaming_.undo(part.front().text))));
     left.is_disabled = false;
     spend_on(left.text);
   }

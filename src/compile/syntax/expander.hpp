@@ -42,8 +42,15 @@ class Expander {
   /// only a parenthesis.
   using MoreTokens = std::function<std::optional<Token>(bool must_open)>;
 
+  /// Where the text's words were renamed, `#` and `##` work on them as they were written.
+  struct Renaming {
+    std::function<std::string_view(std::string_view word)> undo;
+    std::function<std::string(std::string pasted)> redo;
+  };
+
   /// A step is a token, or a few dozen characters of a long one.
-  Expander(Lookup lookup, std::size_t steps) : lookup_(std::move(lookup)), steps_left_(steps) {}
+  Expander(Lookup lookup, std::size_t steps, Renaming renaming = {std::identity(), std::identity()})
+      : lookup_(std::move(lookup)), renaming_(std::move(renaming)), steps_left_(steps) {}
 
   /// Returns the expansion of `input`, which is cut short if the steps run out.
   Tokens expand(Tokens input, const MoreTokens& more = {});
@@ -72,10 +79,11 @@ class Expander {
   const Tokens& expand_once(const Tokens& argument, std::optional<Tokens>& expanded, int depth);
   Tokens substitute(const MacroDefinition& macro, std::span<const Token> body,
                     const std::vector<Tokens>& arguments, int depth);
-  Token stringize(const Tokens& argument);
+  Token stringize(Tokens argument);
   void append(Tokens& whole, Tokens part, bool is_pasted, bool follows_space);
 
   Lookup lookup_;
+  Renaming renaming_;
   std::size_t steps_left_;
   bool is_in_condition_ = false;
   std::unordered_set<std::string_view> active_;  // the macros that are being expanded

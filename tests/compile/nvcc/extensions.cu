@@ -16,7 +16,14 @@ __device__ __attribute__((always_inline)) inline float twice(float größe) {
 }
 
 VALUE(LARGER(n++, 3) + n)
+#define NAME_SIZE                          \
+  ({                                       \
+    const int size = sizeof __func__;      \
+    size + ({ sizeof __FUNCTION__ + 0; }); \
+  })
+VALUE(NAME_SIZE)
 VALUE(n++ ?: 7)
+VALUE(n ?: sizeof __func__)
 VALUE(((float2){x, 2}).x)
 VALUE(twice(x))
 VALUE(__builtin_expect(n > 0, 1) ? x : 0)

@@ -85,3 +85,18 @@ VALUE(1)
 #undef CALL
 #pragma pop_macro("CALL")
 VALUE(CALL(COUNT))
+
+#define PASTE(first, second) first##second
+#define not__GNUC__ 5
+VALUE(sizeof SPELL(__GNUC__ > __COUNTER__))
+VALUE(PASTE(not, __GNUC__))
+VALUE(PASTE(__SIZEOF_, LONG__))
+
+#include <version>
+
+#include <sys/param.h>
+IS_DEFINED(__cpp_lib_bit_cast)
+VALUE(__cpp_lib_optional + __cpp_lib_clamp)
+#if defined(MIN) && __cpp_lib_byte >= 201603L
+VALUE(MIN(x, 2) + MAX(n, 2) + roundup(n, 3) + powerof2(n))
+#endif

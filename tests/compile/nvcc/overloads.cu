@@ -112,3 +112,16 @@ TYPE_OF(fast::standard(x))
 TYPE_OF(pow(fast::sum<1, 2>(x), n < 2 ? 3 : 4))
 TYPE_OF(pow(pow(x, x), n))
 TYPE_OF(x > 0 ? pow(x, short{2}) : 0.0F)
+
+template <class... Arguments>
+__device__ auto power_of(Arguments... arguments) {
+  return pow(arguments...);
+}
+#define PASTED(first, second) first##second
+TYPE_OF(power_of(x, n))
+TYPE_OF(power_of(x, x))
+TYPE_OF(power_of(Dual{x}, n))
+TYPE_OF((pow)(x, n))
+TYPE_OF((std::pow)(x, n))
+TYPE_OF((std::isnan)(x))
+TYPE_OF(PASTED(p, ow)(x, n))
