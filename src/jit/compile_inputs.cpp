@@ -31,9 +31,13 @@ constexpr std::string_view implied_compile_options =
 constexpr std::string_view implied_link_options =
     "-arch=sm_90 -lto -Xptxas=-v -ftz=0 -prec-div=1 -prec-sqrt=1 -fma=1";
 
-void write_added_options(ByteWriter& writer, const std::vector<std::string>& added,
-                         std::string_view implied) {
-  if (join(added, " ") != implied) {
+/// Returns the options as a key holds them, which is not at all if they are the `implied` ones.
+std::vector<std::string> unless_implied(std::vector<std::string> added, std::string_view implied) {
+  return join(added, " ") != implied ? std::move(added) : std::vector<std::string>();
+}
+
+void write_added_options(ByteWriter& writer, const std::vector<std::string>& added) {
+  if (!added.empty()) {
     writer.strings(added);
   }
 }
@@ -165,8 +169,10 @@ CompileInputs::CompileInputs(const SourceSnapshot& source, const std::vector<std
   writer.string(snapshot.digest());
   writer.strings(options);
   writer.strings(instantiations);
-  write_added_options(writer, compile::nvrtc_options({}, sample_target, sample_nvrtc),
-                      implied_compile_options);
+  write_added_options(writer, made_once([] {
+                        return unless_implied(compile::nvrtc_options({}, sample_target, sample_nvrtc),
+                                              implied_compile_options);
+                      }));
   for (const std::string& setting : compile::compiler_environment()) {
     writer.string(setting);
   }
@@ -180,8 +186,9 @@ CompileInputs::CompileInputs(std::vector<CompileInputs> parts)
       objects(std::move(parts)) {
   ByteWriter writer;
   writer.string("link");
-  write_added_options(writer, compile::link_options(compile::object_options({}, true), sample_target),
-                      implied_link_options);
+  write_added_options(writer,
+                      unless_implied(compile::link_options(compile::object_options({}, true), sample_target),
+                                     implied_link_options));
   for (const CompileInputs& object : objects) {
     writer.string(object.hash);
   }

@@ -39,11 +39,15 @@ class Nvcc : public SourceTest {
     return scratch / output;
   }
 
-  void expect_same_kernels(const std::string& name) {
+  void expect_same_kernels(const std::string& name, const std::vector<fs::path>& include_dirs = {}) {
     const fs::path file = built("fixtures/nvcc") / name;
     const std::string flag = "--expt-relaxed-constexpr";
-    const auto theirs = kernels_in(read(make("nvcc.ptx", {"-ptx", "-arch=compute_90", flag, file})));
-    const WarmResult result = compile(Source::file(file), {.flags = {flag}});
+    Words arguments = {"-ptx", "-arch=compute_90", flag, file};
+    for (const fs::path& directory : include_dirs) {
+      arguments.push_back("-I" + directory.string());
+    }
+    const auto theirs = kernels_in(read(make("nvcc.ptx", arguments)));
+    const WarmResult result = compile(Source::file(file), {.include_dirs = include_dirs, .flags = {flag}});
     ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
 
     auto ours = kernels_in(result.binary->image);
@@ -77,6 +81,19 @@ TEST_F(Nvcc, GivesGnuExtensionsTheSameMeaning) {
 
 TEST_F(Nvcc, HasTheSameStandardLibrary) {
   expect_same_kernels("standard_library.cu");
+}
+
+TEST_F(Nvcc, HasTheSameThrustAndTypesOfLibraries) {
+  expect_same_kernels("toolkit.cu");
+}
+
+TEST_F(Nvcc, HasTheSameEigen) {
+  expect_same_kernels("eigen.cu", {"/usr/include/eigen3"});
+}
+
+TEST_F(Nvcc, HasTheSameCutlass) {
+  const fs::path nvcc = std::getenv("KILN_TEST_NVCC");
+  expect_same_kernels("cutlass.cu", {nvcc.parent_path() / "../../../cutlass_library/source/include"});
 }
 
 TEST_F(Nvcc, MakesBinariesThatKilnTakesAsPrograms) {

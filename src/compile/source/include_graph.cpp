@@ -44,9 +44,18 @@ IncludeGraph::IncludeGraph(const Source& source, const ProgramOptions& options, 
     : search_(source, options), has_trigraphs_(has_trigraphs), limits_(limits) {}
 
 void IncludeGraph::add_root(const std::optional<FileLocation>& standard) {
-  const File& root = add(standard.value_or(search_.source()));
-  if (!standard && trim(root.text->code.original()).empty()) {
-    fail(ErrorCode::invalid_source, "{} is empty", text_of(root.place.path));
+  FileLocation place = standard.value_or(search_.source());
+  Code code = search_.read(place, has_trigraphs_);
+  if (!standard && trim(code.original()).empty()) {
+    fail(ErrorCode::invalid_source, "{} is empty", text_of(place.path));
+  }
+
+  // Resolving links takes a system call for each folder, and matters only where a file can be reached twice.
+  if (contains(code.text(), "include") || contains(text_of(place.path), "..")) {
+    add(std::move(place), std::move(code));
+  } else {
+    Text& text = texts_.try_emplace({place.kind, place.path.native()}, std::move(code)).first->second;
+    add_file(std::move(place), text);
   }
 }
 
@@ -131,7 +140,7 @@ SourceTree IncludeGraph::finish(const std::string& prologue) && {
   return std::move(tree_);
 }
 
-const IncludeGraph::File& IncludeGraph::add(FileLocation place) {
+const IncludeGraph::File& IncludeGraph::add(FileLocation place, std::optional<Code> read) {
   PathText folder;
   fs::path real = place.path;
   if (place.kind == FileLocation::Kind::disk) {
@@ -154,7 +163,7 @@ const IncludeGraph::File& IncludeGraph::add(FileLocation place) {
       place.kind, place.kind == FileLocation::Kind::disk ? real.native() : real.make_preferred().native());
   auto known = texts_.find(identity);
   if (known == texts_.end()) {
-    known = texts_.try_emplace(identity, read_or_defer(place)).first;
+    known = texts_.try_emplace(identity, read ? std::move(*read) : read_or_defer(place)).first;
   }
 
   Text& text = known->second;
@@ -188,13 +197,10 @@ const fs::path& IncludeGraph::real_folder(const fs::path& folder) {
   return entry->second;
 }
 
-/// Reads a file. A header that cannot be read becomes an `#error`, but the source itself throws.
+/// Reads a header. One that cannot be read becomes an `#error`.
 Code IncludeGraph::read_or_defer(const FileLocation& place) try {
   return search_.read(place, has_trigraphs_);
 } catch (const Error& error) {
-  if (files_.empty()) {
-    throw;
-  }
   // The message must not have the file's folder, because it goes into the key.
   const std::string message =
       replace_all(error.what(), printable(text_of(place.path)), text_of(place.path.filename()));

@@ -72,7 +72,7 @@ class IncludeGraph {
   using PathText = std::filesystem::path::string_type;  // It compares faster than a path.
   using Identity = std::pair<FileLocation::Kind, PathText>;
 
-  const File& add(FileLocation place);
+  const File& add(FileLocation place, std::optional<Code> read = {});
   const File& add_file(FileLocation place, Text& text);
   const std::filesystem::path& real_folder(const std::filesystem::path& folder);
   Code read_or_defer(const FileLocation& place);

@@ -49,6 +49,13 @@ std::string integer_type(std::span<const std::string_view> words) {
 }
 
 std::string device_spelling(std::string_view type) {
+  // Each parameter of each kernel passes through here, and most have one of these types.
+  std::string_view plain = type.substr(0, type.find_last_not_of('*') + 1);
+  consume(plain, "const ");
+  if (is_listed("float double int bool void", plain)) {
+    return std::string(type);
+  }
+
   std::string respelled(type);
   for (const auto& [from, to] : respellings) {
     respelled = replace_all(std::move(respelled), from, to);
