@@ -176,6 +176,19 @@ TEST_F(DocumentedHeaders, TheFlagThatLeavesBuiltInsOutIsTakenByEveryRelease) {
       compiles("#include <cstdint>\n__global__ void k(uint32_t* x) { *x = 1; }", {.flags = {"-minimal"}}));
 }
 
+TEST_F(DocumentedHeaders, CublasGivesItsTypesAndMacros) {
+  const auto has_cublas = [](const fs::path& it) { return fs::exists(it / "cublas_v2.h"); };
+  if (const auto headers = cuda::find_toolkit_headers(installed_nvrtc());
+      !headers || std::ranges::none_of(headers->directories, has_cublas)) {
+    GTEST_SKIP() << "this toolkit lacks cuBLAS's headers";
+  }
+  EXPECT_TRUE(compiles(R"(
+#include <cublas_v2.h>
+void prepare(cublasHandle_t handle) { cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH); }
+static_assert(CUBLAS_VERSION >= 120000 && CUBLAS_OP_T == 1 && alignof(cuDoubleComplex) == 16);
+__global__ void k(cublasOperation_t operation, cuDoubleComplex* x) { x->y *= operation == CUBLAS_OP_C ? -1 : 1; })"));
+}
+
 TEST_F(DocumentedHeaders, CurandsGeneratorsCompile) {
   if (lacks(ToolkitPart::curand)) {
     GTEST_SKIP() << "this toolkit has no cuRAND";

@@ -10,11 +10,11 @@
 namespace kiln::test {
 namespace {
 
-/// Returns the instructions of each kernel, without the numbers that depend on the kernels before it.
+/// Returns the instructions of each probe, without the numbers that depend on the kernels before it.
 std::map<std::string, std::string> kernels_in(const std::string& ptx) {
   const std::regex numbering(R"((BB|depot|callseq )\d+|//.*|\s)");
   std::map<std::string, std::string> kernels;
-  for (std::size_t at = ptx.find(".entry "); at != npos; at = ptx.find(".entry ", at + 1)) {
+  for (std::size_t at = ptx.find(".entry line_"); at != npos; at = ptx.find(".entry line_", at + 1)) {
     const std::size_t name = ptx.find(' ', at) + 1;
     const std::size_t parameters = ptx.find('(', at);
     kernels[ptx.substr(name, parameters - name)] =
@@ -83,8 +83,8 @@ TEST_F(Nvcc, HasTheSameStandardLibrary) {
   expect_same_kernels("standard_library.cu");
 }
 
-TEST_F(Nvcc, HasTheSameThrustAndTypesOfLibraries) {
-  expect_same_kernels("toolkit.cu");
+TEST_F(Nvcc, HasTheSameThrust) {
+  expect_same_kernels("thrust.cu");
 }
 
 TEST_F(Nvcc, HasTheSameEigen) {

@@ -166,7 +166,9 @@ TEST_F(ToolkitTest, ItsHeadersAreFoundWithoutFlags) {
                                   std::string(tma_source), std::string(groups_source)}) {
     const WarmResult result = warm(runtime.program(Source::text(text)), {}, {.arch = "9.0"}).results.at(0);
     ASSERT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
-    EXPECT_FALSE(contains(result.binary->image, "numeric_limits")) << "its constants make it slow to load";
+    EXPECT_FALSE(contains(result.binary->image, "numeric_limits") ||
+                 contains(result.binary->image, "__cccl_"))
+        << "its constants make it slow to load";
   }
 }
 

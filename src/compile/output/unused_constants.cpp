@@ -62,10 +62,10 @@ std::string without_template_arguments(std::string_view name) {
 }
 
 /// PTX does not tell a constant from a variable that only the host uses. So this accepts only variables in
-/// CCCL's own namespaces, and those of templates that the source declares as constants.
+/// CCCL's own names, and those of templates that the source declares as constants.
 bool is_surely_constant(std::string_view symbol, const NameSet& declared) {
-  constexpr std::array<std::string_view, 6> of_cccl = {"cuda::std::", "cuda::ptx::",     "cuda::__",
-                                                       "cub::CUB_",   "thrust::THRUST_", "nv::target::"};
+  constexpr std::array<std::string_view, 7> of_cccl = {
+      "cuda::std::", "cuda::ptx::", "cuda::__", "cub::CUB_", "thrust::THRUST_", "nv::target::", "__cccl_"};
   const std::string name = without_template_arguments(variable_name(std::string(symbol)));
   if (std::ranges::any_of(of_cccl, [&](std::string_view it) { return name.starts_with(it); })) {
     return true;

@@ -7,6 +7,7 @@
 
 #include "compile/prepare/builtin_names.hpp"
 #include "compile/prepare/hiding.hpp"
+#include "compile/prepare/rivals.hpp"
 #include "core/format.hpp"
 
 namespace kiln::compile {
@@ -30,8 +31,8 @@ class Selection {
  public:
   Selection(const TranslationUnit& unit, const Outline& outline, const NameUses& uses, const HostCode& host)
       : unit_(unit),
+        outline_(outline),
         all_(outline.declarations),
-        namespaces_(outline.namespaces),
         uses_(uses),
         host_(host),
         extents_(all_.size()),
@@ -101,7 +102,7 @@ class Selection {
   /// Says whether a declaration defines a member outside its class, as `void Pair::swap()` does.
   [[nodiscard]] bool is_outside_its_class(const Declaration& it) const {
     return !it.qualifier.empty() && !it.is_member() && it.kind != Kind::alias &&
-           !namespaces_.contains(it.qualifier) &&
+           !outline_.namespaces.contains(it.qualifier) &&
            std::ranges::any_of(host_.declarations_of(it.qualifier), [&](std::size_t i) {
              return all_[i].kind == Kind::type && all_[i].owner != Owner::toolkit;
            });
@@ -161,63 +162,6 @@ class Selection {
            !yields_to_source(it);
   }
 
-  /// Says whether the host code at `token` could be another name for a type of the device, as `pid_t` and
-  /// `std::string::size_type` are. A class of the host's is no such name.
-  [[nodiscard]] bool may_name_device_type(std::size_t token, int depth = 0) const {
-    constexpr int deepest_alias = 16;
-    const bool is_of_package = unit_.text(token + 1) == "::" &&
-                               host_.declarations_of(unit_.text(token)).empty() &&
-                               !is_host_library_name(unit_.text(token));
-    token += is_of_package ? 2 : 0;
-    const std::string_view name = unit_.text(token);
-    if (depth == deepest_alias || is_followed_by_member(token) || name.ends_with("_t")) {
-      return true;
-    }
-
-    const std::vector<std::size_t>& declarations = host_.declarations_of(name);
-    if (declarations.empty() || is_of_package || follows_std(unit_, token)) {
-      return unit_.text(token - 1) == "::" ? name.starts_with("stream") : !is_host_library_name(name);
-    }
-    const std::size_t reason = host_.verdict(declarations.front()).head;
-    const Kind kind = all_[declarations.front()].kind;
-    return kind == Kind::alias ? reason != npos && may_name_device_type(reason, depth + 1)
-                               : kind != Kind::type;
-  }
-
-  /// Says whether `::` follows the name at `token`, after any template arguments.
-  [[nodiscard]] bool is_followed_by_member(std::size_t token) const {
-    int open_angles = 0;
-    do {
-      const std::string_view next = unit_.text(++token);
-      open_angles += next == "<" ? 1 : -static_cast<int>(is_listed("> >>", next) ? next.size() : 0);
-    } while (open_angles > 0 && !is_listed("; {", unit_.text(token)) && token < unit_.tokens.size());
-    return open_angles == 0 && unit_.text(token + (is_listed("> >>", unit_.text(token)) ? 1 : 0)) == "::";
-  }
-
-  /// Says whether the device might choose a declaration over others of its name, although it has host code
-  /// outside a body. A condition such as `!is_same_v<T, std::string>` holds for the device's types.
-  [[nodiscard]] bool may_be_chosen(const Declaration& it, std::size_t host_token) const {
-    const bool has_rivals =
-        it.is_specialization || (it.kind == Kind::function && (it.is_annotated() || it.is_constexpr) &&
-                                 host_.declarations_of(it.name()).size() > 1);
-    if (it.owner != Owner::user || !has_rivals || (it.kind == Kind::type && host_token > it.body)) {
-      return false;
-    }
-    if (host_token > it.name_at && host_token < it.body && may_name_device_type(host_token)) {
-      return true;
-    }
-
-    for (std::size_t i = it.begin; i < std::min(it.body, it.end); ++i) {
-      const bool starts_host_value =
-          it.kind == Kind::variable && unit_.text(i) == "=" && i > it.name_at && i < host_token;
-      if (starts_host_value ||
-          is_listed("enable_if enable_if_t conditional conditional_t requires void_t", unit_.text(i))) {
-        return true;
-      }
-    }
-    return false;
-  }
-
   /// Returns how much is kept of a declaration that is wanted. Host code that is kept whole is for NVRTC to
   /// report.
   [[nodiscard]] Extent extent_for(std::size_t index) const {
@@ -237,7 +181,7 @@ class Selection {
       return has_host_head ? Extent::nothing : without_body;
     }
     if ((reach_of(it) == Reach::needed && !it.is_special) ||
-        (has_host_head && may_be_chosen(it, host_token))) {
+        (has_host_head && may_be_chosen(unit_, outline_, host_, index))) {
       return Extent::whole;
     }
 
@@ -372,8 +316,8 @@ class Selection {
   }
 
   const TranslationUnit& unit_;
+  const Outline& outline_;
   const std::vector<Declaration>& all_;
-  const std::set<std::string_view>& namespaces_;
   const NameUses& uses_;
   const HostCode& host_;
 

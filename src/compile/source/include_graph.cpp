@@ -77,8 +77,8 @@ std::string IncludeGraph::directive_for(const HeaderName& name, const File& incl
     return formatted("include \"{}\"", add(std::move(*header)).name);
   }
   if (is_toolkit_header(name.path)) {
-    use_toolkit(name.path, includer);
-    return formatted("include <{}>", name.path);
+    use_toolkit(usual_name_of(name.path), includer);
+    return formatted("include <{}>", usual_name_of(name.path));
   }
   return error_directive(formatted("cannot find \"{}\" {}in an include directory", name.path,
                                    name.quoted ? "beside this file or " : ""));

@@ -194,7 +194,13 @@ std::string library_text(std::string_view header, const Library& library) {
 
 }  // namespace
 
+std::string_view usual_name_of(std::string_view header) {
+  consume(header, "cccl/");
+  return header;
+}
+
 std::optional<std::string> standard_file_for(std::string_view header) {
+  header = usual_name_of(header);
   for (const Substitute& substitute : substitutes) {
     if (is_listed(substitute.headers, header)) {
       return std::string(substitute.file);

@@ -9,6 +9,9 @@
 
 namespace kiln::compile {
 
+/// Turns "cccl/cub/cub.cuh" into "cub/cub.cuh". From CUDA 13 on, CCCL's headers have both names.
+std::string_view usual_name_of(std::string_view header);
+
 /// Returns the file of kiln's that stands in for a header such as "cstdint" or "vector", if there is one.
 std::optional<std::string> standard_file_for(std::string_view header);
 

@@ -1,28 +1,23 @@
-// Thrust and the types of NVIDIA's libraries, beside host code that uses the rest of them.
-#include <cublas_v2.h>
+// Thrust's device parts, beside host code that uses the rest of it.
+#include <cccl/thrust/pair.h>
 #include <thrust/binary_search.h>
 #include <thrust/complex.h>
 #include <thrust/device_vector.h>
 #include <thrust/execution_policy.h>
 #include <thrust/functional.h>
 #include <thrust/iterator/counting_iterator.h>
-#include <thrust/pair.h>
 #include <thrust/reduce.h>
 #include <thrust/tuple.h>
 
 #include "probe.cuh"
 
-float sum_on_the_host(const thrust::device_vector<float>& values, cublasHandle_t handle) {
-  cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
+float sum_on_the_host(const thrust::device_vector<float>& values) {
   return thrust::reduce(values.begin(), values.end());
 }
 
 LAYOUT(thrust::complex<float>)
 LAYOUT(thrust::pair<char, double>)
 LAYOUT(thrust::tuple<char, double, short>)
-LAYOUT(cuDoubleComplex)
-LAYOUT(cublasOperation_t)
-VALUE(CUBLAS_OP_T + CUBLAS_COMPUTE_32F + CUDA_R_16BF)
 VALUE((thrust::complex<float>(x, 1) * thrust::complex<float>(2, x)).real())
 VALUE(thrust::get<1>(thrust::make_tuple(n, x)))
 VALUE(thrust::reduce(thrust::seq, out + 1, out + 4, 0.0, thrust::maximum<double>()))
