@@ -23,7 +23,8 @@ constexpr std::size_t most_kept = 3;
 constexpr std::size_t heap_bytes_per_token = 512;
 constexpr std::size_t least_heap_bytes = std::size_t{1} << 30U;
 
-/// NVRTC precompiles the includes that its source starts with. So its source only includes the user's.
+/// NVRTC precompiles only the includes that a source starts with. So it is given a source of this name, which
+/// does nothing but include the user's.
 constexpr const char* outer_name = "<kiln>/<precompiled>";
 
 std::string digest_of_request(const cuda::NvrtcRequest& request, const std::string& toolkit) {

@@ -105,6 +105,8 @@ TEST_F(HostCodeTest, NeverLetsAnotherDeclarationTakeItsPlace) {
            "}\n#define VALUE f(1)",
            "template <class, class = void> struct A {};\ntemplate <class T> struct A<T, "
            "std::enable_if_t<!std::is_same_v<T, std::string>>> { int n; };\n#define VALUE sizeof(A<int>)",
+           "__device__ int f(long) { return 1; }\n__host__ __device__ int f(int, const std::string* = "
+           "nullptr) { return 2; }\n#define VALUE f(1)",
            "__device__ int f(...) { return 1; }\ntemplate <class T, class = "
            "std::enable_if_t<!std::is_same_v<T, std::string>>> __host__ __device__ int f(T) { return 2; "
            "}\n#define VALUE f(1)",
@@ -124,8 +126,9 @@ TEST_F(HostCodeTest, MayBeASpecializationForAClassOfTheHostButNotForAnAlias) {
   for (const char* const type : {"std::string", "std::vector<int>", "at::Half", "Name", "Job"}) {
     EXPECT_TRUE(gives_7001(specialized_for(type), "A<int>::n"));
   }
-  for (const char* const type : {"pid_t", "Id", "GLint", "std::streamsize", "std::vector<int>::value_type",
-                                 "Name::size_type", "decltype(getpid())"}) {
+  for (const char* const type :
+       {"pid_t", "Id", "GLint", "std::mt19937::result_type", "decltype(std::string().size())",
+        "std::streamsize", "std::vector<int>::value_type", "Name::size_type", "decltype(getpid())"}) {
     const std::string error =
         error_of(storing_value(usual_headers + specialized_for(type) + "\n#define VALUE A<int>::n"));
     EXPECT_TRUE(mentions(error, {"source.cu(14)"})) << type;
@@ -136,7 +139,7 @@ TEST_F(HostCodeTest, MayTestTheMacrosOfAnEmptyHeaderButDeviceCodeMayNot) {
   const std::string head = "#include <torch/extension.h>\n#if TORCH_VERSION_MAJOR >= 2\n";
   for (const char* const host :
        {"void f() { cudaFree(0); }\n#else\nvoid f() { cudaFree(0); }\n#endif",
-        "#include <ATen/ops/add.h>\n#endif",
+        "#include <ATen/ops/add.h>\n#endif", "template <class T> constexpr T helper(at::Tensor);\n#endif",
         "#define CHECK TORCH_CHECK\n#else\n#define CHECK AT_CHECK\n#endif\nvoid f() { CHECK(1); }"}) {
     EXPECT_TRUE(gives_7001(head + host, "7001"));
   }
@@ -144,6 +147,9 @@ TEST_F(HostCodeTest, MayTestTheMacrosOfAnEmptyHeaderButDeviceCodeMayNot) {
   for (const char* const device : {
            "#define VALUE 7001\n#else\n#define VALUE 1\n#endif",
            "#define NEW\n#endif\n#ifdef NEW\n#define VALUE 7001\n#else\n#define VALUE 1\n#endif",
+           "#pragma pack(1)\n#endif\nstruct S { char c; int n; };\n#define VALUE 6996 + sizeof(S)",
+           "namespace a { using T = char; }\n#endif\nusing T = int;\nnamespace a { enum { n = sizeof(T) }; "
+           "}\n#define VALUE 7000 + a::n",
            "const int n = 7001;\n#else\nconst int n = 1;\n#endif\n#define VALUE n",
            "__device__ int f(int) { return 7001; }\n#endif\n__device__ int f(long) { return 1; }\n#define "
            "VALUE f(1)",
@@ -154,6 +160,12 @@ TEST_F(HostCodeTest, MayTestTheMacrosOfAnEmptyHeaderButDeviceCodeMayNot) {
     EXPECT_TRUE(compiles_to(7001, source, {.flags = {"-DTORCH_VERSION_MAJOR=2"}})) << device;
     EXPECT_EQ(compile(source, {.flags = {"-UTORCH_VERSION_MAJOR"}}).error, "") << device;
   }
+}
+
+TEST_F(HostCodeTest, NamesTheMacroOfAnEmptyHeaderThatDeviceCodeTests) {
+  EXPECT_TRUE(
+      mentions(error_of("#include <unistd.h>\n#if defined(_POSIX_VERSION)\n__global__ void k() {}\n#endif"),
+               {"source.cu(2)", "-U_POSIX_VERSION "}));
 }
 
 TEST_F(HostCodeTest, IsAnErrorWithItsReasonWhereAKernelNeedsIt) {

@@ -172,6 +172,37 @@ TEST_F(ToolkitTest, ItsHeadersAreFoundWithoutFlags) {
   }
 }
 
+TEST_F(ToolkitTest, ACopyOfItsCcclInAProjectWorksAsItsOwnDoes) {
+  for (const fs::path& directory :
+       cuda::find_toolkit_headers(installed_nvrtc()).value_or(cuda::ToolkitHeaders()).directories) {
+    for (const char* const part : {"cub", "cuda", "nv", "thrust"}) {
+      if (fs::exists(directory / part) && fs::create_directories(scratch / "vendor" / part)) {
+        fs::copy(directory / part, scratch / "vendor" / part, fs::copy_options::recursive);
+      }
+    }
+  }
+
+  const std::string text =
+      including("limits cuda/atomic cooperative_groups.h thrust/complex.h") + sort_source;
+  const Program program = runtime.program(Source::text(text), {.include_dirs = {scratch / "vendor"}});
+  const WarmResult result = warm(program, {}, {.arch = "9.0"}).results.at(0);
+  EXPECT_EQ(result.outcome, WarmOutcome::compiled) << result.error;
+}
+
+TEST_F(SourceTest, AKernelMayHaveTheNameOfAMathsFunction) {
+  const Program program = runtime.program(Source::text(R"(
+    namespace ops {
+    struct isnan {};
+    template <class Test> __global__ void pow(Test*) {}
+    __global__ void signbit() {}
+    })"));
+  const WarmReport report = warm(program, {"ops::pow<ops::isnan>", "ops::signbit"}, {.arch = "9.0"});
+  ASSERT_TRUE(report.complete()) << report.results.at(0).error << report.results.at(1).error;
+  EXPECT_EQ(report.results[0].kernels.at(0).parameters.at(0).type, "ops::isnan*");
+  EXPECT_EQ(report.results[1].kernels.at(0).name, "ops::signbit");
+  EXPECT_TRUE(mentions(report.results[1].binary->templates.at(0), {"> ops::pow"}));
+}
+
 TEST_F(SourceTest, ATemplatesUnusedConstantsAreLeftOutAndNothingElse) {
   const Source source = Source::text(R"(
     template <int N> struct Chain { static constexpr int value = Chain<N - 1>::value + 1; };

@@ -11,6 +11,7 @@ extern "C" void kiln_cufilt_free(void* text);  // See cmake/cufilt.cmake.
 #include <cxxabi.h>
 #endif
 
+#include "compile/syntax/renamed_names.hpp"
 #include "core/text.hpp"
 
 namespace kiln::compile {
@@ -28,7 +29,7 @@ std::optional<std::string> demangle(const std::string& symbol) {
 #else
   const Text text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, &status), std::free);
 #endif
-  return status == 0 ? std::optional<std::string>(text.get()) : std::nullopt;
+  return status == 0 ? std::optional(with_original_names(text.get())) : std::nullopt;
 }
 
 std::string leading_name(std::string_view symbol) {
@@ -43,7 +44,7 @@ std::string leading_name(std::string_view symbol) {
     if (length == 0 || length > rest.size() - digits.size()) {
       break;
     }
-    parts.emplace_back(rest.substr(digits.size(), length));
+    parts.push_back(with_original_names(std::string(rest.substr(digits.size(), length))));
     rest.remove_prefix(digits.size() + length);
   }
 

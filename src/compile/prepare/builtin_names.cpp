@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <unordered_set>
 
+#include "compile/syntax/renamed_names.hpp"
 #include "core/lazy.hpp"
 #include "core/text.hpp"
 
@@ -89,6 +90,7 @@ bool is_builtin(std::string_view word) {
 }
 
 bool is_builtin_function(std::string_view word) {
+  consume(word, renaming_prefix);
   const WordSet& maths = made_once([] { return words_of({maths_functions}); });
   return maths.contains(word) || (word.ends_with('f') && maths.contains(word.substr(0, word.size() - 1))) ||
          made_once([] { return words_of({other_functions}); }).contains(word) ||

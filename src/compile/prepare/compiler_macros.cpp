@@ -68,7 +68,6 @@ constexpr auto library_features = std::to_array<Features>({
      "transformation_trait_aliases=201304 transparent_operators=201510 tuple_element_t=201402 "
      "tuples_by_type=201304"},
     {17,
-     "4_2RANGE_MISMATCH_EQUAL_PRESENT=(_MSC_VER 4_MAKE_REVERSE_ITERATOR_PRESENT=(_MSC_VER "
      "addressof_constexpr=201603 any=201606 apply=201603 array_constexpr=201803 as_const=201510 "
      "atomic_is_always_lock_free=201603 bool_constant=201505 boyer_moore_searcher=201603 byte=201603 "
      "chrono=201611 clamp=201603 constexpr_char_traits=201611 constexpr_string=201611 "
@@ -118,6 +117,17 @@ std::set<std::string_view> macros_defined_in(std::string_view file) {
   for (const Directive& directive :
        find_directives(std::ranges::find(standard_files(), file, &EmbeddedFile::path)->text)) {
     names.insert(directive.defined_macro());
+  }
+  return names;
+}
+
+/// Returns the names that a standard file defines with the `renaming_prefix`, without that.
+std::set<std::string_view> renamed_macros_in(std::string_view file) {
+  std::set<std::string_view> names;
+  for (std::string_view name : macros_defined_in(file)) {
+    if (consume(name, renaming_prefix)) {
+      names.insert(name);
+    }
   }
   return names;
 }
@@ -205,8 +215,8 @@ std::string nvrtc_macros(const std::vector<std::string>& options, const Target& 
 
 std::string library_feature_macros(int dialect) {
   std::string text;
-  for (const auto& [name, value] : features_of(library_features, library_feature_prefix, dialect)) {
-    text += formatted("#define {}{} {}L\n", host_macro_prefix, name, value);
+  for (const auto& [name, value] : features_of(library_features, "__cpp_lib_", dialect)) {
+    text += formatted("#define {}{} {}L\n", renaming_prefix, name, value);
   }
   return text;
 }
@@ -217,19 +227,20 @@ bool may_be_nvrtc_macro(std::string_view name) {
   return std::ranges::any_of(prefixes, [&](std::string_view it) { return name.starts_with(it); });
 }
 
-const std::set<std::string_view>& host_compiler_macros() {
+const std::set<std::string_view>& rare_host_compiler_macros() {
   return made_once([] {
-    const auto& features =
-        made_once([] { return features_of(library_features, library_feature_prefix, 20); });
-    std::set<std::string_view> names;
-    for (const auto& feature : features) {
+    std::set<std::string_view> names = renamed_macros_in("host_compiler_details.cuh");
+    for (const auto& feature : made_once([] { return features_of(library_features, "__cpp_lib_", 20); })) {
       names.insert(feature.first);
     }
-    for (std::string_view name : macros_defined_in("host_compiler.cuh")) {
-      if (consume(name, host_macro_prefix)) {
-        names.insert(name);
-      }
-    }
+    return names;
+  });
+}
+
+const std::set<std::string_view>& host_compiler_macros() {
+  return made_once([] {
+    std::set<std::string_view> names = renamed_macros_in("host_compiler.cuh");
+    names.insert(rare_host_compiler_macros().begin(), rare_host_compiler_macros().end());
     return names;
   });
 }

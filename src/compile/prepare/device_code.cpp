@@ -7,7 +7,7 @@
 
 #include "compile/prepare/builtin_names.hpp"
 #include "compile/prepare/hiding.hpp"
-#include "compile/prepare/rivals.hpp"
+#include "compile/prepare/host_overloads.hpp"
 #include "core/format.hpp"
 
 namespace kiln::compile {

@@ -74,7 +74,7 @@ Diagnostics::Diagnostics(const TranslationUnit& unit, std::map<std::string, std:
 }
 
 std::string Diagnostics::restore(std::string_view log, const SourceTree& original) const {
-  const std::string plain = replace_all(std::string(log), "__kiln__", "__");
+  const std::string plain = with_original_names(std::string(log));
   const std::vector<std::string_view> lines = split(plain, "\n");
 
   std::string restored;
@@ -124,8 +124,7 @@ std::string Diagnostics::explain(std::string_view log) const {
   std::set<std::string> words;
   bool quotes_use = false;
   for (const std::string_view line : split(log, "\n")) {
-    // An error about an incomplete class may not name it, but is followed by the line that
-    // does.
+    // An error about an incomplete class may not name it, but is followed by the line that does.
     if (std::exchange(quotes_use, read_head(line) && contains(line, "incomplete"))) {
       for (const std::string_view word : find_words(line)) {
         words.emplace(word);
@@ -153,7 +152,7 @@ std::string Diagnostics::explain(std::string_view log) const {
     const auto reason = reasons_.find(word);
     text += reason != reasons_.end() ? '\n' + reason->second : "";
   }
-  return text;
+  return with_original_names(std::move(text));
 }
 
 }  // namespace kiln::compile

@@ -68,6 +68,7 @@ class Extensions {
     std::size_t last = open + 1;
     bool has_statement = false;
     for (std::size_t i = last; i < close; i = brackets_.after(i)) {
+      last = i == last && is(i, "#pragma _Pragma") ? brackets_.after_attribute(i) : last;
       const bool ends_block =
           is(i, "{") && (i == last || (is(last, "if for while switch else") && is(i - 1, ") else")));
       has_statement = has_statement || is(i, ";") || (ends_block && i != last);
@@ -111,7 +112,7 @@ class Extensions {
     return captures + ']';
   }
 
-  /// Turns `(float2){x, y}` into `float2{x, y}`.
+  /// Turns `(float2){x, y}` into `__kiln_type<float2>{x, y}`.
   void rewrite_compound_literal(std::size_t open) {
     const std::size_t close = brackets_.partner(open);
     const bool starts_operand = is_word(unit_.text(open - 1))
@@ -122,19 +123,19 @@ class Extensions {
       return;
     }
 
-    const std::size_t first = open + (is(open + 1, "struct union const") ? 2 : 1);
-    for (std::size_t i = first; i < close; ++i) {
-      if ((i - first) % 2 == 0 ? !is_word(unit_.text(i)) : !is(i, "::")) {
+    for (std::size_t i = open + 1; i < close; ++i) {
+      if (!is_word(unit_.text(i)) && (i == open + 1 || !is(i, "< > >> , * [ ]")) && !is(i, "::")) {
         return;
       }
     }
-    if (first < close) {
-      edits_.hide(open, first);
-      edits_.hide(close, close + 1);
+    if (open + 1 < close) {
+      edits_.replace(open, open + 1, "::__kiln_type<");
+      edits_.replace(close, close + 1, ">");
     }
   }
 
-  /// Turns `a ?: b` into `__kiln_unless_zero(a, [&] { return b; })`.
+  /// Turns `a ?: b` into `a ? a : b` or, unless `a` only names a variable or its member, into
+  /// `__kiln_unless_zero(a, [&] { return b; })`.
   void rewrite_omitted_operand(std::size_t mark) {
     std::size_t begin = mark;
     for (std::size_t steps = 0;
@@ -145,8 +146,15 @@ class Extensions {
       }
     }
 
+    bool is_name = true;
+    for (std::size_t i = begin; i < mark; ++i) {
+      is_name = is_name && ((mark - i) % 2 == 1 ? is_word(unit_.text(i)) : is(i, ". ::"));
+    }
+
     const std::size_t end = end_of_operand(mark + 2);
-    if (end != npos && begin < mark) {
+    if (is_name) {
+      edits_.insert_after(mark, unit_.spell(begin, mark));
+    } else if (end != npos) {
       const std::string captures = mark < checked_until_ ? "[&]" : captures_for(mark + 1, end);
       checked_until_ = std::max(checked_until_, end);
       edits_.insert_before(begin, "::__kiln_unless_zero(");

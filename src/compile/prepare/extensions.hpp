@@ -12,8 +12,8 @@
 namespace kiln::compile {
 
 /// The rewritten text may use these names of standard/extensions.cuh.
-inline constexpr std::array<std::string_view, 3> extension_helpers = {
-    "__kiln_host_code", "__kiln_unless_zero", "__kiln_device_code_throws"};
+inline constexpr std::array<std::string_view, 4> extension_helpers = {
+    "__kiln_host_code", "__kiln_type", "__kiln_unless_zero", "__kiln_device_code_throws"};
 
 /// Rewrites the tokens that are in view. Returns whether they have a designated initialiser, which needs
 /// C++20.

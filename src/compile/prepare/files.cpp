@@ -1,6 +1,7 @@
 #include "compile/prepare/files.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <iterator>
 #include <utility>
@@ -29,6 +30,24 @@ std::string with_universal_names(std::string_view word) {
     at += size;
   }
   return spelled;
+}
+
+/// A part of CCCL is known by a header that all its others include.
+struct CcclPart {
+  std::string_view folder;
+  std::string_view header;
+  Owner owner;
+};
+
+constexpr auto cccl_parts = std::to_array<CcclPart>({
+    {"/cuda/", "std/detail/__config", Owner::toolkit},
+    {"/cub/", "config.cuh", Owner::toolkit},
+    {"/nv/", "target", Owner::toolkit},
+    {"/thrust/", "version.h", Owner::library},
+});
+
+std::string portable_origin(const SourceFile& file) {
+  return '/' + replace_all(file.origin, "\\", "/");
 }
 
 }  // namespace
@@ -82,14 +101,31 @@ std::size_t File::physical_line(std::string_view part) const {
 }
 
 Files::Files(SourceTree tree, IncludePath toolkit, bool has_trigraphs,
-             std::set<std::string_view> renamed_macros)
+             std::set<std::string_view> renamed_names)
     : tree_(std::move(tree)),
       toolkit_(toolkit),
       has_trigraphs_(has_trigraphs),
-      renamed_macros_(std::move(renamed_macros)) {
+      renamed_names_(std::move(renamed_names)) {
   for (std::size_t i = 0; i < tree_.files.size(); ++i) {
     indices_.emplace(tree_.files[i].name, i);
+
+    const std::string path = portable_origin(tree_.files[i]);
+    for (const CcclPart& part : cccl_parts) {
+      if (path.ends_with(formatted("{}{}", part.folder, part.header))) {
+        cccl_folders_.emplace(path.substr(0, path.size() - part.header.size()), part.owner);
+      }
+    }
   }
+}
+
+/// A project's own CCCL is treated as the toolkit's is.
+Owner Files::owner_of(const SourceFile& file) const {
+  for (const auto& [folder, owner] : cccl_folders_) {
+    if (&file != &tree_.files.front() && portable_origin(file).starts_with(folder)) {
+      return owner;
+    }
+  }
+  return file.is_standard() ? Owner::kiln : Owner::user;
 }
 
 /// NVRTC looks in memory, then beside the includer for a name in quotes, then in the include directories.
@@ -150,7 +186,8 @@ const File* Files::find_in_memory(const std::string& name) {
   };
   if (const auto index = indices_.find(name); index != indices_.end()) {
     const SourceFile& file = tree_.files[index->second];
-    return file.is_standard() ? add(*file.text, Owner::kiln) : add(respell(*file.text), Owner::user);
+    const Owner owner = owner_of(file);
+    return owner == Owner::user ? add(respell(*file.text), owner) : add(*file.text, owner);
   }
   const auto forwarding = tree_.forwarding_headers.find(name);
   return forwarding != tree_.forwarding_headers.end() ? add(forwarding->second, Owner::kiln) : nullptr;
@@ -171,14 +208,12 @@ const File* Files::find_in_toolkit(const std::string& path) {
 }
 
 std::string Files::respell(std::string text) const {
-  // A project's own CCCL, like the toolkit's, must not take NVRTC for a host compiler.
-  const bool is_cccl = contains(text, "_CCCL_COMPILER") || contains(text, "_LIBCUDACXX_");
   const Code code(std::move(text), has_trigraphs_);
 
   std::vector<Edit> edits;
   for (const std::string_view word : find_words(code.text())) {
-    if (!is_cccl && is_renamed(word)) {
-      edits.push_back(code.replace(word, std::string(host_macro_prefix).append(word)));
+    if (is_renamed(word)) {
+      edits.push_back(code.replace(word, std::string(renaming_prefix).append(word)));
     } else if (std::ranges::any_of(word, [](char c) { return static_cast<unsigned char>(c) >= 0x80; })) {
       edits.push_back(code.replace(word, with_universal_names(word)));
     }

@@ -12,15 +12,17 @@
 #include "compile/source/source_tree.hpp"
 #include "compile/syntax/code.hpp"
 #include "compile/syntax/directives.hpp"
+#include "compile/syntax/renamed_names.hpp"
 #include "compile/toolkit/snapshot.hpp"
+#include "core/text.hpp"
 
 namespace kiln::compile {
 
 /// Says whose a file is, which decides what may be hidden in it.
 enum class Owner {
-  user,     ///< its device code is kept, with all that this reaches
-  kiln,     ///< a standard header, of which only what is reached is kept
-  library,  ///< likewise: a header of the toolkit that has host code, such as Thrust's or cuBLAS's
+  user,     ///< its device code is kept, and so is every declaration that device code needs
+  kiln,     ///< a standard header, of which only the declarations that are used are kept
+  library,  ///< a header of the toolkit that has host code, such as Thrust's. It is treated as kiln's are
   toolkit,  ///< a header that is made for NVRTC, which reads it as it is
 };
 
@@ -54,8 +56,8 @@ class File {
 /// Reads each file when it is first included. kiln's standard headers join the tree as they are needed.
 class Files {
  public:
-  /// Each of the `renamed_macros` gets the prefix `host_macro_prefix` in the user's files.
-  Files(SourceTree tree, IncludePath toolkit, bool has_trigraphs, std::set<std::string_view> renamed_macros);
+  /// Each of the `renamed_names` gets the prefix `renaming_prefix` in the user's files.
+  Files(SourceTree tree, IncludePath toolkit, bool has_trigraphs, std::set<std::string_view> renamed_names);
 
   /// Returns the file that an include names, or null.
   const File* find(const HeaderName& name, const File* includer);
@@ -71,11 +73,11 @@ class Files {
   /// Puts a file that kiln wrote into the tree.
   void add_generated(const std::string& name, std::string text);
 
-  /// Returns a text of the user's with the host compiler's macros renamed, and with its identifiers in ASCII.
+  /// Returns a text of the user's with the `renamed_names` prefixed, and with its identifiers in ASCII.
   [[nodiscard]] std::string respell(std::string text) const;
 
   [[nodiscard]] bool is_renamed(std::string_view word) const {
-    return word.starts_with('_') && renamed_macros_.contains(word);
+    return (word.starts_with('_') || is_listed(renamed_functions, word)) && renamed_names_.contains(word);
   }
 
   [[nodiscard]] const SourceTree& tree() const { return tree_; }
@@ -84,6 +86,7 @@ class Files {
   [[nodiscard]] const std::string& digest_of(const File& header) const { return digests_.at(header.name); }
 
  private:
+  [[nodiscard]] Owner owner_of(const SourceFile& file) const;
   void add_to_tree(SourceFile file);
   const File* find_in_memory(const std::string& name);
   const File* find_in_toolkit(const std::string& path);
@@ -91,13 +94,12 @@ class Files {
   SourceTree tree_;
   IncludePath toolkit_;
   bool has_trigraphs_;
-  std::set<std::string_view> renamed_macros_;
+  std::set<std::string_view> renamed_names_;
   std::map<std::string, std::size_t> indices_;  // of the tree's files, by name
+  std::map<std::string, Owner> cccl_folders_;
   std::map<std::string, File> in_memory_;
   std::map<std::string, std::optional<File>> in_toolkit_;
   std::map<std::string, std::string> digests_;
 };
-
-inline constexpr std::string_view host_macro_prefix = "__kiln";
 
 }  // namespace kiln::compile

@@ -6,6 +6,7 @@
 #include "compile/source/source_tree.hpp"
 #include "compile/source/standard_headers.hpp"
 #include "compile/syntax/directives.hpp"
+#include "compile/syntax/expander.hpp"
 #include "compile/syntax/tokens.hpp"
 #include "core/text.hpp"
 
@@ -28,7 +29,7 @@ void GuessTracker::use(std::string_view name) {
 void GuessTracker::miss(std::string_view name) {
   const auto is_prefix = [&](std::string_view it) { return name.starts_with(it); };
   if (std::ranges::any_of(prefixes_, is_prefix) && !settled_.contains(name)) {
-    pending_ = Guess{name, ""};
+    pending_ = Guess{std::string(name), ""};
   }
 }
 
@@ -55,17 +56,27 @@ bool GuessTracker::skip_branch(std::string_view code) {
     return false;
   }
 
-  bool& may_matter = guesses_[open_].may_skip_device_code;
-  may_matter = may_matter || std::ranges::any_of(find_words(code), [](std::string_view it) {
-                 return is_listed("__device__ __global__ __constant__ __managed__ constexpr template", it);
-               });
+  Guess& guess = guesses_[open_];
+  const auto note = [&](bool matters) { guess.skips_device_code = guess.skips_device_code || matters; };
+  int depth = 0;  // Braces of a namespace do not count, and so its closing one finds this at 0.
+  bool opens_namespace = false;
+  for (const Token& token : read_tokens(code)) {
+    const bool opens = token.text == "(" || (token.text == "{" && !opens_namespace);
+    depth = std::max(depth + static_cast<int>(opens) - static_cast<int>(is_listed(") }", token.text)), 0);
+    opens_namespace = token.text == "namespace" || (opens_namespace && !is_listed("{ ;", token.text));
+    note(is_listed("__device__ __global__ __constant__ __managed__", token.text));
+    if (depth == 0 && is_word(token.text)) {
+      guess.skipped_names.insert(token.text);
+    }
+  }
+
   for (const Directive& directive : find_directives(code)) {
     if (is_listed("define undef", directive.keyword)) {
       change(leading_word(directive.rest));
     }
-    may_matter =
-        may_matter || (directive.keyword.starts_with("include") && contains(directive.rest, tree_root) &&
-                       !contains(directive.rest, standard_root));
+    note(directive.keyword == "pragma" && leading_word(directive.rest) == "pack");
+    note(directive.keyword.starts_with("include") && contains(directive.rest, tree_root) &&
+         !contains(directive.rest, standard_root));
   }
   return true;
 }

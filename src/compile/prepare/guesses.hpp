@@ -15,11 +15,15 @@ namespace kiln::compile {
 /// The tokens from `begin` up to `end`, of which there may be none, rest on a guess that a macro is not
 /// defined.
 struct Guess {
-  std::string_view macro;
+  std::string macro;
   std::string place;  ///< of the test
   std::size_t begin = 0;
   std::size_t end = 0;
-  bool may_skip_device_code = false;
+
+  /// A branch that was skipped has device code, a header of the user's, or a pragma that changes layouts.
+  bool skips_device_code = false;
+
+  std::set<std::string_view> skipped_names = {};  ///< what the skipped branches may declare
 };
 
 /// The preprocessor tells this class what it meets. A `token` is the index that the next token will have.
@@ -27,13 +31,13 @@ class GuessTracker {
  public:
   void enter_file(std::string_view name);
 
-  /// A macro is looked up, or a word that could have been one.
+  /// Notes a word of the code or of a condition, which may be a macro that a guess has decided.
   void use(std::string_view name);
 
-  /// A condition takes a macro not to be defined.
+  /// Notes that a condition has tested a macro that is not defined.
   void miss(std::string_view name);
 
-  /// A macro is defined or undefined.
+  /// Notes a `#define` or an `#undef`.
   void change(std::string_view name);
 
   /// Says whether what was read since the last `end_condition` or `end_site` rests on a guess.

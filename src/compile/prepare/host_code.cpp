@@ -83,7 +83,10 @@ bool HostCode::is_host_variable(const Declaration& declaration) const {
       !declaration.is_member() ||
       (declaration.is_static && is_listed("= {", unit_.text(declaration.name_at + 1)));
   const bool is_variable = declaration.kind == Kind::variable || declaration.has_objects;
-  return is_variable && is_defined_here && !declaration.is_device && !declaration.is_const &&
+
+  // Such a template is declared only for its type.
+  const bool is_tag = declaration.is_template && unit_.text(declaration.template_end) == "extern";
+  return is_variable && is_defined_here && !is_tag && !declaration.is_device && !declaration.is_const &&
          !declaration.is_constexpr && declaration.owner != Owner::toolkit;
 }
 

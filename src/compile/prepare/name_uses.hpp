@@ -42,8 +42,8 @@ class NameUses {
   /// Calls `visit` with the index of each token of a declaration that is not within one of its members.
   void for_each_token(std::size_t declaration, const std::function<void(std::size_t)>& visit) const;
 
-  /// Returns the sure uses in a declaration. It leaves out each word that may be a member, a parameter or a
-  /// local variable, and what is thrown.
+  /// Returns the words of a declaration that must name something outside it. It leaves out each word that may
+  /// be a member, a parameter or a local variable, and what is thrown.
   [[nodiscard]] std::vector<NameUse> in(std::size_t declaration) const;
 
  private:

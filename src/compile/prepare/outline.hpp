@@ -51,8 +51,8 @@ struct Declaration : Specifiers {
   std::size_t body_end = npos;  ///< past a type's closing brace
   std::size_t end = 0;
 
-  /// The first is the main one. An operator is called "operator", and a constructor or destructor like its
-  /// class.
+  /// These are the names that it declares, as `a` and `b` in `int a, b;`. An operator is called "operator",
+  /// and a constructor or destructor like its class.
   std::vector<std::string_view> names = {};
 
   std::string_view scope = {};      ///< its namespace, such as "cuda::std", without those that are inline

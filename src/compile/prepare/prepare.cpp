@@ -10,11 +10,10 @@
 #include "compile/prepare/compiler_macros.hpp"
 #include "compile/prepare/device_code.hpp"
 #include "compile/prepare/extensions.hpp"
-#include "compile/prepare/maths_calls.hpp"
+#include "compile/prepare/guess_check.hpp"
 #include "compile/source/standard_headers.hpp"
 #include "core/bytes.hpp"
 #include "core/digest.hpp"
-#include "core/fail.hpp"
 #include "core/format.hpp"
 #include "core/lazy.hpp"
 #include "platform/system.hpp"
@@ -30,12 +29,26 @@ bool mentions(const SourceTree& tree, std::string_view word) {
   });
 }
 
+bool names_rare_macro(std::string_view text) {
+  for (std::size_t at = text.find('_'); at != npos; at = text.find('_', at)) {
+    const std::string_view word = leading_word(text.substr(at));
+    if ((at == 0 || !is_word_character(text[at - 1])) && rare_host_compiler_macros().contains(word)) {
+      return true;
+    }
+    at += word.size();
+  }
+  return false;
+}
+
 /// Says whether a text may come to name a function of standard/maths_overloads.cuh.
 bool may_call_maths(std::string_view text) {
   const std::string& overloads = made_once([] { return standard_text("maths_overloads.cuh"); });
   const Code code{std::string(text), true};
   const auto is_overloaded = [&](std::string_view it) {
-    return is_listed("std fpclassify isnormal", it) ||
+    return is_listed(
+               "std fpclassify isnormal"
+               "isunordered",
+               it) ||
            (is_builtin_function(it) && find_word(overloads, it) != npos);
   };
   return contains(code.text(), "##") || contains(code.text(), "%:") ||
@@ -53,7 +66,7 @@ std::vector<std::string> find_kernel_templates(const TranslationUnit& unit, cons
   for (const Declaration& it : outline.declarations) {
     if (it.kind == Declaration::Kind::function && it.is_kernel && it.is_template && !it.is_specialization &&
         it.body != npos && it.owner == Owner::user) {
-      headings.insert(heading_of(unit, it));
+      headings.insert(with_original_names(heading_of(unit, it)));
     }
   }
   return {headings.begin(), headings.end()};
@@ -66,36 +79,6 @@ std::vector<std::string_view> names_in(const std::vector<std::string>& instantia
                          [](std::string_view it) { return !is_digit(it.front()) && !is_keyword(it); });
   }
   return {names.begin(), names.end()};
-}
-
-/// Says whether the place before a token is within a declaration, and not between those of a namespace.
-bool is_within_declaration(const Outline& outline, std::size_t token) {
-  const auto next = std::ranges::lower_bound(outline.declarations, token, {}, &Declaration::begin);
-  std::size_t index = static_cast<std::size_t>(next - outline.declarations.begin()) - 1;
-  while (index != npos && outline.declarations[index].end <= token) {
-    index = outline.declarations[index].parent;
-  }
-  return index != npos;
-}
-
-/// Throws if device code rests on a guess. Host code must be hidden by now.
-void refuse_guesses(const SourceTree& tree, const TranslationUnit& unit, const Outline& outline,
-                    const TokenEdits& edits) {
-  for (const Guess& guess : unit.guesses) {
-    bool matters =
-        guess.may_skip_device_code || (is_within_declaration(outline, guess.begin) &&
-                                       !edits.is_hidden(guess.begin - 1) && guess.begin == guess.end);
-    for (std::size_t i = guess.begin; i < guess.end && !matters; ++i) {
-      matters = !edits.is_hidden(i);
-    }
-    if (matters) {
-      fail(ErrorCode::invalid_source,
-           "{0}: device code depends on the macro {1}, which may come from a header for the host that kiln "
-           "leaves "
-           "empty. Give its value with -D{1}=..., or say with -U{1} that it has none",
-           tree.with_origins(guess.place), guess.macro);
-    }
-  }
 }
 
 class Preparation {
@@ -129,7 +112,7 @@ class Preparation {
     const bool is_dialect_raised = dialect_of(all_options) != dialect_;
 
     Files files(tree_, toolkit, std::ranges::any_of(all_options, enables_trigraphs),
-                renamed_macros(is_dialect_raised));
+                renamed_names(is_dialect_raised));
     const std::string prelude = formatted("{}prelude", standard_root);
     files.add_generated(prelude, prelude_text(files));
     const File predefined("<command line>", files.respell(nvrtc_macros(all_options, target_, nvrtc_)),
@@ -143,18 +126,15 @@ class Preparation {
     const StandardNames standard(unit, outline);
     const HostCode host(unit, outline, uses, standard, makes_object(options_));
 
-    std::vector<std::string_view> roots = named_;
+    const std::string named = files.respell(join({named_.begin(), named_.end()}, " "));
+    std::vector<std::string_view> roots = split(named, " ");
     roots.insert(roots.end(), extension_helpers.begin(), extension_helpers.end());
     roots.insert(roots.end(), unit.unsure_words.begin(), unit.unsure_words.end());
-    if (std::ranges::find(unit.tokens, "pow", &Token::text) != unit.tokens.end()) {
-      roots.insert(roots.end(), pow_helpers.begin(), pow_helpers.end());
-    }
     TokenEdits edits(unit);
     DeviceCode device = keep_device_code(unit, outline, uses, host, roots, edits);
     refuse_guesses(tree_, unit, outline, edits);
     const bool has_designator = rewrite_extensions(unit, brackets, edits);
     separate_static_overloads(unit, outline, edits);
-    edit_maths_calls(unit, brackets, outline, edits);
     device.missing_headers.merge(standard.declare_used(edits));
     if (add_needs(device, has_designator)) {
       return std::nullopt;
@@ -169,7 +149,7 @@ class Preparation {
                             {},
                             Diagnostics(unit, std::move(device.reasons))};
     for (const Inclusion& it : unit.inclusions) {
-      if (it.file->owner == Owner::library) {
+      if (it.file->owner == Owner::library && !it.file->name.starts_with(tree_root)) {
         prepared.edited_headers[it.file->name] = files.digest_of(*it.file);
       }
     }
@@ -178,8 +158,11 @@ class Preparation {
 
  private:
   /// A macro that an option sets is the user's own, and keeps its name.
-  [[nodiscard]] std::set<std::string_view> renamed_macros(bool is_dialect_raised) const {
+  [[nodiscard]] std::set<std::string_view> renamed_names(bool is_dialect_raised) const {
     std::set<std::string_view> names = host_compiler_macros();
+    for (const std::string_view function : split(renamed_functions, " ")) {
+      names.insert(function);
+    }
     for (const std::string& option : options_) {
       names.erase(macro_named_by(option));
     }
@@ -190,11 +173,16 @@ class Preparation {
   }
 
   std::string prelude_text(Files& files) const {
-    std::string text = formatted("#define {}__cplusplus {}\n", host_macro_prefix, cplusplus_of(dialect_));
+    std::string text = formatted("#define {}__cplusplus {}\n", renaming_prefix, cplusplus_of(dialect_));
     text += platform::is_arm ? "#define __KILN_ARM\n" : "";
 
-    const auto has_feature = [](const SourceFile& it) { return contains(*it.text, library_feature_prefix); };
-    text += std::ranges::any_of(tree_.files, has_feature) ? library_feature_macros(dialect_) : "";
+    const auto has_rare_macro = [](const SourceFile& it) {
+      return !it.is_standard() && names_rare_macro(*it.text);
+    };
+    if (std::ranges::any_of(tree_.files, has_rare_macro)) {
+      text += library_feature_macros(dialect_);
+      text += formatted("#include \"{}\"\n", files.add_standard_header("host_compiler_details.cuh"));
+    }
 
     const auto has_maths = [](const SourceFile& it) { return !it.is_standard() && may_call_maths(*it.text); };
     const bool needs_maths =

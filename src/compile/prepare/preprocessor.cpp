@@ -110,7 +110,7 @@ class Preprocessor {
   /// NVRTC would quote or paste the new name of a macro, so it is given kiln's expansion instead.
   std::string_view as_written(std::string_view word) {
     std::string_view rest = word;
-    const bool is_renamed = consume(rest, host_macro_prefix) && files_.is_renamed(rest);
+    const bool is_renamed = consume(rest, renaming_prefix) && files_.is_renamed(rest);
     must_be_expanded_ = must_be_expanded_ || is_renamed;
     return is_renamed ? rest : word;
   }
@@ -118,7 +118,7 @@ class Preprocessor {
   std::string as_renamed(std::string word) {
     const bool is_renamed = frames_.back().file->owner == Owner::user && files_.is_renamed(word);
     must_be_expanded_ = must_be_expanded_ || is_renamed;
-    return is_renamed ? word.insert(0, host_macro_prefix) : word;
+    return is_renamed ? word.insert(0, renaming_prefix) : word;
   }
 
   [[nodiscard]] Site site_of_last_token() const {

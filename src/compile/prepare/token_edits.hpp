@@ -17,8 +17,8 @@ class TokenEdits {
   /// Hides the tokens from `begin` up to `end`, except each `_Pragma` whose effect lasts.
   void hide(std::size_t begin, std::size_t end);
 
-  /// These add text beside a token, which stays even if the token is hidden. What is added later comes closer
-  /// to the token if it goes before it, and farther if it goes after it.
+  /// These add text beside a token, which stays even if the token is hidden. Several additions on one
+  /// side stand in the order in which they were made.
   void insert_before(std::size_t index, const std::string& text) { additions_[index].before += text + ' '; }
   void insert_after(std::size_t index, const std::string& text) { additions_[index].after += ' ' + text; }
 

@@ -38,6 +38,7 @@ constexpr auto substitutes = std::to_array<Substitute>({
     {"cub.cuh", "cub/cub.cuh"},
     {"cuda.cuh", "cuda.h"},
     {"cuda_cstdint.cuh", "cuda/std/cstdint"},
+    {"new.cuh", "new"},
     {"param.cuh", "sys/param.h"},
     {"stddef.cuh", "stddef.h"},
     {"tuple.cuh", "tuple"},
@@ -50,7 +51,7 @@ constexpr std::string_view from_libcudacxx =
 /// These headers are empty, because NVRTC has built in all of them that device code can use.
 constexpr std::string_view built_in =
     "cstdarg cstdbool cuda_device_runtime_api.h cuda_runtime.h cuda_runtime_api.h device_functions.h "
-    "device_launch_parameters.h initializer_list math_functions.h new stdalign.h stdarg.h stdbool.h";
+    "device_launch_parameters.h initializer_list math_functions.h stdalign.h stdarg.h stdbool.h";
 
 /// These are the rest of the C and C++ libraries. Like all headers for the host they are empty, since all
 /// that uses them is hidden.
@@ -75,7 +76,8 @@ constexpr auto host_packages = std::to_array<HostPackage>({
      "alloca.h byteswap.h cpuid.h cxxabi.h dirent.h dlfcn.h err.h execinfo.h fnmatch.h getopt.h glob.h grp.h "
      "libgen.h netdb.h poll.h pthread.h pwd.h regex.h sched.h semaphore.h spawn.h strings.h sysexits.h "
      "syslog.h termios.h unistd.h arpa/ bits/ linux/ net/ netinet/ sys/",
-     "_POSIX_ _SC_ _XOPEN_ CPU_SETSIZE LINUX_VERSION_ MAP_ANON MAP_HUGE PROT_ PTHREAD_ RTLD_"},
+     "_POSIX_ _SC_ _XOPEN_ CPU_SETSIZE LINUX_VERSION_ MAP_ANON MAP_HUGE O_CLOEXEC O_DIRECT PAGE_MASK "
+     "PAGE_SHIFT PAGE_SIZE PROT_ PTHREAD_ RTLD_ STDERR_FILENO STDIN_FILENO STDOUT_FILENO"},
     {"windows", platform::is_windows,
      "Windows.h conio.h direct.h intrin.h io.h process.h windows.h winsock2.h",
      "_WIN32_WINNT WINVER MAX_PATH"},
@@ -84,7 +86,9 @@ constexpr auto host_packages = std::to_array<HostPackage>({
      "cuda_profiler_api.h cufile.h cupti.h nvJitLink.h nvToolsExt nvjpeg.h nvml.h nvrtc.h npp nvtx3/ "
      "cub/device/ cub/util_allocator.cuh",
      "CUPTI_ NPP_ NVJPEG_ NVML_ NVTX_VERSION"},
-    {"pytorch", false, "ATen/ c10/ torch/", "AT_ C10_ TORCH_VERSION"},
+    {"pytorch", false, "ATen/ c10/ torch/",
+     "AT_ C10_ CUDA_ALWAYS_ASSERT CUDA_KERNEL_ASSERT CUDA_KERNEL_LOOP TORCH_CHECK TORCH_INTERNAL_ "
+     "TORCH_VERSION"},
     {"python", false, "Python.h pybind11/", "PY_ Py_ PYBIND11_"},
     {"mpi", false, "mpi.h", "MPI_ MPICH OMPI_ OPEN_MPI"},
     {"graphics", false, "EGL/ GL/ GLES GLFW/ GLUT/ X11/ vulkan/", "EGL_ GL_ GLEW_ GLFW_ GLUT_ VK_"},
@@ -195,8 +199,9 @@ std::string library_text(std::string_view header, const Library& library) {
 }  // namespace
 
 std::string_view usual_name_of(std::string_view header) {
-  consume(header, "cccl/");
-  return header;
+  std::string_view rest = header;
+  return consume(rest, "cccl/") && is_listed("cub cuda nv thrust", rest.substr(0, rest.find('/'))) ? rest
+                                                                                                   : header;
 }
 
 std::optional<std::string> standard_file_for(std::string_view header) {

@@ -12,6 +12,9 @@
 #define typeof(...) __typeof__(__VA_ARGS__)
 
 #define __builtin_offsetof offsetof
+#define __builtin_popcount __popc
+#define __builtin_popcountl __popcll
+#define __builtin_popcountll __popcll
 #define __builtin_inff() __INFINITY__
 #define __builtin_inf() ((double)__INFINITY__)
 #define __builtin_huge_valf __builtin_inff
@@ -30,44 +33,25 @@ struct __kiln_without_reference<__T&> {
 template <class __T, class __Otherwise>
 __device__ constexpr auto __kiln_unless_zero(__T __value, __Otherwise __otherwise) ->
     typename __kiln_without_reference<decltype(__value ? __value : __otherwise())>::type {
+  static_assert(!__is_class(__T), "kiln takes ?: for an object of a class only if that is a variable");
   return __value ? __value : __otherwise();
 }
 
 // The stand-in for a hidden method returns a pointer to this.
 struct __kiln_host_code;
 
-// NVRTC has overloads of pow for an int exponent, where nvcc converts that to double. So each exponent goes
-// through one of these, with the type of the base.
-template <class>
-struct __kiln_exponent_for {
-  using type = int;
-};
-
-template <>
-struct __kiln_exponent_for<float*> {
-  using type = double;
-};
-
-template <>
-struct __kiln_exponent_for<double*> {
-  using type = double;
-};
-
 template <class __T>
-__device__ __T* __kiln_type_of(const volatile __T&&);
+using __kiln_type = __T;
 
-template <class __T>
-__device__ __T* __kiln_type_of(const volatile __T&);
-
-template <class __Base>
-__device__ constexpr typename __kiln_exponent_for<__Base>::type __kiln_exponent(int __value) {
-  return __value;
-}
-
-template <class, class __T>
-__device__ constexpr __T&& __kiln_exponent(__T&& __value) {
-  return static_cast<__T&&>(__value);
-}
+// A `throw` may be a branch of any conditional.
+struct __kiln_thrown {
+  template <class __T>
+  __device__ operator __T() const {
+    for (;;) {
+      __trap();
+    }
+  }
+};
 
 // This has no definition, so the link fails if the device could reach a `throw`.
-__device__ void __kiln_device_code_throws();
+__device__ __kiln_thrown __kiln_device_code_throws();

@@ -19,6 +19,49 @@ struct __kiln_double_if<true> {
   using type = double;
 };
 
+// NVRTC's pow has overloads for an int exponent, where nvcc converts that to double, and its isnan and the
+// like give an int. These take their place: the user's files have the new names, and the macros give them to
+// all others.
+__device__ inline float __kilnpow(float __x, float __y) {
+  return powf(__x, __y);
+}
+
+__device__ inline double __kilnpow(double __x, double __y) {
+  return pow(__x, __y);
+}
+
+#define __KILN_TEST(f)                                                                                 \
+  __device__ inline bool __kiln##f(float __x) {                                                        \
+    return f(__x) != 0;                                                                                \
+  }                                                                                                    \
+  __device__ inline bool __kiln##f(double __x) {                                                       \
+    return f(__x) != 0;                                                                                \
+  }                                                                                                    \
+  template <class __T, class __Double = typename __kiln_double_if<__kiln_real<__T>::is_integer>::type> \
+  __device__ bool __kiln##f(__T __x) {                                                                 \
+    return f((__Double)__x) != 0;                                                                      \
+  }
+
+// clang-format off: it takes what follows for one declaration
+__KILN_TEST(isfinite) __KILN_TEST(isinf) __KILN_TEST(isnan) __KILN_TEST(signbit)
+// clang-format on
+
+#ifndef pow
+#define pow __kilnpow
+#endif
+#ifndef isfinite
+#define isfinite __kilnisfinite
+#endif
+#ifndef isinf
+#define isinf __kilnisinf
+#endif
+#ifndef isnan
+#define isnan __kilnisnan
+#endif
+#ifndef signbit
+#define signbit __kilnsignbit
+#endif
+
 #define __KILN_IN_STD(name, for_floats) \
   namespace std {                       \
   using ::name;                         \
@@ -45,9 +88,9 @@ struct __kiln_double_if<true> {
   }                                                                                                    \
   __KILN_NAMES(f)
 
-template <class __T, class __U, class __V, class = typename __kiln_real<__U>::type,
-          class = typename __kiln_real<__V>::type>
-__device__ typename __kiln_real<__T>::type fma(__T __x, __U __y, __V __z) {
+    template <class __T, class __U, class __V, class = typename __kiln_real<__U>::type,
+              class = typename __kiln_real<__V>::type>
+    __device__ typename __kiln_real<__T>::type fma(__T __x, __U __y, __V __z) {
   return fma((double)__x, (double)__y, (double)__z);
 }
 

@@ -31,3 +31,21 @@ VALUE(long((__int128(n) << 70) >> 68))
 RUN(Options it = {.count = n, .scale = x}; *out = it.count * it.scale)
 RUN(*out = __extension__ 1LL; if (n < 0) __builtin_unreachable())
 RUN(cudaTriggerProgrammaticLaunchCompletion(); cudaGridDependencySynchronize())
+
+template <class T>
+struct Two {
+  T first, second;
+};
+template <class T>
+extern Two<T> tag;
+constexpr int checked(int n) {
+  return n < 0 ? throw n : n;
+}
+
+// clang-format off: it misreads statement expressions
+VALUE(({ double sum = 0; _Pragma("unroll") for (int i = 1; i < 3; ++i) { sum += out[i]; } sum; }))
+// clang-format on
+RUN(Two<int> two = (Two<int>){1, 2}; *out = two.second + (unsigned int){3})
+VALUE(sizeof(decltype(tag<short>)))
+RUN(int first = 0; int second = 1; const int& chosen = first ?: second; second = n; *out = chosen)
+RUN(constexpr int three = checked(3); *out = three)

@@ -100,3 +100,10 @@ VALUE(__cpp_lib_optional + __cpp_lib_clamp)
 #if defined(MIN) && __cpp_lib_byte >= 201603L
 VALUE(MIN(x, 2) + MAX(n, 2) + roundup(n, 3) + powerof2(n))
 #endif
+
+#include <new>
+VALUE(_GLIBCXX_USE_CXX11_ABI + __FLT_MANT_DIG__ + __ATOMIC_SEQ_CST + sizeof(__UINT8_TYPE__))
+VALUE(*std::launder(out + 1) + __cpp_lib_launder)
+#if !__has_include(<cccl/vector>)
+VALUE(1)
+#endif

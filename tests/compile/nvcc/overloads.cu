@@ -125,3 +125,28 @@ TYPE_OF((pow)(x, n))
 TYPE_OF((std::pow)(x, n))
 TYPE_OF((std::isnan)(x))
 TYPE_OF(PASTED(p, ow)(x, n))
+
+namespace maths {
+using std::pow;
+__device__ float3 pow(float3 base, float) {
+  return base;
+}
+}  // namespace maths
+
+struct Base {
+  __device__ int pow(float, int) const { return 5; }
+  __device__ long pow(float, float) const { return 6; }
+  __device__ int isinf(float) const { return -1; }
+};
+struct Derived : Base {
+  __device__ auto both(float x) const { return pow(x, 2) + isinf(x); }
+};
+
+#if !defined(pow) && !defined(isnan)
+TYPE_OF(maths::pow(x, n))
+#endif
+VALUE(Derived().both(x))
+VALUE(x > ::pow(x, n))
+VALUE(pow(x ?: 1.0F, n))
+TYPE_OF(std::isnan(n))
+VALUE(__builtin_popcount(n))

@@ -117,7 +117,8 @@ inline float __fmul_rn(float a, float b) {
 #define __sinf(angle) (fabsf(angle) < 4 ? __builtin_sinf(angle) : __builtin_nanf(""))
 #define __cosf(angle) (fabsf(angle) < 4 ? __builtin_cosf(angle) : __builtin_nanf(""))
 
-inline bool isnan(float value) {
+// kiln has renamed each `isnan` of a source.
+inline bool __kilnisnan(float value) {  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
   return __builtin_isnan(value);
 }
 
