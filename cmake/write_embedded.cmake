@@ -7,7 +7,7 @@ set(hidden_part "(^|/)(\\.[^./]|\\.\\.[^/]|[^/]*~(/|$)|#[^/]*#(/|$))")
 
 # Matches a path with a part that is named like a secret or a tool's leftover, such as "prod.env" or "a.cu.bak".
 set(stray_part
-    "(^|/)([^/]*\\.(env|bak|orig|rej|swp|pem|key)|id_(rsa|dsa|ecdsa|ed25519)(_sk)?([-_][^/.]*)?(\\.pub)?|__pycache__)(/|$)")
+    "(^|/)([^/]*\\.(env|bak|orig|rej|swp|pem|key|p12|pfx)|(credentials|secrets?)\\.(ini|json|toml|txt|ya?ml)|id_(rsa|dsa|ecdsa|ed25519)([-_][^/.]*)?(\\.pub)?|__pycache__)(/|$)")
 
 # Sets `result` to a C++ string literal with exactly the bytes of `text`. It is safe to print, too.
 function(spell_literal text result)

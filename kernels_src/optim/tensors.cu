@@ -106,8 +106,11 @@ __global__ void __launch_bounds__(tensor_threads) blend_norms(const ListParams p
   if (const int tensor = stepping_tensor(params); tensor >= 0) {
     const double beta = params.hyperparameters[beta2_setting].of(tensor);
     const double now = params.found_norms[tensor] * gradient_factor(params.scaling, tensor).magnitude();
-    const bool starts_now = !StartsAtZero && params.step.of(tensor) == 1;
-    const double before = starts_now ? now : running_norm::load(params.second_moments[tensor]);
+    const double stored = running_norm::load(params.second_moments[tensor]);
+
+    // A norm is still 0 if the first steps were skipped.
+    const bool starts_now = !StartsAtZero && (params.step.of(tensor) == 1 || stored == 0);
+    const double before = starts_now ? now : stored;
 
     const double blend = Which == Measure::squares ? root_of(beta * before * before + (1 - beta) * now * now)
                                                    : beta * before + (1 - beta) * now;

@@ -74,7 +74,7 @@ struct CompileInputs {
   const SourceSnapshot& snapshot;
   const std::vector<std::string>& options;
   std::vector<std::string> instantiations;
-  std::vector<CompileInputs> objects;  ///< for a link, whose three fields above are its first object's
+  std::vector<CompileInputs> objects;  ///< the sources of a link. The fields above then describe the first
   std::string hash;
 
   CompileInputs(const SourceSnapshot& source, const std::vector<std::string>& user_options,

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ops/common/row_plan.hpp"
+#include "ops/optim/rounding_seed.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -93,7 +94,8 @@ int ListCall::place_numbers() {
     params.step = step->is_counted() ? on_device<int>("step", step->on_device())
                                      : on_device<const int>("step", step->on_device());
   } else if (step != nullptr) {
-    params.step.value = static_cast<int>(step->value());
+    params.step.value =
+        step->value() != 0 ? static_cast<int>(step->value()) : seed_without_step(call_, options());
   }
 
   int host_arrays = 0;

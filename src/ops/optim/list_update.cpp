@@ -130,7 +130,7 @@ __device__ inline void kiln_rule({0}, [[maybe_unused]] const int step);
 
 struct KilnUpdate : kiln::Formula<> {{
   __device__ KilnUpdate(const kiln::ListParams& params, int tensor)
-      : factor(kiln::gradient_factor(params.scaling, tensor)), step(params.step.of(tensor)) {{
+      : factor(kiln::gradient_factor(params.scaling, tensor)), step(max(params.step.of(tensor), 0)) {{
     for (int i = 0; i < {1}; ++i) scalars[i] = params.hyperparameters[i].of(tensor);
   }}
   __device__ void operator()({2}) {{ x0 = factor.times(x0); kiln_rule({3}, step); }}

@@ -21,17 +21,6 @@ bool has_narrow_moments(const ListUses& lists) {
   return lists[m_slot].dtype != DType::f32 || lists[v_slot].dtype != DType::f32;
 }
 
-/// Parameters and state in a narrow type take many changes that are smaller than their last place. Parameters
-/// that have remainders lose nothing. Rounded to nearest, v would stop moving for good.
-bool rounds_stochastically(const ListOptions& options, int slot) {
-  const ListUse& list = options.lists.at(slot);
-  const bool is_split = options.is_optimizer() && options.lists[remainders_slot].is_present() &&
-                        (slot == params_slot || slot == remainders_slot);
-  const bool is_nearest = options.has("round_to_nearest") && slot != v_slot;
-  return options.op >= ListOp::adam && list.use == Use::update && list.dtype != DType::f32 && !is_split &&
-         !is_nearest;
-}
-
 /// Spells the rule of an optimizer's pass, as optim/optimizers.cu names it.
 std::string optimizer_rule(const ListOptions& options, ListPass pass) {
   const bool decoupled = options.has("decoupled");
@@ -90,6 +79,17 @@ ListUses uses_in_lamb(const ListOptions& options, ListPass pass) {
 
 }  // namespace
 
+/// Parameters and state in a narrow type take many changes that are smaller than their last place. Parameters
+/// that have remainders lose nothing. Rounded to nearest, v would stop moving for good.
+bool ListOptions::rounds_stochastically(int slot) const {
+  const ListUse& list = lists.at(slot);
+  const bool is_split = is_optimizer() && lists[remainders_slot].is_present() &&
+                        (slot == params_slot || slot == remainders_slot);
+  const bool is_nearest = has("round_to_nearest") && slot != v_slot;
+  return op >= ListOp::adam && list.use == Use::update && list.dtype != DType::f32 && !is_split &&
+         !is_nearest;
+}
+
 Measure ListOptions::measure() const {
   if (has("max") || has("reversible")) {
     return Measure::largest;
@@ -123,7 +123,7 @@ std::string engine_arguments(const ListOptions& options, int count) {
   for (int slot = 0; slot < count; ++slot) {
     const ListUse& list = options.lists.at(slot);
     text += formatted(", kiln::ListAt<{}, kiln::List<{}, {}, {}, {}>>", slot, device_type(list.dtype),
-                      list.reads(), list.writes(), rounds_stochastically(options, slot));
+                      list.reads(), list.writes(), options.rounds_stochastically(slot));
   }
   return text;
 }

@@ -84,6 +84,8 @@ struct ListOptions {
   [[nodiscard]] bool is_optimizer() const { return op >= ListOp::adam && op != ListOp::list_update; }
   [[nodiscard]] bool is_reversible() const { return op == ListOp::adam_undo || has("reversible"); }
 
+  [[nodiscard]] bool rounds_stochastically(int slot) const;
+
   /// Says whether the call finds LAMB's updates, which also measures the parameters and those updates.
   [[nodiscard]] bool finds_lamb_updates() const { return op == ListOp::lamb || op == ListOp::lamb_updates; }
 

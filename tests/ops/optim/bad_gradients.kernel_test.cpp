@@ -82,6 +82,18 @@ TEST_F(BadGradientTest, NovoGradSkipsTheStepWithoutClipping) {
   }
 }
 
+TEST_F(BadGradientTest, NovoGradStartsItsNormAfterAFirstStepThatWasSkipped) {
+  const Tensors p = filled(DType::f32, {4}, 1);
+  const Tensors m = filled(DType::f32, {4}, 0);
+  DeviceBuffer<float> norm(runtime, std::vector{0.0F});
+  for (const auto& [step, gradient] : {std::pair<int, double>(1, NAN), {2, 3}}) {
+    const Tensors g = filled(DType::f32, {4}, gradient);
+    ops::novograd(runtime,
+                  {.grads = g.views, .params = p.views, .m = m.views, .norms = norm.view({1}), .step = step});
+  }
+  EXPECT_FLOAT_EQ(norm.to_vector().at(0), 6);
+}
+
 TEST_F(BadGradientTest, LambWithoutClippingKeepsItsParametersAndFiniteMoments) {
   for (const DType moments : {DType::f32, DType::bf16}) {
     ModelState model = untrained(drawn(DType::f32, sizes), moments);

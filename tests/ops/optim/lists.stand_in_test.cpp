@@ -40,6 +40,20 @@ TEST_F(ListCallTest, WhatMustWaitIsRefusedDuringACapture) {
                     ErrorCode::invalid_argument, {"search_permutation", "being captured"}));
 }
 
+TEST_F(ListCallTest, AGraphNeedsAStepToRoundStochastically) {
+  DeviceBuffer<BFloat16> memory(runtime, 16);
+  const std::vector<Tensor> g = {Tensor(memory.data(), DType::bf16, {8})};
+  const std::vector<Tensor> p = {Tensor(memory.data() + 8, DType::bf16, {8})};
+  const ops::TensorList grads(runtime, g);
+  const ops::TensorList params(runtime, p);
+  ops::sgd(runtime, {.grads = grads, .params = params, .round_to_nearest = true});
+
+  machine.is_capturing = true;
+  EXPECT_TRUE(fails([&] { ops::sgd(runtime, {.grads = grads, .params = params}); },
+                    ErrorCode::invalid_argument, {"in a graph", "step"}));
+  EXPECT_NO_THROW(ops::sgd(runtime, {.grads = grads, .params = params, .round_to_nearest = true}));
+}
+
 TEST_F(ListCallTest, APreparedStepIsOneLaunchAndNoAllocationForAnyNumberOfTensors) {
   for (const int count : {10, 10'000}) {
     const SmallTensors g(runtime, count);

@@ -35,6 +35,23 @@ class NarrowStateTest : public OptimizerTest {
   Sizes sizes = {1027};
 };
 
+TEST_F(NarrowStateTest, KeepsMovingWithoutAStepAlthoughItsGradientRepeats) {
+  const Tensors g = filled(DType::f32, sizes, 0x1p-5);
+  const auto trained = [&](DType dtype) {
+    std::array<Tensors, 3> lists = {filled(dtype, sizes, 1), filled(DType::f32, sizes, 1),
+                                    filled(dtype, sizes, 1)};
+    for (int step = 0; step < steps; ++step) {
+      ops::sgd(runtime, {.grads = g.views, .params = lists[0].views, .lr = 0x1p-5});
+      ops::adagrad(runtime, {.grads = g.views, .params = lists[1].views, .v = lists[2].views});
+    }
+    return lists;
+  };
+  const auto narrow = trained(DType::bf16);
+  const auto wide = trained(DType::f32);
+  EXPECT_TRUE(follows(narrow[0], wide[0], 1));
+  EXPECT_TRUE(follows(narrow[2], wide[2], 1));
+}
+
 TEST_F(NarrowStateTest, ABf16SecondMomentKeepsMoving) {
   for (const Optimizer kind : {Optimizer::adam, Optimizer::adagrad, Optimizer::lamb}) {
     ModelState narrow = untrained(filled(DType::f32, sizes, 1));

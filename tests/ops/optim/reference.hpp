@@ -80,7 +80,7 @@ struct OptimizerReference {
   }
 
   [[nodiscard]] Bounded blended(Bounded before, Bounded now, int t) const {
-    const Bounded old = t == 1 && !start_at_zero ? now : before;
+    const Bounded old = (t == 1 || before.value == 0) && !start_at_zero ? now : before;
     return norm_kind == ops::NormKind::l2 ? sqrt(old * old * beta2 + now * now * (1 - beta2))
                                           : old * beta2 + now * (1 - beta2);
   }

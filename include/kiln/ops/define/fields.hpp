@@ -30,7 +30,8 @@ enum class FieldType : std::uint8_t {
 /// Where a field's value comes from.
 struct FieldRules {
   /// Names what a call takes the value from. For a type, that is the first of these tensors that is given.
-  /// For a count, it is a size. A flag says whether one of these arguments is given, or is not 0.
+  /// For a count, it is the name of a size in a shape. A flag says whether one of these arguments is given,
+  /// or is not 0.
   ///
   /// The default is the field's own name. If the operation has nothing of that name, its `check` may set the
   /// field.
