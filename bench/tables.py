@@ -8,7 +8,13 @@ from typing import Any, TypedDict
 import chart
 
 BENCH = Path(__file__).resolve().parent
-HOST_FAMILIES = ("runtime", "calls", "python", "apex")  # their cases have a baseline in place of a floor
+HOST_FAMILIES = (
+    "runtime",
+    "calls",
+    "python",
+    "apex",
+    "fleet",
+)  # their cases have a baseline in place of a floor
 LEAST_BYTES_WITH_FLOOR = 100e6  # smaller cases take the time of their latency, not of their bytes
 FAMILY_TITLES = {
     "norm": "Norms",
@@ -84,7 +90,8 @@ def section_of(name: str) -> str:
     results = read_results(name)
     versions = ", ".join(f"{peer} {version}" for peer, version in results["peer_versions"].items())
     setting = f"{results['gpu']}, CUDA {results['cuda']}, copy rate {results['copy_gb_per_s']:.0f} GB/s."
-    return f"{setting} Peers: {versions or 'none'}.\n\n{table_of(results, results['cases'][0]['family'])}"
+    heading = f"{setting} Peers: {versions or 'none'}." if results["cuda"] else f"{results['gpu']}."
+    return f"{heading}\n\n{table_of(results, results['cases'][0]['family'])}"
 
 
 def update_docs() -> None:

@@ -115,6 +115,7 @@ void bench_deployment(Bench& bench);
 // The parts that run in a fresh process. Each prints its times.
 void run_first_launch_trial(std::string_view side, const std::filesystem::path& directory,
                             const std::string& kernel, int kernel_count);
+void run_small_kernel_trial(const std::filesystem::path& cache, bool pushes);
 void run_preload_trial(std::string_view side, const std::filesystem::path& directory);
 
 }  // namespace kiln::bench

@@ -146,6 +146,23 @@ void bench_large_cache(Bench& bench, std::string_view name) {
 
 }  // namespace
 
+/// Gets small kernels one by one, from the remote cache that the environment names or else from the compiler.
+void run_small_kernel_trial(const fs::path& cache, bool pushes) {
+  constexpr int kernels = 51;
+  Runtime runtime({.cache_dir = cache});
+  std::vector<double> times;
+  for (int number = 0; number < kernels; ++number) {
+    const auto start = Clock::now();
+    const Program program = runtime.program(Source::embedded(bench_files(), "saxpy.cu"),
+                                            {.defines = {{"NUMBER", std::to_string(number)}}});
+    if (!warm(program, {}, {.arch = "9.0", .push = pushes}).complete()) {
+      throw std::runtime_error("a small kernel failed");
+    }
+    times.push_back(microseconds_since(start));
+  }
+  std::puts(Json{{"us", median(times)}, {"compiles", runtime.counters().compiles}}.dump().c_str());
+}
+
 void run_preload_trial(std::string_view side, const fs::path& directory) {
   const cuda::Driver driver;
   enter_primary_context(driver);

@@ -15,6 +15,10 @@ int main(int argc, char** argv) try {
     run_preload_trial(arguments[1], arguments[2]);
     return 0;
   }
+  if (arguments.size() == 3 && arguments[0] == "--small-kernels") {
+    run_small_kernel_trial(arguments[1], arguments[2] == "push");
+    return 0;
+  }
 
   Bench bench(arguments.empty() ? "" : arguments[0]);
   bench_first_launches(bench);

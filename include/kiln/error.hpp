@@ -30,9 +30,10 @@ enum class ErrorCode {
   compile_aborted,           ///< a worker process crashed, or was stopped at its time limit
   unknown_variable,          ///< the kernel's binary has no variable of that name
   tuning_failed,             ///< no candidate ran, or the stream is being captured
-  no_library,                ///< cuBLASLt or NCCL is missing or unusable
+  no_library,                ///< cuBLASLt, NCCL or libsodium is missing or unusable
   library_failed,            ///< a call to cuBLASLt or NCCL failed
   cancelled,                 ///< `RuntimeOptions::keep_waiting` ended a wait
+  remote_failed,             ///< a push to the remote cache, or a check of it, could not be done
 };
 
 /// The base of kiln's exceptions. The message says what failed, with which values, and what to do. It is

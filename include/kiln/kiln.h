@@ -45,9 +45,10 @@ enum kiln_error_code {
   KILN_ERROR_COMPILE_ABORTED = 16,   ///< a worker process crashed, or was stopped at its time limit
   KILN_ERROR_UNKNOWN_VARIABLE = 17,  ///< the kernel's binary has no variable of that name
   KILN_ERROR_TUNING_FAILED = 18,     ///< no candidate ran, or the stream is being captured
-  KILN_ERROR_NO_LIBRARY = 19,        ///< cuBLASLt or NCCL is missing or unusable
-  KILN_ERROR_LIBRARY_FAILED = 20,    ///< a call to one of them failed
-  KILN_ERROR_CANCELLED = 21          ///< a callback ended the call
+  KILN_ERROR_NO_LIBRARY = 19,        ///< cuBLASLt, NCCL or libsodium is missing or unusable
+  KILN_ERROR_LIBRARY_FAILED = 20,    ///< a call to cuBLASLt or NCCL failed
+  KILN_ERROR_CANCELLED = 21,         ///< a callback ended the call
+  KILN_ERROR_REMOTE_FAILED = 22      ///< a push to the remote cache, or a check of it, could not be done
 };
 
 /// Describes a failure. The caller that gets one owns it, and may read or destroy it on any thread.
@@ -119,6 +120,14 @@ typedef struct kiln_runtime_options {
   /// call kiln.
   int32_t (*keep_waiting)(void* wait_context);
   void* wait_context;  ///< must stay valid as long as `log_context`
+
+  const char* remote;              ///< KILN_REMOTE: the URL of a remote cache, or "" for none
+  const char* remote_keys;         ///< KILN_REMOTE_KEYS: the public keys to trust, or a file of them
+  const char* remote_signing_key;  ///< KILN_REMOTE_SIGNING_KEY: the file of a secret key
+  const char* remote_token_file;   ///< KILN_REMOTE_TOKEN_FILE: a file with a token, or with user:password
+  const char* remote_ca;           ///< KILN_REMOTE_CA: the certificates to trust
+  double remote_wait_seconds;      ///< KILN_REMOTE_WAIT: none if negative
+  double remote_timeout_seconds;   ///< KILN_REMOTE_TIMEOUT
 } kiln_runtime_options;
 
 /// Makes a runtime, which opens no library and no file yet. `options` may be NULL.
@@ -132,11 +141,15 @@ KILN_API kiln_error* kiln_runtime_shutdown(kiln_runtime* runtime);
 
 /// Counts how a runtime's requests for binaries were served.
 typedef struct kiln_counters {
-  size_t struct_size;      ///< its `sizeof`
-  uint64_t memory_hits;    ///< binaries that were in memory
-  uint64_t disk_hits;      ///< binaries that were read from a cache directory
-  uint64_t compiles;       ///< failed ones included
-  double compile_seconds;  ///< summed over threads
+  size_t struct_size;          ///< its `sizeof`
+  uint64_t memory_hits;        ///< binaries that were in memory
+  uint64_t disk_hits;          ///< binaries that were read from a cache directory
+  uint64_t compiles;           ///< failed ones included
+  double compile_seconds;      ///< summed over threads
+  uint64_t remote_hits;        ///< lookups that the remote cache had an object for
+  uint64_t remote_misses;      ///< lookups that it had none for
+  uint64_t remote_rejections;  ///< lookups that met an object which was altered, swapped or a stranger's
+  uint64_t remote_faults;      ///< lookups and uploads that failed, or were not answered in time
 } kiln_counters;
 
 /// Fills `counters`.
@@ -402,6 +415,9 @@ typedef struct kiln_warm_options {
   /// Is called after each binary, one call at a time, on any thread.
   void (*on_result)(void* context, const kiln_warm_result* result);
   void* context;  ///< for `on_result`
+
+  int32_t push;    ///< 1 to also sign each binary and upload it to the remote cache
+  int32_t remote;  ///< 1 to have `check_only` look only on the remote cache's server
 } kiln_warm_options;
 
 /// Counts the binaries of a warming.
@@ -411,6 +427,8 @@ typedef struct kiln_warm_report {
   size_t cached;       ///< those that were there already
   size_t missing;      ///< those that `check_only` or a shutdown forbade compiling
   size_t failed;       ///< the others
+  size_t fetched;      ///< those of the cached ones that came from the remote cache
+  size_t pushed;       ///< those that the remote cache has taken
 } kiln_warm_report;
 
 /// Fills the cache with all that `manifest` lists or, if it is NULL, with the common shapes of every

@@ -48,6 +48,35 @@ struct Isolation {
   std::uint64_t memory_limit = std::uint64_t{8} << 30U;
 };
 
+/// The settings of a cache on a server, which a fleet shares. docs/fleet.md is the guide. An option that is
+/// left out takes the value of the environment variable that its description names.
+struct RemoteOptions {
+  /// `https://host/path`, `http://host/path` or `s3://bucket/prefix` (`KILN_REMOTE`). An empty text means
+  /// none.
+  std::optional<std::string> url = {};
+
+  /// The public keys whose objects are trusted, separated by commas, or a file of them (`KILN_REMOTE_KEYS`).
+  std::optional<std::string> keys = {};
+
+  /// The file of a secret key (`KILN_REMOTE_SIGNING_KEY`). A runtime that has one pushes what its launches
+  /// compile.
+  std::optional<std::filesystem::path> signing_key = {};
+
+  /// A file with a bearer token, or with `user:password` (`KILN_REMOTE_TOKEN_FILE`).
+  std::optional<std::filesystem::path> token_file = {};
+
+  /// The certificates to trust in place of the system's (`KILN_REMOTE_CA`).
+  std::optional<std::filesystem::path> ca_file = {};
+
+  /// The most time that the server may cost a runtime which could compile instead (`KILN_REMOTE_WAIT`). The
+  /// default is half a second.
+  std::optional<std::chrono::duration<double>> wait = {};
+
+  /// The limit of one lookup with its retries, or of a large transfer's time without progress
+  /// (`KILN_REMOTE_TIMEOUT`). The default is 10 seconds.
+  std::optional<std::chrono::duration<double>> timeout = {};
+};
+
 /// The settings of a Runtime. An option that is left out takes the value of the environment variable that its
 /// description names.
 struct RuntimeOptions {
@@ -108,6 +137,9 @@ struct RuntimeOptions {
   /// another thread or another process. If it returns false, the call stops its worker and throws
   /// `cancelled`. It must not call kiln. Without `isolation`, a call's own compile cannot be ended.
   std::function<bool()> keep_waiting = {};
+
+  /// A cache on a server, which is asked before compiling.
+  RemoteOptions remote = {};
 };
 
 /// How requests for binaries were served so far. Times are summed over threads.
@@ -119,6 +151,13 @@ struct RuntimeCounters {
   std::chrono::duration<double> disk_time = {};  ///< reading and writing cache directories
   std::chrono::duration<double> wait_time = {};  ///< for other processes' compiles
   std::chrono::duration<double> load_time = {};  ///< in the driver
+
+  std::uint64_t remote_hits = 0;    ///< lookups that the remote cache's server had an object for
+  std::uint64_t remote_misses = 0;  ///< lookups that it had none for, or one made with other headers
+  std::uint64_t remote_rejections =
+      0;                            ///< lookups that met an object which was altered, swapped or a stranger's
+  std::uint64_t remote_faults = 0;  ///< lookups and uploads that failed, or were not answered in time
+  std::chrono::duration<double> remote_time = {};  ///< waiting for that server
 };
 
 /// The description of one GPU.

@@ -20,7 +20,7 @@ namespace kiln {
 /// What warming did for one binary.
 enum class WarmOutcome {
   compiled,  ///< the binary is in the cache now
-  cached,    ///< the binary was in the cache already
+  cached,    ///< the binary was in the cache already, or was fetched from the remote cache
   missing,   ///< the binary is not cached, and WarmOptions::check_only or a shutdown forbade compiling
   failed,    ///< WarmResult::error says why
 };
@@ -34,6 +34,8 @@ struct WarmResult {
   std::vector<KernelInfo> kernels;       ///< those of the binary's kernels that were asked for
   std::string error;                     ///< if failed, the message
   std::exception_ptr exception;          ///< if failed, the Error itself
+  bool is_fetched = false;               ///< the remote cache's server has just sent it
+  bool is_pushed = false;                ///< that server has just taken it
 };
 
 /// The progress of warming, counted in binaries.
@@ -64,6 +66,12 @@ struct WarmOptions {
 
   /// Is called after each binary, one call at a time, on any thread.
   std::function<void(const WarmResult& result, const WarmProgress& progress)> on_progress = {};
+
+  /// Also signs each binary and uploads it to the remote cache. One that does not arrive has failed.
+  bool push = false;
+
+  /// With `check_only`, looks only on the remote cache's server.
+  bool remote = false;
 };
 
 /// The outcomes for all binaries of a call to `warm`.
@@ -72,6 +80,12 @@ struct KILN_API WarmReport {
 
   /// Returns the number of results with this outcome.
   [[nodiscard]] std::size_t count(WarmOutcome outcome) const noexcept;
+
+  /// Returns the number of results that were fetched from the remote cache.
+  [[nodiscard]] std::size_t fetched() const noexcept;
+
+  /// Returns the number of results that were pushed to the remote cache.
+  [[nodiscard]] std::size_t pushed() const noexcept;
 
   /// Returns whether every binary is in the cache.
   [[nodiscard]] bool complete() const noexcept;

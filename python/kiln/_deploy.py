@@ -18,11 +18,16 @@ _SECONDS_BETWEEN_SIGNAL_CHECKS = 0.05
 
 
 class WarmReport(NamedTuple):
-    """Counts the binaries that were compiled, that were cached already, and that `check_only` missed."""
+    """Counts the binaries that were compiled, that were cached already, and that `check_only` missed.
+
+    Of the cached ones, `fetched` came from the remote cache. `pushed` went to it.
+    """
 
     compiled: int
     cached: int
     missing: int
+    fetched: int = 0
+    pushed: int = 0
 
 
 def warm(
@@ -33,6 +38,8 @@ def warm(
     driver: str | None = None,
     check_only: bool = False,
     ptx: bool = False,
+    push: bool = False,
+    remote: bool = False,
     progress: Callable[[int, int], object] | bool = True,
 ) -> WarmReport:
     """Fills the cache. If a binary fails, the others go on, and the first failure is then raised.
@@ -44,6 +51,8 @@ def warm(
         driver: The version of the driver that will load the binaries, if that is to be checked.
         check_only: Whether to compile nothing, and only count what is missing.
         ptx: Whether to make PTX instead of cubins.
+        push: Whether to also sign each binary and upload it to the remote cache.
+        remote: Whether `check_only` looks only on the remote cache's server.
         progress: A function that gets the binaries done and their total, several times a second. True shows
             them on standard error after the first second.
     """
@@ -62,6 +71,8 @@ def warm(
             driver=driver,
             check_only=bool(check_only),
             ptx=bool(ptx),
+            push=bool(push),
+            remote=bool(remote),
             on_progress=progress if callable(progress) else line if progress else lambda *_: None,
         )
     return WarmReport(*counts)

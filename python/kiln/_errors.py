@@ -25,6 +25,7 @@ _CODES = (
     "no_library",
     "library_failed",
     "cancelled",
+    "remote_failed",
 )
 _IMPORTING_PROCESS = os.getpid()
 

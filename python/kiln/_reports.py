@@ -33,6 +33,10 @@ class Counters(NamedTuple):
     disk_hits: int
     compiles: int
     compile_seconds: float
+    remote_hits: int
+    remote_misses: int
+    remote_rejections: int
+    remote_faults: int
 
 
 def devices() -> list[Device]:

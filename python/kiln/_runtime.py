@@ -52,6 +52,13 @@ def configure(
     compile_time_limit: float | None = None,
     compile_memory_limit: int | None = None,
     lock_wait: float | None = None,
+    remote: str | None = None,
+    remote_keys: Sequence[str] | Path | None = None,
+    remote_signing_key: Path | None = None,
+    remote_token_file: Path | None = None,
+    remote_ca: Path | None = None,
+    remote_wait: float | None = None,
+    remote_timeout: float | None = None,
 ) -> None:
     """Sets options of the runtime, before its first use.
 
@@ -65,6 +72,8 @@ def configure(
         raise ArgumentError(f"on_miss is {on_miss!r}, but must be 'compile', 'warn' or 'error'")
     if isinstance(prebuilt, str | os.PathLike):
         prebuilt = [prebuilt]
+    if remote_keys is not None and not isinstance(remote_keys, str | os.PathLike):
+        remote_keys = ",".join(remote_keys)
 
     given = {
         "cache_dir": native_path(cache_dir),
@@ -80,6 +89,13 @@ def configure(
         "compile_time_limit": compile_time_limit,
         "compile_memory_limit": _amount(compile_memory_limit),
         "lock_wait": _OFF if lock_wait == 0 else lock_wait,
+        "remote": remote,
+        "remote_keys": native_path(remote_keys),
+        "remote_signing_key": native_path(remote_signing_key),
+        "remote_token_file": native_path(remote_token_file),
+        "remote_ca": native_path(remote_ca),
+        "remote_wait": _OFF if remote_wait == 0 else remote_wait,
+        "remote_timeout": _OFF if remote_timeout == 0 else remote_timeout,
     }
     merged = _options | {name: value for name, value in given.items() if value is not None}
     _native.read_counters(runtime=new_runtime(**merged))  # This raises for an option that makes no sense.

@@ -59,7 +59,9 @@ Object warm(Keywords& given) {
                                   .check_only = given.small_integer("check_only"),
                                   .ptx = given.small_integer("ptx"),
                                   .on_result = Progress::note,
-                                  .context = &progress};
+                                  .context = &progress,
+                                  .push = given.small_integer("push"),
+                                  .remote = given.small_integer("remote")};
   auto counts = sized<kiln_warm_report>();
   const auto work = [&] {
     return program != nullptr ? kiln_warm_program(program, kernels, &options, &counts)
@@ -72,7 +74,7 @@ Object warm(Keywords& given) {
   };
 
   call_kiln([&] { return watch(runtime, work, report); });
-  return build("(KKK)", counts.compiled, counts.cached, counts.missing);
+  return build("(KKKKK)", counts.compiled, counts.cached, counts.missing, counts.fetched, counts.pushed);
 }
 
 Object start_preload(Keywords& given) {

@@ -25,6 +25,13 @@ kiln_runtime* Runtime::start() {
   options.worker = given.text("worker");
   options.worker_time_limit = given.real("compile_time_limit");
   options.worker_memory_limit = given.integer("compile_memory_limit");
+  options.remote = given.text("remote");
+  options.remote_keys = given.text("remote_keys");
+  options.remote_signing_key = given.text("remote_signing_key");
+  options.remote_token_file = given.text("remote_token_file");
+  options.remote_ca = given.text("remote_ca");
+  options.remote_wait_seconds = given.real("remote_wait");
+  options.remote_timeout_seconds = given.real("remote_timeout");
   options.log = queue_message;
   options.keep_waiting = keep_waiting;
   options.wait_context = this;
@@ -61,7 +68,8 @@ Object read_counters(Keywords& given) {
   kiln_runtime* const runtime = given.handle<Runtime>("runtime").get();
   auto now = sized<kiln_counters>();
   call_kiln([&] { return kiln_runtime_counters(runtime, &now); });
-  return build("(KKKd)", now.memory_hits, now.disk_hits, now.compiles, now.compile_seconds);
+  return build("(KKKdKKKK)", now.memory_hits, now.disk_hits, now.compiles, now.compile_seconds,
+               now.remote_hits, now.remote_misses, now.remote_rejections, now.remote_faults);
 }
 
 Object list_devices(Keywords& given) {

@@ -25,7 +25,10 @@ Manifest manifest_of(const kiln_source& source) {
 }
 
 WarmOptions warm_options_of(const kiln_warm_options& given) {
-  WarmOptions options{.check_only = given.check_only != 0, .ptx = given.ptx != 0};
+  WarmOptions options{.check_only = given.check_only != 0,
+                      .ptx = given.ptx != 0,
+                      .push = given.push != 0,
+                      .remote = given.remote != 0};
   options.arch = given.arch != nullptr ? given.arch : options.arch;
   options.driver = given.driver != nullptr ? given.driver : options.driver;
   if (given.on_result != nullptr) {
@@ -44,7 +47,7 @@ void finish_warming(const WarmReport& report, kiln_warm_report* counts) {
   if (counts != nullptr) {
     using enum WarmOutcome;
     write_struct(*counts, {0, report.count(compiled), report.count(cached), report.count(missing),
-                           report.count(failed)});
+                           report.count(failed), report.fetched(), report.pushed()});
   }
   for (const WarmResult& result : report.results) {
     if (result.outcome == WarmOutcome::failed) {

@@ -54,6 +54,22 @@ void set_callbacks(RuntimeOptions& options, const kiln_runtime_options& given) {
   }
 }
 
+RemoteOptions remote_options_of(const kiln_runtime_options& given) {
+  const auto text = [](const char* it) {
+    return it != nullptr ? std::optional<std::string>(it) : std::nullopt;
+  };
+  const auto time = [](double seconds) {
+    return seconds != 0 ? std::optional(std::chrono::duration<double>(std::max(seconds, 0.0))) : std::nullopt;
+  };
+  return {text(given.remote),
+          text(given.remote_keys),
+          optional_path(given.remote_signing_key),
+          optional_path(given.remote_token_file),
+          optional_path(given.remote_ca),
+          time(given.remote_wait_seconds),
+          time(given.remote_timeout_seconds)};
+}
+
 RuntimeOptions runtime_options_of(const kiln_runtime_options& given) {
   using Seconds = std::chrono::duration<double>;
   RuntimeOptions options{
@@ -68,6 +84,7 @@ RuntimeOptions runtime_options_of(const kiln_runtime_options& given) {
       .log_level = optional_choice<LogLevel>(given.log_level, "log_level", KILN_LOG_DEBUG),
       .device = given.device,
       .compile_jobs = static_cast<int>(std::clamp<std::int64_t>(given.compile_jobs, INT32_MIN, INT32_MAX)),
+      .remote = remote_options_of(given),
   };
   set_callbacks(options, given);
 
@@ -113,7 +130,8 @@ kiln_error* kiln_runtime_counters(const kiln_runtime* runtime, kiln_counters* co
   return guarded([&] {
     const kiln::RuntimeCounters now = required(runtime, "runtime").counters();
     write_struct(required(counters, "counters"),
-                 {0, now.memory_hits, now.disk_hits, now.compiles, now.compile_time.count()});
+                 {0, now.memory_hits, now.disk_hits, now.compiles, now.compile_time.count(), now.remote_hits,
+                  now.remote_misses, now.remote_rejections, now.remote_faults});
   });
 }
 

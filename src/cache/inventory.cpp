@@ -60,6 +60,9 @@ struct Node {
     if (contents() == Contents::source_indices) {
       return name == sources_directory;
     }
+    if (key.target_directory.target == remote_folder) {
+      return name == objects_directory;
+    }
     return contents() == Contents::tuning_results ? is_gpu_name(name) : is_compiler_name(name);
   }
 
@@ -68,7 +71,8 @@ struct Node {
     const std::string child_path = path + '/' + name;
     const std::string hash = name.substr(0, hash_digits);
     const TargetDirectory& directory = key.target_directory;
-    if (level == Level::format && (is_target_name(name) || name == tuning_folder || name == sources_folder)) {
+    if (level == Level::format &&
+        (is_target_name(name) || name == tuning_folder || name == sources_folder || name == remote_folder)) {
       return Node{Level::target, child_path, {{name, ""}, ""}};
     }
     if (level == Level::target && is_directory_name(name)) {

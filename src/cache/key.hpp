@@ -17,6 +17,12 @@ inline constexpr std::string_view tuning_directory_start = "gpu-";
 inline constexpr std::string_view sources_folder = "sources";
 inline constexpr std::string_view sources_directory = "index";
 
+/// What concerns a remote cache has this folder in place of a target. The objects that were fetched are
+/// evicted as binaries are. The times until which servers rest are not.
+inline constexpr std::string_view remote_folder = "remote";
+inline constexpr std::string_view objects_directory = "objects";
+inline constexpr std::string_view rests_directory = "rests";
+
 /// The directory of the entries that one compiler made for one target.
 struct TargetDirectory {
   std::string target;    ///< such as "sm_90a"

@@ -41,6 +41,8 @@ struct CompileArguments {
 struct WarmArguments {
   std::vector<std::string> manifests;
   bool check = false;
+  bool push = false;
+  bool remote = false;
 };
 
 struct PruneArguments {
@@ -55,6 +57,8 @@ int run_cache_list(const CommonArguments& common);
 int run_cache_verify(const CommonArguments& common, bool remove);
 int run_cache_prune(const CommonArguments& common, const PruneArguments& arguments);
 int run_cache_clear(const CommonArguments& common, bool tuning);
+int run_key_generate(const CommonArguments& common, const std::string& name);
+int run_key_show(const CommonArguments& common, const std::string& file);
 int run_ops(const CommonArguments& common);
 int run_doctor(const CommonArguments& common);
 

@@ -115,6 +115,7 @@ class CommandLine {
     add_building_commands();
     add(app_, "ops", "List the operations and their manifest fields", [this] { return run_ops(common_); });
     add_cache_commands();
+    add_key_commands();
   }
 
   int run(const std::vector<std::string>& arguments) {
@@ -179,7 +180,27 @@ class CommandLine {
                     "- reads standard input (default: common shapes of every operation)")
         ->transform(expand_path)
         ->type_name("");
-    warm.add_flag("--check", warm_.check, "Compile nothing, and fail if anything is missing");
+    CLI::Option* const check =
+        warm.add_flag("--check", warm_.check, "Compile nothing, and fail if anything is missing");
+    warm.add_flag("--remote", warm_.remote, "Check the server of KILN_REMOTE")->needs(check);
+    warm.add_flag("--push", warm_.push, "Also sign each binary and upload it to KILN_REMOTE")
+        ->excludes(check);
+  }
+
+  void add_key_commands() {
+    CLI::App& key =
+        *app_.add_subcommand("key", "Make the keys that sign a remote cache")->require_subcommand(1);
+    add(key, "generate", "Write a secret key to NAME.key, and print the public one",
+        [this] { return run_key_generate(common_, key_); })
+        .add_option("NAME", key_, "Such as ci-2027")
+        ->required()
+        ->transform(expand_path_to_write)
+        ->type_name("");
+    add(key, "show", "Print the public key of a secret one", [this] { return run_key_show(common_, key_); })
+        .add_option("FILE", key_, "The file of the secret key")
+        ->required()
+        ->transform(expand_path)
+        ->type_name("");
   }
 
   void add_cache_commands() {
@@ -209,6 +230,7 @@ class CommandLine {
   CompileArguments compile_;
   WarmArguments warm_;
   PruneArguments prune_;
+  std::string key_;
   bool remove_ = false;
   bool tuning_ = false;
   CLI::App app_{"Compiles, caches and checks CUDA kernels that ship as text.", "kiln"};

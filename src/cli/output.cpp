@@ -89,7 +89,9 @@ std::string summary_of(const WarmReport& report) {
   for (const WarmOutcome outcome : outcomes) {
     counts.push_back(formatted("{} {}", report.count(outcome), name_of(outcome)));
   }
-  return join(counts, ", ");
+  const bool has_used_remote = report.fetched() + report.pushed() > 0;
+  return join(counts, ", ") +
+         (has_used_remote ? formatted(" ({} fetched, {} pushed)", report.fetched(), report.pushed()) : "");
 }
 
 Json json_of(const WarmReport& report) {

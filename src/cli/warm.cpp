@@ -100,11 +100,14 @@ int run_warm(const CommonArguments& common, const WarmArguments& arguments) {
   const WarmOptions options{.arch = common.arch,
                             .driver = common.driver,
                             .check_only = arguments.check,
-                            .on_progress = [&](const WarmResult& result, const WarmProgress& so_far) {
-                              if (!is_interrupted) {
-                                bar.show(result, so_far);
-                              }
-                            }};
+                            .on_progress =
+                                [&](const WarmResult& result, const WarmProgress& so_far) {
+                                  if (!is_interrupted) {
+                                    bar.show(result, so_far);
+                                  }
+                                },
+                            .push = arguments.push,
+                            .remote = arguments.remote};
   const WarmReport report =
       arguments.manifests.empty() ? warm(runtime, options) : warm(runtime, manifest, options);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
@@ -115,6 +118,8 @@ int run_warm(const CommonArguments& common, const WarmArguments& arguments) {
     print_error("interrupted. The cache is valid, and the same command will do the rest");
   }
   Json object = json_of(report);
+  object["fetched"] = report.fetched();
+  object["pushed"] = report.pushed();
   object["seconds"] = elapsed.count();
   print_result(common.json, object, formatted("{} in {:.3f} s", summary_of(report), elapsed.count()));
   return report.complete() ? exit_done : exit_failed;

@@ -122,6 +122,10 @@ std::string Compiler::linker_build() {
   return file ? file->build_id : "";
 }
 
+std::string Compiler::toolkit_version() {
+  return headers() != nullptr ? headers()->version.text() : "";
+}
+
 const std::string& Compiler::builtins_build() {
   return builtins_build_.get([&] { return cuda::current_build_id(files_.builtins).value_or(""); });
 }
@@ -260,7 +264,7 @@ Compiled Compiler::compile_here(const Job& job) {
   Compiled binary;
   binary.templates = source.kernel_templates;
   if (snapshot) {
-    binary.dependencies.toolkit_version = headers() != nullptr ? headers()->version.text() : "";
+    binary.dependencies.toolkit_version = toolkit_version();
     binary.dependencies.toolkit_snapshots.push_back(std::move(*snapshot));
   }
 

@@ -44,6 +44,9 @@ class Compiler {
   std::string linker_build();
   const std::string& builtins_build();
 
+  /// Returns the version of the toolkit's headers, or "" if there are none.
+  std::string toolkit_version();
+
   /// Returns the name of a toolkit header that differs from the snapshot, if one does. Without a toolkit none
   /// does. A snapshot that has passed once is not checked again.
   std::optional<std::string> find_changed_header(ToolkitSnapshot& snapshot, MissingHeader missing);

@@ -16,6 +16,7 @@
 #include "cuda/install_advice.hpp"
 #include "cuda/library_search.hpp"
 #include "cuda/nccl.hpp"
+#include "deploy/remote_health.hpp"
 #include "device/launch.hpp"
 #include "platform/paths.hpp"
 #include "runtime/access.hpp"
@@ -70,7 +71,8 @@ std::string describe_prebuilt(const cache::Store& store) {
 
   std::vector<std::string> names;
   for (const cache::TargetDirectory& it : cache::target_directories_in(root)) {
-    names.push_back(it.target + " by " + it.compiler);
+    names.push_back(it.target == cache::remote_folder ? "objects that were fetched"
+                                                      : it.target + " by " + it.compiler);
   }
   if (names.empty()) {
     fail(ErrorCode::system_failed,
@@ -92,6 +94,9 @@ class Doctor {
     check_cublaslt();
     check_nccl();
     check_cache();
+    if (detail::RemoteCache& remote = state_.binaries().remote(); remote.has_server()) {
+      findings_.push_back(examine_remote(remote));
+    }
 
     bool launched = false;
     if (gpus_ != nullptr) {
@@ -115,9 +120,9 @@ class Doctor {
       return true;
     } catch (const Error& error) {
       const bool lacks_gpu = error.code() == ErrorCode::no_driver || error.code() == ErrorCode::no_device;
-      const bool does_without =
-          error.code() == ErrorCode::no_library ||
-          (error.code() == ErrorCode::no_compiler && !state_.settings().prebuilt.empty());
+      const bool does_without = error.code() == ErrorCode::no_library ||
+                                (error.code() == ErrorCode::no_compiler &&
+                                 (!state_.settings().prebuilt.empty() || state_.settings().remote.server));
       findings_.push_back(
           {std::move(topic), lacks_gpu || does_without ? Health::limited : Health::problem, error.what()});
       return false;

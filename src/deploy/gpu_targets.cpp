@@ -35,14 +35,18 @@ const detail::Gpus& present_gpus(detail::RuntimeState& runtime) {
 class TargetResolver {
  public:
   TargetResolver(detail::RuntimeState& runtime, const WarmOptions& options, std::optional<Version> driver)
-      : runtime_(runtime), options_(options), driver_(driver) {
+      : runtime_(runtime),
+        options_(options),
+        driver_(driver),
+        needs_compiler_(!options.check_only && (options.push || !runtime.binaries().remote().has_server())) {
     try {
       compiler_ = &runtime.compiler(driver);
     } catch (const Error& error) {
-      if (!options.check_only && options.driver.empty()) {
+      compiler_error_ = std::current_exception();
+      if (needs_compiler_ && options.driver.empty()) {
         throw;
       }
-      if (!options.check_only) {
+      if (needs_compiler_) {
         fail(error.code(), "there is no compiler whose output the driver {} could load. {}", options.driver,
              error.what());
       }
@@ -92,7 +96,7 @@ class TargetResolver {
 
   void add_gpu(Capability gpu) {
     const detail::GpuTarget gpu_target = runtime_.gpu_target(gpu, driver_);
-    if (gpu_target.compiler == nullptr && !options_.check_only) {
+    if (gpu_target.compiler == nullptr && needs_compiler_) {
       std::rethrow_exception(gpu_target.compiler_error);
     }
     add(gpu_target);
@@ -105,7 +109,7 @@ class TargetResolver {
            "from sm_100 on",
            compiler_->files().version.text(), target.name(), list_names(all_gpus()));
     }
-    add({target.capability, driver_, target, true, compiler_});
+    add({target.capability, driver_, target, true, compiler_, compiler_error_});
   }
 
   std::vector<detail::GpuTarget> take() && { return std::move(gpu_targets_); }
@@ -132,7 +136,9 @@ class TargetResolver {
   detail::RuntimeState& runtime_;
   const WarmOptions& options_;
   std::optional<Version> driver_;
+  bool needs_compiler_;  // Neither a check does, nor a warming that may fetch everything.
   compile::Compiler* compiler_ = nullptr;
+  std::exception_ptr compiler_error_;
   std::vector<detail::GpuTarget> gpu_targets_;
 };
 

@@ -16,11 +16,16 @@ void RequiredBinary::add_kernel(const std::string& kernel) {
   }
 }
 
+void RequiredBinary::join(detail::RemoteBatch& batch) {
+  batch_ = &batch;
+  batch.add([program = program_, kernel = kernels_.front()] { return program->inputs(kernel); });
+}
+
 RequiredBinary::Result RequiredBinary::get(detail::BinaryCache& cache,
                                            const detail::CachePolicy& policy) const {
   Result result;
   const auto validate = [&](const Binary& binary) { result.kernels = kernels_in(binary); };
-  result.found = cache.get({inputs(), *gpu_target_, *this, policy, validate});
+  result.found = cache.get({inputs(), *gpu_target_, *this, policy, validate, batch_});
   return result;
 }
 
@@ -127,7 +132,11 @@ void RequiredBinaries::add(RequiredBinary required, const std::string& kernel, c
   if (is_new) {
     binaries_.push_back(std::move(required));
   }
-  binaries_[entry->second].add_kernel(kernel);
+  RequiredBinary& known = binaries_[entry->second];
+  known.add_kernel(kernel);
+  if (is_new) {
+    known.join(batches_.try_emplace(&known.gpu_target(), known.gpu_target()).first->second);
+  }
 }
 
 }  // namespace kiln::deploy

@@ -33,6 +33,9 @@ class RequiredBinary final : public detail::ManifestEntrySource {
   /// Lets a source pass whose kernels are all templates, although that leaves nothing to launch.
   void accept_templates() { accepts_templates_ = true; }
 
+  /// Has it fetched from a remote cache along with the others of `batch`.
+  void join(detail::RemoteBatch& batch);
+
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const detail::GpuTarget& gpu_target() const { return *gpu_target_; }
 
@@ -55,6 +58,7 @@ class RequiredBinary final : public detail::ManifestEntrySource {
   std::vector<std::string> kernels_;
   std::set<std::string> known_kernels_;  // `kernels_` again, for looking up
   bool accepts_templates_ = false;
+  detail::RemoteBatch* batch_ = nullptr;
 };
 
 /// Collects kernels into the binaries that hold them.
@@ -85,6 +89,7 @@ class RequiredBinaries {
   void add(RequiredBinary required, const std::string& kernel, const std::string& hash);
 
   std::vector<detail::GpuTarget> gpu_targets_;
+  std::map<const detail::GpuTarget*, detail::RemoteBatch> batches_;
   std::vector<Manifest> manifests_;  // which hold the texts of some programs
   std::shared_ptr<detail::SnapshotCache> reader_ = std::make_shared<detail::SnapshotCache>();
   std::deque<detail::ProgramState> programs_;

@@ -19,12 +19,13 @@ std::optional<std::string> fault_of_entry(const std::filesystem::path& root, con
                ? std::nullopt
                : std::optional("it cannot be read: " + error.message());
   }
-  const auto record = payload ? detail::decode_record(*payload) : std::nullopt;
+  const auto record = payload ? detail::decode_record(key, *payload) : std::nullopt;
   if (!record) {
     return "it is damaged, or lies in another's place";
   }
 
-  if (record->provenance.is_object()) {
+  // What was fetched has its signature checked at each use.
+  if (record->provenance.is_object() || key.target_directory.target == cache::remote_folder) {
     return std::nullopt;
   }
 

@@ -11,6 +11,14 @@ std::size_t WarmReport::count(WarmOutcome outcome) const noexcept {
   return static_cast<std::size_t>(std::ranges::count(results, outcome, &WarmResult::outcome));
 }
 
+std::size_t WarmReport::fetched() const noexcept {
+  return static_cast<std::size_t>(std::ranges::count(results, true, &WarmResult::is_fetched));
+}
+
+std::size_t WarmReport::pushed() const noexcept {
+  return static_cast<std::size_t>(std::ranges::count(results, true, &WarmResult::is_pushed));
+}
+
 bool WarmReport::complete() const noexcept {
   return count(WarmOutcome::missing) == 0 && count(WarmOutcome::failed) == 0;
 }

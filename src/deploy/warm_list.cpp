@@ -8,19 +8,10 @@
 #include "core/parallel.hpp"
 #include "core/size.hpp"
 #include "deploy/gpu_targets.hpp"
+#include "deploy/push.hpp"
+#include "deploy/warm_result.hpp"
 
 namespace kiln::deploy {
-namespace {
-
-void set_failure(WarmResult& result, const Error& error, std::exception_ptr exception) {
-  result.outcome = error.code() == ErrorCode::shut_down ? WarmOutcome::missing : WarmOutcome::failed;
-  result.binary = nullptr;
-  result.kernels.clear();
-  result.error = error.what();
-  result.exception = std::move(exception);
-}
-
-}  // namespace
 
 WarmList::WarmList(detail::RuntimeState& runtime, WarmOptions options)
     : RequiredBinaries(resolve_gpu_targets(runtime, options)),
@@ -30,6 +21,30 @@ WarmList::WarmList(detail::RuntimeState& runtime, WarmOptions options)
     fail(ErrorCode::invalid_argument,
          "there is no cache to fill, because KILN_CACHE_MAX_SIZE or cache_max_size is 0");
   }
+  if (options_.push ? options_.check_only : options_.remote && !options_.check_only) {
+    fail(ErrorCode::invalid_argument, "{}",
+         options_.push ? "a check cannot push, since it writes nothing"
+                       : "`remote` is only for a check. Warming asks the remote cache whenever there is one");
+  }
+  if ((options_.push || options_.remote) && !runtime.binaries().remote().has_server()) {
+    fail(ErrorCode::invalid_argument, "there is no remote cache to {}. Set KILN_REMOTE",
+         options_.push ? "push to" : "check");
+  }
+  if (options_.remote) {
+    runtime.binaries().remote().keyring();
+  }
+}
+
+std::vector<detail::CachePolicy> WarmList::policies() const {
+  if (options_.check_only) {
+    return {options_.remote ? detail::policies::check_remote : detail::policies::check};
+  }
+
+  // Binaries that other processes are compiling come last, so that processes with one list share the work.
+  const detail::CachePolicy last = options_.push ? detail::policies::push : detail::policies::warm;
+  detail::CachePolicy first = last;
+  first.skips_locked = true;
+  return {first, last};
 }
 
 WarmReport WarmList::run() const {
@@ -37,12 +52,14 @@ WarmReport WarmList::run() const {
   Mutex progress_mutex;
   std::size_t done = 0;
 
-  // Binaries that other processes are compiling come last, so that processes with one list share the work.
-  const detail::CachePolicy first =
-      options_.check_only ? detail::policies::check : detail::policies::warm_unless_locked;
+  std::optional<Push> push;
+  if (options_.push) {
+    push.emplace(runtime_.binaries());
+  }
+
   std::vector<std::size_t> left(binaries().size());
   std::iota(left.begin(), left.end(), 0);
-  for (const detail::CachePolicy& policy : {first, detail::policies::warm}) {
+  for (const detail::CachePolicy& policy : policies()) {
     left = leftovers_of(left, runtime_.settings().compile_jobs, [&](std::size_t i) {
       if (!try_to_warm(binaries()[i], policy, report.results[i])) {
         return false;
@@ -55,8 +72,11 @@ WarmReport WarmList::run() const {
     });
   }
 
-  if (report.count(WarmOutcome::compiled) > 0) {
+  if (!options_.check_only && report.count(WarmOutcome::compiled) + report.fetched() > 0) {
     require_still_cached(report);
+  }
+  if (push) {
+    push->upload(binaries(), report);
   }
   return report;
 }
@@ -73,6 +93,7 @@ bool WarmList::try_to_warm(const RequiredBinary& required, const detail::CachePo
 
   result.outcome =
       found.origin == detail::FoundBinary::Origin::compiler ? WarmOutcome::compiled : WarmOutcome::cached;
+  result.is_fetched = found.origin == detail::FoundBinary::Origin::remote;
   result.target = found.target.name();
   result.binary = found.binary;
   for (const KernelInfo* const kernel : kernels) {
@@ -94,7 +115,10 @@ void WarmList::require_still_cached(WarmReport& report) const {
                 size_text(disk.writable().max_bytes())));
   for (std::size_t i = 0; i < binaries().size(); ++i) {
     const RequiredBinary& required = binaries()[i];
-    if (report.results[i].binary && !disk.is_published(required.inputs(), required.gpu_target())) {
+    const bool needs_file = report.results[i].binary &&
+                            (report.results[i].is_fetched || required.gpu_target().compiler != nullptr);
+    if (needs_file && !disk.is_published(required.inputs(), required.gpu_target()) &&
+        !runtime_.binaries().remote().is_kept(required.inputs(), required.gpu_target())) {
       set_failure(report.results[i], evicted, std::make_exception_ptr(evicted));
     }
   }

@@ -17,6 +17,9 @@ class WarmList : public RequiredBinaries {
   [[nodiscard]] WarmReport run() const;
 
  private:
+  /// Returns the policy of each pass over the binaries that are left.
+  [[nodiscard]] std::vector<detail::CachePolicy> policies() const;
+
   /// Returns false if another process is compiling the binary, and the policy does not wait.
   bool try_to_warm(const RequiredBinary& required, const detail::CachePolicy& policy,
                    WarmResult& result) const;

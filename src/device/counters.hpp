@@ -33,9 +33,10 @@ class Counters {
 
   [[nodiscard]] RuntimeCounters values() const {
     const auto read = [](auto& counter) { return std::atomic_ref(counter).load(); };
-    return {read(values_.memory_hits),  read(values_.disk_hits), read(values_.compiles),
-            read(values_.compile_time), read(values_.disk_time), read(values_.wait_time),
-            read(values_.load_time)};
+    return {read(values_.memory_hits),       read(values_.disk_hits),     read(values_.compiles),
+            read(values_.compile_time),      read(values_.disk_time),     read(values_.wait_time),
+            read(values_.load_time),         read(values_.remote_hits),   read(values_.remote_misses),
+            read(values_.remote_rejections), read(values_.remote_faults), read(values_.remote_time)};
   }
 
  private:

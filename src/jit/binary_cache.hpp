@@ -1,7 +1,7 @@
 // The one path from a request to a binary:
 //
-//     memory -> prebuilt directories -> writable cache -> lock and look again -> compile -> validate ->
-//     publish
+//     memory -> prebuilt directories -> writable cache -> objects fetched earlier -> lock and look again ->
+//     remote cache -> compile -> validate -> publish
 #pragma once
 
 #include <atomic>
@@ -20,6 +20,7 @@
 #include "jit/compile_limiter.hpp"
 #include "jit/disk_cache.hpp"
 #include "jit/manifest_entry_source.hpp"
+#include "jit/remote_lookup.hpp"
 #include "jit/workers.hpp"
 
 namespace kiln::detail {
@@ -33,6 +34,7 @@ struct CacheOptions {
   std::optional<Isolation> isolation;
   std::chrono::duration<double> lock_wait;
   std::function<bool()> keep_waiting = {};
+  remote::Settings remote = {};
 };
 
 /// All that differs between a launch, a preload, warming and a check.
@@ -48,6 +50,7 @@ struct CachePolicy {
   bool skips_locked = false;  ///< return no binary while another process is compiling it
   bool must_publish = false;  ///< a fault of the writable cache is an error, and not a warning
   bool is_preload = false;    ///< the caller runs within `BinaryCache::preload_limiter`
+  bool uses_remote = true;    ///< a remote cache has whole binaries, and no objects of a link
 };
 
 namespace policies {
@@ -58,11 +61,10 @@ inline constexpr CachePolicy preload{
 inline constexpr CachePolicy preload_if_cached{Lookup::everywhere, CachePolicy::Miss::report};
 inline constexpr CachePolicy warm{
     .lookup = Lookup::writable, .miss = CachePolicy::Miss::compile, .must_publish = true};
-inline constexpr CachePolicy warm_unless_locked{.lookup = Lookup::writable,
-                                                .miss = CachePolicy::Miss::compile,
-                                                .skips_locked = true,
-                                                .must_publish = true};
 inline constexpr CachePolicy check{Lookup::check, CachePolicy::Miss::report};
+inline constexpr CachePolicy check_remote{Lookup::remote, CachePolicy::Miss::report};
+inline constexpr CachePolicy push{
+    .lookup = Lookup::signable, .miss = CachePolicy::Miss::compile, .must_publish = true};
 
 }  // namespace policies
 
@@ -76,10 +78,20 @@ struct BinaryRequest {
   const ManifestEntrySource& entry_source;  ///< for explaining a miss
   CachePolicy policy;
   Validator validate;
+  RemoteBatch* batch = nullptr;  ///< the binaries that are wanted along with this one
+
+  [[nodiscard]] Wanted wanted() const { return {inputs, gpu_target, policy.lookup}; }
 };
 
 struct FoundBinary {
-  enum class Origin { nowhere, memory, disk, compiler };
+  enum class Origin {
+    nowhere,
+    memory,
+    disk,
+    kept,  ///< on disk, as an object that was fetched earlier
+    remote,
+    compiler
+  };
 
   Origin origin = Origin::nowhere;
   std::shared_ptr<const compile::Compiled> binary = {};
@@ -105,7 +117,12 @@ class BinaryCache {
   /// Drains, and refuses every later compile.
   void shut_down();
 
+  /// Throws if a wait under `policy` must end, because of a shutdown or of `keep_waiting`.
+  void require_waiting(const CachePolicy& policy) const;
+
   [[nodiscard]] const DiskCache& disk() const { return disk_; }
+
+  [[nodiscard]] RemoteCache& remote() { return remote_; }
 
   /// Preloads have a limiter of their own, so that no launch queues behind them.
   [[nodiscard]] CompileLimiter& preload_limiter() { return preload_limiter_; }
@@ -115,18 +132,25 @@ class BinaryCache {
   struct KeyState {
     Mutex mutex;
     std::shared_ptr<const compile::Compiled> unpublished;
+    Counters::Time compile_time = {};
     std::exception_ptr rejection;  ///< an error in the source, which another compile would only repeat
   };
 
   FoundBinary find_in_memory(const BinaryRequest& request);
   FoundBinary find_on_disk(const BinaryRequest& request, Lookup lookup);
   FoundBinary keep_in_memory(const BinaryRequest& request, FoundBinary found);
-  void require_may_compile(const BinaryRequest& request) const;
-  FoundBinary compile_once(const BinaryRequest& request);
-  void wait_for(platform::ProcessLock& lock, const compile::Job& job, const CachePolicy& policy);
+  [[nodiscard]] bool may_compile(const BinaryRequest& request) const;
+  [[nodiscard]] std::string explain(const BinaryRequest& request, const RemoteLookup* lookup);
+  void require_may_compile(const BinaryRequest& request, const RemoteLookup* lookup);
+  FoundBinary find_on_server(const BinaryRequest& request);
+  FoundBinary make_once(const BinaryRequest& request, bool asks_remote);
+  FoundBinary make(const BinaryRequest& request, KeyState& state, RemoteLookup* lookup);
+  FoundBinary keep_fetched(const BinaryRequest& request, const Fetched& fetched);
+  void wait_for(platform::ProcessLock& lock, const BinaryRequest& request);
   bool add_objects(const BinaryRequest& request, compile::Job& job);
-  void compile(const BinaryRequest& request, const compile::Job& job, KeyState& state);
-  bool publish(const BinaryRequest& request, const compile::Compiled& binary);
+  std::optional<Fetched> compile(const BinaryRequest& request, const compile::Job& job, KeyState& state,
+                                 RemoteLookup* lookup);
+  bool write_to_disk(const CachePolicy& policy, const std::function<void()>& write);
   void require_open(const CachePolicy& policy) const;
   void require_patience(const CachePolicy& policy) const;
 
@@ -134,6 +158,7 @@ class BinaryCache {
   Logger& logger_;
   Counters& counters_;
   DiskCache disk_;
+  RemoteCache remote_;
   CompileLimiter limiter_;
   CompileLimiter preload_limiter_;
   Workers workers_;

@@ -10,6 +10,7 @@
 #include "core/bytes.hpp"
 #include "core/digest.hpp"
 #include "core/text.hpp"
+#include "remote/object.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -96,13 +97,16 @@ std::string Provenance::name() const {
 }
 
 std::string encode_record(const Provenance& provenance, const compile::Dependencies& dependencies,
-                          const Binary& binary) {
+                          const Binary& binary, const RemoteNote& note) {
   ByteWriter writer;
   const auto write = [&](const auto&... values) { (write_stored(writer, values), ...); };
   write(provenance, dependencies.toolkit_version, dependencies.linker, binary);
   if (!dependencies.system.empty()) {
     write(dependencies.system, dependencies.builtins, dependencies.preparation,
           dependencies.toolkit_snapshots, binary.templates);
+  }
+  if (!note.request.empty()) {
+    write(note.request, note.compile_microseconds);
   }
   return writer.bytes();
 }
@@ -111,13 +115,19 @@ std::optional<BinaryRecord> decode_record(std::string_view payload) {
   ByteReader reader(payload);
   const auto read = [&](auto&... values) { (read_stored(reader, values), ...); };
   BinaryRecord record;
-  auto& [provenance, dependencies, binary] = record;
+  auto& [provenance, dependencies, binary, note] = record;
   read(provenance, dependencies.toolkit_version, dependencies.linker, binary);
 
   // The first format ends after the binary.
   dependencies.system = reader.finished() ? "" : reader.string();
   if (!dependencies.system.empty()) {
     read(dependencies.builtins, dependencies.preparation, dependencies.toolkit_snapshots, binary.templates);
+  }
+  if (!reader.finished()) {
+    note = {std::string(reader.string()), reader.number()};
+    if (note.request.empty()) {
+      return std::nullopt;
+    }
   }
 
   if (!reader.finished() || provenance.files.empty() ||
@@ -127,9 +137,17 @@ std::optional<BinaryRecord> decode_record(std::string_view payload) {
   return record;
 }
 
+std::optional<BinaryRecord> decode_record(const cache::Key& key, std::string_view payload) {
+  if (key.target_directory.target != cache::remote_folder) {
+    return decode_record(payload);
+  }
+  const std::optional<remote::Object> object = remote::read_object(payload);
+  return object ? decode_record(object->payload) : std::nullopt;
+}
+
 std::optional<BinaryRecord> read_record(const cache::Store& store, const cache::Key& key) {
   const auto payload = store.read(key);
-  return payload ? decode_record(*payload) : std::nullopt;
+  return payload ? decode_record(key, *payload) : std::nullopt;
 }
 
 }  // namespace kiln::detail

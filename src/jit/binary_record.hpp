@@ -1,6 +1,7 @@
 // The payload of a binary's cache entry, which is a stored format.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -31,17 +32,30 @@ struct Provenance {
   bool operator==(const Provenance&) const = default;
 };
 
+/// Only an entry that was compiled while a remote cache was named has these.
+struct RemoteNote {
+  std::string request = {};  ///< lets a push know what it signs, which the entry's own hash is too weak for
+  std::uint64_t compile_microseconds = 0;  ///< what a hit saves
+
+  bool operator==(const RemoteNote&) const = default;
+};
+
 struct BinaryRecord {
   Provenance provenance;
   compile::Dependencies dependencies;
   Binary binary;
+  RemoteNote note = {};
 
   bool operator==(const BinaryRecord&) const = default;
 };
 
 std::string encode_record(const Provenance& provenance, const compile::Dependencies& dependencies,
-                          const Binary& binary);
+                          const Binary& binary, const RemoteNote& note = {});
 std::optional<BinaryRecord> decode_record(std::string_view payload);
+
+/// Decodes the payload of any entry. The signature of an object that was fetched is not checked, so such a
+/// record is only for showing.
+std::optional<BinaryRecord> decode_record(const cache::Key& key, std::string_view payload);
 
 /// Returns an entry's record, or nothing if the entry is absent, unreadable, damaged or untrusted.
 std::optional<BinaryRecord> read_record(const cache::Store& store, const cache::Key& key);

@@ -4,12 +4,16 @@
 #include <tuple>
 #include <utility>
 
+#include <kiln/error.hpp>
+
 #include "compile/options/flags.hpp"
+#include "compile/prepare/prepare.hpp"
 #include "compile/source/tree_reader.hpp"
 #include "core/bytes.hpp"
 #include "core/digest.hpp"
 #include "core/text.hpp"
 #include "platform/paths.hpp"
+#include "remote/sodium.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -42,6 +46,52 @@ void write_added_options(ByteWriter& writer, const std::vector<std::string>& add
   }
 }
 
+std::string digest_of_tree(const compile::SourceTree& tree, std::string (*digest_of)(std::string_view)) {
+  ByteWriter writer;
+  for (const compile::SourceFile& file : tree.files) {
+    writer.string(file.name);
+    writer.string(digest_of(*file.text));
+  }
+  for (const auto& [name, text] : tree.forwarding_headers) {
+    writer.string(name);
+    writer.string(text);
+  }
+  if (!tree.image.empty()) {
+    writer.string(digest_of(tree.image));
+  }
+  return digest_of(writer.bytes());
+}
+
+std::string fields_of_compile(const CompileInputs& inputs, std::string_view tree_digest) {
+  const auto& added = made_once([] {
+    return unless_implied(compile::nvrtc_options({}, sample_target, sample_nvrtc), implied_compile_options);
+  });
+
+  ByteWriter writer;
+  writer.string(key_version);
+  writer.string(tree_digest);
+  writer.strings(inputs.options);
+  writer.strings(inputs.instantiations);
+  write_added_options(writer, added);
+  for (const std::string& setting : compile::compiler_environment()) {
+    writer.string(setting);
+  }
+  return writer.bytes();
+}
+
+std::string fields_of_link(const std::vector<CompileInputs>& objects,
+                           const std::function<std::string(const CompileInputs&)>& digest_of) {
+  ByteWriter writer;
+  writer.string("link");
+  write_added_options(writer,
+                      unless_implied(compile::link_options(compile::object_options({}, true), sample_target),
+                                     implied_link_options));
+  for (const CompileInputs& object : objects) {
+    writer.string(digest_of(object));
+  }
+  return writer.bytes();
+}
+
 /// Returns a key for all that decides a tree, except the options.
 std::string key_of_source(const Source& source, const ProgramOptions& given, bool has_line_information) {
   ByteWriter writer;
@@ -71,20 +121,11 @@ std::string key_of_source(const Source& source, const ProgramOptions& given, boo
 
 }  // namespace
 
-SourceSnapshot::SourceSnapshot(compile::SourceTree tree) : tree_(std::move(tree)) {
-  ByteWriter writer;
-  for (const compile::SourceFile& file : tree_.files) {
-    writer.string(file.name);
-    writer.string(kiln::digest(*file.text));
-  }
-  for (const auto& [name, text] : tree_.forwarding_headers) {
-    writer.string(name);
-    writer.string(text);
-  }
-  if (!tree_.image.empty()) {
-    writer.string(kiln::digest(tree_.image));
-  }
-  digest_ = kiln::digest(writer.bytes());
+SourceSnapshot::SourceSnapshot(compile::SourceTree tree)
+    : tree_(std::move(tree)), digest_(digest_of_tree(tree_, kiln::digest)) {}
+
+const std::string& SourceSnapshot::strong_digest() const {
+  return strong_digest_.get([&] { return digest_of_tree(tree(), remote::strong_digest); });
 }
 
 const std::string& SourceSnapshot::digest() const {
@@ -163,36 +204,23 @@ std::shared_ptr<const SourceSnapshot> SnapshotCache::read_texts(const Source& so
 
 CompileInputs::CompileInputs(const SourceSnapshot& source, const std::vector<std::string>& user_options,
                              std::vector<std::string> names)
-    : snapshot(source), options(user_options), instantiations(std::move(names)) {
-  ByteWriter writer;
-  writer.string(key_version);
-  writer.string(snapshot.digest());
-  writer.strings(options);
-  writer.strings(instantiations);
-  write_added_options(writer, made_once([] {
-                        return unless_implied(compile::nvrtc_options({}, sample_target, sample_nvrtc),
-                                              implied_compile_options);
-                      }));
-  for (const std::string& setting : compile::compiler_environment()) {
-    writer.string(setting);
-  }
-  hash = to_hex(digest(writer.bytes()));
-}
+    : snapshot(source),
+      options(user_options),
+      instantiations(std::move(names)),
+      hash(to_hex(digest(fields_of_compile(*this, snapshot.digest())))) {}
 
 CompileInputs::CompileInputs(std::vector<CompileInputs> parts)
     : snapshot(parts.front().snapshot),
       options(parts.front().options),
       instantiations(parts.front().instantiations),
-      objects(std::move(parts)) {
-  ByteWriter writer;
-  writer.string("link");
-  write_added_options(writer,
-                      unless_implied(compile::link_options(compile::object_options({}, true), sample_target),
-                                     implied_link_options));
-  for (const CompileInputs& object : objects) {
-    writer.string(object.hash);
-  }
-  hash = to_hex(digest(writer.bytes()));
+      objects(std::move(parts)),
+      hash(to_hex(digest(fields_of_link(objects, &CompileInputs::hash)))) {}
+
+/// With the `preparation_digest` in it, two versions of kiln do not replace each other's objects.
+std::string CompileInputs::request() const {
+  const std::string fields = objects.empty() ? fields_of_compile(*this, snapshot.strong_digest())
+                                             : fields_of_link(objects, &CompileInputs::request);
+  return remote::strong_digest(fields + std::string(compile::preparation_digest));
 }
 
 CompileInputs CompileInputs::as_read() const {

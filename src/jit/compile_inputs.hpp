@@ -33,11 +33,15 @@ class SourceSnapshot {
 
   [[nodiscard]] const compile::SourceTree& tree() const;
 
+  /// Returns a cryptographic digest of the texts. It needs libsodium.
+  [[nodiscard]] const std::string& strong_digest() const;
+
  private:
   compile::SourceTree tree_;
   std::string digest_;
   Reader read_;
   mutable Lazy<std::shared_ptr<const SourceSnapshot>> as_read_;
+  mutable Lazy<std::string> strong_digest_;
 };
 
 /// Reads sources for programs that belong together: the candidates of a tuning, or the entries of a manifest.
@@ -89,6 +93,10 @@ struct CompileInputs {
   /// Returns these inputs with the hash of their texts. It differs if a file has changed since its index was
   /// checked.
   [[nodiscard]] CompileInputs as_read() const;
+
+  /// Returns what stands for these inputs in a remote cache. It has the fields of `hash`, but nobody can make
+  /// up other inputs for it. It needs libsodium.
+  [[nodiscard]] std::string request() const;
 
   /// Returns the objects of a link, or else these inputs alone.
   [[nodiscard]] std::span<const CompileInputs> sources() const {

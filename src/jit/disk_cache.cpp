@@ -7,7 +7,6 @@
 
 #include "cache/inventory.hpp"
 #include "core/fail.hpp"
-#include "jit/binary_record.hpp"
 #include "platform/paths.hpp"
 
 namespace kiln::detail {
@@ -25,10 +24,12 @@ void add_locations(std::vector<CacheLocation>& locations, const cache::Store& st
 
 /// Returns the locations whose binaries can serve `gpu_target`, the best first. Equals keep their order.
 std::vector<const CacheLocation*> usable_locations(const std::vector<CacheLocation>& locations,
-                                                   const GpuTarget& gpu_target, bool with_writable) {
+                                                   const GpuTarget& gpu_target, bool with_prebuilt,
+                                                   bool with_writable) {
   std::vector<const CacheLocation*> usable;
   for (const CacheLocation& location : locations) {
-    if ((location.is_prebuilt || with_writable) && reasons_to_skip(location, gpu_target).empty()) {
+    if ((location.is_prebuilt ? with_prebuilt : with_writable) &&
+        reasons_to_skip(location, gpu_target).empty()) {
       usable.push_back(&location);
     }
   }
@@ -65,9 +66,10 @@ std::optional<DiskCache::Hit> DiskCache::find(const CompileInputs& inputs, const
 
   // A deployment that is given prebuilt directories does not have the writable cache of whoever checks them.
   const bool with_writable = lookup != Lookup::check || prebuilt_.empty();
+  const bool with_prebuilt = lookup == Lookup::everywhere || lookup == Lookup::check;
   const auto search = [&](const Locations& locations) -> std::optional<Hit> {
     for (const CacheLocation* const location :
-         usable_locations(*locations, gpu_target, with_writable && !has_compiler)) {
+         usable_locations(*locations, gpu_target, with_prebuilt, with_writable && !has_compiler)) {
       if (auto hit = read(*location, inputs, gpu_target, lookup)) {
         return hit;
       }
@@ -76,11 +78,10 @@ std::optional<DiskCache::Hit> DiskCache::find(const CompileInputs& inputs, const
   };
 
   // With a compiler, the writable cache has just one place for the entry, and need not be listed.
-  const bool needs_list = lookup != Lookup::writable && (!prebuilt_.empty() || !has_compiler);
+  const bool needs_list = (with_prebuilt && !prebuilt_.empty()) || !has_compiler;
   const Locations known = needs_list ? known_locations(false) : nullptr;
   std::optional<Hit> hit = known ? search(known) : std::nullopt;
-  if (!hit && has_compiler && with_writable &&
-      (lookup == Lookup::writable || gpu_target.takes(gpu_target.target))) {
+  if (!hit && has_compiler && with_writable && (!with_prebuilt || gpu_target.takes(gpu_target.target))) {
     hit = read({&writable_, gpu_target.own_directory(), gpu_target.target, {}, false}, inputs, gpu_target,
                lookup);
   }
@@ -94,14 +95,28 @@ std::optional<DiskCache::Hit> DiskCache::find(const CompileInputs& inputs, const
 }
 
 void DiskCache::publish(const CompileInputs& inputs, const GpuTarget& gpu_target,
-                        const compile::Compiled& binary) {
+                        const compile::Compiled& binary, const RemoteNote& note) {
   const Counters::Timer timer(counters_, &RuntimeCounters::disk_time);
   writable_.write(gpu_target.key_for(inputs.hash),
-                  encode_record(Provenance::of(inputs), binary.dependencies, binary));
+                  encode_record(Provenance::of(inputs), binary.dependencies, binary, note));
 }
 
 bool DiskCache::is_published(const CompileInputs& inputs, const GpuTarget& gpu_target) const {
-  return platform::stat_file(writable_.root() / gpu_target.key_for(inputs.hash).path()).has_value();
+  return gpu_target.compiler != nullptr &&
+         platform::stat_file(writable_.root() / gpu_target.key_for(inputs.hash).path());
+}
+
+std::vector<const cache::Store*> DiskCache::stores_for(Lookup lookup) const {
+  std::vector<const cache::Store*> stores;
+  for (const cache::Store& store : prebuilt_) {
+    if (lookup == Lookup::everywhere || lookup == Lookup::check) {
+      stores.push_back(&store);
+    }
+  }
+  if (lookup != Lookup::check || stores.empty()) {
+    stores.push_back(&writable_);
+  }
+  return stores;
 }
 
 std::vector<CacheLocation> DiskCache::list_locations() const {
@@ -142,7 +157,7 @@ std::optional<DiskCache::Hit> DiskCache::read(const CacheLocation& location, con
                                               const GpuTarget& gpu_target, Lookup lookup) {
   const cache::Key key{location.directory, inputs.hash};
   auto record = read_record(*location.store, key);
-  if (!record) {
+  if (!record || (lookup == Lookup::signable && record->note.request != inputs.request())) {
     return std::nullopt;
   }
 
@@ -159,7 +174,8 @@ std::optional<DiskCache::Hit> DiskCache::read(const CacheLocation& location, con
       // A toolkit that was copied or installed again has new stamps. With those, the next hit need not read
       // it.
       if (stamps_of(*record) != old_stamps) {
-        writable_.write(key, encode_record(record->provenance, record->dependencies, record->binary));
+        writable_.write(
+            key, encode_record(record->provenance, record->dependencies, record->binary, record->note));
       }
     } catch (const Error& error) {
       logger_.write(LogLevel::debug, "{}", error.what());

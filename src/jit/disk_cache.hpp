@@ -8,6 +8,7 @@
 #include "core/logger.hpp"
 #include "core/mutex.hpp"
 #include "device/counters.hpp"
+#include "jit/binary_record.hpp"
 #include "jit/hit_checks.hpp"
 
 namespace kiln::detail {
@@ -17,6 +18,8 @@ enum class Lookup {
   everywhere,  ///< in memory, the prebuilt directories and the writable cache
   writable,    ///< only among what the installed compiler has put into the writable cache
   check,       ///< in the prebuilt directories or, without any, in the writable cache. It writes nothing
+  signable,    ///< like `writable`, but only among what a push may upload under its own key
+  remote,      ///< only on the server of the remote cache. It writes nothing
 };
 
 /// The prebuilt directories and the writable cache. A lookup takes no file lock, and its time does not depend
@@ -38,10 +41,14 @@ class DiskCache {
   std::optional<Hit> find(const CompileInputs& inputs, const GpuTarget& gpu_target, Lookup lookup);
 
   /// Throws if the writable cache does not take the binary.
-  void publish(const CompileInputs& inputs, const GpuTarget& gpu_target, const compile::Compiled& binary);
+  void publish(const CompileInputs& inputs, const GpuTarget& gpu_target, const compile::Compiled& binary,
+               const RemoteNote& note);
 
   /// Returns whether the writable cache still has the file that `publish` wrote.
   [[nodiscard]] bool is_published(const CompileInputs& inputs, const GpuTarget& gpu_target) const;
+
+  /// Returns the caches that `lookup` reads, in its order.
+  [[nodiscard]] std::vector<const cache::Store*> stores_for(Lookup lookup) const;
 
   /// Lists every target directory that may be read now.
   [[nodiscard]] std::vector<CacheLocation> list_locations() const;

@@ -251,9 +251,12 @@ std::string remedy_for(const manifest::Document& entry, const GpuTarget& gpu_tar
 }  // namespace
 
 std::string explain_miss(const DiskCache& disk, const CompileInputs& inputs, const GpuTarget& gpu_target,
-                         const ManifestEntrySource& entry_source) {
+                         const ManifestEntrySource& entry_source, const std::string& of_remote) {
   const manifest::Document entry = entry_source.describe();
   Lines lines = {printable_line(request_text(entry, inputs, gpu_target)) + " is in no cache."};
+  if (!of_remote.empty()) {
+    lines.push_back(of_remote);
+  }
   std::ranges::move(faults_of(disk), std::back_inserter(lines));
   std::ranges::move(MissExplainer(inputs, gpu_target).search(disk.list_locations()),
                     std::back_inserter(lines));

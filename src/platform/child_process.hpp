@@ -42,6 +42,11 @@ class Channel {
   Descriptor connection_;
 };
 
+/// Says whether a variable, given as "NAME=value", is kept from children. These hold credentials.
+constexpr bool is_withheld_from_children(std::string_view entry) {
+  return entry.starts_with("AWS_") || entry.starts_with("KILN_REMOTE");
+}
+
 /// A child that prints nowhere and gets none of the terminal's signals. It is killed along with this object.
 class ChildProcess {
  public:

@@ -12,7 +12,8 @@ RuntimeState::RuntimeState(const RuntimeOptions& options)
       logger_(settings_.log_level, options.log_sink),
       recorder_(settings_.record, logger_),
       binaries_({settings_.cache_dir, settings_.cache_max_size, settings_.prebuilt, settings_.on_miss,
-                 settings_.compile_jobs, settings_.isolation, settings_.lock_wait, options.keep_waiting},
+                 settings_.compile_jobs, settings_.isolation, settings_.lock_wait, options.keep_waiting,
+                 settings_.remote},
                 logger_, counters_) {}
 
 compile::Compiler& RuntimeState::compiler(std::optional<cuda::Version> driver) {

@@ -91,6 +91,64 @@ std::uint64_t max_size_from_environment() {
   return text ? parse_size(*text, name) : cache::default_max_bytes;
 }
 
+/// Parses a time such as "500ms", "10 s", "2min" or "1.5", which is in seconds.
+std::optional<remote::Seconds> parse_time(std::string_view text) {
+  constexpr auto units = std::to_array<std::pair<std::string_view, double>>(
+      {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"m", 60}, {"min", 60}});
+  const std::size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
+  const auto unit =
+      std::ranges::find(units, to_lower(trim(text.substr(end))), &std::pair<std::string_view, double>::first);
+  const std::optional<double> number = parse_real(text.substr(0, end));
+  return number && unit != units.end() ? std::optional(remote::Seconds(*number * unit->second))
+                                       : std::nullopt;
+}
+
+remote::Seconds time_setting(const std::optional<remote::Seconds>& option, const char* variable,
+                             const char* usual, remote::Seconds least) {
+  const remote::Seconds time =
+      word_setting(option, variable, usual, parse_time, "a time such as 500ms or 10s");
+  if (std::isnan(time.count()) || time < least || time > std::chrono::days(1)) {
+    fail(ErrorCode::invalid_argument, "{} is {} s, but must be from {} s to a day", variable, time.count(),
+         least.count());
+  }
+  return time;
+}
+
+/// An empty option turns off what the variable would give. No error quotes the value, which may be a secret
+/// by mistake.
+std::optional<fs::path> secret_path_setting(const std::optional<fs::path>& option, const char* variable) {
+  const std::optional<fs::path> path = option == fs::path() ? std::nullopt : given_path(option, variable);
+  return path ? std::optional(platform::absolute_path(*path)) : std::nullopt;
+}
+
+remote::Settings remote_settings(const RemoteOptions& options) {
+  const auto text_setting = [](const std::optional<std::string>& option, const char* variable) {
+    return option ? std::string(trim(*option)) : platform::trimmed_variable(variable).value_or("");
+  };
+  remote::Settings settings{.keys = text_setting(options.keys, "KILN_REMOTE_KEYS")};
+  if (!settings.keys.empty()) {
+    settings.keys_file = platform::absolute_path(platform::expand_path(settings.keys));
+  }
+  const std::string url = text_setting(options.url, "KILN_REMOTE");
+  if (url.empty()) {
+    return settings;
+  }
+
+  remote::Server& server = settings.server.emplace(remote::Server::at(url));
+  server.token_file = secret_path_setting(options.token_file, "KILN_REMOTE_TOKEN_FILE");
+  server.ca_file = path_setting(options.ca_file, "KILN_REMOTE_CA");
+  settings.signing_key = secret_path_setting(options.signing_key, "KILN_REMOTE_SIGNING_KEY");
+  settings.wait = time_setting(options.wait, "KILN_REMOTE_WAIT", "500ms", {});
+  settings.timeout =
+      time_setting(options.timeout, "KILN_REMOTE_TIMEOUT", "10s", std::chrono::milliseconds(1));
+  if (!settings.has_keys()) {
+    fail(ErrorCode::invalid_argument,
+         "KILN_REMOTE is set, so KILN_REMOTE_KEYS must have the public keys to trust. `kiln key generate` "
+         "makes one");
+  }
+  return settings;
+}
+
 void check_options(const RuntimeOptions& options) {
   if (options.device < 0) {
     fail(ErrorCode::invalid_argument, "RuntimeOptions::device is {}, but must not be negative",
@@ -144,6 +202,7 @@ Settings resolve_settings(const RuntimeOptions& options) {
       .isolation = options.isolation,
       .lock_wait = options.lock_wait,
       .scratch_allocator = options.scratch_allocator,
+      .remote = remote_settings(options.remote),
   };
 
   // A worker's bare name is looked for beside the program and on PATH.

@@ -6,6 +6,8 @@
 
 #include <kiln/runtime.hpp>
 
+#include "remote/settings.hpp"
+
 namespace kiln::detail {
 
 /// Holds a runtime's options, completed from the environment and checked.
@@ -25,6 +27,7 @@ struct Settings {
   std::optional<Isolation> isolation;
   std::chrono::duration<double> lock_wait;
   ScratchAllocator scratch_allocator;
+  remote::Settings remote;
 };
 
 Settings resolve_settings(const RuntimeOptions& options);

@@ -259,7 +259,7 @@ TEST_F(CRuntimeTest, ReadsAndWritesOnlyTheBytesOfAShorterStruct) {
   config.cluster[0] = -1;
   EXPECT_TRUE(succeeds(launch(kernel_of(saxpy_source))));
 
-  kiln_counters counters{offsetof(kiln_counters, compile_seconds), 9, 9, 9, -1};
+  kiln_counters counters{offsetof(kiln_counters, compile_seconds), 9, 9, 9, -1, 9, 9, 9, 9};
   EXPECT_TRUE(succeeds(kiln_runtime_counters(c_runtime.get(), &counters)));
   EXPECT_EQ(counters.struct_size, offsetof(kiln_counters, compile_seconds));
   EXPECT_EQ(counters.compiles, 1);
@@ -281,7 +281,7 @@ TEST_F(CRuntimeTest, TakesALongerStructUnlessItUsesWhatIsUnknown) {
   struct {
     kiln_counters known;
     std::int64_t added;
-  } counters{{sizeof counters, 0, 0, 0, 0}, 5};
+  } counters{{sizeof counters, 0, 0, 0, 0, 0, 0, 0, 0}, 5};
   EXPECT_TRUE(succeeds(kiln_runtime_counters(c_runtime.get(), &counters.known)));
   EXPECT_EQ(counters.known.compiles, 1);
   EXPECT_EQ(counters.added, 0);
@@ -366,7 +366,7 @@ TEST_F(CRuntimeTest, RefusesNullPointers) {
 TEST_F(CRuntimeTest, WarmsWithoutAGpuAndPreloadsWithoutACompiler) {
   const auto manifest = manifest_for(saxpy_source);
   std::vector<std::string> targets;
-  kiln_warm_options warming{sizeof warming, "9.0", nullptr, 1, 0, nullptr, &targets};
+  kiln_warm_options warming{sizeof warming, "9.0", nullptr, 1, 0, nullptr, &targets, 0, 0};
   auto report = sized<kiln_warm_report>();
   EXPECT_TRUE(succeeds(kiln_warm(c_runtime.get(), manifest.get(), &warming, &report)));
   EXPECT_EQ(report.missing, 1);

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "fuzz/targets.hpp"
+#include "platform/system.hpp"
 #include "support/fixture.hpp"
 
 namespace kiln::test {
@@ -72,6 +73,16 @@ TEST_F(ReadersTest, OfCubinsAndPtxSurviveSeededMutations) {
   mutate(fuzz::cubin, compiled("9.0")->image);
   mutate([](std::string_view ptx) { return !fuzz::cubin(ptx) && compile::read_ptx_kernels(ptx).size() == 2; },
          compiled("compute_90")->image);
+}
+
+TEST_F(ReadersTest, OfWhatARemoteCacheSendsSurviveSeededMutations) {
+  if (platform::is_windows) {
+    GTEST_SKIP() << "needs libsodium";
+  }
+  const auto key = remote::SecretKey::generate("ci");
+  mutate(fuzz::remote,
+         remote::pack({remote::seal({"request", "sm_90a", "cuda-13.0-00", "<Code>Payload</Code>"}, key),
+                       remote::seal({"other", "", "", "\n[default]\naws_session_token = a\n"}, key)}));
 }
 
 TEST_F(ReadersTest, OfManifestsSurviveSeededMutations) {

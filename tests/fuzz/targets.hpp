@@ -27,6 +27,8 @@
 #include "core/text.hpp"
 #include "jit/binary_record.hpp"
 #include "manifest/document.hpp"
+#include "remote/answer.hpp"
+#include "remote/object.hpp"
 
 namespace kiln::fuzz {
 
@@ -220,6 +222,34 @@ inline bool preparation(std::string_view bytes) {
     require(error.code() == ErrorCode::invalid_source);
     return false;
   }
+}
+
+/// The bytes are whatever a remote cache may send or be given: a pack, an object, an error, keys or
+/// credentials. Returns whether they were a pack of objects. No key signed them, so none passes.
+inline bool remote(std::string_view bytes) {
+  const remote::Keyring keyring({});
+  std::vector<std::string_view> objects = remote::unpack(bytes);
+  const bool is_pack = !objects.empty() && std::ranges::all_of(objects, [](auto it) {
+    return remote::read_object(it).has_value();
+  });
+  objects.push_back(bytes);
+  for (const std::string_view object : objects) {
+    require(object.data() >= bytes.data() && object.size() <= bytes.size());
+    const auto reason =
+        remote::why_rejected(object, remote::read_object(object).value_or(remote::Object()).request, keyring);
+    require(reason && *reason == printable_line(*reason));
+  }
+
+  const std::string problem = remote::judge_error(403, bytes, false, {}).problem;
+  require(problem == printable_line(problem));
+  require(!contains(remote::find_profile(bytes, "default").value_or(remote::Credentials()).token, "\n"));
+  try {
+    require(std::ranges::all_of(remote::parse_public_keys(bytes),
+                                [](const auto& key) { return key.bytes.size() == 32; }));
+  } catch (const Error& error) {
+    require(error.code() == ErrorCode::invalid_argument);
+  }
+  return is_pack;
 }
 
 /// Returns whether the bytes were a fatbin. Each of its entries lies within them.

@@ -40,6 +40,9 @@ int main(int argc, char** argv) try {
     std::fflush(stdout);
   }
   std::printf("compiles: %d\n", static_cast<int>(runtime.counters().compiles));
+  if (std::getenv("KILN_REMOTE") != nullptr) {
+    std::printf("seconds for the remote: %.4f\n", runtime.counters().remote_time.count());
+  }
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

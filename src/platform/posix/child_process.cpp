@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <vector>
 
 #include <poll.h>
 #include <spawn.h>
@@ -34,8 +35,17 @@ int spawn(pid_t& id, std::string program, std::string argument, int socket) {
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
+  std::vector<char*> environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (!is_withheld_from_children(*entry)) {
+      environment.push_back(*entry);
+    }
+  }
+  environment.push_back(nullptr);
+
   const std::array<char*, 3> arguments = {program.data(), argument.data(), nullptr};
-  const int error = posix_spawnp(&id, program.c_str(), &actions, &attributes, arguments.data(), environ);
+  const int error =
+      posix_spawnp(&id, program.c_str(), &actions, &attributes, arguments.data(), environment.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;

@@ -63,6 +63,19 @@ fs::path find_program(fs::path program) {
   return program;
 }
 
+/// Returns the block of variables that a child gets. Each ends with a null, and so does the block.
+std::wstring environment_for_child() {
+  wchar_t* const all = GetEnvironmentStringsW();
+  std::wstring block;
+  for (std::wstring_view entry = all; !entry.empty(); entry = std::to_address(entry.end()) + 1) {
+    if (!is_withheld_from_children(narrow(entry))) {
+      block.append(entry).push_back(L'\0');
+    }
+  }
+  FreeEnvironmentStringsW(all);
+  return block + L'\0';
+}
+
 /// Starts a child with the pipe as its standard input. It inherits no other handle of the host's.
 HANDLE spawn(const fs::path& program, const std::string& argument, HANDLE pipe) {
   const Descriptor nowhere(
@@ -90,8 +103,8 @@ HANDLE spawn(const fs::path& program, const std::string& argument, HANDLE pipe) 
   std::wstring line = L'"' + program.native() + L"\" " + widen(argument);
   PROCESS_INFORMATION started{};
   CreateProcessW(program.c_str(), line.data(), nullptr, nullptr, TRUE,
-                 DETACHED_PROCESS | EXTENDED_STARTUPINFO_PRESENT, nullptr, nullptr, &startup.StartupInfo,
-                 &started);
+                 DETACHED_PROCESS | EXTENDED_STARTUPINFO_PRESENT | CREATE_UNICODE_ENVIRONMENT,
+                 environment_for_child().data(), nullptr, &startup.StartupInfo, &started);
   const DWORD outcome = GetLastError();
   DeleteProcThreadAttributeList(startup.lpAttributeList);
   if (started.hThread != nullptr) {
