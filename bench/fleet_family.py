@@ -72,9 +72,11 @@ class Fleet:
         name = f"{binaries} built-in binaries {how}, in {(self.requests() - before) / TRIALS:g} request(s)"
         return case_of(name, statistics.median(us for _, us in trials), compiling)
 
-    def small_kernels(self, environment: dict[str, str], mode: str) -> Any:
+    def small_kernels(self, environment: dict[str, str], mode: str) -> dict[str, float]:
         command = [str(self.bench), "--small-kernels", tempfile.mkdtemp(dir=self.directory), mode]
-        return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+        printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+        times: dict[str, float] = json.loads(printed)
+        return times
 
     def measure_hit(self) -> Case:
         self.small_kernels(self.environment(self.port, **self.signing), "push")
@@ -103,7 +105,7 @@ class Fleet:
                 altered = bytearray(original)
                 altered[bits.randrange(len(altered))] ^= 1 << bits.randrange(8)
                 path.write_bytes(b"" if original.startswith(b"kiln-pack") else altered)
-            report, us = self.warm(self.environment(self.port, KILN_NVRTC="none", KILN_ON_MISS="error"))
+            report, us = self.warm(self.environment(self.port, KILN_NVRTC="none"))
             require(report["failed"] == binaries, report)
             times.append(us)
         name = f"refusing the set, {len(times) * binaries} altered objects in all: none loads"

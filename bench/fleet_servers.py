@@ -1,4 +1,4 @@
-"""The servers of the family `fleet`, all on loopback: nginx, and a relay that stands for a longer way to it."""
+"""The servers of the family `fleet`, all on loopback: nginx, and a relay that adds a delay."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,8 @@ from pathlib import Path
 CONFIGURATION = """
 daemon off; master_process off; pid nginx.pid; error_log stderr; events {{ worker_connections 4096; }}
 http {{
-  access_log access.log; sendfile on; client_body_temp_path body; proxy_temp_path body;
+  access_log access.log; log_not_found off; sendfile on;
+  client_body_temp_path body; proxy_temp_path body;
   fastcgi_temp_path body; uwsgi_temp_path body; scgi_temp_path body;
   server {{
     listen 127.0.0.1:{port};

@@ -352,6 +352,9 @@ void BinaryCache::drain() {
 void BinaryCache::shut_down() {
   preload_limiter_.close();
   limiter_.close();
+  if (remote_.has_server() && platform::can_clean_up()) {
+    remote_.report_uploads();
+  }
 }
 
 }  // namespace kiln::detail
