@@ -1,6 +1,6 @@
 #pragma once
 
-#include "deploy/doctor.hpp"
+#include "deploy/finding.hpp"
 #include "jit/remote_cache.hpp"
 
 namespace kiln::deploy {
