@@ -18,10 +18,10 @@ inline constexpr std::string_view sources_folder = "sources";
 inline constexpr std::string_view sources_directory = "index";
 
 /// What concerns a remote cache has this folder in place of a target. The objects that were fetched are
-/// evicted as binaries are. The times until which servers rest are not.
+/// evicted as binaries are. The ends of the pauses after a server's faults are not.
 inline constexpr std::string_view remote_folder = "remote";
 inline constexpr std::string_view objects_directory = "objects";
-inline constexpr std::string_view rests_directory = "rests";
+inline constexpr std::string_view backoff_directory = "backoff";
 
 /// The directory of the entries that one compiler made for one target.
 struct TargetDirectory {

@@ -27,6 +27,19 @@ struct Pack {
   std::vector<std::string> objects;
 };
 
+using Packs = std::map<const detail::GpuTarget*, Pack>;
+
+/// Refuses a target whose objects would replace those of an earlier one.
+void require_own_names(const detail::GpuTarget& gpu_target, const Packs& packs) {
+  for (const auto& [other, pack] : packs) {
+    if (other->target != gpu_target.target && detail::kind_of(*other) == detail::kind_of(gpu_target)) {
+      fail(ErrorCode::invalid_argument,
+           "a remote cache has one binary for each compute capability, so it cannot take both {} and {}",
+           other->target.name(), gpu_target.target.name());
+    }
+  }
+}
+
 }  // namespace
 
 Push::Push(detail::BinaryCache& cache)
@@ -34,6 +47,13 @@ Push::Push(detail::BinaryCache& cache)
   const std::string name = detail::marker_name();
   finish(*start(name, std::make_shared<const std::string>(remote::seal({name, "", "", ""}, key_)),
                 remote::object_format));
+
+  // A proxy's sign-in page answers 200 to anything, and stores nothing.
+  if (const auto marker = remote_.start({.name = name});
+      await(*marker).kind == remote::Answer::Kind::nonsense) {
+    fail(ErrorCode::remote_failed, "{}",
+         remote_.about("does not return what was uploaded. Check KILN_REMOTE"));
+  }
 }
 
 void Push::upload(const std::vector<RequiredBinary>& binaries, WarmReport& report) {
@@ -45,7 +65,7 @@ void Push::upload(const std::vector<RequiredBinary>& binaries, WarmReport& repor
     }
   };
 
-  std::map<const detail::GpuTarget*, Pack> packs;
+  Packs packs;
   std::map<std::size_t, detail::Transfers> uploads;
   for (std::size_t i = 0; i < binaries.size(); ++i) {
     if (!report.results[i].binary) {
@@ -53,6 +73,7 @@ void Push::upload(const std::vector<RequiredBinary>& binaries, WarmReport& repor
     }
     attempt(i, [&] {
       const auto object = std::make_shared<const std::string>(object_for(binaries[i]));
+      require_own_names(binaries[i].gpu_target(), packs);
       Pack& pack = packs[&binaries[i].gpu_target()];
       pack.requests.push_back(binaries[i].inputs().request());
       pack.objects.push_back(*object);
@@ -114,12 +135,16 @@ std::shared_ptr<remote::Transfer> Push::start(std::string name, std::shared_ptr<
   return remote_.start({.name = std::move(name), .format = format, .upload = std::move(bytes)});
 }
 
+const remote::Answer& Push::await(const remote::Transfer& transfer) const {
+  while (!transfer.wait_for(std::chrono::milliseconds(10))) {
+    cache_.throw_if_stopped(detail::policies::push);
+  }
+  return transfer.answer();
+}
+
 /// Waits for an upload, and throws unless it has arrived.
 void Push::finish(const remote::Transfer& upload) const {
-  while (!upload.wait_for(std::chrono::milliseconds(10))) {
-    cache_.require_waiting(detail::policies::push);
-  }
-  if (upload.answer().kind != remote::Answer::Kind::done) {
+  if (await(upload).kind != remote::Answer::Kind::done) {
     fail(ErrorCode::remote_failed, "{}", remote_.about("did not take an upload: " + upload.answer().problem));
   }
 }

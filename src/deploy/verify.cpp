@@ -21,7 +21,7 @@ std::optional<std::string> fault_of_entry(const std::filesystem::path& root, con
   }
   const auto record = payload ? detail::decode_record(key, *payload) : std::nullopt;
   if (!record) {
-    return "it is damaged, or lies in another's place";
+    return "it is damaged, or is filed under another entry's name";
   }
 
   // What was fetched has its signature checked at each use.

@@ -27,6 +27,7 @@ FoundBinary BinaryCache::get(const BinaryRequest& request) {
                                                     : find_on_disk(request, request.policy.lookup);
   }
   if (!found.binary && request.policy.miss != CachePolicy::Miss::report) {
+    // A file may have changed since its index was checked. The request is then for another key.
     if (const CompileInputs as_read = request.inputs.as_read(); as_read.hash != request.inputs.hash) {
       return get({as_read, request.gpu_target, request.entry_source, request.policy, request.validate,
                   request.batch});
@@ -62,7 +63,8 @@ FoundBinary BinaryCache::find_on_disk(const BinaryRequest& request, Lookup looku
     const auto kept = request.policy.uses_remote
                           ? remote_.find_kept({request.inputs, request.gpu_target, lookup})
                           : std::nullopt;
-    return kept ? keep_in_memory(request, {FoundBinary::Origin::kept, kept->hit.binary, kept->hit.target})
+    return kept ? keep_in_memory(request,
+                                 {FoundBinary::Origin::fetched_earlier, kept->hit.binary, kept->hit.target})
                 : FoundBinary();
   }
 
@@ -111,7 +113,7 @@ void BinaryCache::require_may_compile(const BinaryRequest& request, const Remote
 
 FoundBinary BinaryCache::find_on_server(const BinaryRequest& request) {
   RemoteLookup lookup(remote_, request.wanted(), request.batch, false);
-  const std::optional<Fetched> fetched = lookup.wait([&] { require_waiting(request.policy); });
+  const std::optional<Fetched> fetched = lookup.wait([&] { throw_if_stopped(request.policy); });
   if (lookup.has_failed()) {
     fail(ErrorCode::remote_failed, "{}", lookup.explain());
   }
@@ -132,7 +134,7 @@ FoundBinary BinaryCache::make_once(const BinaryRequest& request, bool asks_remot
   // Wait for this runtime's other threads, which may have got it meanwhile.
   std::unique_lock thread_lock(state.mutex, std::defer_lock);
   while (!thread_lock.try_lock_for(std::chrono::milliseconds(10))) {
-    require_patience(request.policy);
+    throw_if_cancelled(request.policy);
   }
   if (FoundBinary found = find_in_memory(request); found.binary) {
     return found;
@@ -142,7 +144,7 @@ FoundBinary BinaryCache::make_once(const BinaryRequest& request, bool asks_remot
   }
 
   // Wait for other processes, which may have published it meanwhile.
-  const auto process_lock = state.unpublished ? nullptr : disk_.writable().lock_for(key);
+  auto process_lock = state.unpublished ? nullptr : disk_.writable().lock_for(key);
   if (process_lock && !process_lock->try_lock()) {
     if (request.policy.skips_locked) {
       return {};
@@ -157,10 +159,18 @@ FoundBinary BinaryCache::make_once(const BinaryRequest& request, bool asks_remot
     return make(request, state, nullptr);
   }
 
-  // A push needs the server anyway, and so waits for it in full.
-  RemoteLookup lookup(remote_, request.wanted(), request.batch,
-                      may_compile(request) && own != Lookup::signable);
-  if (const std::optional<Fetched> fetched = lookup.wait([&] { require_waiting(request.policy); })) {
+  // A push needs the server anyway, and so waits for it in full. Other processes must not queue behind such
+  // a wait, unless it is short.
+  const bool waits_in_full = !may_compile(request) || own == Lookup::signable;
+  const auto start = std::chrono::steady_clock::now();
+  const auto on_wait = [&] {
+    throw_if_stopped(request.policy);
+    if (waits_in_full && std::chrono::steady_clock::now() - start > options_.remote.wait / 10) {
+      process_lock.reset();
+    }
+  };
+  RemoteLookup lookup(remote_, request.wanted(), request.batch, !waits_in_full);
+  if (const std::optional<Fetched> fetched = lookup.wait(on_wait)) {
     return keep_fetched(request, *fetched);
   }
   return make(request, state, &lookup);
@@ -212,7 +222,7 @@ void BinaryCache::wait_for(platform::ProcessLock& lock, const BinaryRequest& req
   const Counters::Timer timer(counters_, &RuntimeCounters::wait_time);
   std::minstd_rand random(std::random_device{}());  // two that came at once must not try again at once
   while (timer.elapsed() < options_.lock_wait) {
-    require_waiting(request.policy);
+    throw_if_stopped(request.policy);
     std::this_thread::sleep_for(std::chrono::microseconds(500 + random() % 5000));
     if (lock.try_lock()) {
       return;
@@ -254,7 +264,7 @@ std::optional<Fetched> BinaryCache::compile(const BinaryRequest& request, const 
   compile::Compiler& compiler = *request.gpu_target.compiler;
   std::optional<Fetched> fetched;
   const auto on_wait = [&] {
-    require_waiting(request.policy);
+    throw_if_stopped(request.policy);
     if (fetched = lookup != nullptr ? lookup->poll() : std::nullopt; fetched) {
       fail(ErrorCode::cancelled, "the remote cache was quicker");
     }
@@ -294,7 +304,7 @@ std::optional<Fetched> BinaryCache::compile(const BinaryRequest& request, const 
   logger_.write(LogLevel::info, "compiled {} in {:.0f} ms{}{}", job.describe(),
                 state.compile_time.count() * 1e3, warnings.empty() ? "" : "\n", warnings);
   if (lookup != nullptr) {
-    lookup->end_race(state.compile_time);
+    lookup->note_compile(state.compile_time);
   }
   return std::nullopt;
 }
@@ -324,16 +334,16 @@ void BinaryCache::require_open(const CachePolicy& policy) const {
   (policy.is_preload ? preload_limiter_ : limiter_).require_open();
 }
 
-/// A preload is no call of the host's, and has its own way to be cancelled.
-void BinaryCache::require_patience(const CachePolicy& policy) const {
+/// `keep_waiting` is for the host's own threads. A preload is cancelled through its handle.
+void BinaryCache::throw_if_cancelled(const CachePolicy& policy) const {
   if (options_.keep_waiting && !policy.is_preload && !options_.keep_waiting()) {
     fail(ErrorCode::cancelled, "the wait for a compile was cancelled");
   }
 }
 
-void BinaryCache::require_waiting(const CachePolicy& policy) const {
+void BinaryCache::throw_if_stopped(const CachePolicy& policy) const {
   require_open(policy);
-  require_patience(policy);
+  throw_if_cancelled(policy);
 }
 
 void BinaryCache::drop_unshared(const std::set<std::shared_ptr<LoadedBinary>>& binaries) {
@@ -347,14 +357,13 @@ void BinaryCache::drop_unshared(const std::set<std::shared_ptr<LoadedBinary>>& b
 void BinaryCache::drain() {
   preload_limiter_.close();
   limiter_.drain();
+  remote_.drop_uploads();
 }
 
 void BinaryCache::shut_down() {
   preload_limiter_.close();
   limiter_.close();
-  if (remote_.has_server() && platform::can_clean_up()) {
-    remote_.report_uploads();
-  }
+  remote_.drop_uploads();
 }
 
 }  // namespace kiln::detail

@@ -2,6 +2,8 @@
 //
 //     memory -> prebuilt directories -> writable cache -> objects fetched earlier -> lock and look again ->
 //     remote cache -> compile -> validate -> publish
+//
+// If a source turns out to have changed during the lookup, the path starts again with the new key.
 #pragma once
 
 #include <atomic>
@@ -88,7 +90,7 @@ struct FoundBinary {
     nowhere,
     memory,
     disk,
-    kept,  ///< on disk, as an object that was fetched earlier
+    fetched_earlier,  ///< on disk, as an object of a remote cache
     remote,
     compiler
   };
@@ -111,14 +113,14 @@ class BinaryCache {
   /// Forgets those of `binaries` that no one else holds, so that they are unloaded along with that set.
   void drop_unshared(const std::set<std::shared_ptr<LoadedBinary>>& binaries);
 
-  /// Ends all preloads, cancels the compiles that are queued, and waits for those that are running.
+  /// Ends all preloads, cancels the queued compiles and uploads, and waits for the compiles that are running.
   void drain();
 
   /// Drains, and refuses every later compile.
   void shut_down();
 
   /// Throws if a wait under `policy` must end, because of a shutdown or of `keep_waiting`.
-  void require_waiting(const CachePolicy& policy) const;
+  void throw_if_stopped(const CachePolicy& policy) const;
 
   [[nodiscard]] const DiskCache& disk() const { return disk_; }
 
@@ -152,7 +154,7 @@ class BinaryCache {
                                  RemoteLookup* lookup);
   bool write_to_disk(const CachePolicy& policy, const std::function<void()>& write);
   void require_open(const CachePolicy& policy) const;
-  void require_patience(const CachePolicy& policy) const;
+  void throw_if_cancelled(const CachePolicy& policy) const;
 
   CacheOptions options_;
   Logger& logger_;

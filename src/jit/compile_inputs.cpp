@@ -18,7 +18,7 @@
 namespace kiln::detail {
 namespace {
 
-/// Reading takes this much memory for 64 KiB of text.
+/// A source gets an index if reading it takes at least this much memory, as 64 KiB of text does.
 constexpr std::uint64_t least_indexed_memory = std::uint64_t{192} << 10U;
 
 /// Change this whenever kiln comes to treat NVRTC's output, or to describe a kernel, in another way.

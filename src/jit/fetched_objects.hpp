@@ -26,8 +26,7 @@ struct Fetched {
 /// Says why an object does not serve.
 struct Objection {
   std::string reason;
-  bool is_rejection =
-      false;  ///< it was tampered with or is a stranger's, and not merely made with other headers
+  bool is_rejection = false;  ///< it was altered or is a stranger's, and not merely stale
 };
 
 /// Checks the signature of an object, then that it is for this very request, and only then reads its binary.

@@ -33,8 +33,9 @@ std::optional<std::string> find_changed_meaning(const CompileInputs& inputs) {
     const compile::Code code{std::string(text)};
     std::string_view previous;
     for (const std::string_view word : compile::find_words(code.text())) {
-      const bool is_of_std = std::exchange(previous, word) == "std";
-      if (compile::differs_from_bare_nvrtc(word) || (is_of_std && compile::implicit_header_for(word, true))) {
+      const bool follows_std = std::exchange(previous, word) == "std";
+      if (compile::differs_from_bare_nvrtc(word) ||
+          (follows_std && compile::implicit_header_for(word, true))) {
         return std::string(word);
       }
     }
@@ -113,7 +114,7 @@ std::optional<std::string> why_stale(compile::Dependencies& made_with, const Cac
                      *word);
   }
   if (!is_first_format && made_with.preparation != compile::preparation_digest) {
-    return "it was made with other standard headers of kiln's";
+    return "it was made by a version of kiln with other standard headers";
   }
 
   compile::Compiler* const compiler = gpu_target.compiler;

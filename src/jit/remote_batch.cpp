@@ -13,15 +13,17 @@ namespace {
 /// A pack is worth its bytes if more than one in so many of its members is lacking.
 constexpr std::size_t members_per_lacking = 16;
 
+/// The downloads that run ahead of their lookups share this much memory.
+constexpr std::size_t most_prefetched_bytes = std::size_t{128} << 20U;
+
 constexpr int faults_before_giving_up = 3;
 
 }  // namespace
 
-Transfers start_downloads(RemoteCache& remote, const std::string& request, const GpuTarget& gpu_target,
-                          bool is_urgent) {
+Transfers start_downloads(RemoteCache& remote, const std::string& request, const GpuTarget& gpu_target) {
   Transfers downloads;
   for (std::string& name : names_to_fetch(request, gpu_target)) {
-    downloads.push_back(remote.start({.name = std::move(name), .is_urgent = is_urgent}));
+    downloads.push_back(remote.start({.name = std::move(name), .is_urgent = true}));
   }
   return downloads;
 }
@@ -41,13 +43,22 @@ std::shared_ptr<remote::Transfer> RemoteBatch::advance(RemoteCache& remote, Look
   }
 
   if (!pending_pack_) {
-    for (const std::string& request : std::exchange(lacking_, {})) {
-      if (!packed_.contains(request)) {
-        downloads_[request] = start_downloads(remote, request, gpu_target_, false);
-      }
-    }
+    prefetch(remote);
   }
   return pending_pack_;
+}
+
+void RemoteBatch::prefetch(RemoteCache& remote) {
+  std::erase_if(lacking_, [&](const std::string& request) { return packed_.contains(request); });
+  for (const std::string& request : lacking_) {
+    std::vector<std::string> names = names_to_fetch(request, gpu_target_);
+    remote::Format format = remote::object_format;
+    format.max_bytes = std::min(format.max_bytes, most_prefetched_bytes / (lacking_.size() * names.size()));
+    for (std::string& name : names) {
+      downloads_[request].push_back(remote.start({.name = std::move(name), .format = format}));
+    }
+  }
+  lacking_.clear();
 }
 
 void RemoteBatch::plan(RemoteCache& remote, Lookup lookup) {
@@ -86,14 +97,14 @@ void RemoteBatch::take_pack(RemoteCache& remote, const remote::Answer& answer) {
     remote.warn(remote.about("sent a pack that is not used: " + answer.problem));
   }
 
-  for (const std::string_view member : remote::unpack(answer.body)) {
+  for (const std::string_view member : remote::unpack(answer.body, members_.size())) {
     if (const std::optional<remote::Object> object = remote::read_object(member)) {
       packed_.emplace(object->request, member);
     }
   }
 }
 
-RemoteBatch::Share RemoteBatch::take_share(const std::string& request) {
+RemoteBatch::Prefetched RemoteBatch::take(const std::string& request) {
   const std::scoped_lock lock(mutex_);
   const auto member = packed_.find(request);
   auto downloads = downloads_.extract(request);
@@ -109,7 +120,7 @@ void RemoteBatch::note(const remote::Answer& answer) {
 void RemoteBatch::note_locked(const remote::Answer& answer) {
   faults_ = answer.is_failure() ? faults_ + 1 : 0;
   if (faults_ >= faults_before_giving_up || answer.kind > remote::Answer::Kind::fault) {
-    failure_ = answer.problem;
+    failure_ = answer;
     downloads_.clear();
   }
 }

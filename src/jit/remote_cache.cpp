@@ -6,7 +6,7 @@
 
 #include "core/fail.hpp"
 #include "jit/remote_names.hpp"
-#include "platform/files.hpp"
+#include "platform/exit.hpp"
 #include "platform/paths.hpp"
 
 namespace kiln::detail {
@@ -51,14 +51,20 @@ bool RemoteCache::is_usable() {
 // NOLINTBEGIN(bugprone-unchecked-optional-access): their callers have a server
 
 std::shared_ptr<remote::Transfer> RemoteCache::start(remote::Request request) {
-  if (settings_.server->token_file && settings_.server->name.starts_with("http://")) {
+  const remote::Server& server = *settings_.server;
+  if ((server.token_file || !server.from_environment.token.empty()) &&
+      server.base_url.starts_with("http://")) {
     warn(about("is sent its token without encryption. Use https"));
   }
   return connection_->client.start(std::move(request));
 }
 
-remote::Patience& RemoteCache::patience() {
-  return connection_->patience;
+remote::WaitBudget& RemoteCache::budget() {
+  return connection_->budget;
+}
+
+remote::Backoff& RemoteCache::backoff() {
+  return connection_->backoff;
 }
 
 std::string RemoteCache::about(std::string_view text) const {
@@ -101,8 +107,10 @@ void RemoteCache::keep(const Wanted& wanted, const Fetched& fetched) const {
   disk_.writable().write(key_of_fetched(wanted.inputs, wanted.gpu_target), fetched.object);
 }
 
-bool RemoteCache::is_kept(const CompileInputs& inputs, const GpuTarget& gpu_target) const {
-  return platform::stat_file(disk_.writable().root() / key_of_fetched(inputs, gpu_target).path()).has_value();
+bool RemoteCache::is_kept(const CompileInputs& inputs, const GpuTarget& gpu_target) {
+  const std::string bytes = disk_.writable().read(key_of_fetched(inputs, gpu_target)).value_or("");
+  const std::optional<remote::Object> object = remote::read_object(bytes);
+  return object && keyring().trusts(object->public_key);
 }
 
 std::string RemoteCache::explain_unread(const Wanted& wanted) const {
@@ -118,7 +126,7 @@ void RemoteCache::push_later(const BinaryRecord& record, const GpuTarget& gpu_ta
   if (!key) {
     return;
   }
-  report_uploads();
+  report_failed_uploads();
 
   const auto object = std::make_shared<const std::string>(seal(record, gpu_target, *key));
   std::random_device random;
@@ -137,7 +145,7 @@ void RemoteCache::push_later(const BinaryRecord& record, const GpuTarget& gpu_ta
   }
 }
 
-void RemoteCache::report_uploads() {
+void RemoteCache::report_failed_uploads() {
   std::vector<std::string> problems;
   {
     const std::scoped_lock lock(mutex_);
@@ -154,6 +162,21 @@ void RemoteCache::report_uploads() {
     counters_.count(&RuntimeCounters::remote_faults);
     warn(about("did not take an upload: " + problem));
   }
+}
+
+void RemoteCache::drop_uploads() noexcept try {
+  if (!has_server() || !platform::can_clean_up()) {
+    return;
+  }
+
+  report_failed_uploads();
+  std::unique_lock lock(mutex_);
+  queued_bytes_ = 0;
+  if (!std::exchange(uploads_, {}).empty()) {
+    lock.unlock();
+    warn(about("was not sent all that was compiled, because the runtime has ended. Use `kiln warm --push`"));
+  }
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a destructor calls this
 }
 
 void RemoteCache::warn(const std::string& message) {

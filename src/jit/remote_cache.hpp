@@ -8,8 +8,9 @@
 
 #include "core/lazy.hpp"
 #include "jit/fetched_objects.hpp"
+#include "remote/backoff.hpp"
 #include "remote/client.hpp"
-#include "remote/patience.hpp"
+#include "remote/wait_budget.hpp"
 
 namespace kiln::detail {
 
@@ -30,9 +31,10 @@ class RemoteCache {
   /// Says whether the server can be used. If that fails for want of keys, it warns.
   bool is_usable();
 
-  // These three need a server.
+  // These four need a server.
   std::shared_ptr<remote::Transfer> start(remote::Request request);
-  remote::Patience& patience();
+  remote::WaitBudget& budget();
+  remote::Backoff& backoff();
 
   /// Returns `text` after the server's name, as in "the remote cache https://a.b/c is empty".
   [[nodiscard]] std::string about(std::string_view text) const;
@@ -43,7 +45,8 @@ class RemoteCache {
   /// Throws if the writable cache does not take the object.
   void keep(const Wanted& wanted, const Fetched& fetched) const;
 
-  [[nodiscard]] bool is_kept(const CompileInputs& inputs, const GpuTarget& gpu_target) const;
+  /// Says whether the writable cache has an object in the name of a trusted key. It verifies nothing.
+  [[nodiscard]] bool is_kept(const CompileInputs& inputs, const GpuTarget& gpu_target);
 
   /// Returns a sentence if an object that is kept might have served, had there been keys.
   [[nodiscard]] std::string explain_unread(const Wanted& wanted) const;
@@ -52,8 +55,8 @@ class RemoteCache {
   /// `replaces`, it is not skipped for an object that the server has.
   void push_later(const BinaryRecord& record, const GpuTarget& gpu_target, bool replaces);
 
-  /// Warns of the uploads that have failed so far.
-  void report_uploads();
+  /// Gives up the uploads that are left, and warns of them.
+  void drop_uploads() noexcept;
 
   /// Logs each distinct warning once, and no more than a few in all.
   void warn(const std::string& message);
@@ -62,10 +65,11 @@ class RemoteCache {
  private:
   struct Connection {
     Connection(const remote::Settings& settings, const remote::Server& server, const cache::Store& store)
-        : client(server, settings.timeout), patience(settings.wait, store, server.base_url) {}
+        : client(server, settings.timeout), budget(settings.wait), backoff(store, server.base_url) {}
 
     remote::Client client;
-    remote::Patience patience;
+    remote::WaitBudget budget;
+    remote::Backoff backoff;
   };
 
   struct Upload {
@@ -74,6 +78,7 @@ class RemoteCache {
   };
 
   const remote::Keyring* keyring_or_warning();
+  void report_failed_uploads();
 
   const remote::Settings& settings_;
   const DiskCache& disk_;

@@ -18,24 +18,23 @@ RemoteLookup::RemoteLookup(RemoteCache& remote, const Wanted& wanted, RemoteBatc
       batch_(batch),
       may_compile_(may_compile),
       request_(wanted.inputs.request()) {
-  // A batch costs a server that is down only a few requests, and so takes no rest.
-  is_over_ = batch == nullptr && may_compile && remote.patience().is_resting();
+  // A batch costs a server that is down only a few requests, and so does not back off.
+  is_over_ = batch == nullptr && may_compile && remote.backoff().is_paused();
 }
 
 std::optional<Fetched> RemoteLookup::wait(const std::function<void()>& on_wait) {
   const Counters::Timer timer(remote_.counters(), &RuntimeCounters::remote_time);
-  const Seconds allowance = may_compile_ ? remote_.patience().allowance() : Seconds::max();
+  const Seconds limit = may_compile_ ? remote_.budget().available() : Seconds::max();
   std::optional<Fetched> fetched = advance(true);
-  while (!is_over_ && timer.elapsed() < allowance) {
+  while (!is_over_ && timer.elapsed() < limit) {
     on_wait();
-    (pack_ ? pack_ : downloads_.front())
-        ->wait_for(std::min(time_between_checks, allowance - timer.elapsed()));
+    (pack_ ? pack_ : downloads_.front())->wait_for(std::min(time_between_checks, limit - timer.elapsed()));
     fetched = advance(true);
   }
 
   fetched = fetched ? std::move(fetched) : advance(false);
   if (may_compile_) {
-    remote_.patience().note_wait(timer.elapsed(), fetched ? fetched->compile_time : Seconds::zero());
+    remote_.budget().note_wait(timer.elapsed(), fetched ? fetched->compile_time : Seconds::zero());
   }
   return fetched;
 }
@@ -43,53 +42,64 @@ std::optional<Fetched> RemoteLookup::wait(const std::function<void()>& on_wait) 
 std::optional<Fetched> RemoteLookup::poll() {
   std::optional<Fetched> fetched = advance(false);
   if (fetched) {
-    remote_.patience().note_wait({}, fetched->compile_time);
+    remote_.budget().note_wait({}, fetched->compile_time);
   }
   return fetched;
 }
 
-void RemoteLookup::end_race(Seconds compile_time) {
-  if (advance(false)) {
-    if (answer_time_ < compile_time) {
-      remote_.patience().forgive();
+void RemoteLookup::note_compile(Seconds compile_time) {
+  // An object that has come too late is not worth verifying.
+  for (const auto& download : downloads_) {
+    if (download->is_done() && download->answer().kind == remote::Answer::Kind::done) {
+      if (download->answer().elapsed < compile_time) {
+        remote_.budget().note_late_answer(download->answer().elapsed);
+      }
+      remote_.backoff().note_answer();
+      return;
     }
-    return;
   }
 
+  advance(false);
   if (!is_over_ && std::chrono::steady_clock::now() - start_ >= remote_.settings().wait) {
     remote_.counters().count(&RuntimeCounters::remote_faults);
     remote_.warn(remote_.about("did not answer within KILN_REMOTE_WAIT, so kernels are compiled here"));
     if (batch_ == nullptr && remote_.settings().wait > Seconds::zero()) {
-      remote_.patience().note_stall();
+      remote_.backoff().note_stall();
     }
   }
 }
 
 /// Looks at what has arrived. With `waits_for_closest`, it stops at the first download that has not.
 std::optional<Fetched> RemoteLookup::advance(bool waits_for_closest) {
+  is_over_ = is_over_ || gives_up();
   if (is_over_) {
     return std::nullopt;
   }
 
   std::optional<Fetched> fetched;
-  if (!has_left_pack_) {
+  if (!has_taken_from_batch_) {
     pack_ = batch_ != nullptr ? batch_->advance(remote_, wanted_.lookup) : nullptr;
     if (pack_) {
       return std::nullopt;
     }
-    has_left_pack_ = true;
-    fetched = leave_pack();
+    has_taken_from_batch_ = true;
+    fetched = take_from_batch();
   }
 
-  for (auto download = downloads_.begin(); !fetched && download != downloads_.end();) {
-    if ((*download)->is_done()) {
+  for (auto download = downloads_.begin(); !fetched && !gives_up() && download != downloads_.end();) {
+    if (!(*download)->is_done()) {
+      download = waits_for_closest ? downloads_.end() : download + 1;
+    } else if ((*download)->answer().kind == remote::Answer::Kind::nonsense &&
+               std::exchange(is_prefetched_, false)) {
+      // The object may only have been too large for its share of the batch's memory.
+      downloads_ = start_downloads(remote_, request_, wanted_.gpu_target);
+      download = downloads_.begin();
+    } else {
       fetched = consider((*download)->answer());
       download = downloads_.erase(download);
-    } else {
-      download = waits_for_closest ? downloads_.end() : download + 1;
     }
   }
-  if (fetched || downloads_.empty()) {
+  if (fetched || gives_up() || downloads_.empty()) {
     conclude(fetched.has_value());
   }
   return fetched;
@@ -97,20 +107,20 @@ std::optional<Fetched> RemoteLookup::advance(bool waits_for_closest) {
 
 /// Returns the pack's object if that serves, and else sees to it that the single objects are being
 /// downloaded.
-std::optional<Fetched> RemoteLookup::leave_pack() {
-  RemoteBatch::Share share = batch_ != nullptr ? batch_->take_share(request_) : RemoteBatch::Share();
-  std::optional<Fetched> fetched = share.member.empty() ? std::nullopt : consider(share.member);
-  if (!fetched && share.failure) {
-    failure_ = {remote::Answer::Kind::fault, std::move(*share.failure)};
+std::optional<Fetched> RemoteLookup::take_from_batch() {
+  RemoteBatch::Prefetched found = batch_ != nullptr ? batch_->take(request_) : RemoteBatch::Prefetched();
+  std::optional<Fetched> fetched = found.packed.empty() ? std::nullopt : consider(found.packed);
+  if (!fetched && found.failure) {
+    failure_ = std::move(found.failure);
   } else if (!fetched) {
-    downloads_ = share.downloads.empty() ? start_downloads(remote_, request_, wanted_.gpu_target, true)
-                                         : std::move(share.downloads);
+    is_prefetched_ = !found.downloads.empty();
+    downloads_ =
+        is_prefetched_ ? std::move(found.downloads) : start_downloads(remote_, request_, wanted_.gpu_target);
   }
   return fetched;
 }
 
 std::optional<Fetched> RemoteLookup::consider(const remote::Answer& answer) {
-  answer_time_ = answer.elapsed;
   if (answer.kind == remote::Answer::Kind::done) {
     return consider(answer.body);
   }
@@ -124,9 +134,13 @@ std::optional<Fetched> RemoteLookup::consider(const remote::Answer& answer) {
 }
 
 std::optional<Fetched> RemoteLookup::consider(std::string_view object) {
+  const auto start = std::chrono::steady_clock::now();
   Objection objection;
   std::optional<Fetched> fetched = examine(object, wanted_, remote_.keyring(), objection);
   if (!fetched) {
+    if (objection.is_rejection) {
+      remote_.budget().note_rejection(std::chrono::steady_clock::now() - start);
+    }
     note(std::move(objection));
   }
   return fetched;
@@ -160,7 +174,7 @@ void RemoteLookup::conclude(bool is_hit) {
     counters.count(&RuntimeCounters::remote_rejections);
   }
   if (!failure_) {
-    remote_.patience().note_answer();
+    remote_.backoff().note_answer();
     if (is_hit || !has_rejected) {
       counters.count(is_hit ? &RuntimeCounters::remote_hits : &RuntimeCounters::remote_misses);
     }
@@ -171,8 +185,8 @@ void RemoteLookup::conclude(bool is_hit) {
   if (may_compile_) {
     remote_.warn(remote_.about("cannot be used: " + failure_->problem));
   }
-  failure_->kind == remote::Answer::Kind::fault ? remote_.patience().note_fault()
-                                                : remote_.patience().note_refusal();
+  failure_->kind == remote::Answer::Kind::fault ? remote_.backoff().note_fault()
+                                                : remote_.backoff().note_refusal();
 }
 
 std::string RemoteLookup::explain() const {

@@ -10,7 +10,7 @@
 namespace kiln::detail {
 
 /// Asks the server of a remote cache for one binary. A caller that may compile waits only as long as the
-/// cache's `Patience` allows, and the lookup then goes on beside the compile.
+/// cache's `WaitBudget` allows, and the lookup then goes on beside the compile.
 class RemoteLookup {
  public:
   /// `batch` may be null. The remote must be usable.
@@ -24,7 +24,7 @@ class RemoteLookup {
   std::optional<Fetched> poll();
 
   /// Learns from what has arrived during a compile that took so long.
-  void end_race(remote::Seconds compile_time);
+  void note_compile(remote::Seconds compile_time);
 
   [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
   [[nodiscard]] bool has_met_bad_object() const { return objection_.has_value(); }
@@ -33,8 +33,9 @@ class RemoteLookup {
   [[nodiscard]] std::string explain() const;
 
  private:
+  [[nodiscard]] bool gives_up() const { return may_compile_ && remote_.budget().is_wasted(); }
   std::optional<Fetched> advance(bool waits_for_closest);
-  std::optional<Fetched> leave_pack();
+  std::optional<Fetched> take_from_batch();
   std::optional<Fetched> consider(const remote::Answer& answer);
   std::optional<Fetched> consider(std::string_view object);
   void note(Objection objection);
@@ -47,11 +48,11 @@ class RemoteLookup {
   std::string request_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 
-  bool has_left_pack_ = false;
+  bool has_taken_from_batch_ = false;
+  bool is_prefetched_ = false;  // whether the batch has started `downloads_`
   bool is_over_ = false;
   std::shared_ptr<remote::Transfer> pack_;  // while that is awaited
   Transfers downloads_;                     // those that were not looked at yet
-  remote::Seconds answer_time_ = {};
   std::optional<remote::Answer> failure_;
   std::optional<Objection> objection_;
 };

@@ -20,12 +20,6 @@ std::string name_of(const std::vector<std::string>& fields) {
   return remote::strong_digest(writer.bytes());
 }
 
-/// PTX that was asked for by name must not take the place of the GPU's cubin.
-std::string kind_of(const GpuTarget& gpu_target) {
-  return gpu_target.gpu.text() +
-         (gpu_target.is_exact && gpu_target.target.output == compile::Output::ptx ? " PTX" : "");
-}
-
 int major_of_compiler(const GpuTarget& gpu_target) {
   return gpu_target.compiler->files().version.major;
 }
@@ -58,6 +52,12 @@ std::string request_of_pack(std::vector<std::string> requests) {
 }
 
 }  // namespace
+
+/// PTX that was asked for by name must not take the place of the GPU's cubin.
+std::string kind_of(const GpuTarget& gpu_target) {
+  return gpu_target.gpu.text() +
+         (gpu_target.is_exact && gpu_target.target.output == compile::Output::ptx ? " PTX" : "");
+}
 
 std::vector<std::string> names_to_fetch(const std::string& request, const GpuTarget& gpu_target) {
   std::vector<std::string> names;

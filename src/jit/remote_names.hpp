@@ -10,6 +10,9 @@
 
 namespace kiln::detail {
 
+/// Returns what stands for the GPU in the names that are not for one toolkit.
+std::string kind_of(const GpuTarget& gpu_target);
+
 /// Returns the names to ask for, the closest first: the one for this very toolkit, if there is a compiler,
 /// and then one for each major version of CUDA that the GPU's driver loads. There are at most three.
 std::vector<std::string> names_to_fetch(const std::string& request, const GpuTarget& gpu_target);

@@ -19,6 +19,9 @@ using NativeHandle = int;
 inline constexpr int no_handle = -1;
 #endif
 
+/// Sees to it that the programs which this process starts do not inherit `handle`.
+void keep_from_children(NativeHandle handle);
+
 /// Owns a file descriptor or a Windows handle, or holds the reason why it could not be opened.
 class Descriptor {
  public:

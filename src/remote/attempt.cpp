@@ -10,6 +10,7 @@
 #include "core/bytes.hpp"
 #include "core/format.hpp"
 #include "core/size.hpp"
+#include "platform/descriptor.hpp"
 #include "platform/paths.hpp"
 #include "remote/sodium.hpp"
 
@@ -24,6 +25,11 @@ constexpr long least_bytes_per_second = 16 << 10;
 
 /// S3's code comes at the start of an error's body.
 constexpr std::size_t longest_error = 16 << 10;
+
+int prepare_socket(void* /*data*/, platform::NativeHandle socket, int /*purpose*/) {
+  platform::keep_from_children(socket);
+  return 0;
+}
 
 }  // namespace
 
@@ -42,6 +48,7 @@ Attempt::Attempt(curl::Multi* multi, const Server& server, Credentials credentia
   set(Option::user_agent, formatted("kiln/{}", version()).c_str());
   set(Option::no_signal, 1L);
   set(Option::quick_exit, 1L);  // A name lookup that hangs is then left behind, and not waited for.
+  set(Option::socket_function, &prepare_socket);
   set(Option::write_function, &receive);
   set(Option::write_data, this);
   set_limits(time_limit);

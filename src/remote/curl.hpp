@@ -32,6 +32,7 @@ enum class Option : int {
   password = 10174,
   aws_sigv4 = 10305,
   write_function = 20011,
+  socket_function = 20148,
   max_file_size = 30117,
   post_field_size = 30120,
 };

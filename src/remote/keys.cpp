@@ -32,6 +32,20 @@ std::pair<std::string, std::string> split_key(std::string_view text) {
   return {std::string(text.substr(0, colon)), from_base64(text.substr(colon + 1)).value_or("")};
 }
 
+/// Returns the words outside comments. Joining files leaves byte order marks within, and copying from a web
+/// page leaves no-break spaces.
+std::vector<std::string> words_of(std::string_view text) {
+  const std::string plain =
+      replace_all(replace_all(std::string(text), "\xEF\xBB\xBF", "\n"), "\xC2\xA0", " ");
+  std::vector<std::string> words;
+  for (const std::string_view line : split(plain, "\n")) {
+    for (const std::string_view word : split(line.substr(0, line.find('#')), " \t\r,;\"'")) {
+      words.emplace_back(word);
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 std::string PublicKey::text() const {
@@ -51,7 +65,8 @@ SecretKey SecretKey::generate(std::string name) {
 }
 
 SecretKey SecretKey::read(const std::filesystem::path& file, std::string_view setting) {
-  auto [name, bytes] = split_key(trim(read_secret_file(file, setting)));
+  const std::vector<std::string> words = words_of(read_secret_file(file, setting));
+  auto [name, bytes] = split_key(words.size() == 1 ? words.front() : "");
   if (bytes.size() != secret_key_bytes || !bytes.ends_with(public_key_of(bytes))) {
     fail(ErrorCode::invalid_argument,
          "the file that {} names holds {}. `kiln key generate` writes a secret one", setting,
@@ -62,7 +77,9 @@ SecretKey SecretKey::read(const std::filesystem::path& file, std::string_view se
 
 void SecretKey::write(const std::filesystem::path& file) const {
   if (platform::stat_file(file)) {
-    fail(ErrorCode::system_failed, "{} exists already, and a key is never replaced. Choose another name",
+    fail(ErrorCode::system_failed,
+         "{} exists already, and a key is never replaced. Choose another name, or print its public key with "
+         "`kiln key show`",
          text_of(file));
   }
   const std::string text = formatted("{}:{}\n", public_key_.name, to_base64(bytes_));
@@ -77,17 +94,15 @@ std::string SecretKey::sign(std::string_view message) const {
 
 std::vector<PublicKey> parse_public_keys(std::string_view text) {
   std::vector<PublicKey> keys;
-  for (const std::string_view line : split(text, "\n")) {
-    for (const std::string_view word : split(line.substr(0, line.find('#')), " \t\r,;\"'")) {
-      auto [name, bytes] = split_key(word);
-      if (bytes.size() != public_key_bytes) {
-        fail(ErrorCode::invalid_argument, "key {} of {} is {}", keys.size() + 1, keys_setting,
-             bytes.size() == secret_key_bytes
-                 ? "a secret one. Give the public key, which `kiln key show` prints"
-                 : "not of the form name:base64 that `kiln key generate` prints");
-      }
-      keys.push_back({std::move(name), std::move(bytes)});
+  for (const std::string& word : words_of(text)) {
+    auto [name, bytes] = split_key(word);
+    if (bytes.size() != public_key_bytes) {
+      fail(ErrorCode::invalid_argument, "key {} of {} is {}", keys.size() + 1, keys_setting,
+           bytes.size() == secret_key_bytes
+               ? "a secret one. Give the public key, which `kiln key show` prints"
+               : "not of the form name:base64 that `kiln key generate` prints");
     }
+    keys.push_back({std::move(name), std::move(bytes)});
   }
   return keys;
 }

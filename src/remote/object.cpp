@@ -1,5 +1,7 @@
 #include "remote/object.hpp"
 
+#include <algorithm>
+
 #include "core/bytes.hpp"
 #include "core/format.hpp"
 #include "core/text.hpp"
@@ -36,17 +38,19 @@ std::optional<std::string> why_rejected(std::string_view bytes, std::string_view
     return "it is damaged, or cut short";
   }
 
-  const std::string_view message = bytes.substr(0, bytes.size() - signature_bytes);
-  if (!is_signed(message, bytes.substr(message.size()), object->public_key)) {
-    return "its signature is wrong, so it was altered";
-  }
   if (!keyring.trusts(object->public_key)) {
     // Printing the key would invite the user to trust whoever wrote to the server.
     return formatted("it is signed by a key that KILN_REMOTE_KEYS does not have, which calls itself '{}'",
                      printable_line(excerpt(object->key_name)));
   }
   if (object->request != request) {
-    return "it was signed for another kernel";
+    return "it is for another kernel";
+  }
+
+  // This comes last, because it takes as long as the object is large.
+  const std::string_view message = bytes.substr(0, bytes.size() - signature_bytes);
+  if (!is_signed(message, bytes.substr(message.size()), object->public_key)) {
+    return "its signature is wrong, so it was altered";
   }
   return std::nullopt;
 }
@@ -57,10 +61,10 @@ std::string pack(const std::vector<std::string>& objects) {
   return std::string(pack_format.magic) + writer.bytes();
 }
 
-std::vector<std::string_view> unpack(std::string_view bytes) {
+std::vector<std::string_view> unpack(std::string_view bytes, std::size_t most) {
   ByteReader reader(consume(bytes, pack_format.magic) ? bytes : "");
   std::vector<std::string_view> objects;
-  for (std::uint64_t left = reader.number(); left > 0; --left) {
+  for (std::uint64_t left = std::min<std::uint64_t>(reader.number(), most); left > 0; --left) {
     const std::string_view object = reader.string();
     if (object.size() < signature_bytes) {
       break;

@@ -1,9 +1,9 @@
 // What a remote cache stores. An object and a pack have these layouts, in the encoding of core/bytes.hpp:
 //
-//     "kiln-object-1\n" | request | target | compiler | payload | key's name | public key | signature (64
-//     bytes) "kiln-pack-1\n" | a list of objects
+//     "kiln-object-1\n" | request | target | compiler | payload | key's name | public key | signature
+//     "kiln-pack-1\n" | a list of objects
 //
-// The signature is Ed25519's, of all that comes before it. A pack has none of its own.
+// The signature is Ed25519's 64 bytes, of all that comes before it. A pack has none of its own.
 #pragma once
 
 #include <cstddef>
@@ -47,7 +47,7 @@ std::optional<std::string> why_rejected(std::string_view bytes, std::string_view
 
 std::string pack(const std::vector<std::string>& objects);
 
-/// Returns views of a pack's objects. Of a damaged pack, these are the ones before the damage.
-std::vector<std::string_view> unpack(std::string_view bytes);
+/// Returns views of a pack's first objects, up to `most` of them. It stops at any damage.
+std::vector<std::string_view> unpack(std::string_view bytes, std::size_t most);
 
 }  // namespace kiln::remote

@@ -11,7 +11,8 @@ std::string read_secret_file(const std::filesystem::path& file, std::string_view
   std::error_code error;
   const std::string bytes = platform::read_file(file, error, max_bytes);
   if (error) {
-    fail(ErrorCode::invalid_argument, "the file that {} names cannot be read: {}", setting, error.message());
+    fail(ErrorCode::invalid_argument, "the file that {} names cannot be read: {}. It must be one plain file",
+         setting, error.message());
   }
   return decode_text(bytes);
 }

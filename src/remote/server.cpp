@@ -67,7 +67,10 @@ std::string s3_url(std::string_view bucket_and_prefix, std::string_view region) 
 }
 
 Credentials read_token(const std::filesystem::path& file) {
-  const std::string text(trim(read_secret_file(file, "KILN_REMOTE_TOKEN_FILE")));
+  std::string text(trim(read_secret_file(file, "KILN_REMOTE_TOKEN_FILE")));
+  if (constexpr std::string_view scheme = "bearer "; to_lower(text).starts_with(scheme)) {
+    text.erase(0, scheme.size());
+  }
   if (text.empty()) {
     fail(ErrorCode::invalid_argument, "the file that KILN_REMOTE_TOKEN_FILE names is empty");
   }
@@ -77,13 +80,14 @@ Credentials read_token(const std::filesystem::path& file) {
 }
 
 Credentials read_profile(const Server& server) {
-  if (!server.profile && !platform::stat_file(server.profiles_file)) {
-    return {};
-  }
-  const auto found = find_profile(read_secret_file(server.profiles_file, "AWS_SHARED_CREDENTIALS_FILE"),
-                                  server.profile.value_or("default"));
+  const std::string text = platform::stat_file(server.profiles_file)
+                               ? read_secret_file(server.profiles_file, "AWS_SHARED_CREDENTIALS_FILE")
+                               : "";
+  const auto found = find_profile(text, server.profile.value_or("default"));
   if (!found && server.profile) {
-    fail(ErrorCode::invalid_argument, "AWS's file of credentials has no profile '{}'", *server.profile);
+    fail(ErrorCode::invalid_argument,
+         "there is no profile '{}' in AWS_SHARED_CREDENTIALS_FILE, or else in ~/.aws/credentials",
+         *server.profile);
   }
   return found.value_or(Credentials());
 }

@@ -34,7 +34,7 @@ std::shared_ptr<TransferLoop> TransferLoop::start(Server server, Seconds timeout
   platform::ModuleReference(&most_running).keep_for_ever();
 
   const auto loop = std::make_shared<TransferLoop>(std::move(server), timeout);
-  platform::start_background_thread([loop] {
+  const auto work = [loop] {
     try {
       loop->run();
     } catch (const std::exception& error) {
@@ -43,7 +43,12 @@ std::shared_ptr<TransferLoop> TransferLoop::start(Server server, Seconds timeout
         platform::leak(new std::shared_ptr(loop));  // The process is exiting, so libcurl must not be called.
       }
     }
-  }).detach();
+  };
+  try {
+    platform::start_background_thread(work).detach();
+  } catch (const std::exception& error) {
+    loop->refuse_all(error.what());
+  }
   return loop;
 }
 
@@ -126,7 +131,8 @@ void TransferLoop::start_attempt(const std::shared_ptr<Transfer>& transfer) try 
   if (transfer->attempts_++ == 0) {
     transfer->start_ = Clock::now();
   }
-  if (!credentials_) {
+  // S3 answers an unsigned request as it does a miss, so nothing shows that a file has appeared since.
+  if (!credentials_ || (server_.is_s3() && credentials_->user.empty())) {
     credentials_ = server_.read_credentials();
   }
 

@@ -21,9 +21,8 @@ class Transfer {
   explicit Transfer(Request request) : request_(std::move(request)) {}
 
   /// Returns whether the answer came within `time`.
-  bool wait_for(Seconds time) const {
-    return answer_.wait_for(time) == std::future_status::ready;
-  }  // NOLINT(modernize-use-nodiscard)
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  bool wait_for(Seconds time) const { return answer_.wait_for(time) == std::future_status::ready; }
   [[nodiscard]] bool is_done() const { return wait_for({}); }
   [[nodiscard]] const Answer& answer() const { return answer_.get(); }
 
@@ -71,8 +70,8 @@ class TransferLoop {
   const Server server_;
   const Seconds timeout_;
 
-  std::mutex
-      mutex_;  // guards the four members below. It is no kiln::Mutex, because a destructor closes the loop
+  // This guards the four members below. It is no kiln::Mutex, because a destructor closes the loop.
+  std::mutex mutex_;
   std::vector<std::shared_ptr<Transfer>> arrivals_;
   curl::Multi* multi_ = nullptr;
   bool is_closed_ = false;

@@ -228,7 +228,7 @@ inline bool preparation(std::string_view bytes) {
 /// credentials. Returns whether they were a pack of objects. No key signed them, so none passes.
 inline bool remote(std::string_view bytes) {
   const remote::Keyring keyring({});
-  std::vector<std::string_view> objects = remote::unpack(bytes);
+  std::vector<std::string_view> objects = remote::unpack(bytes, bytes.size());
   const bool is_pack = !objects.empty() && std::ranges::all_of(objects, [](auto it) {
     return remote::read_object(it).has_value();
   });

@@ -65,12 +65,17 @@ TEST_F(RemoteAccessTest, FilesOfKeysMayBeSavedByAnyEditor) {
        .signing_key = scratch.write("saved.key", as_windows_saves(read(key_file)))});
   EXPECT_EQ(keyring.trusted.at(0).bytes, key.public_key().bytes);
   EXPECT_TRUE(keyring.is_own(key.public_key().bytes));
+
+  const std::string marked = "\xEF\xBB\xBF" + key.public_key().text();
+  EXPECT_EQ(remote::parse_public_keys(marked + marked + "\xC2\xA0").size(), 2);
+  const fs::path quoted = scratch.write("quoted.key", formatted("# ours\n'{}'", trim(read(key_file))));
+  EXPECT_EQ(remote::SecretKey::read(quoted, "").public_key().bytes, key.public_key().bytes);
 }
 
 TEST_F(RemoteAccessTest, ATokenIsSentAndIsReadAgainWhenItHasExpired) {
   push();
   RuntimeOptions machine = reader_without_nvrtc();
-  machine.remote.token_file = scratch.write("token", "old\r\n");
+  machine.remote.token_file = scratch.write("token", "Bearer old\r\n");
   server.set_fault([&](const HttpRequest& request, HttpResponse& it) {
     if (request.headers.at("authorization") == "Bearer old") {
       scratch.write("token", "user:pass\n");
@@ -217,6 +222,7 @@ TEST(Curl, IsDeclaredAsInItsHeader) {
   expect_same(Option::password, CURLOPT_PASSWORD);
   expect_same(Option::aws_sigv4, CURLOPT_AWS_SIGV4);
   expect_same(Option::write_function, CURLOPT_WRITEFUNCTION);
+  expect_same(Option::socket_function, CURLOPT_SOCKOPTFUNCTION);
   expect_same(Option::max_file_size, CURLOPT_MAXFILESIZE_LARGE);
   expect_same(Option::post_field_size, CURLOPT_POSTFIELDSIZE_LARGE);
   expect_same(Option::protocols, CURLOPT_PROTOCOLS);

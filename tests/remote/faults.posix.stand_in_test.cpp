@@ -1,4 +1,5 @@
 // Launches beside a remote cache that is sound, broken or hostile.
+#include <future>
 #include <random>
 
 #include <kiln/kiln.h>
@@ -6,6 +7,7 @@
 #include "jit/binary_record.hpp"
 #include "remote/fleet_test.hpp"
 #include "remote/object.hpp"
+#include "remote/wait_budget.hpp"
 
 namespace kiln::test {
 namespace {
@@ -132,6 +134,116 @@ TEST_F(RemoteFaultTest, HitsThatAreSlowerThanCompilesSoonStopBeingWaitedFor) {
   EXPECT_LT(counters.remote_time - saved, 600ms);
 }
 
+TEST(WaitBudget, LateHitsBetweenSlowMissesOverdrawItByATenthAtMost) {
+  remote::WaitBudget budget(500ms);
+  remote::Seconds waited{};
+  for (int i = 0; i < 100; ++i) {
+    waited += budget.available();
+    budget.note_wait(budget.available(), {});
+    budget.note_late_answer(10ms);
+  }
+  EXPECT_NEAR(waited.count(), 0.55, 1e-9);
+}
+
+TEST(WaitBudget, ALateHitLetsHitsRefillIt) {
+  remote::WaitBudget budget(500ms);
+  budget.note_wait(500ms, {});
+  EXPECT_EQ(budget.available(), 0ms);
+  budget.note_late_answer(1ms);
+  EXPECT_GT(budget.available(), 1ms);
+  budget.note_wait(1ms, 101ms);
+  EXPECT_NEAR(budget.available().count(), 0.1, 1e-9);
+}
+
+TEST_F(RemoteFaultTest, AServerThatSendsLargeForgeriesIsSoonAskedNoMore) {
+  push();
+  const std::string payload(std::size_t{48} << 20U, 'x');
+  server.set_fault([&](const HttpRequest&, HttpResponse& it) {
+    if (std::optional<remote::Object> object = remote::read_object(it.body)) {
+      object->payload = payload;
+      it.body = seal(*object, key);
+      it.body[it.body.size() / 2] = 'y';
+    }
+  });
+  const RuntimeCounters counters = launch_on(reader());
+  EXPECT_EQ(counters.compiles, kernel_count);
+  EXPECT_LE(counters.remote_rejections, 2);
+}
+
+TEST_F(RemoteFaultTest, AnObjectThatIsTooLargeToPrefetchIsAskedForAgain) {
+  push();
+  server.set_fault(
+      [tries = std::map<std::string, int>()](const HttpRequest& request, HttpResponse& it) mutable {
+        if (it.body.starts_with(remote::pack_format.magic)) {
+          it = {404};
+        } else if (it.status == 200 && tries[request.path]++ == 0) {
+          it.body.resize(std::size_t{16} << 20U);
+        }
+      });
+  EXPECT_EQ(warm_on(reader_without_nvrtc()).fetched(), kernel_count);
+  EXPECT_EQ(all_warnings(), "");
+}
+
+TEST_F(RemoteFaultTest, NoLaunchQueuesBehindAProcessThatWaitsInFull) {
+  answer_with({.delay = 1min});
+  const RuntimeOptions machine = usual_reader();
+  RuntimeOptions strict = machine;
+  strict.on_miss = OnMiss::error;
+  strict.remote.timeout = Seconds(4);
+  const auto holder = std::async(std::launch::async, [&] { EXPECT_THROW(launch_on(strict, 1), Error); });
+  ASSERT_TRUE(eventually([&] { return !server.take_requests().empty(); }));
+  EXPECT_LT(launch_on(machine, 1).wait_time, 1s);
+}
+
+TEST_F(RemoteFaultTest, OneProcessesWrongTokenDoesNotPauseTheOthers) {
+  push();
+  const RuntimeOptions machine = reader_without_nvrtc();
+  answer_with({401});
+  EXPECT_EQ(warm_on(machine).fetched(), 0);
+
+  server.set_fault({});
+  RuntimeOptions other = reader();
+  other.cache_dir = machine.cache_dir;
+  EXPECT_EQ(launch_on(other).remote_hits, kernel_count);
+}
+
+TEST_F(RemoteFaultTest, CredentialsForS3ThatAppearLaterAreUsed) {
+  const ScopedEnvironment aws(Environment{{"AWS_ENDPOINT_URL", server.url()}});
+  url = "s3://bucket";
+  answer_with({403, "<Code>AccessDenied</Code>"});
+  Runtime own(reader());
+  const Program program = own.program(Source::file(source_file));
+  program.kernel<void()>(kernels[0]).launch({});
+  scratch.write("credentials", "[default]\naws_access_key_id=id\naws_secret_access_key=secret\n");
+  program.kernel<void()>(kernels[1]).launch({});
+  EXPECT_TRUE(server.take_requests().back().headers.contains("authorization"));
+}
+
+TEST_F(RemoteFaultTest, AWorkerInheritsNoConnection) {
+  RuntimeOptions machine = reader();
+  machine.isolation = Isolation{
+      scratch.write("worker", formatted("#!/bin/sh\ncat /proc/net/tcp >{0}/tcp\nls -l /proc/$$/fd >{0}/open",
+                                        scratch.path().string()))};
+  fs::permissions(machine.isolation->worker, fs::perms::owner_all);
+  EXPECT_THROW(launch_on(machine, 1), Error);
+
+  const std::string open = read(scratch / "open");
+  const std::string connections = read(scratch / "tcp");
+  ASSERT_TRUE(mentions(open, {"socket:["}));
+  for (const std::string_view word : split(open, " \n")) {
+    if (std::string_view inode = word; consume(inode, "socket:[")) {
+      EXPECT_FALSE(contains(connections, formatted(" {} ", inode.substr(0, inode.size() - 1))));
+    }
+  }
+}
+
+TEST_F(RemoteFaultTest, UploadsThatTheEndOfARuntimeDropsAreReported) {
+  RuntimeOptions machine = writer();
+  machine.remote.timeout = Seconds(3000);
+  launch_on(machine, 3);
+  EXPECT_TRUE(mentions(all_warnings(), {"was not sent", "--push"}));
+}
+
 TEST_F(RemoteFaultTest, AWarmingCompilesWhileTheServerStalls) {
   answer_with({.delay = 1min});
   RuntimeOptions machine = usual_reader();
@@ -152,7 +264,7 @@ TEST_F(RemoteFaultTest, AfterAStallTheMachinesOtherProcessesDoNotAsk) {
   EXPECT_EQ(launch_on(machine, 2).compiles, 1);
   EXPECT_TRUE(server.take_requests().empty());
 
-  // A warming still asks, and an answer ends the rest.
+  // A warming still asks, and an answer ends the pause.
   push();
   Runtime own(machine);
   EXPECT_EQ(warm(own.program(Source::file(source_file)), {kernels[2]}).fetched(), 1);

@@ -59,7 +59,7 @@ struct HttpResponse {
 
 class MockServer {
  public:
-  /// Is given each request with the answer of a sound server, which it may change.
+  /// This is given each request with the answer of a sound server, which it may change.
   using Fault = std::function<void(const HttpRequest&, HttpResponse&)>;
   using Objects = std::map<std::string, std::string>;
 

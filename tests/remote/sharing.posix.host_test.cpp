@@ -101,6 +101,33 @@ TEST_F(SharingTest, SeveralKeysAreTrustedAndRemovingOneDisownsTheCopiesOnDisk) {
   EXPECT_TRUE(mentions(all_warnings(), {"is any"}));
 }
 
+TEST_F(SharingTest, AfterAChangeOfKeyTheManifestStillArrivesInOneRequest) {
+  push();
+  RuntimeOptions machine = reader_without_nvrtc();
+  ASSERT_EQ(warm_on(machine).fetched(), kernel_count);
+
+  key = remote::SecretKey::generate("next");
+  key.write(key_file = scratch / "next.key");
+  push();
+  machine.remote.keys = key.public_key().text();
+  EXPECT_EQ(warm_on(machine).fetched(), kernel_count);
+  EXPECT_EQ(server.take_requests().size(), 1);
+}
+
+TEST_F(SharingTest, APushRefusesTwoTargetsThatWouldReplaceEachOther) {
+  if (installed_nvrtc().version < cuda::Version{12, 9}) {
+    GTEST_SKIP() << "this NVRTC has no targets for families";
+  }
+  const WarmReport report = warm_on(writer(), {.arch = "10.0;sm_100f", .push = true});
+  EXPECT_EQ(report.count(WarmOutcome::failed), kernel_count);
+  EXPECT_TRUE(mentions(report.results.back().error, {"both", "sm_100f"}));
+}
+
+TEST_F(SharingTest, APushToAServerThatStoresNothingFails) {
+  server.set_fault([](const HttpRequest&, HttpResponse& it) { it = {.body = "<html>Sign in</html>"}; });
+  EXPECT_TRUE(fails([&] { push(); }, ErrorCode::remote_failed, {"does not return"}));
+}
+
 TEST_F(SharingTest, ACheckOfTheRemoteFindsEachObjectThatIsMissingAndWritesNothing) {
   const RuntimeOptions machine = reader_without_nvrtc();
   const WarmOptions check{.check_only = true, .remote = true};

@@ -2,6 +2,10 @@
 
 namespace kiln::platform {
 
+void keep_from_children(int handle) {
+  fcntl(handle, F_SETFD, FD_CLOEXEC);
+}
+
 Descriptor::Descriptor(int handle) : handle_(handle), open_error_(error_of(handle)) {}
 
 Descriptor Descriptor::for_reading(const std::filesystem::path& path) {

@@ -43,6 +43,10 @@ BY_HANDLE_FILE_INFORMATION file_information(const Descriptor& file, std::error_c
   return found;
 }
 
+void keep_from_children(HANDLE handle) {
+  SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0);
+}
+
 Descriptor::Descriptor(HANDLE handle)
     : handle_(handle == INVALID_HANDLE_VALUE ? nullptr : handle),
       open_error_(is_open() ? std::error_code() : last_error()) {}
