@@ -115,9 +115,9 @@ typedef struct kiln_runtime_options {
   void (*release_scratch)(void* scratch_context, void* data, void* stream);
   void* scratch_context;  ///< must stay valid as long as `log_context`
 
-  /// Is asked every few milliseconds, on the waiting thread, while a call waits for a compile of a worker,
-  /// another thread or another process. Returning 0 ends the call with `KILN_ERROR_CANCELLED`. It must not
-  /// call kiln.
+  /// kiln asks this every few milliseconds, on the waiting thread, while a call waits for a compile of a
+  /// worker, another thread or another process. Returning 0 ends the call with `KILN_ERROR_CANCELLED`. It
+  /// must not call kiln.
   int32_t (*keep_waiting)(void* wait_context);
   void* wait_context;  ///< must stay valid as long as `log_context`
 
@@ -351,10 +351,10 @@ typedef struct kiln_tune_options {
   /// Queues a candidate's work, and is called many times. If it is NULL, only a stored winner is looked for.
   kiln_error* (*run)(void* context, size_t candidate, const kiln_kernel* kernel);
 
-  /// Is called, unless it is NULL, before a candidate's first run.
+  /// kiln calls this, unless it is NULL, before a candidate's first run.
   kiln_error* (*prepare)(void* context, size_t candidate);
 
-  /// Is called, unless it is NULL, when a candidate's first run has finished.
+  /// kiln calls this, unless it is NULL, when a candidate's first run has finished.
   kiln_error* (*check)(void* context, size_t candidate);
 
   /// Gets, unless it is NULL, each candidate's time for a run, or else why it was rejected.
@@ -412,7 +412,7 @@ typedef struct kiln_warm_options {
   int32_t check_only;  ///< 1 to compile nothing, and only count what is missing
   int32_t ptx;         ///< 1 to make PTX instead of cubins
 
-  /// Is called after each binary, one call at a time, on any thread.
+  /// kiln calls this after each binary, one call at a time, on any thread.
   void (*on_result)(void* context, const kiln_warm_result* result);
   void* context;  ///< for `on_result`
 

@@ -46,9 +46,9 @@ struct PreloadOptions {
   /// Contexts that get the kernels. They must live until the preload is finished.
   std::vector<CUctx_st*> contexts = {};
 
-  /// Is called after each result, one call at a time, on another thread. It must not throw, wait for the
-  /// preload, or end the runtime or the process. Without this callback, failures go to the log. The last call
-  /// has `done` equal to `total`, but comes before `is_finished` is set.
+  /// kiln calls this after each result, one call at a time, on another thread. It must not throw, wait for
+  /// the preload, or end the runtime or the process. Without this callback, failures go to the log. The last
+  /// call has `done` equal to `total`, but comes before `is_finished` is set.
   std::function<void(const PreloadResult& result, const PreloadProgress& progress)> on_progress = {};
 };
 

@@ -133,8 +133,8 @@ struct RuntimeOptions {
   /// memory until the runtime is gone.
   ScratchAllocator scratch_allocator = {};
 
-  /// Is asked every few milliseconds, on the waiting thread, while a call waits for a compile of a worker,
-  /// another thread or another process. If it returns false, the call stops its worker and throws
+  /// kiln asks this every few milliseconds, on the waiting thread, while a call waits for a compile of a
+  /// worker, another thread or another process. If it returns false, the call stops its worker and throws
   /// `cancelled`. It must not call kiln. Without `isolation`, a call's own compile cannot be ended.
   std::function<bool()> keep_waiting = {};
 

@@ -16,8 +16,9 @@ class Runtime;
 /// Says which tiles a tensor map moves. Axes are in the order of the tensor's, with the dense one last.
 struct TensorMapOptions {
   Dims box;  ///< the size of a tile on each axis, from 1 to 256
-  Dims steps =
-      {};  ///< a tile takes every so many elements on each axis, from 1 to 8. By default it takes all
+
+  /// A tile takes every so many elements on each axis, from 1 to 8. By default it takes all.
+  Dims steps = {};
 
   /// Shared memory is swizzled in spans of so many bytes: 32, 64 or 128, or 0 for not at all.
   int swizzle_bytes = 0;

@@ -38,10 +38,12 @@ struct TuneOptions {
 
   StreamRef stream = {};
 
-  /// Is called before a candidate's first run. Use it to clear the output that the previous candidate wrote.
+  /// kiln calls this before a candidate's first run. Use it to clear the output that the previous candidate
+  /// wrote.
   std::function<void(const Candidate&)> prepare = {};
 
-  /// Is called when a candidate's first run has finished. If it returns false, the candidate is rejected.
+  /// kiln calls this when a candidate's first run has finished. If it returns false, the candidate is
+  /// rejected.
   std::function<bool(const Candidate&)> check = {};
 
   /// Times the candidates even if a winner is stored, and replaces the stored winner.

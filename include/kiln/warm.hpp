@@ -64,7 +64,7 @@ struct WarmOptions {
   /// Makes PTX for each architecture instead of a cubin.
   bool ptx = false;
 
-  /// Is called after each binary, one call at a time, on any thread.
+  /// kiln calls this after each binary, one call at a time, on any thread.
   std::function<void(const WarmResult& result, const WarmProgress& progress)> on_progress = {};
 
   /// Also signs each binary and uploads it to the remote cache. One that does not arrive has failed.

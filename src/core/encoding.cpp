@@ -11,7 +11,7 @@
 namespace kiln {
 namespace {
 
-/// Is an output stream for RapidJSON.
+/// This is an output stream for RapidJSON.
 struct StringOutput {
   using Ch = char;
   std::string text;

@@ -94,7 +94,7 @@ struct SearchPermutationArgs {
   std::uint64_t seed = 0;
   std::optional<std::chrono::duration<double>> time_limit = {};  ///< looked at after each round
 
-  /// Is called after each round. Returning false ends the search.
+  /// kiln calls this after each round. Returning false ends the search.
   std::function<bool(const SearchProgress&)> on_progress = {};
 };
 

@@ -62,7 +62,7 @@ std::size_t start_of_parameters(std::string_view signature) {
 
 /// Returns a demangled name without its anonymous namespaces, and without the casts that NVIDIA's demangler
 /// adds.
-std::string as_users_write(std::string name) {
+std::string source_spelling(std::string name) {
   constexpr auto respellings = std::to_array<std::pair<std::string_view, std::string_view>>({
       {"(anonymous namespace)::", ""},
       {"<unnamed>::", ""},
@@ -82,7 +82,7 @@ void add_demangled(KernelInfo& kernel, std::string_view signature) {
   const std::size_t open = start_of_parameters(signature);
   std::string_view name = signature.substr(0, open);
   consume(name, "void ");
-  kernel.name = as_users_write(std::string(name));
+  kernel.name = source_spelling(std::string(name));
 
   // NVIDIA's demangler writes a pack as one parameter.
   if (const auto types = split_parameters(signature.substr(open)); types.size() == kernel.parameters.size()) {
@@ -97,8 +97,8 @@ std::vector<std::string> leading_types(const std::string& symbol) {
   for (std::size_t size = symbol.size() > longest_demangled ? longest_demangled : 0; size > 0; --size) {
     if (const auto start = demangle(symbol.substr(0, size)); start && start->ends_with(')')) {
       std::vector<std::string> types = split_parameters(start->substr(start_of_parameters(*start)));
-      types.resize(std::max<std::size_t>(types.size(), 1) -
-                   1);  // The last may have lost its template arguments.
+      // The last may have lost its template arguments.
+      types.resize(std::max<std::size_t>(types.size(), 1) - 1);
       return types;
     }
   }
@@ -216,7 +216,7 @@ std::string variable_name(const std::string& symbol) {
   // NVRTC puts a static variable into a namespace of its own, and gives its symbol a prefix in an object.
   const std::size_t start = symbol.starts_with("__nv_static_") ? symbol.find("_Z") : npos;
   const std::string mangled = start != npos ? symbol.substr(start) : symbol;
-  const std::string name = as_users_write(demangle(mangled).value_or(leading_name(mangled)));
+  const std::string name = source_spelling(demangle(mangled).value_or(leading_name(mangled)));
   return name.starts_with("_INTERNAL_") ? name.substr(name.find("::") + 2) : name;
 }
 

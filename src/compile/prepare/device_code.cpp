@@ -261,7 +261,7 @@ class Selection {
     for (const NameUse& use : uses_.in(index)) {
       const std::string_view word = unit_.text(use.token);
       const auto header = implicit_header_for(word, true);
-      if (header && !use.is_of_std && !host_.is_undeclared(use) && !is_builtin(word) &&
+      if (header && !use.follows_std && !host_.is_undeclared(use) && !is_builtin(word) &&
           host_.declarations_of(word).empty()) {
         result_.missing_headers.insert(*header);
       }

@@ -26,8 +26,8 @@ class Diagnostics {
  private:
   [[nodiscard]] std::string chain_to(std::string_view file) const;
 
-  std::map<std::string, std::pair<std::string, int>, std::less<>>
-      includers_;  // the first of each file, with the line
+  // This has the first file that included each file, and the line.
+  std::map<std::string, std::pair<std::string, int>, std::less<>> includers_;
   std::map<std::string, std::string> reasons_;
 };
 

@@ -46,7 +46,7 @@ class GuessTracker {
   void open_conditional() { ++depth_; }
   void end_condition(std::string place, std::size_t token);
 
-  /// Returns whether it had to read the code.
+  /// Notes a branch that is skipped. Returns whether it searched `code`, which the caller counts as work.
   bool skip_branch(std::string_view code);
 
   void close_conditional(std::size_t token);
@@ -57,8 +57,7 @@ class GuessTracker {
  private:
   std::set<std::string_view> prefixes_;  // of the macros that the empty headers would have
   std::set<std::string_view> settled_;   // those of them that the source or its options decide
-  std::unordered_map<std::string_view, std::size_t>
-      doubtful_;  // the macros that a guess decides, with its index
+  std::unordered_map<std::string_view, std::size_t> doubtful_;  // the guess that decides each macro
   std::optional<Guess> pending_;
   std::vector<Guess> guesses_;
 

@@ -64,13 +64,13 @@ const std::vector<std::size_t>& HostCode::declarations_of(std::string_view name)
 
 bool HostCode::needs_host_code(const NameUse& use) const {
   const std::string_view word = unit_.text(use.token);
-  const auto known = use.is_of_std || is_builtin(word) ? names_.end() : names_.find(word);
+  const auto known = use.follows_std || is_builtin(word) ? names_.end() : names_.find(word);
   return known != names_.end() && known->second.availability(use.sees_members) >= use.fails_at;
 }
 
 bool HostCode::is_undeclared(const NameUse& use) const {
   const std::string_view word = unit_.text(use.token);
-  if (use.is_of_std) {
+  if (use.follows_std) {
     return !standard_.offers(word);
   }
   return !names_.contains(word) && !is_builtin(word) && !outline_.namespaces.contains(word) &&
@@ -186,7 +186,7 @@ void HostCode::examine(std::size_t index) {
     if (is_undeclared(use) || needs_host_code(use) || is_dynamic ||
         (is_call && is_runtime_call(word) && !names_.contains(word))) {
       condemn(index, use.token, use.is_in_body);
-    } else if (const auto known = use.is_of_std || is_builtin(word) ? names_.end() : names_.find(word);
+    } else if (const auto known = use.follows_std || is_builtin(word) ? names_.end() : names_.find(word);
                known != names_.end()) {
       known->second.users.emplace_back(index, use);
     }
@@ -210,7 +210,7 @@ bool HostCode::is_evaluated_at_run_time(const NameUse& use) const {
     return it.kind == Kind::function && !it.is_constexpr && it.body != npos;
   };
   const bool is_unevaluated = is_listed("sizeof decltype noexcept", unit_.text(use.token - 2));
-  if (is_unevaluated || use.is_of_std) {
+  if (is_unevaluated || use.follows_std) {
     return false;
   }
   if (unit_.text(use.token + 1) != "(") {

@@ -10,7 +10,7 @@ using Kind = Declaration::Kind;
 /// A longer chain of aliases than this may end anywhere.
 constexpr int deepest_alias = 16;
 
-/// With these words, a type of the host's can decide on one of the device's.
+/// With these words, a type in device code can depend on a host type.
 constexpr std::string_view computed_types =
     "conditional conditional_t decltype enable_if enable_if_t requires sizeof void_t";
 

@@ -25,8 +25,8 @@ inline constexpr std::size_t availabilities = 4;
 
 struct NameUse {
   std::size_t token;
-  bool is_in_body;  ///< of a function
-  bool is_of_std;   ///< it follows `std::`
+  bool is_in_body;   ///< of a function
+  bool follows_std;  ///< it follows `std::`
 
   bool sees_members;  ///< it is in a class, or in the definition of a member
 

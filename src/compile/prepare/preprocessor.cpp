@@ -410,8 +410,8 @@ class Preprocessor {
   std::set<const File*> read_files_;
   std::set<const File*> read_once_;
 
-  std::deque<MacroDefinition>
-      definitions_;  // A definition outlives its `#undef`, since a call may still use it.
+  // A definition outlives its `#undef`, since a call may still use it.
+  std::deque<MacroDefinition> definitions_;
   std::unordered_map<std::string_view, const MacroDefinition*> macros_;
   std::map<std::string_view, std::vector<const MacroDefinition*>> pushed_macros_;
   std::unordered_map<const MacroDefinition*, std::string_view> definition_texts_;
@@ -423,8 +423,9 @@ class Preprocessor {
 
   GuessTracker guesses_;
   bool is_unsure_ = false;  // NVRTC may decide the conditional in hand otherwise
-  std::set<std::pair<std::size_t, std::size_t>>
-      unsure_ends_;  // the directives that end such a one's branches
+
+  // These directives end the branches of the conditionals that NVRTC may decide otherwise.
+  std::set<std::pair<std::size_t, std::size_t>> unsure_ends_;
 };
 
 }  // namespace

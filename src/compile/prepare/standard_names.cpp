@@ -51,8 +51,8 @@ const HeaderNames* find_implicit(std::string_view name) {
 
 }  // namespace
 
-std::optional<std::string_view> implicit_header_for(std::string_view name, bool is_of_std) {
-  if (const HeaderNames* const found = is_of_std ? find_implicit(name) : nullptr) {
+std::optional<std::string_view> implicit_header_for(std::string_view name, bool follows_std) {
+  if (const HeaderNames* const found = follows_std ? find_implicit(name) : nullptr) {
     return found->header;
   }
   if (name.starts_with("FLT_") || name.starts_with("DBL_")) {
@@ -201,13 +201,13 @@ void StandardNames::share_iterator_traits(TokenEdits& edits) const {
     return without_spaces(unit_.spell(it.name_at, it.body));
   };
   std::set<std::string> shared;
-  for (const bool is_of_std : {false, true}) {
+  for (const bool follows_std : {false, true}) {
     for (const Declaration& it : outline_.declarations) {
       const bool is_traits = it.name() == "iterator_traits" && it.kind == Declaration::Kind::type &&
                              it.is_specialization && it.is_template && it.body < it.end &&
                              it.name_at < it.body && unit_.text(it.body) == "{";
-      if (is_traits && (it.scope == "std") == is_of_std && shared.insert(head_of(it)).second && is_of_std &&
-          !edits.is_hidden(it.body)) {
+      if (is_traits && (it.scope == "std") == follows_std && shared.insert(head_of(it)).second &&
+          follows_std && !edits.is_hidden(it.body)) {
         edits.insert_after(
             it.end - 1,
             formatted("}} {0} struct cuda::std::{1} : ::std::{1} {{}}; namespace std {{",

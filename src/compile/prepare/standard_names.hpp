@@ -18,7 +18,7 @@
 namespace kiln::compile {
 
 /// Returns the standard header that has a name which a source may use without including that header.
-std::optional<std::string_view> implicit_header_for(std::string_view name, bool is_of_std);
+std::optional<std::string_view> implicit_header_for(std::string_view name, bool follows_std);
 
 /// Says whether the word at `index` follows `std::`, and not `cuda::std::`.
 bool follows_std(const TranslationUnit& unit, std::size_t index);

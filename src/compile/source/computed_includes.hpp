@@ -44,8 +44,7 @@ class ComputedIncludes {
   struct Group {
     IncludeGraph::File* file;
     const IncludeSite* site;
-    std::map<HeaderName, std::string> directives =
-        {};  ///< the directive for each name that they may expand to
+    std::map<HeaderName, std::string> directives = {};  ///< by each name that they may expand to
     int expansions = 0;
     std::size_t forwarding_group = 0;  ///< the last that was made for them, or 0
   };

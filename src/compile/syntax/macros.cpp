@@ -91,8 +91,7 @@ class ChoiceOfDefinitions {
   Expander expander_;
   Expansions found_;
   std::map<std::string_view, Choice> choices_;
-  std::vector<std::map<std::string_view, Choice>::iterator>
-      order_;  ///< the order in which the macros were met
+  std::vector<std::map<std::string_view, Choice>::iterator> order_;  ///< as the macros were met
 };
 
 }  // namespace

@@ -333,7 +333,7 @@ struct BatchNormStep : Whole {
   }
 };
 
-/// Is the first step of a pass, which writes this rank's record.
+/// The first step of a pass writes this rank's record.
 template <class Whole>
 struct SummarizeRank : BatchNormStep<Whole> {
   struct Args : Whole::Args {
@@ -353,7 +353,7 @@ struct SummarizeRank : BatchNormStep<Whole> {
   }
 };
 
-/// Is the second step of a pass, which takes the records of all ranks.
+/// The second step of a pass takes the records of all ranks.
 template <class Whole>
 struct UseRecords : BatchNormStep<Whole> {
   struct Args : Whole::Args {

@@ -6,7 +6,8 @@ namespace {
 /// Narrow blocks make for few bands, and this many places are still enough for whole lines of memory.
 constexpr std::int64_t widest_of_few_tiles = 16;
 
-/// With no rows dealt out yet. A block is at most `widest` places across, and all are about equally full.
+/// Returns the shape of a block, without dividing the rows among blocks. A block is at most `widest` places
+/// across, and all are about equally full.
 Tiling block_for(const TileProblem& problem, std::int64_t widest) {
   const std::int64_t rows = std::max<std::int64_t>(problem.rows, 1);
   const std::int64_t places = std::max<std::int64_t>(problem.places, 1);

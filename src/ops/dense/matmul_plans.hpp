@@ -22,7 +22,7 @@ struct MatmulPlan {
   cuda::lt::HeuristicResult algorithm = {};
   bool has_algorithm = true;
 
-  /// Is above 1 where cuBLASLt must not be given a whole batch. `prepared` is then for one matrix.
+  /// This is above 1 where cuBLASLt must not be given a whole batch. `prepared` is then for one matrix.
   std::int64_t calls = 1;
 
   /// Returns the scratch memory that `run` needs, at any alignment.

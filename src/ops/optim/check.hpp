@@ -1,6 +1,7 @@
 // Checks what the declarations leave to an operation on lists: its lists' tensors, its scalars and its step.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -49,7 +50,7 @@ struct ListBinding {
         // Adagrad has v without m.
         places.at(i) = arguments[i].name == "v" ? std::uint8_t{v_slot} : static_cast<std::uint8_t>(i);
       } else if (arguments[i].type == ArgumentType::scalar) {
-        places.at(i) = scalars.at(detail::index_named(scalars, arguments[i].name)).index;
+        places.at(i) = std::ranges::find(scalars, arguments[i].name, &Place::name)->index;
       }
     }
     for (std::size_t i = 0; i < fields.size(); ++i) {
@@ -58,8 +59,8 @@ struct ListBinding {
   }
 
   ListOp op;
-  std::array<std::uint8_t, detail::max_arguments> places = {};  ///< the slot of a list, or a scalar's number
-  std::array<std::uint8_t, max_fields> flags = {};              ///< the bit of a flag field
+  std::array<std::uint8_t, max_arguments> places = {};  ///< the slot of a list, or a scalar's number
+  std::array<std::uint8_t, max_fields> flags = {};      ///< the bit of a flag field
 };
 
 template <class Op>
@@ -70,8 +71,8 @@ template <class Op>
 ListOptions list_options_of(const Problem<Op>& problem) {
   constexpr const ListBinding& binding = list_binding_of<Op>;
   ListOptions options{.op = binding.op};
-  detail::for_each_index<Op::fields.size()>([&]<std::size_t I>() {
-    constexpr const FieldSpec& field = detail::tables_of<Op>.fields[I];
+  for_each_index<Op::fields.size()>([&]<std::size_t I>() {
+    constexpr const FieldSpec& field = fields_of<Op>[I];
     if constexpr (field.type == FieldType::flag) {
       options.flags |= static_cast<std::uint16_t>(problem.values[I] << binding.flags[I]);
     } else if constexpr (field.indices.arguments != 0) {
@@ -114,14 +115,13 @@ struct ListArguments {
   template <class Op>
   explicit ListArguments(const Checked<Op>& a) : checked(a), options(list_options_of(a.problem)) {
     constexpr const ListBinding& binding = list_binding_of<Op>;
-    detail::for_each_index<Op::arguments.size()>([&]<std::size_t I>() {
-      constexpr const ArgumentSpec& argument = detail::tables_of<Op>.arguments[I];
+    for_each_index<Op::arguments.size()>([&]<std::size_t I>() {
+      constexpr const ArgumentSpec& argument = arguments_of<Op>[I];
       constexpr ArgumentType type = argument.type;
       if constexpr (type == ArgumentType::list) {
-        lists[binding.places[I]] = {argument.name, &detail::argument_in<Op, I>(&a.args()),
-                                    argument.indices.may_be};
+        lists[binding.places[I]] = {argument.name, &argument_in<Op, I>(&a.args()), argument.indices.may_be};
       } else if constexpr (type == ArgumentType::scalar) {
-        scalars[binding.places[I]] = {argument.name, &detail::argument_in<Op, I>(&a.args()), &argument.range};
+        scalars[binding.places[I]] = {argument.name, &argument_in<Op, I>(&a.args()), &argument.range};
       }
     });
 

@@ -72,11 +72,7 @@ struct ListOperation {
     return needs_workspace(ListArguments(a)) ? ops::workspace_bytes(call.runtime(), leading_list(a)) : 0;
   }
 
-  static void find_sizes(Checked<Op>& a) {
-    if constexpr (detail::find_named(detail::tables_of<Op>.sizes, "tensors") >= 0) {
-      a.set_size("tensors", leading_list(a).size());
-    }
-  }
+  static void find_sizes(Checked<Op>& a) { a.set_size_if_declared("tensors", leading_list(a).size()); }
 
   static void run(const Call& call, const Checked<Op>& a) {
     const ListArguments arguments(a);

@@ -197,7 +197,7 @@ void ListCall::run(ListParams& own, const EnginePass& engine) const {
 
 void ListCall::run(const Kernel<void(ListParams)>& kernel) const {
   const std::int64_t blocks = lead().chunks() * ListBlocking(options().lists).parts;
-  if (is_rehearsal_) {
+  if (is_dry_run_) {
     call_.record();
     kernel.load(call_.stream());
   } else if (blocks > 0) {
@@ -218,7 +218,7 @@ void ListCall::for_each_tensor(const KernelName& kernel) const {
 
 void ListCall::launch(const KernelName& kernel, const ListParams& own, std::int64_t blocks,
                       int threads) const {
-  if (blocks > 0 && is_rehearsal_) {
+  if (blocks > 0 && is_dry_run_) {
     call_.load<ListParams>(kernel);
   } else if (blocks > 0) {
     call_.launch(kernel, {.grid = blocks, .block = threads}, own);

@@ -41,11 +41,11 @@ class ListCall {
   /// Runs an optimizer's step. It measures the gradients, counts the step unless one of them is not finite,
   /// and has `passes` launch the rest. If those need a norm of each gradient, `of_each` says which.
   ///
-  /// A rehearsal first loads every kernel, so that one that fails to load leaves no step half done.
+  /// A dry run first loads every kernel, so that one that fails to load leaves no step half done.
   template <class Passes>
   void step(Passes passes, Measure of_each = Measure::nothing) {
-    for (const bool is_rehearsal : {true, false}) {
-      is_rehearsal_ = is_rehearsal;
+    for (const bool is_dry_run : {true, false}) {
+      is_dry_run_ = is_dry_run;
       begin_step(of_each);
       passes();
     }
@@ -90,7 +90,7 @@ class ListCall {
   CheckedLists lists_;
   std::optional<Scratch> scratch_;
   double* totals_ = nullptr;
-  bool is_rehearsal_ = false;
+  bool is_dry_run_ = false;
 };
 
 /// Says whether a call uploads or measures anything. One that only has to copy tensors allocates for itself.

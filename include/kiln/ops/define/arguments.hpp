@@ -24,6 +24,9 @@
 
 namespace kiln::ops {
 
+/// An operation has at most so many arguments, since each has a bit in a mask.
+inline constexpr std::size_t max_arguments = 32;
+
 class ListRef;
 class Scalar;
 class Step;

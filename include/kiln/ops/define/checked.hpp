@@ -68,6 +68,13 @@ class Checked : public CheckedArguments {
   /// Lets `Op::find_sizes` fix the size of one axis, or the product of a group.
   void set_size(SizeName size, std::int64_t elements) { size_at(size.index).elements = elements; }
 
+  /// Does as `set_size`, for code that several operations share, unless no shape has that size.
+  void set_size_if_declared(detail::NameIfIn<Op, detail::Named::size> size, std::int64_t elements) {
+    if (size.index >= 0) {
+      size_at(static_cast<std::size_t>(size.index)).elements = elements;
+    }
+  }
+
   /// Lets `Op::find_sizes` say how many axes a group has, as it must if a shape has two unknown groups.
   void set_rank(SizeName size, int rank) { size_at(size.index).rank = rank; }
 

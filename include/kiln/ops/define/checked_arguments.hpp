@@ -97,7 +97,7 @@ class KILN_API CheckedArguments {
   std::uint32_t needs_copy_ = 0;
   std::array<Slot<detail::Size>, detail::max_sizes> sizes_;
   std::array<Slot<std::array<std::int64_t, Dims::max_rank>>, detail::max_sizes> fixed_shapes_;
-  std::array<Slot<Rows>, detail::max_arguments> rows_;
+  std::array<Slot<Rows>, max_arguments> rows_;
 };
 
 }  // namespace kiln::ops

@@ -37,8 +37,8 @@ struct FieldRules {
   /// field.
   std::string_view of = {};
 
-  /// Is a value, or the name of an earlier field. It applies where a manifest leaves the field out, and where
-  /// a call has nothing to take it from. A field without one is required.
+  /// This is a value, or the name of an earlier field. It applies where a manifest leaves the field out, and
+  /// where a call has nothing to take it from. A field without one is required.
   std::string_view fallback = {};
   std::string_view meaning = {};  ///< for `kiln ops`. The default is worded from `of`
   DTypes types = floats;          ///< the types that a manifest may name

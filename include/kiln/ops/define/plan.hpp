@@ -56,7 +56,7 @@ struct Gpu {
   int major = 0;  ///< of the compute capability
   int minor = 0;  ///< of the compute capability
 
-  /// Is a guess for an absent GPU, so it may size a grid but must not choose a kernel.
+  /// This is a guess for an absent GPU, so it may size a grid but must not choose a kernel.
   int multiprocessors = 128;
 
   /// Says whether blocks can form clusters.

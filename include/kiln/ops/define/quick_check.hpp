@@ -23,13 +23,13 @@ class QuickCheck {
   explicit QuickCheck(ops::CheckedArguments& checked) : checked_(checked) {}
 
   void check_settings() {
-    for_each_index<tables.size_count>([&]<std::size_t I>() { checked_.size_at(I) = tables.sizes[I]; });
-    for_each_index<tables.arguments.size()>([&]<std::size_t I>() { check_setting<I>(); });
+    ops::for_each_index<tables.size_count>([&]<std::size_t I>() { checked_.size_at(I) = tables.sizes[I]; });
+    ops::for_each_index<tables.arguments.size()>([&]<std::size_t I>() { check_setting<I>(); });
   }
 
   void check_memory(ops::FieldValues& problem) {
-    for_each_index<tables.arguments.size()>([&]<std::size_t I>() { check_in_memory<I>(); });
-    for_each_index<tables.fields.size()>([&]<std::size_t I>() { problem[I] = field_value<I>(problem); });
+    ops::for_each_index<tables.arguments.size()>([&]<std::size_t I>() { check_in_memory<I>(); });
+    ops::for_each_index<tables.fields.size()>([&]<std::size_t I>() { problem[I] = field_value<I>(problem); });
   }
 
  private:
@@ -40,7 +40,7 @@ class QuickCheck {
   void check_setting() {
     constexpr const ops::ArgumentSpec& spec = tables.arguments[I];
     if constexpr (spec.type >= Type::flag && spec.type <= Type::optional_real) {
-      if (const std::optional number(argument_in<Op, I>(checked_.args_)); number.has_value()) {
+      if (const std::optional number(ops::argument_in<Op, I>(checked_.args_)); number.has_value()) {
         const auto value = static_cast<double>(*number);
         if (!spec.range.text.empty() && !spec.range.has(value)) {
           checked_.refuse_setting(I);
@@ -65,7 +65,7 @@ class QuickCheck {
   void check_in_memory() {
     constexpr const ops::ArgumentSpec& spec = tables.arguments[I];
     if constexpr (spec.type <= Type::list) {
-      const auto& argument = argument_in<Op, I>(checked_.args_);
+      const auto& argument = ops::argument_in<Op, I>(checked_.args_);
       if (spec.rules.optional && !is_given(argument)) {
         checked_.rows_[I].value = {};
         return;
@@ -125,7 +125,7 @@ class QuickCheck {
 
     constexpr bool is_written = spec.use != ops::Use::read;
     bool meets_another = false;
-    for_each_index<I>([&]<std::size_t J>() {
+    ops::for_each_index<I>([&]<std::size_t J>() {
       if constexpr (tables.arguments[J].type < Type::list &&
                     (is_written || tables.arguments[J].use != ops::Use::read)) {
         meets_another = meets_another || (begin < checked_.rows_at(J).end && checked_.rows_at(J).begin < end);
@@ -145,7 +145,7 @@ class QuickCheck {
   template <std::size_t I, std::size_t Count>
   [[nodiscard]] std::int64_t declared_count() const {
     std::int64_t count = 1;
-    for_each_index<Count>([&]<std::size_t K>() {
+    ops::for_each_index<Count>([&]<std::size_t K>() {
       count *= std::max<std::int64_t>(checked_.size_at(tables.arguments[I].indices.sizes[K]).elements, 0);
     });
     return count;
@@ -155,14 +155,14 @@ class QuickCheck {
   bool match_axes(const Dims& shape) {
     constexpr const ops::ArgumentSpec::Indices& declared = tables.arguments[I].indices;
     int spare_axes = shape.rank();
-    for_each_index<declared.size_count>([&]<std::size_t K>() {
+    ops::for_each_index<declared.size_count>([&]<std::size_t K>() {
       constexpr std::size_t index = declared.sizes[K];
       spare_axes -= tables.sizes[index].rank > 0 ? 1 : std::max(checked_.size_at(index).rank, 0);
     });
 
     const std::int64_t* next = shape.begin();
     bool fits = spare_axes >= 0;
-    for_each_index<declared.size_count>([&]<std::size_t K>() {
+    ops::for_each_index<declared.size_count>([&]<std::size_t K>() {
       constexpr std::size_t index = declared.sizes[K];
       Size& size = checked_.size_at(index);
       if (fits) {

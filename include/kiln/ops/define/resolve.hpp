@@ -18,7 +18,6 @@
 
 namespace kiln::detail {
 
-inline constexpr std::size_t max_arguments = 32;  // Each has a bit in a mask.
 inline constexpr std::size_t max_sizes = 12;
 
 /// Stops the compile with `reason`, since it is not constexpr.
@@ -103,7 +102,7 @@ struct Size {
 
 template <std::size_t ArgumentCount, std::size_t FieldCount>
 struct Tables {
-  static_assert(ArgumentCount <= max_arguments && FieldCount <= ops::max_fields);
+  static_assert(ArgumentCount <= ops::max_arguments && FieldCount <= ops::max_fields);
 
   constexpr Tables(const std::array<ops::ArgumentSpec, ArgumentCount>& declared_arguments,
                    const std::array<ops::FieldSpec, FieldCount>& declared_fields)
@@ -236,6 +235,18 @@ struct NameIfIn {
   int index;
 };
 
+}  // namespace kiln::detail
+
+namespace kiln::ops {
+
+/// The arguments of `Op`, with the `indices` that their rules name.
+template <class Op>
+inline constexpr const auto& arguments_of = detail::tables_of<Op>.arguments;
+
+/// The fields of `Op`, with the `indices` that their rules name.
+template <class Op>
+inline constexpr const auto& fields_of = detail::tables_of<Op>.fields;
+
 /// Calls `action.template operator()<I>()` for each I below `Count`.
 template <std::size_t Count, class Action>
 void for_each_index(Action action) {
@@ -244,12 +255,13 @@ void for_each_index(Action action) {
   }(std::make_index_sequence<Count>());
 }
 
-/// Returns the argument with this index, as its own type.
+/// Returns the argument with this index in the argument struct `args`, as its own type.
 template <class Op, std::size_t Index>
 const auto& argument_in(const void* args) {
-  constexpr auto type = static_cast<std::size_t>(tables_of<Op>.arguments[Index].type);
-  constexpr auto locate = tables_of<Op>.arguments[Index].locate;
-  return *static_cast<const std::tuple_element_t<type, ArgumentTypes>*>(locate(const_cast<void*>(args)));
+  constexpr auto type = static_cast<std::size_t>(arguments_of<Op>[Index].type);
+  constexpr auto locate = arguments_of<Op>[Index].locate;
+  return *static_cast<const std::tuple_element_t<type, detail::ArgumentTypes>*>(
+      locate(const_cast<void*>(args)));
 }
 
-}  // namespace kiln::detail
+}  // namespace kiln::ops
