@@ -3,6 +3,7 @@
 
 #include "remote/fleet_test.hpp"
 #include "remote/object.hpp"
+#include "support/nvrtc.hpp"
 #include "support/real_kernels.hpp"
 
 namespace kiln::test {
