@@ -23,8 +23,9 @@ class Push {
 
  private:
   [[nodiscard]] std::string object_for(const RequiredBinary& required) const;
-  std::shared_ptr<remote::Transfer> start(std::string name, std::shared_ptr<const std::string> bytes,
-                                          remote::Format format) const;
+  [[nodiscard]] std::shared_ptr<remote::Transfer> start(std::string name,
+                                                        std::shared_ptr<const std::string> bytes,
+                                                        remote::Format format) const;
   [[nodiscard]] const remote::Answer& await(const remote::Transfer& transfer) const;
   void finish(const remote::Transfer& upload) const;
 

@@ -28,7 +28,8 @@ int major_of_compiler(const GpuTarget& gpu_target) {
 /// a driver, they must load wherever that compiler's own would.
 std::vector<int> majors_for(const GpuTarget& gpu_target) {
   const int own = gpu_target.compiler != nullptr ? major_of_compiler(gpu_target) : 0;
-  const int newest = gpu_target.driver ? gpu_target.driver->major : (own != 0 ? own : newest_known_major);
+  const int without_driver = own != 0 ? own : newest_known_major;
+  const int newest = gpu_target.driver ? gpu_target.driver->major : without_driver;
   if (newest <= oldest_major) {
     return {newest};
   }

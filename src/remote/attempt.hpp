@@ -26,7 +26,7 @@ class Attempt {
 
  private:
   template <class Value>
-  curl::Result set(curl::Option option, Value value) const {
+  curl::Result set(curl::Option option, Value value) const {  // NOLINT(modernize-use-nodiscard)
     return curl_.easy_setopt(easy_, option, value);
   }
 

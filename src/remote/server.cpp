@@ -128,8 +128,10 @@ std::string Server::url_of(std::string_view object_name) const {
 
 Credentials Server::read_credentials() const {
   Credentials found = from_environment;
-  if (found.user.empty()) {
-    found = is_s3() ? read_profile(*this) : (token_file ? read_token(*token_file) : Credentials());
+  if (is_s3() && found.user.empty()) {
+    found = read_profile(*this);
+  } else if (!is_s3() && token_file) {
+    found = read_token(*token_file);
   }
 
   // A line break would start a header of its own.

@@ -44,7 +44,7 @@ class Nvcc : public SourceTest {
     const std::string flag = "--expt-relaxed-constexpr";
     Words arguments = {"-ptx", "-arch=compute_90", flag, file};
     for (const fs::path& directory : include_dirs) {
-      arguments.push_back("-I" + directory.string());
+      arguments.emplace_back("-I" + directory.string());
     }
     const auto theirs = kernels_in(read(make("nvcc.ptx", arguments)));
     const WarmResult result = compile(Source::file(file), {.include_dirs = include_dirs, .flags = {flag}});

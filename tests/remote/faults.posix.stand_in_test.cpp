@@ -193,6 +193,7 @@ TEST_F(RemoteFaultTest, NoLaunchQueuesBehindAProcessThatWaitsInFull) {
   const auto holder = std::async(std::launch::async, [&] { EXPECT_THROW(launch_on(strict, 1), Error); });
   ASSERT_TRUE(eventually([&] { return !server.take_requests().empty(); }));
   EXPECT_LT(launch_on(machine, 1).wait_time, 1s);
+  holder.wait();
 }
 
 TEST_F(RemoteFaultTest, OneProcessesWrongTokenDoesNotPauseTheOthers) {
@@ -367,8 +368,7 @@ TEST_F(RemoteFaultTest, NoneOfAThousandAlteredObjectsLoads) {
   constexpr int trials = 1000;
   for (int trial = 0; trial < trials; ++trial) {
     // The first and last bytes hold the fields and the signature, so each of them gets its turn.
-    const std::size_t at =
-        trial < 300 ? trial : (trial < 500 ? good.size() + 299 - trial : random() % good.size());
+    const std::size_t at = (trial < 500 ? good.size() - 200 + trial : random()) % good.size();
     std::string altered = good;
     altered[at] = static_cast<char>(altered[at] ^ 1 << random() % 8);
     answer_with({.body = altered});

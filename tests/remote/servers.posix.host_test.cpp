@@ -36,7 +36,7 @@ class ServerTest : public FleetTest {
     return mentions(warmed.out + warmed.err + launched.out + launched.err, {"6 fetched", "compiles: 0"});
   }
 
-  std::optional<Process> process;
+  std::unique_ptr<Process> process;
 };
 
 class NginxTest : public ServerTest {
@@ -73,7 +73,8 @@ class NginxTest : public ServerTest {
         }}
       }})",
                                                                          port, tls_port, server.url()));
-    process.emplace(Command{{std::getenv("KILN_TEST_NGINX"), "-p", scratch.path(), "-c", configuration}});
+    process = std::make_unique<Process>(
+        Command{{std::getenv("KILN_TEST_NGINX"), "-p", scratch.path(), "-c", configuration}});
 
     url = at("kiln");
     pusher = {{"KILN_REMOTE_SIGNING_KEY", key_file},
@@ -151,7 +152,7 @@ class SeaweedTest : public ServerTest {
                                      "filer.port", "filer.port.grpc", "s3.port.grpc"}) {
       arguments.emplace_back(formatted("-{}={}", option, free_port()));
     }
-    process.emplace(Command{arguments, {}, scratch.path()});
+    process = std::make_unique<Process>(Command{arguments, {}, scratch.path()});
 
     url = "s3://kernels/kiln";
     const Command create{{"curl", "--fail", "--max-time", "10", "-X", "PUT", "--aws-sigv4",
