@@ -103,6 +103,7 @@ __global__ void containers(float* x, unsigned n) {
   auto [first, count] = std::make_tuple(both[0], n);
   std::swap(both[0], both[1]);
   x[0] = std::exchange(both[0], first) + std::invoke(std::plus<float>(), first, count) + std::popcount(n);
+  static_assert(__builtin_popcount(-1) == 32 && __builtin_popcountll(~0ULL) == 64);
   std::atomic_ref<float>(*x).fetch_add(1, std::memory_order_relaxed);
 #if RELEASE >= 1202
   x[1] = std::optional<float>(x[0]).value_or(1) + std::span<float>(x, n)[1];

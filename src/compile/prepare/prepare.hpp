@@ -17,7 +17,7 @@ namespace kiln::compile {
 /// Stands for kiln's standard headers, and for the rules by which it prepares a source. Hashing them in each
 /// process would slow a warm first launch by a tenth, so a test holds the part after the dash to the headers.
 /// Raise the number before it whenever `prepare_source` comes to give a source another meaning.
-inline constexpr std::string_view preparation_digest = "3-4f20e52d4da428d8c6102ce0174cd66e";
+inline constexpr std::string_view preparation_digest = "3-1f4a06e05dd3a39c1d53e1e7ecbde16b";
 
 struct PreparedSource {
   SourceTree tree;                            ///< with host code hidden, and with kiln's standard headers

@@ -12,13 +12,23 @@
 #define typeof(...) __typeof__(__VA_ARGS__)
 
 #define __builtin_offsetof offsetof
-#define __builtin_popcount __popc
-#define __builtin_popcountl __popcll
-#define __builtin_popcountll __popcll
+#define __builtin_popcount __kiln_popcount
+#define __builtin_popcountl __kiln_popcountll
+#define __builtin_popcountll __kiln_popcountll
 #define __builtin_inff() __INFINITY__
 #define __builtin_inf() ((double)__INFINITY__)
 #define __builtin_huge_valf __builtin_inff
 #define __builtin_huge_val __builtin_inf
+
+// GCC's builtins are constant expressions, and NVRTC's intrinsics are not.
+__device__ constexpr int __kiln_popcountll(unsigned long long __x) {
+  return __builtin_is_constant_evaluated() ? __x == 0 ? 0 : 1 + __kiln_popcountll(__x & (__x - 1))
+                                           : __popcll(__x);
+}
+
+__device__ constexpr int __kiln_popcount(unsigned __x) {
+  return __builtin_is_constant_evaluated() ? __kiln_popcountll(__x) : __popc(__x);
+}
 
 template <class __T>
 struct __kiln_without_reference {
