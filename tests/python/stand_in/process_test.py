@@ -108,7 +108,8 @@ print(*kiln.warm(program, arch="8.0;9.0", progress=lambda *it: seen.append(it)),
 print(*kiln.warm(program, arch="8.0"))
 """
     assert (
-        run(LAUNCH + script, KILN_CACHE_DIR=tmp_path, STAND_IN_FORBID_INIT=1) == "0 0 2\n2 0 0 2 2\n0 1 0\n"
+        run(LAUNCH + script, KILN_CACHE_DIR=tmp_path, STAND_IN_FORBID_INIT=1)
+        == "0 0 2 0 0\n2 0 0 0 0 2 2\n0 1 0 0 0\n"
     )
 
 
