@@ -19,6 +19,7 @@ LEAST_BYTES_WITH_FLOOR = 100e6  # smaller cases take the time of their latency, 
 FAMILY_TITLES = {
     "norm": "Norms",
     "softmax": "Softmax",
+    "attention": "Attention",
     "loss": "Losses",
     "rope": "Rotary embedding",
     "optim": "Optimizers and lists",

@@ -42,4 +42,14 @@ struct alignas(128) TensorMap {
 KILN_API TensorMap make_tensor_map(Runtime& runtime, const ConstTensor& tensor,
                                    const TensorMapOptions& options, StreamRef stream = {});
 
+/// Describes tiles of a tensor's last two axes whose number of rows each load chooses, as sequences of any
+/// length need. `options.box` has those two axes. The other rows of a tile arrive as zeros, whatever the
+/// tensor holds there.
+///
+/// The map has four coordinates: the column, the number of rows that are missing at the tile's end, and bits
+/// 4 to 33 and 34 to 63 of an offset in bytes. That offset is the tile's, less the stride of each missing
+/// row.
+KILN_API TensorMap make_ragged_tensor_map(Runtime& runtime, const ConstTensor& tensor,
+                                          const TensorMapOptions& options, StreamRef stream = {});
+
 }  // namespace kiln

@@ -28,17 +28,17 @@ struct Absent {
   __device__ void flush(const Ignored&... /*ignored*/) const {}
 };
 
-template <bool Wanted, class T>
+template <bool Wanted, class T, class StandIn>
 struct OptionalType {
   using Type = T;
 };
 
-template <class T>
-struct OptionalType<false, T> {
-  using Type = Absent;
+template <class T, class StandIn>
+struct OptionalType<false, T, StandIn> {
+  using Type = StandIn;
 };
 
-template <bool Wanted, class T>
-using Optional = typename OptionalType<Wanted, T>::Type;
+template <bool Wanted, class T, class StandIn = Absent>
+using Optional = typename OptionalType<Wanted, T, StandIn>::Type;
 
 }  // namespace kiln

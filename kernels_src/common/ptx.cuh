@@ -1,5 +1,5 @@
-// This file holds all inline PTX of the shipped kernels. The rest is plain CUDA C++ on top of these
-// functions.
+// This file and the others whose names start with ptx hold all inline PTX of the shipped kernels. The rest is
+// plain CUDA C++ on top of their functions.
 #pragma once
 
 namespace kiln::ptx {
@@ -69,6 +69,17 @@ __device__ inline char* dynamic_shared_memory() {
   return bytes;
 }
 
+/// Returns the dynamic shared memory at a multiple of 1,024 bytes, as swizzled tiles need.
+__device__ inline char* aligned_shared_memory() {
+  extern __shared__ __align__(1024) char aligned_bytes[];
+  return aligned_bytes;
+}
+
+/// Returns the 32-bit address by which instructions know a place in shared memory.
+__device__ inline unsigned shared_address(const void* shared) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(shared));
+}
+
 // Asynchronous copies (`cp.async`) run in the background. A thread closes its copies into groups, and waits
 // until no more than its `Pending` latest groups are still running. Below sm_80 they are plain copies.
 
@@ -76,7 +87,7 @@ __device__ inline char* dynamic_shared_memory() {
 template <int Bytes>
 __device__ inline void copy_to_shared(void* shared, const void* global, unsigned wanted = Bytes) {
 #if __CUDA_ARCH__ >= 800
-  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  const unsigned to = shared_address(shared);
   if constexpr (Bytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :
@@ -90,6 +101,15 @@ __device__ inline void copy_to_shared(void* shared, const void* global, unsigned
   }
 #else
   memcpy(__builtin_assume_aligned(shared, Bytes), __builtin_assume_aligned(global, Bytes), wanted);
+#endif
+}
+
+/// Starts to copy an aligned 16 bytes to shared memory if `exists`, and else to write zeros there.
+__device__ inline void copy_or_zero(void* shared, const void* global, bool exists) {
+#if __CUDA_ARCH__ >= 800
+  copy_to_shared<16>(shared, global, exists ? 16 : 0);
+#else
+  *static_cast<uint4*>(shared) = exists ? *static_cast<const uint4*>(global) : uint4();
 #endif
 }
 
@@ -138,26 +158,23 @@ __device__ inline void add_four(float* sums, const float* terms) {
 #endif
 }
 
-/// Adds the product of a 16 x 16 and a 16 x 8 tile of f16 or bf16 to `sums`, on sm_80 and later. The whole
-/// warp must call it. With g = lane / 4 and c = lane % 4 * 2, a lane's words hold two elements each, from
-///
-///     a: (g, c), (g + 8, c), (g, c + 8), (g + 8, c + 8), along the row
-///     b: (c, g), (c + 8, g), down the column
-///
-/// and its sums are at (g, c), (g, c + 1), (g + 8, c) and (g + 8, c + 1).
-template <bool IsBf16>
-__device__ inline void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
-#define KILN_MMA(type)                                                       \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (IsBf16) {  // NOLINT(bugprone-branch-clone): the instructions differ
-    KILN_MMA("bf16");
-  } else {
-    KILN_MMA("f16");
-  }
-#undef KILN_MMA
+/// Waits until a counter in global memory has `value`. What its writer did before is then visible.
+__device__ inline void await_value(const int* counter, int value) {
+  int seen;
+  do {
+    asm volatile("ld.acquire.gpu.global.b32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
+  } while (seen != value);
+}
+
+/// Sets a counter for `await_value`, after all that this thread has written or has synchronised with.
+__device__ inline void publish_value(int* counter, int value) {
+  asm volatile("st.release.gpu.global.b32 [%0], %1;" : : "l"(counter), "r"(value) : "memory");
+}
+
+/// Fills each half of `word` with its own highest bit.
+__device__ inline unsigned spread_signs(unsigned word) {
+  asm("prmt.b32 %0, %0, 0, 0xbb99;" : "+r"(word));
+  return word;
 }
 
 // Thread block clusters exist from sm_90 on. A block may write to another's shared memory only once that
@@ -186,7 +203,7 @@ __device__ inline void store_in_block(const float* shared, unsigned block, float
   asm volatile(
       "{ .reg .u32 remote; mapa.shared::cluster.u32 remote, %0, %1; st.shared::cluster.f32 [remote], %2; }"
       :
-      : "r"(static_cast<unsigned>(__cvta_generic_to_shared(shared))), "r"(block), "f"(value)
+      : "r"(shared_address(shared)), "r"(block), "f"(value)
       : "memory");
 }
 

@@ -17,6 +17,12 @@ struct bf16 {
   unsigned short bits;
 };
 
+template <class T>
+constexpr bool is_bf16 = false;
+
+template <>
+inline constexpr bool is_bf16<bf16> = true;
+
 /// An e5m2 is an 8-bit float: the high byte of an f16.
 struct e5m2 {
   unsigned char bits;

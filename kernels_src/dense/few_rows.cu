@@ -4,6 +4,7 @@
 // A block has 16 rows of the weights, and its warps take runs of their columns in turn. A product does not
 // depend on the order of its columns, so a thread hands the tensor cores whole packs, straight from memory.
 #include "common/pack.cuh"
+#include "common/ptx_matrix.cuh"
 #include "common/reduce.cuh"
 #include "dense/layer_result.cuh"
 
@@ -12,16 +13,6 @@ namespace kiln {
 enum : int {
   pack_columns = 8,
   row_lanes = few_rows_step_columns / pack_columns,  ///< so many lanes of a warp share a row of a tile
-};
-
-template <class T>
-struct IsBf16 {
-  enum : bool { value = false };
-};
-
-template <>
-struct IsBf16<bf16> {
-  enum : bool { value = true };
 };
 
 /// Holds the packs that one lane gives to a step: two of the weights, and one for each 8 rows of x.
@@ -37,8 +28,8 @@ struct Operands {
       const auto& x = packs[2 + group].words;
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
-        ptx::multiply_tiles<IsBf16<T>::value>(sums[group], {upper[i], lower[i], upper[i + 1], lower[i + 1]},
-                                              {x[i], x[i + 1]});
+        const unsigned weights[] = {upper[i], lower[i], upper[i + 1], lower[i + 1]};
+        ptx::multiply_tiles<is_bf16<T>>(sums[group], weights, x + i);
       }
     }
   }

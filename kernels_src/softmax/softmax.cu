@@ -4,9 +4,12 @@
 //     forward:   y = exp(scale * (x - max(x))) / sum(exp(scale * (x - max(x))))
 //     backward:  dx = scale * y * (dy - sum(y * dy))
 //
+// An additive mask is added to scale * x. Dropout gives a second output, whose gradient dy then is.
+//
 // A team of threads holds a row in registers (common/row.cuh), so the row is read once and needs one
 // reduction. Packs past the causal limit are never loaded. The width is a run-time value, since it is a
 // sequence length.
+#include "common/dropout.cuh"
 #include "common/log_sum_exp.cuh"
 #include "common/optional.cuh"
 #include "common/reduce.cuh"
@@ -67,6 +70,33 @@ __device__ inline MaskedRow masked_row_of(const SoftmaxParams& params, i64 team)
       batch * params.mask_batch_stride + head * params.mask_head_stride + query * params.mask_query_stride};
 }
 
+/// Draws dropout's factors for one row. Each eight columns share a draw, wherever the row's packs start.
+class RowDropout {
+ public:
+  __device__ RowDropout(const DropoutParams& params, i64 row)
+      : dropout_(params), row_(row), kept_scale_(params.kept_scale) {}
+
+  template <int N, bool Aligned>
+  __device__ Floats<N> apply(const ColumnChunk<N, Aligned>& chunk, const Floats<N>& values) const {
+    const auto draw = [&](i64 col) {
+      return dropout_.kept(static_cast<unsigned>(col / 8), static_cast<unsigned>(row_),
+                           static_cast<unsigned>(row_ >> 32));
+    };
+    const unsigned first = Aligned && N == 8 ? 0 : static_cast<unsigned>(chunk.column()) % 8;
+    const Words<4> low = draw(chunk.column());
+    const Words<4> high = Aligned ? low : draw(chunk.column() + 8);
+    return values.map([&](float value, int i) {
+      const unsigned kept = first + i < 8 ? half_word(low, first + i) : half_word(high, (first + i) % 8);
+      return value * (kept != 0 ? kept_scale_ : 0);
+    });
+  }
+
+ private:
+  Dropout dropout_;
+  i64 row_;
+  float kept_scale_;
+};
+
 /// This reduction is `LogSumExp` at a rate that is known only at run time.
 struct ScaledLogSumExp : LogSumExp<> {
   float rate;
@@ -74,7 +104,7 @@ struct ScaledLogSumExp : LogSumExp<> {
   __device__ Value combine(const Value& a, const Value& b) const { return LogSumExp::combine(a, b, rate); }
 };
 
-template <class T, bool Masked, bool Causal, class Layout>
+template <class T, MaskKind Mask, bool Causal, bool Drops, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const SoftmaxParams params) {
   ptx::await_previous_kernel();
   const i64 team = Layout::team(params.cols);
@@ -82,22 +112,29 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const S
     return;
   }
 
-  const auto [row, mask_start] = Masked ? masked_row_of(params, team) : MaskedRow{team, 0};
+  constexpr bool is_masked = Mask != MaskKind::none;
+  const auto [row, mask_start] = is_masked ? masked_row_of(params, team) : MaskedRow{team, 0};
   T* const y = static_cast<T*>(params.output) + row * params.output_stride;
   const CausalLimit<Causal> causal_limit(params, row);
   const ThreadColumns<Layout> columns(params.cols, y);
   const ThreadColumns<Layout> seen = causal_limit.part_of(columns);
   SharedMemory shared;
   const Row<T, Layout> x(static_cast<const T*>(params.input) + row * params.input_stride, seen, shared);
-  const Optional<Masked, Row<Flag, Layout>> mask(static_cast<const Flag*>(params.mask) + mask_start, seen,
-                                                 shared);
+  using Entry = Optional<Mask == MaskKind::additive, T, Flag>;
+  const Optional<is_masked, Row<Entry, Layout>> mask(static_cast<const Entry*>(params.mask) + mask_start,
+                                                     seen, shared);
 
   // The maximum is subtracted from exact scores, before the rest of the scale is applied. Rounding scale * x
   // first would blur large scores that differ by little, and could overflow.
   const auto scores = [&](auto chunk) {
-    const auto hidden = mask[chunk];
-    const auto scaled = x[chunk].map(
-        [&](float it, int i) { return hidden.values[i] != 0 ? minus_infinity() : it * params.exact_scale; });
+    const auto entries = mask[chunk];
+    const auto scaled = x[chunk].map([&](float it, int i) {
+      if constexpr (Mask == MaskKind::additive) {
+        return fmaf(it, params.exact_scale, entries.values[i] * params.mask_scale);
+      } else {
+        return entries.values[i] != 0 ? minus_infinity() : it * params.exact_scale;
+      }
+    });
     return causal_limit.apply(chunk, scaled, minus_infinity());
   };
 
@@ -115,14 +152,25 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const S
 
   const float maximum = Reduction::maximum(total);
   const float reciprocal = Reduction::sum(total) == 0 ? 0.0F : ptx::reciprocal(Reduction::sum(total));
-  causal_limit.store(columns, y, [&](auto chunk) {
+  const auto probabilities = [&](auto chunk) {
     return scores(chunk).map(
         [&](float score, int) { return fast_exp(score - maximum, params.rate) * reciprocal; });
-  });
+  };
+  if constexpr (Drops) {
+    const RowDropout dropout(params.dropout, row);
+    T* const dropped = static_cast<T*>(params.dropped) + row * params.dropped_stride;
+    columns.for_each([&](auto chunk) {
+      const auto values = !Causal || seen.has(chunk) ? probabilities(chunk) : chunk.zeros();
+      chunk.store(y, values);
+      chunk.store_anywhere(dropped, dropout.apply(chunk, values));
+    });
+  } else {
+    causal_limit.store(columns, y, probabilities);
+  }
 }
 
 /// The backward pass needs no mask, since y is zero under it.
-template <class T, bool Causal, class Layout>
+template <class T, bool Causal, bool Drops, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) softmax_backward(const SoftmaxParams params) {
   ptx::await_previous_kernel();
   const i64 row = Layout::team(params.cols);
@@ -138,14 +186,24 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_backward(const 
   const Row<T, Layout> y(static_cast<const T*>(params.input) + row * params.input_stride, seen, shared);
   const Row<T, Layout> dy(static_cast<const T*>(params.dy) + row * params.dy_stride, seen, shared);
 
+  const auto gradients = [&](auto chunk) {
+    if constexpr (Drops) {
+      return RowDropout(params.dropout, row).apply(chunk, dy[chunk]);
+    } else {
+      return dy[chunk];
+    }
+  };
+
   Floats<1> dot{};
-  seen.for_each(
-      [&](auto chunk) { dot.values[0] += causal_limit.apply(chunk, y[chunk] * dy[chunk], 0.0F).sum(); });
+  seen.for_each([&](auto chunk) {
+    dot.values[0] += causal_limit.apply(chunk, y[chunk] * gradients(chunk), 0.0F).sum();
+  });
 
   // The difference is taken between halves, where it cannot overflow.
   const float half_dot = 0.5F * nan_unless_finite(team_sum<Layout>(dot, params.cols).values[0]);
   causal_limit.store(columns, dx, [&](auto chunk) {
-    return causal_limit.apply(chunk, y[chunk] * (dy[chunk] * 0.5F - half_dot) * params.twice_scale, 0.0F);
+    return causal_limit.apply(chunk, y[chunk] * (gradients(chunk) * 0.5F - half_dot) * params.twice_scale,
+                              0.0F);
   });
 }
 

@@ -115,8 +115,11 @@ void RequiredBinaries::add_kernels(detail::ProgramState& program, const detail::
 void RequiredBinaries::add_problem(Runtime& runtime, const ListedProblem& listed) {
   const std::string name = name_of(ops::entry_of(*listed.operation, listed.problem));
   for (const detail::GpuTarget& gpu_target : gpu_targets_) {
-    const std::vector<ops::KernelName> kernels =
-        ops::kernels_of(*listed.operation, listed.problem, {gpu_target.gpu.major, gpu_target.gpu.minor});
+    const ops::Gpu gpu{
+        .major = gpu_target.gpu.major,
+        .minor = gpu_target.gpu.minor,
+        .is_baseline = gpu_target.is_exact && gpu_target.target.features == compile::FeatureSet::baseline};
+    const std::vector<ops::KernelName> kernels = ops::kernels_of(*listed.operation, listed.problem, gpu);
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       detail::ProgramState& program = detail::OperationState::of(runtime).program(kernels[i].file());
       const std::string kernel = compile::normalise_kernel_name(kernels[i].text());

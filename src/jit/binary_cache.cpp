@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "compile/output/compile_log.hpp"
 #include "core/fail.hpp"
 #include "cuda/profiler_range.hpp"
 #include "jit/miss_explainer.hpp"
@@ -301,8 +302,9 @@ std::optional<Fetched> BinaryCache::compile(const BinaryRequest& request, const 
   }
 
   const std::string& warnings = state.unpublished->warnings;
-  logger_.write(LogLevel::info, "compiled {} in {:.0f} ms{}{}", job.describe(),
-                state.compile_time.count() * 1e3, warnings.empty() ? "" : "\n", warnings);
+  logger_.write(compile::reports_lost_speed(warnings) ? LogLevel::warn : LogLevel::info,
+                "compiled {} in {:.0f} ms{}{}", job.describe(), state.compile_time.count() * 1e3,
+                warnings.empty() ? "" : "\n", warnings);
   if (lookup != nullptr) {
     lookup->note_compile(state.compile_time);
   }

@@ -15,6 +15,10 @@ Operations rope_operations();
 Operations transducer_joint_operations();
 Operations transducer_loss_operations();
 
+Operations attention_operations();
+Operations attention_backward_operations();
+Operations attention_decode_operations();
+
 Operations dense_operations();
 Operations dense_backward_operations();
 

@@ -23,6 +23,10 @@ struct Registry {
              transducer_joint_operations,
              transducer_loss_operations,
 
+             attention_operations,
+             attention_backward_operations,
+             attention_decode_operations,
+
              dense_operations,
              dense_backward_operations,
 

@@ -65,6 +65,7 @@ struct MapAxes {
   std::array<cuuint32_t, most_axes> box{};
   std::array<cuuint32_t, most_axes> steps{};
   std::int64_t tile_bytes = 0;
+  int rank = 0;
 };
 
 MapAxes check_axes(const ConstTensor& tensor, const TensorMapOptions& options) {
@@ -77,7 +78,7 @@ MapAxes check_axes(const ConstTensor& tensor, const TensorMapOptions& options) {
                  "the steps are {}, but the tensor has {} axes", to_string(options.steps), rank);
 
   const auto element_bytes = static_cast<std::int64_t>(size_of(tensor.dtype()));
-  MapAxes axes{.tile_bytes = element_bytes};
+  MapAxes axes{.tile_bytes = element_bytes, .rank = rank};
   for (int axis = rank - 1; axis >= 0; --axis) {
     const std::int64_t size = tensor.shape()[axis];
     const std::int64_t box = options.box[axis];
@@ -121,15 +122,25 @@ MapAxes check_axes(const ConstTensor& tensor, const TensorMapOptions& options) {
   return axes;
 }
 
-}  // namespace
+/// The driver marks the map of a large tensor in one bit, which lets the hardware touch 128 KiB from its
+/// address on. It can misjudge a tensor whose axes overlap, so the bit is cleared for one that has less
+/// memory.
+void unmark_if_small(TensorMap& map, const ConstTensor& tensor) {
+  std::int64_t extent = 1;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    extent += (tensor.shape()[axis] - 1) * std::max<std::int64_t>(tensor.strides()[axis], 0);
+  }
+  if (extent * size_of(tensor.dtype()) < std::size_t{128} * 1024) {
+    map.bytes[10] &= ~std::byte{0x20};
+  }
+}
 
-TensorMap make_tensor_map(Runtime& runtime, const ConstTensor& tensor, const TensorMapOptions& options,
-                          StreamRef stream) {
+TensorMap encode_map(Runtime& runtime, const ConstTensor& tensor, const MapAxes& axes,
+                     const TensorMapOptions& options, StreamRef stream) {
   const auto swizzle = static_cast<CUtensorMapSwizzle>(choice_of("swizzle_bytes", options.swizzle_bytes, 32));
   const auto promotion =
       static_cast<CUtensorMapL2promotion>(choice_of("l2_promotion_bytes", options.l2_promotion_bytes, 64));
   require_of_map(tensor.data() != nullptr, "the tensor has no memory");
-  const MapAxes axes = check_axes(tensor, options);
   const auto misalignment =
       static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(tensor.data()) % unit_bytes);
   require_of_map(misalignment == 0, "the tensor starts {} bytes past a multiple of {}", misalignment,
@@ -153,13 +164,46 @@ TensorMap make_tensor_map(Runtime& runtime, const ConstTensor& tensor, const Ten
   CUtensorMap map{};
   scope.driver().check(
       scope.driver().encode_tensor_map(
-          &map, map_type_of(tensor.dtype()), static_cast<cuuint32_t>(tensor.rank()),
+          &map, map_type_of(tensor.dtype()), static_cast<cuuint32_t>(axes.rank),
           const_cast<void*>(tensor.data()), axes.sizes.data(), &axes.stride_bytes[1], axes.box.data(),
           axes.steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
           options.fills_with_nan ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA
                                  : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "make a tensor map");
-  return std::bit_cast<TensorMap>(map);
+  auto result = std::bit_cast<TensorMap>(map);
+  unmark_if_small(result, tensor);
+  return result;
+}
+
+}  // namespace
+
+TensorMap make_tensor_map(Runtime& runtime, const ConstTensor& tensor, const TensorMapOptions& options,
+                          StreamRef stream) {
+  return encode_map(runtime, tensor, check_axes(tensor, options), options, stream);
+}
+
+TensorMap make_ragged_tensor_map(Runtime& runtime, const ConstTensor& tensor, const TensorMapOptions& options,
+                                 StreamRef stream) {
+  const int rank = tensor.rank();
+  require_of_map(rank >= 2 && options.box.rank() == 2,
+                 "the tensor has {} axes and the box {}, but a ragged map needs rows and columns", rank,
+                 options.box.rank());
+
+  // The axis of the rows is as long as a tile. A load that starts some way down it loses as many at the end.
+  const ConstTensor tile(tensor.data(), tensor.dtype(), {options.box[0], tensor.shape()[rank - 1]},
+                         {tensor.strides()[rank - 2], tensor.strides()[rank - 1]});
+  MapAxes axes = check_axes(tile, options);
+
+  // Two more axes reach all 2^64 addresses, which wrap around, so the offset may be negative.
+  constexpr unsigned axis_bits = 30;
+  for (const cuuint64_t stride : {cuuint64_t{unit_bytes}, cuuint64_t{unit_bytes} << axis_bits}) {
+    const auto axis = static_cast<std::size_t>(axes.rank++);
+    axes.sizes.at(axis) = cuuint64_t{1} << axis_bits;
+    axes.stride_bytes.at(axis) = stride;
+    axes.box.at(axis) = 1;
+    axes.steps.at(axis) = 1;
+  }
+  return encode_map(runtime, tensor, axes, options, stream);
 }
 
 }  // namespace kiln

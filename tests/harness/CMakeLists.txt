@@ -2,7 +2,7 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/harness")
 add_compile_options(-O2)
 
-add_library(kiln_harness_driver SHARED block.cpp cluster.cpp driver.cpp)
+add_library(kiln_harness_driver SHARED barriers.cpp block.cpp cluster.cpp driver.cpp tensor_cores.cpp)
 kiln_set_warnings(kiln_harness_driver)
 target_link_libraries(kiln_harness_driver PRIVATE kiln_stand_in Boost::context ${CMAKE_DL_LIBS})
 set_target_properties(kiln_harness_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
@@ -27,7 +27,7 @@ add_dependencies(kiln_kernel_tests kiln_harness_driver kiln_harness_nvrtc)
 # The GPUs with the least shared memory, without clusters and with them, on the tests whose kernels depend on that.
 foreach(gpu 75 120)
   add_test(NAME kernel.as_sm_${gpu}
-           COMMAND kiln_kernel_tests --gtest_brief "--gtest_filter=*Beyond*:*FillShared*:*LongLengths*:*Cluster:*Slices*")
+           COMMAND kiln_kernel_tests --gtest_brief "--gtest_filter=*Beyond*:*FillShared*:*LongLengths*:*Cluster:*Slices*:*KindOfHeadSize*/Portable")
   set_tests_properties(kernel.as_sm_${gpu} PROPERTIES LABELS kernel TIMEOUT 600
                                                       ENVIRONMENT "KILN_TEST_HARNESS=1;STAND_IN_GPUS=${gpu}")
 endforeach()

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <span>
@@ -11,12 +13,24 @@
 #include <boost/context/fiber.hpp>
 #include <boost/context/pooled_fixedsize_stack.hpp>
 
+#include "harness/barriers.hpp"
+#include "harness/running.hpp"
+#include "harness/tensor_cores.hpp"
+
 namespace harness {
 
 using boost::context::fiber;
 
 struct Thread {
-  enum class State : std::uint8_t { ready, at_barrier, at_shuffle, at_cluster_barrier, finished };
+  enum class State : std::uint8_t {
+    ready,
+    at_barrier,
+    at_shuffle,
+    at_meeting,
+    at_condition,
+    at_cluster_barrier,
+    finished
+  };
 
   struct Copy {
     void* to;
@@ -26,6 +40,7 @@ struct Thread {
   };
 
   Index index{};
+  unsigned rank = 0;
   State state = State::ready;
   fiber own;
   fiber scheduler;
@@ -38,6 +53,11 @@ struct Thread {
   unsigned offered = 0;
   unsigned source_lane = 0;
   unsigned received = 0;
+
+  // Of the meeting or condition that it waits at.
+  void* meeting_offer = nullptr;
+  void (*complete_meeting)(const Offers&) = nullptr;
+  const std::function<bool()>* condition = nullptr;
 };
 
 namespace {
@@ -45,10 +65,9 @@ namespace {
 using Copy = Thread::Copy;
 using State = Thread::State;
 
-constexpr std::size_t warp_size = 32;
-
 /// The stand-in driver runs one launch at a time.
 Thread* running = nullptr;
+std::span<char> running_shared;
 
 void wait_at(State state) {
   Thread& self = *running;
@@ -115,6 +134,21 @@ void complete_shuffle(std::span<Thread> warp, std::size_t lane) {
   }
 }
 
+/// Completes the meeting that the warp waits at, if all its lanes wait for the same instruction.
+void complete_meeting(std::span<Thread> warp) {
+  const auto has_come = [&](const Thread& it) {
+    return it.state == State::at_meeting && it.complete_meeting == warp.front().complete_meeting;
+  };
+  if (warp.size() == warp_lanes && std::ranges::all_of(warp, has_come)) {
+    Offers offers{};
+    std::ranges::transform(warp, offers.begin(), &Thread::meeting_offer);
+    warp.front().complete_meeting(offers);
+    for (Thread& thread : warp) {
+      thread.state = State::ready;
+    }
+  }
+}
+
 /// Until each of its threads has finished, or waits for something outside the warp.
 void run_warp(std::span<Thread> warp, Services& services) {
   while (std::ranges::count(warp, State::ready, &Thread::state) > 0) {
@@ -130,10 +164,35 @@ void run_warp(std::span<Thread> warp, Services& services) {
         complete_shuffle(warp, lane);
       }
     }
+    complete_meeting(warp);
   }
 }
 
 }  // namespace
+
+unsigned thread_rank() {
+  return running->rank;
+}
+
+std::span<char> dynamic_shared() {
+  return running_shared;
+}
+
+void wait_until(const std::function<bool()>& is_met) {
+  running->condition = &is_met;
+  wait_at(State::at_condition);
+}
+
+void meet_warp(void* offered, void (*complete)(const Offers& offers)) {
+  running->meeting_offer = offered;
+  running->complete_meeting = complete;
+  wait_at(State::at_meeting);
+}
+
+void stop_kernel(const char* fault) {
+  std::fprintf(stderr, "thread %u %s\n", running->rank, fault);
+  std::abort();
+}
 
 Block::Block(const Grid& grid, Index index, void (*store_in_block)(const float*, unsigned, float))
     : kernels_services_(grid.kernel.services),
@@ -150,14 +209,20 @@ Block::Block(const Grid& grid, Index index, void (*store_in_block)(const float*,
                 grid.cluster_blocks,
                 arrive_in_cluster,
                 await_cluster,
-                store_in_block},
+                store_in_block,
+                &tensor_cores,
+                &barriers},
       threads_(std::size_t{grid.block_size.x} * grid.block_size.y * grid.block_size.z) {
   constexpr std::size_t stack_bytes = 64 * std::size_t{1024};
   static boost::context::pooled_fixedsize_stack stacks(stack_bytes);
 
+  running_shared = grid.dynamic_shared;
+  reset_barriers();
+
   const Index size = grid.block_size;
   for (unsigned rank = 0; rank < threads_.size(); ++rank) {
     Thread& thread = threads_[rank];
+    thread.rank = rank;
     thread.index = {rank % size.x, rank / size.x % size.y, rank / size.x / size.y};
     thread.own = fiber(std::allocator_arg, stacks, [&](fiber&& scheduler) {
       thread.scheduler = std::move(scheduler);
@@ -172,12 +237,13 @@ Block::~Block() = default;
 
 bool Block::run(int openings) {
   const auto count = [&](State state) { return std::ranges::count(threads_, state, &Thread::state); };
-  const std::size_t warps = (threads_.size() + warp_size - 1) / warp_size;
+  const std::size_t warps = (threads_.size() + warp_lanes - 1) / warp_lanes;
   for (bool has_moved = false;; has_moved = true) {
     // As on a GPU, a barrier does not wait for threads that have finished.
     const bool opens = count(State::at_barrier) + count(State::finished) == std::ssize(threads_);
     for (Thread& thread : threads_) {
       if ((thread.state == State::at_barrier && opens) ||
+          (thread.state == State::at_condition && (*thread.condition)()) ||
           (thread.state == State::at_cluster_barrier && thread.cluster_arrivals <= openings)) {
         thread.state = State::ready;
       }
@@ -188,8 +254,9 @@ bool Block::run(int openings) {
 
     *kernels_services_ = &services_;
     for (std::size_t turn = 0; turn < warps; ++turn) {
-      const std::size_t first = (services_.block.x % 2 == 0 ? turn : warps - 1 - turn) * warp_size;
-      run_warp(std::span(threads_).subspan(first, std::min(warp_size, threads_.size() - first)), services_);
+      const std::size_t first = (services_.block.x % 2 == 0 ? turn : warps - 1 - turn) * warp_lanes;
+      run_warp(std::span(threads_).subspan(first, std::min<std::size_t>(warp_lanes, threads_.size() - first)),
+               services_);
     }
   }
 }

@@ -126,6 +126,46 @@ TEST_F(HarnessTest, CatchesEitherMissingWaitInACluster) {
   EXPECT_DEATH(exchange("exchange<false, true>"), "may not be running");
 }
 
+TEST_F(HarnessTest, CatchesEachMissingWaitOfAPipelineThatFeedsWgmma) {
+  const auto square = [&](const std::string& kernel) {
+    std::vector<EmbeddedFile>& folder =
+        folders.emplace_back(ops::shipped_files().begin(), ops::shipped_files().end());
+    folder.push_back({"square.cu", R"(
+      #include "common/pipeline.cuh"
+      #include "common/warpgroup_product.cuh"
+      using namespace kiln;
+      template <bool AwaitsLoad, bool AwaitsProduct, int ExtraBytes>
+      __global__ void square(const void* ones, float* out) {
+        struct Shared { SharedTile<64, 64> tile; Pipeline<1> loads; };
+        Shared& shared = *reinterpret_cast<Shared*>(ptx::aligned_shared_memory());
+        if (threadIdx.x == 0) {
+          shared.loads.initialise(1, 1);
+          ptx::Barrier& arrival = shared.loads.acquire(0);
+          ptx::arrive_and_expect(arrival, sizeof shared.tile + ExtraBytes);
+          ptx::load_bytes(&shared.tile, ones, sizeof shared.tile, arrival);
+        }
+        __syncthreads();
+        if (AwaitsLoad) shared.loads.await(0);
+        Sums<64> sums;
+        start_multiply<f16, 64, Result::replaces>(sums, shared.tile.rows_from(0), shared.tile.cols_from(0));
+        if (!AwaitsProduct) *out = sums.values[0];
+        finish_products<0>(sums);
+        if (AwaitsProduct) *out = sums.values[0];
+      })"});
+    const DeviceBuffer<Half> ones(runtime, std::vector(std::size_t{64} * 64, Half(1)));
+    DeviceBuffer<float> out(runtime, 1);
+    runtime.program(Source::embedded(folder, "square.cu"))
+        .kernel<void(const void*, float*)>(kernel)
+        .launch({.block = 128, .shared_bytes = 9216}, ones.data(), out.data());
+    return out.to_vector().front();
+  };
+
+  EXPECT_EQ(square("square<true, true, 0>"), 64);
+  EXPECT_TRUE(std::isnan(square("square<false, true, 0>")));
+  EXPECT_TRUE(std::isnan(square("square<true, false, 0>")));
+  EXPECT_DEATH(square("square<true, true, 16>"), "or at such a barrier");
+}
+
 TEST_F(HarnessTest, HasAtomicsAcrossBlocks) {
   const auto count =
       runtime

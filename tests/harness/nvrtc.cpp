@@ -60,7 +60,9 @@ void write_sources(const fs::path& directory, const _nvrtcProgram& program,
     write_file(directory / file.path, file.text);
   }
   for (const auto& [name, text] : program.headers) {
-    write_file(directory / name, name.ends_with("/ptx.cuh") ? "#include \"ptx.hpp\"" : text);
+    // Each file of inline PTX has a twin.
+    const std::string stem = fs::path(name).stem().string();
+    write_file(directory / name, stem.starts_with("ptx") ? "#include \"" + stem + ".hpp\"" : text);
   }
 
   std::ofstream main(directory / "main.cpp");

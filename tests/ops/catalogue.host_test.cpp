@@ -45,10 +45,13 @@ std::map<std::string, std::vector<std::string>> sample_of(cuda::Capability gpu, 
   for (const ops::Operation* const operation : ops::operations()) {
     for (const ops::FieldLists& lists : ops::common_problems(*operation)) {
       // The last has the last value of each field, and so is the 16-bit, widest one.
-      for (const ops::KernelName& kernel : ops::kernels_of(
-               *operation, ops::expand_problems(*operation, lists).back(), {gpu.major, gpu.minor})) {
-        const std::string name = kernel.text();
-        templates[{std::string(kernel.file().path), name.substr(0, name.find('<'))}].push_back(name);
+      const ops::FieldValues problem = ops::expand_problems(*operation, lists).back();
+      for (const bool is_baseline : {false, true}) {
+        for (const ops::KernelName& kernel : ops::kernels_of(
+                 *operation, problem, {.major = gpu.major, .minor = gpu.minor, .is_baseline = is_baseline})) {
+          const std::string name = kernel.text();
+          templates[{std::string(kernel.file().path), name.substr(0, name.find('<'))}].push_back(name);
+        }
       }
     }
   }
@@ -80,7 +83,10 @@ std::set<std::string_view> expect_no_spills(const Binary& binary,
   for (const KernelInfo& kernel : binary.kernels) {
     // A report of the assembler that kiln failed to read shows no spills either.
     EXPECT_GT(kernel.registers, 0) << kernel.name;
-    if (kernel.spill_store_bytes == 0) {
+
+    // The large attention kernels fill their registers with sums. Tiles that spill a few others are still the
+    // fastest.
+    if (kernel.spill_store_bytes <= (kernel.name.starts_with("kiln::attention_") ? 128 : 0)) {
       continue;
     }
 
@@ -151,7 +157,7 @@ std::vector<std::string_view> preambles_of(std::string_view ptx) {
 // The text of a kernel does not show where the compiler puts its loads.
 TEST_F(CatalogueTest, NoCompiledKernelTouchesGlobalMemoryBeforeItWaitsForThePreviousOne) {
   std::deque<detail::ProgramState> programs;
-  deploy::WarmList list(*detail::Access::state(runtime), {.arch = "compute_90"});
+  deploy::WarmList list(*detail::Access::state(runtime), {.arch = "compute_90a"});
   for (const auto& [file, kernels] : sample_of(tuned_gpu, 0)) {
     ProgramOptions options = ops::shipped_file(file).options();
     options.together = kernels;
@@ -247,6 +253,51 @@ TEST_F(CatalogueTest, LongRowsCompileWithAndWithoutBackgroundCopiesAndClusters) 
   EXPECT_GT(report.count(WarmOutcome::compiled), 12);
 }
 
+TEST_F(CatalogueTest, NoKindOfAttentionMakesTheAssemblerSerialiseItsProducts) {
+  deploy::WarmList list = list_for(runtime, tuned_gpu);
+  for (const std::string_view name : {"attention", "attention_backward"}) {
+    const ops::Operation& operation = *ops::find_operation(name);
+    const auto add = [&](const std::vector<std::string>& head_sizes, const char* mask, const char* dropout) {
+      list.add_operation(
+          runtime, operation,
+          {{"dtype", {"f16"}}, {"head_size", head_sizes}, {"mask", {mask}}, {"dropout", {dropout}}});
+    };
+
+    // The widest head that gets some tiles needs the most registers.
+    add({"64", "96", "128", "192", "256"}, "none", "false");
+    add({"64"}, "none", "true");
+    add({"64", "128", "192", "256"}, "f16", "true");
+  }
+
+  for (const WarmResult& result : list.run().results) {
+    ASSERT_TRUE(result.binary) << result.error;
+    EXPECT_EQ(result.binary->warnings, "") << result.name;
+    expect_no_spills(*result.binary);
+  }
+}
+
+TEST_F(CatalogueTest, TheAssemblersNoteThatItSerialisedProductsIsAWarning) {
+  std::vector<EmbeddedFile> folder(ops::shipped_files().begin(), ops::shipped_files().end());
+  folder.push_back({"early.cu", R"(
+    #include "common/ptx_wgmma.cuh"
+    __global__ void reads_early(float* out, unsigned long long tile) {
+      float sums[8] = {};
+      kiln::ptx::begin_products();
+      kiln::ptx::start_product<true, 16, false, false>(sums, tile, tile, 1);
+      sums[0] += out[0];
+      kiln::ptx::start_product<true, 16, false, false>(sums, tile, tile, 1);
+      kiln::ptx::close_product_group();
+      kiln::ptx::await_products<0>();
+      out[0] = sums[0];
+    })"});
+
+  const WarmResult result =
+      warm(runtime.program(Source::embedded(folder, "early.cu")), {}, options_for(tuned_gpu)).results.at(0);
+  ASSERT_TRUE(result.binary) << result.error;
+  EXPECT_TRUE(mentions(result.binary->warnings, {"wgmma.mma_async instructions are serialized"}));
+  EXPECT_TRUE(mentions(join(warnings, ""), {"early.cu", "wgmma.mma_async instructions are serialized"}));
+}
+
 TEST_F(CatalogueTest, KernelsAreTheSameWhateverToolkitTheEnvironmentNames) {
   scratch.write("other/include/cuda_fp16.h", "#error the wrong toolkit");
   scratch.write("other/include/cuda_bf16.h", "#error the wrong toolkit");
@@ -295,11 +346,14 @@ TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeTouchingMemory) {
   for (const auto& [path, text] : ops::shipped_files()) {
     for (std::size_t at = text.find("__global__"); at != std::string_view::npos;
          at = text.find("__global__", at + 1)) {
-      // Those of the slices first work out their places, and wait just before their first load.
+      // These two first work out their places, and wait just before their first load.
+      const std::map<std::string_view, std::string_view> first_loads = {
+          {"channel_norm/slices.cu", "band.fill("}, {"attention/decode.cu", "const Sequence sequence"}};
       const std::string_view body = text.substr(text.find('{', at));
-      EXPECT_TRUE(path == "channel_norm/slices.cu"
-                      ? body.substr(0, body.find("band.fill(")).ends_with("ptx::await_previous_kernel();\n  ")
-                      : body.starts_with("{\n  ptx::await_previous_kernel();"))
+      EXPECT_TRUE(
+          first_loads.contains(path)
+              ? body.substr(0, body.find(first_loads.at(path))).ends_with("ptx::await_previous_kernel();\n  ")
+              : body.starts_with("{\n  ptx::await_previous_kernel();"))
           << path;
       ++kernels;
     }

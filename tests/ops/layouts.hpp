@@ -104,8 +104,10 @@ class CallTensors {
 
   explicit CallTensors(Runtime& owner, std::optional<Change> change = {}) : runtime(owner), change_(change) {}
 
-  /// Returns an input of f32 from 0.25 to 1.25, which suits variances and second moments too.
-  ConstTensor in(const Dims& shape) { return add(DType::f32, shape, drawn(shape), false, true); }
+  /// Returns an input from 0.25 to 1.25, which suits variances and second moments too.
+  ConstTensor in(const Dims& shape, DType dtype = DType::f32) {
+    return add(dtype, shape, drawn(shape), false, true);
+  }
 
   /// Returns an input of integers from 0 to `bound - 1`.
   ConstTensor indices(DType dtype, const Dims& shape, int bound) {

@@ -2,6 +2,7 @@
 // with all of its tensors, and a case "in place" passes one tensor as both an input and an output.
 #include "ops/layouts.hpp"
 
+#include <kiln/ops/attention.hpp>
 #include <kiln/ops/channel_norm.hpp>
 #include <kiln/ops/copy.hpp>
 #include <kiln/ops/define.hpp>
@@ -83,6 +84,15 @@ constexpr auto softmax_and_loss_cases = std::to_array<LayoutCase>({
        ops::softmax(t.runtime, {.x = x, .y = x, .causal = true});
      },
      Agreement::bits, "in_place"},
+    {"softmax",
+     [](CallTensors& t) {
+       ops::softmax(t.runtime, {.x = t.in(scores),
+                                .y = t.out(scores),
+                                .mask = t.in({2, 1, 4, 16}),
+                                .dropout = {.chance = 0.5F},
+                                .dropped = t.out(scores)});
+     },
+     Agreement::bits, "with_dropout"},
     {"softmax_backward",
      [](CallTensors& t) { ops::softmax_backward(t.runtime, {t.in(scores), t.in(scores), t.out(scores)}); }},
     {"cross_entropy",
@@ -511,8 +521,43 @@ constexpr auto optimizer_cases = std::to_array<LayoutCase>({
      }},
 });
 
+constexpr Dims attended = {2, 2, 3, 64};
+constexpr Dims statistics = {2, 2, 3, 2};
+
+ConstTensor in_heads(CallTensors& t) {
+  return t.in(attended, DType::bf16);
+}
+
+Tensor out_heads(CallTensors& t) {
+  return t.out(attended, DType::bf16);
+}
+
+ops::AttentionOptions masked_and_padded(CallTensors& t) {
+  return {.mask = t.indices(DType::u8, {2, 2, 3, 3}, 2), .key_lengths = t.indices(DType::i32, {2}, 4)};
+}
+
+constexpr auto attention_cases = std::to_array<LayoutCase>({
+    {"attention",
+     [](CallTensors& t) {
+       ops::attention(t.runtime, {in_heads(t), in_heads(t), in_heads(t), out_heads(t), t.out(statistics),
+                                  masked_and_padded(t)});
+     }},
+    {"attention_backward",
+     [](CallTensors& t) {
+       ops::attention_backward(
+           t.runtime, {in_heads(t), in_heads(t), in_heads(t), in_heads(t), in_heads(t), t.in(statistics),
+                       out_heads(t), out_heads(t), out_heads(t), masked_and_padded(t)});
+     }},
+    {"attention_decode",
+     [](CallTensors& t) {
+       ops::attention_decode(t.runtime,
+                             {in_heads(t), in_heads(t), in_heads(t), t.given(DType::i32, {2}, {6, 4}),
+                              t.indices(DType::i32, {2, 2}, 2), out_heads(t)});
+     }},
+});
+
 constexpr auto all_cases =
-    ops::concatenate(norm_cases, softmax_and_loss_cases, rope_and_index_cases, dense_cases,
+    ops::concatenate(norm_cases, softmax_and_loss_cases, attention_cases, rope_and_index_cases, dense_cases,
                      channel_norm_cases, transducer_cases, sparsity_cases, list_cases, optimizer_cases);
 
 TEST_P(LayoutsTest, GiveTheResultsOfDenseTensors) {

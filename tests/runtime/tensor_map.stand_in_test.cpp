@@ -41,6 +41,19 @@ TEST_F(TensorMapTest, GivesTheDriverTheAxesFromTheDenseOneOnAndTheStridesInBytes
   EXPECT_EQ(map.fill, CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA);
 }
 
+TEST_F(TensorMapTest, ARaggedOneHasATilesRowsAndTwoAxesThatReachEveryAddress) {
+  DeviceBuffer<Half> memory(runtime, 4096);
+  const ConstTensor tensor(memory.data(), DType::f16, {3, 10, 100}, {1280, 128, 1});
+  const stand_in::TensorMap map = decoded(make_ragged_tensor_map(runtime, tensor, {.box = {16, 32}}));
+  EXPECT_EQ(map.address, memory.data());
+  EXPECT_EQ(map.sizes, (std::array<std::uint64_t, 5>{100, 16, 1 << 30, 1 << 30}));
+  EXPECT_EQ(map.stride_bytes, (std::array<std::uint64_t, 4>{256, 16, 1ULL << 34U}));
+  EXPECT_EQ(map.box, (std::array<std::uint16_t, 5>{32, 16, 1, 1}));
+
+  EXPECT_TRUE(fails([&] { make_ragged_tensor_map(runtime, tensor, {.box = {1, 16, 32}}); },
+                    ErrorCode::invalid_argument, {"a ragged map needs rows and columns"}));
+}
+
 TEST_F(TensorMapTest, NamesEachRuleThatIsBroken) {
   DeviceBuffer<int> memory(runtime, 4096);
   const ConstTensor square(memory.data(), DType::i32, {64, 64});

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <kiln/export.hpp>
+#include <kiln/ops/dropout.hpp>
 #include <kiln/runtime.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/tensor.hpp>
@@ -17,15 +18,19 @@ struct SoftmaxArgs {
   ConstTensor x = {};
   Tensor y = {};  ///< may be x itself
 
-  /// An optional u8 mask, in which any byte but zero hides its element. It broadcasts against an x of up to
-  /// four axes, as [batch, 1, queries, keys] does against [batch, heads, queries, keys].
+  /// Optional. In a u8 mask, any byte but zero hides its element. A mask of x's type is added to `scale * x`.
+  /// It broadcasts against an x of up to four axes, as [batch, 1, queries, keys] does against [batch, heads,
+  /// queries, keys].
   ConstTensor mask = {};
 
-  float scale = 1;  ///< at most 1e38 in magnitude
+  float scale = 1;  ///< at most 1e38 in magnitude, or 1e18 with an additive mask
 
   /// Hides later keys. With x as [..., queries, keys], query i sees the keys up to `i + keys - queries`. The
   /// other keys are not read.
   bool causal = false;
+
+  Dropout dropout = {};
+  Tensor dropped = {};  ///< receives y after dropout, and is needed if its chance is above 0
 };
 
 /// Computes `y = softmax(scale * x)`.
@@ -37,7 +42,8 @@ struct SoftmaxBackwardArgs {
   ConstTensor y = {};
   Tensor dx = {};  ///< may be dy or y itself
   float scale = 1;
-  bool causal = false;  ///< saves reading what is hidden
+  bool causal = false;   ///< saves reading what is hidden
+  Dropout dropout = {};  ///< that of the forward pass. With it, dy is the gradient of `dropped`
 };
 
 /// Computes `dx = scale * y * (dy - sum(y * dy))`.

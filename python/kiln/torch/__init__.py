@@ -8,6 +8,7 @@ import torch as _torch
 if _torch.__version__ < "2.4":
     raise ImportError(f"kiln.torch needs PyTorch 2.4 or later, but this is {_torch.__version__}")
 
+from kiln.torch._attention import attention, scaled_dot_product_attention
 from kiln.torch._channel_norm import (
     BatchNorm1d,
     BatchNorm2d,
@@ -55,6 +56,7 @@ __all__ = [
     "TransducerLoss",
     "add_layer_norm",
     "add_rms_norm",
+    "attention",
     "batch_norm",
     "clip_grad_norm_",
     "cross_entropy",
@@ -66,6 +68,7 @@ __all__ = [
     "linear_gelu_linear",
     "rms_norm",
     "rope",
+    "scaled_dot_product_attention",
     "softmax",
     "swap_norms",
     "transducer_joint",

@@ -21,7 +21,9 @@ _SCHEMA_TYPES: Mapping[object, str] = {
     Tensor | None: "Tensor?",
     bool: "bool",
     int: "SymInt",
+    int | None: "SymInt?",
     float: "float",
+    float | None: "float?",
     str: "str",
     torch.dtype | None: "ScalarType?",
 }

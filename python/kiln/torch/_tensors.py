@@ -36,6 +36,18 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.float() if is_narrow and torch.is_autocast_enabled() else tensor
 
 
+def as_int32(numbers: Tensor) -> Tensor:
+    return numbers.int() if numbers.dtype == torch.int64 else numbers
+
+
+def random_state_for(dropout: float, like: Tensor) -> Tensor | None:
+    """Draws a seed and an offset from PyTorch's generator, if anything is to be dropped.
+
+    Seeding, checkpointing and graphs then work as they do for PyTorch's own dropout.
+    """
+    return torch.randint(1 << 62, (2,), device=like.device) if dropout else None
+
+
 def mark_written(tensors: Sequence[Tensor]) -> None:
     """Makes a backward pass raise if it needs what these tensors held before."""
     library = library_of(Tensor)

@@ -13,13 +13,9 @@ from kiln._errors import ArgumentError
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
 from kiln.torch._loss import check_reduction
 from kiln.torch._operators import KERNELS
-from kiln.torch._tensors import dense_like
+from kiln.torch._tensors import as_int32, dense_like
 
 CELL_FLOATS = 8  # of `kiln::ops::transducer_cell_floats`
-
-
-def _as_int32(numbers: Tensor) -> Tensor:
-    return numbers.int() if numbers.dtype == torch.int64 else numbers
 
 
 def _ends_of(frames: Tensor, labels: Tensor) -> Tensor:
@@ -100,7 +96,7 @@ def transducer_joint(
     """
     if f.dim() != 3 or g.dim() != 3:
         raise ArgumentError(f"transducer_joint: f and g have {f.dim()} and {g.dim()} axes, but must have 3")
-    counts = _as_int32(frame_counts), _as_int32(label_counts)
+    counts = as_int32(frame_counts), as_int32(label_counts)
     ends = _ends_of(*counts) if packed or cells is not None else None
     rows = cells if cells is not None else 0 if ends is None else int(ends[-1:].sum())
 
@@ -183,10 +179,10 @@ def transducer_loss(
         log_softmax: False if the logits are log-probabilities already.
     """
     check_reduction("transducer_loss", reduction)
-    counts = _as_int32(frame_counts), _as_int32(label_counts)
+    counts = as_int32(frame_counts), as_int32(label_counts)
     ends = _ends_of(*counts) if logits.dim() == 2 else None
     blank += logits.shape[-1] if blank < 0 else 0
-    loss: Tensor = _loss(logits, _as_int32(labels), *counts, ends, blank, log_softmax)
+    loss: Tensor = _loss(logits, as_int32(labels), *counts, ends, blank, log_softmax)
     return loss if reduction == "none" else loss.sum() if reduction == "sum" else loss.mean()
 
 

@@ -54,10 +54,15 @@ void add_resources(std::vector<KernelInfo>& kernels, std::string_view log) {
   }
 }
 
+bool reports_lost_speed(std::string_view log) {
+  return contains(log, "Potential Performance Loss");
+}
+
 std::string warnings_in(std::string_view log) {
   std::string warnings;
   for (const std::string_view line : split(log, "\n")) {
-    if (!line.starts_with("ptxas info") && !contains(line, " bytes stack frame, ")) {
+    const bool is_report = line.starts_with("ptxas info") || contains(line, " bytes stack frame, ");
+    if (!is_report || reports_lost_speed(line)) {
       warnings.append(line).append("\n");
     }
   }

@@ -30,4 +30,7 @@ void add_resources(std::vector<KernelInfo>& kernels, std::string_view log);
 /// Returns the log without ptxas's report.
 std::string warnings_in(std::string_view log);
 
+/// Says whether ptxas has serialised `wgmma` or ignored `setmaxnreg`. It reports that as mere information.
+bool reports_lost_speed(std::string_view log);
+
 }  // namespace kiln::compile

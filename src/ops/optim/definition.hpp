@@ -72,7 +72,9 @@ struct ListOperation {
     return needs_workspace(ListArguments(a)) ? ops::workspace_bytes(call.runtime(), leading_list(a)) : 0;
   }
 
-  static void find_sizes(Checked<Op>& a) { a.set_size_if_declared("tensors", leading_list(a).size()); }
+  static void find_sizes(Checked<Op>& a) {
+    a.set_size_if_declared("tensors", [&] { return leading_list(a).size(); });
+  }
 
   static void run(const Call& call, const Checked<Op>& a) {
     const ListArguments arguments(a);

@@ -5,6 +5,8 @@
 #include <kiln/ops/softmax.hpp>
 
 #include "core/tensor.hpp"
+#include "ops/common/dropout.hpp"
+#include "ops/common/mask_kind.hpp"
 #include "ops/common/row_plan.hpp"
 #include "ops/families.hpp"
 #include "softmax/params.hpp"
@@ -26,6 +28,7 @@ constexpr std::array softmax_fields = {
     flag_field("causal", {.fallback = "false", .meaning = "whether later keys are hidden"}),
     count_field("max_cols",
                 {.fallback = "1048576", .meaning = "the longest row; the default covers every length"}),
+    dropout_field,
 };
 
 /// Returns the size of the axis that lies `back` axes before the last, or 1 if there is none.
@@ -72,6 +75,14 @@ SoftmaxParams softmax_params(const Rows& input, const Rows& output, float scale)
   return params;
 }
 
+/// Splits the scale anew for an additive mask, so that neither a product nor its sum with the mask overflows.
+void scale_with_mask(SoftmaxParams& params, float scale) {
+  const float power = std::ldexp(1.0F, std::ilogb(std::max(std::fabs(scale), 1.0F)) + 2);
+  params.exact_scale = scale / power;
+  params.mask_scale = 1 / power;
+  params.rate = power * std::numbers::log2e_v<float>;
+}
+
 template <class Op>
 std::vector<KernelName> softmax_kernels(const Problem<Op>& p, const Gpu& gpu) {
   return planned_kernels(p, gpu, widths_up_to(p.count("max_cols"), pack_size_for({p.dtype("dtype")})));
@@ -83,24 +94,46 @@ struct Softmax {
   static constexpr std::string_view summary = "scaled softmax along the last axis";
   static constexpr std::string_view common_problems = common_softmax_problems;
 
-  static constexpr std::array arguments = {
-      input<&Args::x>("x"),
-      input<&Args::mask>("mask", {.shape = "mask_rows..., cols",
-                                  .types = DType::u8,
-                                  .optional = true,
-                                  .strides = Strides::any,
-                                  .takes = has_dense_keys}),
-      output<&Args::y>("y", {.type_of = "x", .may_be = "x"}),
-      setting<&Args::scale>("scale", softmax_scales),
-      setting<&Args::causal>("causal"),
-  };
-  static constexpr auto fields =
-      concatenate(softmax_fields, std::array{flag_field("mask", {.fallback = "false"})});
+  static constexpr auto arguments = concatenate(
+      std::array{
+          input<&Args::x>("x"),
+          input<&Args::mask>("mask", {.shape = "mask_rows..., cols",
+                                      .types = floats | DType::u8,
+                                      .optional = true,
+                                      .strides = Strides::any,
+                                      .takes = has_dense_keys}),
+          output<&Args::y>("y", {.type_of = "x", .may_be = "x"}),
+          setting<&Args::scale>("scale", softmax_scales),
+          setting<&Args::causal>("causal"),
+          output<&Args::dropped>("dropped", {.type_of = "x", .optional = true}),
+      },
+      dropout_arguments<&Args::dropout>);
+  static constexpr auto fields = concatenate(
+      softmax_fields,
+      std::array{flag_field("mask", {.fallback = "false"}),
+                 flag_field("additive", {.fallback = "false", .meaning = "whether the mask is added"})});
 
-  static void check(const Checked<Softmax>& a) {
+  static void check(Checked<Softmax>& a) {
     check_causal_axes(a, a->causal, a["x"]);
-    if (!a.has("mask")) {
-      return;
+    if (a->dropout.chance > 0) {
+      a.require("dropped");
+    }
+    a.problem.set("dropout", a.has("dropped"));
+    if (a.has("mask")) {
+      check_mask(a);
+    }
+  }
+
+  static void check_mask(Checked<Softmax>& a) {
+    if (a->mask.dtype() != DType::u8) {
+      if (a->mask.dtype() != a->x.dtype()) {
+        refuse(a, "mask is {}, but must be u8 or {}, as x is", name_of(a->mask.dtype()),
+               name_of(a->x.dtype()));
+      }
+      if (std::fabs(a->scale) > 1e18F) {
+        refuse(a, "scale is {}, but must be at most 1e18 in magnitude with an additive mask", a->scale);
+      }
+      a.problem.set("additive", true);
     }
 
     constexpr int max_rank = 4;
@@ -117,9 +150,12 @@ struct Softmax {
 
   static Plan plan(const Problem<Softmax>& p, const Batch& batch, const Gpu& gpu) {
     const DType dtype = p.dtype("dtype");
-    const std::size_t column_bytes = size_of(dtype) + (p.flag("mask") ? 1 : 0);
+    const MaskKind hiding = p.flag("mask") ? MaskKind::hiding : MaskKind::none;
+    const MaskKind mask = p.flag("additive") ? MaskKind::additive : hiding;
+    const std::size_t column_bytes =
+        p.flag("additive") ? 2 * size_of(dtype) : size_of(dtype) + (p.flag("mask") ? 1 : 0);
     const RowPlan rows = plan_any_width({batch, batch.cols, pack_size_for({dtype})}, column_bytes, gpu);
-    return {{softmax_file, "kiln::softmax_forward", dtype, p.flag("mask"), p.flag("causal"), rows},
+    return {{softmax_file, "kiln::softmax_forward", dtype, mask, p.flag("causal"), p.flag("dropout"), rows},
             rows.launch_config(batch.rows, batch.cols, column_bytes)};
   }
 
@@ -133,16 +169,23 @@ struct Softmax {
     }
 
     SoftmaxParams params = softmax_params(a["x"], a["y"], a->scale);
+    if (a.problem.flag("additive")) {
+      scale_with_mask(params, a->scale);
+    }
+    params.dropped = a["dropped"].as();
+    params.dropped_stride = a["dropped"].stride;
+    params.dropout = dropout_params(a->dropout);
     params.mask = a["mask"].data;
     params.mask_query_stride = stride_from_end(a->mask, 1);
     params.mask_head_stride = stride_from_end(a->mask, 2);
     params.mask_batch_stride = stride_from_end(a->mask, 3);
 
     const int pack_size = pack_size_for({a->x.dtype()});
-    Batch batch = batch_of({&a["x"], &a["y"]}, pack_size);
+    Batch batch = batch_of({&a["x"], &a["y"], &a["dropped"]}, pack_size);
     const std::int64_t mask_steps =
         params.mask_query_stride | params.mask_head_stride | params.mask_batch_stride;
-    if (!is_aligned(params.mask, pack_size) || (mask_steps & (pack_size - 1)) != 0) {
+    if (!is_aligned(params.mask, pack_size * (a.has("mask") ? size_of(a->mask.dtype()) : 1)) ||
+        (mask_steps & (pack_size - 1)) != 0) {
       batch.alignment = Alignment::elements;
     }
     call.launch(call.plan(a.problem, batch), params);
@@ -155,13 +198,15 @@ struct SoftmaxBackward {
   static constexpr std::string_view summary = "the gradient of softmax";
   static constexpr std::string_view common_problems = common_softmax_problems;
 
-  static constexpr std::array arguments = {
-      input<&Args::y>("y"),
-      input<&Args::dy>("dy", {.type_of = "y"}),
-      output<&Args::dx>("dx", {.type_of = "y", .may_be = "y dy"}),
-      setting<&Args::scale>("scale", softmax_scales),
-      setting<&Args::causal>("causal"),
-  };
+  static constexpr auto arguments = concatenate(
+      std::array{
+          input<&Args::y>("y"),
+          input<&Args::dy>("dy", {.type_of = "y"}),
+          output<&Args::dx>("dx", {.type_of = "y", .may_be = "y dy"}),
+          setting<&Args::scale>("scale", softmax_scales),
+          setting<&Args::causal>("causal"),
+      },
+      dropout_arguments<&Args::dropout>);
   static constexpr auto fields = softmax_fields;
 
   static void check(const Checked<SoftmaxBackward>& a) { check_causal_axes(a, a->causal, a["y"]); }
@@ -170,7 +215,7 @@ struct SoftmaxBackward {
     const DType dtype = p.dtype("dtype");
     const std::size_t column_bytes = 2 * size_of(dtype);
     const RowPlan rows = plan_any_width({batch, batch.cols, pack_size_for({dtype})}, column_bytes, gpu);
-    return {{softmax_file, "kiln::softmax_backward", dtype, p.flag("causal"), rows},
+    return {{softmax_file, "kiln::softmax_backward", dtype, p.flag("causal"), p.flag("dropout"), rows},
             rows.launch_config(batch.rows, batch.cols, column_bytes)};
   }
 
@@ -184,6 +229,7 @@ struct SoftmaxBackward {
     }
 
     SoftmaxParams params = softmax_params(a["y"], a["dx"], a->scale);
+    params.dropout = dropout_params(a->dropout);
     params.dy = a["dy"].data;
     params.dy_stride = a["dy"].stride;
     const Batch batch = batch_of({&a["y"], &a["dy"], &a["dx"]}, pack_size_for({a->y.dtype()}));

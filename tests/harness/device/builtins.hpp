@@ -7,9 +7,11 @@
 
 #define __device__
 #define __global__
+#define __noinline__
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __align__(bytes) __attribute__((aligned(bytes)))
+// Only a 32-bit shared address needs more than 16 bytes, and the models of instructions check those.
+#define __align__(bytes) __attribute__((aligned((bytes) < 16 ? (bytes) : 16)))
 #define __shared__ static  // one block runs at a time
 
 // The linker's bounds of the variables that have no initialiser, which are just the __shared__ ones.
@@ -50,6 +52,10 @@ using size_t = decltype(sizeof 0);
 
 inline unsigned __float_as_uint(float value) {
   return __builtin_bit_cast(unsigned, value);
+}
+
+inline int __float_as_int(float value) {
+  return __builtin_bit_cast(int, value);
 }
 
 inline float __uint_as_float(unsigned bits) {
@@ -146,13 +152,26 @@ inline int __syncthreads_or(int predicate) {
   return any;
 }
 
-inline float __shfl_sync(unsigned mask, float value, int lane) {
-  return __uint_as_float(harness::services->shuffle(mask, __float_as_uint(value), lane));
+template <class T>
+T __shfl_sync(unsigned mask, T value, int lane) {
+  return __builtin_bit_cast(T, harness::services->shuffle(mask, __builtin_bit_cast(unsigned, value), lane));
 }
 
-inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int distance) {
   const unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-  return __uint_as_float(harness::services->shuffle(mask, __float_as_uint(value), rank % 32 ^ distance));
+  return __shfl_sync(mask, value, static_cast<int>(rank % 32) ^ distance);
+}
+
+inline void __syncwarp() {
+  __shfl_sync(~0U, 0, 0);
+}
+
+inline int __any_sync(unsigned mask, int predicate) {
+  for (int distance = 16; distance > 0; distance /= 2) {
+    predicate |= __shfl_xor_sync(mask, predicate, distance);
+  }
+  return static_cast<int>(predicate != 0);
 }
 
 // A fiber is never interrupted, so a plain update is atomic.

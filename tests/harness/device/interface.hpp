@@ -9,6 +9,43 @@ struct Index {
   unsigned z;
 };
 
+/// The dynamic shared memory starts at this 32-bit address, as it does on sm_90.
+constexpr unsigned first_shared_address = 1024;
+
+/// One thread's part in a `wgmma`.
+struct Product {
+  float* sums;
+  const unsigned* a_words;  ///< null if A has a descriptor
+  unsigned long long a;
+  unsigned long long b;
+  int cols;
+  bool is_bf16;
+  bool transposes_a;
+  bool transposes_b;
+  bool adds;
+};
+
+/// The matrix instructions. They are in the scheduler's library because that is optimised.
+struct TensorCores {
+  void (*multiply_tiles)(bool is_bf16, float* sums, const unsigned* a, const unsigned* b);
+  void (*load_matrices)(bool transposed, unsigned* words, unsigned address);
+  unsigned (*transpose_matrix)(unsigned word);
+  void (*start_product)(const Product& product);
+  void (*close_product_group)();
+  void (*await_products)(int pending_groups);
+};
+
+/// The barriers of sm_90, and the copies that arrive at them.
+struct Barriers {
+  void (*initialise)(void* barrier, int arrivals);
+  void (*arrive)(void* barrier, int expected_bytes);
+  void (*await_phase)(void* barrier, unsigned parity);
+  void (*load_box)(void* to, const void* map, const int* coordinates, void* barrier);
+  void (*load_bytes)(void* to, const void* from, int bytes, void* barrier);
+  void (*meet_threads)(int id, int threads, bool waits);
+  void (*await_value)(const int* counter, int value);
+};
+
 /// The scheduler's side. `thread` is that of the fiber that is running.
 struct Services {
   Index thread;
@@ -30,6 +67,9 @@ struct Services {
   void (*arrive_in_cluster)();
   void (*await_cluster)();
   void (*store_in_block)(const float* shared, unsigned block, float value);
+
+  const TensorCores* tensor_cores;
+  const Barriers* barriers;
 };
 
 /// The kernel's side, which its library exports under the kernel's symbol.

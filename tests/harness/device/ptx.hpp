@@ -42,6 +42,15 @@ inline char* dynamic_shared_memory() {
   return harness::services->dynamic_shared;
 }
 
+inline char* aligned_shared_memory() {
+  return harness::services->dynamic_shared;
+}
+
+inline unsigned shared_address(const void* shared) {
+  return harness::first_shared_address +
+         (static_cast<const char*>(shared) - harness::services->dynamic_shared);
+}
+
 template <int Bytes>
 void copy_to_shared(void* shared, const void* global, unsigned wanted = Bytes) {
   if ((reinterpret_cast<size_t>(shared) | reinterpret_cast<size_t>(global)) % Bytes != 0) {
@@ -59,26 +68,21 @@ inline void add_four(float* sums, const float* terms) {
   }
 }
 
-template <bool IsBf16>
-void multiply_tiles(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
-  const auto element = [](unsigned word, int half) {
-    return IsBf16 ? __uint_as_float(word >> 16 * half << 16) : widen_f16(word >> 16 * half);
-  };
-  const auto word_of = [](unsigned lane, unsigned word) {
-    return harness::services->shuffle(~0U, word, lane);
-  };
+inline void copy_or_zero(void* shared, const void* global, bool exists) {
+  __attribute__((aligned(16))) static const char zeros[16] = {};
+  copy_to_shared<16>(shared, exists ? global : zeros);
+}
 
-  const unsigned lane = threadIdx.x % 32;
-  for (unsigned pair = 0; pair < 8; ++pair) {
-    const unsigned rows[] = {word_of(lane / 4 * 4 + pair % 4, a[pair / 4 * 2]),
-                             word_of(lane / 4 * 4 + pair % 4, a[pair / 4 * 2 + 1])};
-    const unsigned columns[] = {word_of(lane % 4 * 8 + pair % 4, b[pair / 4]),
-                                word_of(lane % 4 * 8 + 4 + pair % 4, b[pair / 4])};
-    for (int i = 0; i < 4; ++i) {
-      sums[i] += element(rows[i / 2], 0) * element(columns[i % 2], 0) +
-                 element(rows[i / 2], 1) * element(columns[i % 2], 1);
-    }
-  }
+inline void await_value(const int* counter, int value) {
+  harness::services->barriers->await_value(counter, value);
+}
+
+inline void publish_value(int* counter, int value) {
+  *counter = value;
+}
+
+inline unsigned spread_signs(unsigned word) {
+  return (word >> 15 & 0x10001U) * 0xffffU;
 }
 
 inline void close_copy_group() {

@@ -38,7 +38,11 @@ TEST_F(SoftmaxCheckTest, RefusesTensorsThatDoNotMatch) {
 }
 
 TEST_F(SoftmaxCheckTest, RefusesAMaskThatDoesNotFit) {
-  EXPECT_TRUE(refuses({.x = x, .y = y, .mask = at(200, {3, 8})}, "mask is f32, but must be u8"));
+  EXPECT_TRUE(
+      refuses({.x = x, .y = y, .mask = at(200, DType::f16, {3, 8})}, "mask is f16, but must be u8 or f32"));
+  EXPECT_TRUE(refuses({.x = x, .y = y, .mask = at(200, {3, 8}), .scale = 1e19F},
+                      "at most 1e18 in magnitude with an additive mask"));
+  EXPECT_TRUE(refuses({.x = x, .y = y, .dropout = {.chance = 0.5F}}, "dropped is required"));
   EXPECT_TRUE(refuses({.x = x, .y = y, .mask = at(200, DType::u8, {2, 8})},
                       "mask has the shape [2, 8], which must broadcast"));
   EXPECT_TRUE(refuses({.x = x, .y = y, .mask = at(200, DType::u8, {3, 1})},

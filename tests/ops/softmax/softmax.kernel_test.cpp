@@ -136,6 +136,78 @@ TEST_F(SoftmaxTest, MatchesFloat64OnSeededShapesTypesPlacementsAndOptions) {
   }
 }
 
+TEST_F(SoftmaxTest, AddsAMaskOfItsOwnTypeAfterTheScale) {
+  for (const auto& [cols, dtype, offset] :
+       {std::tuple(40, DType::f16, 0), {75, DType::f32, 1}, {20000, DType::bf16, 3}}) {
+    Values entries = draw(2 * cols, 0, 2);
+    entries[1] = -HUGE_VAL;
+    Matrix x = holding(dtype, cols, draw(6 * cols, 0, 3));
+    Matrix mask = holding(dtype, cols, entries, {offset});
+    entries = mask.read();
+    Values sums = x.read();
+    for (int i = 0; i < 6 * cols; ++i) {
+      sums[i] = -1.5 * sums[i] + entries[i / (3 * cols) * cols + i % cols];
+    }
+
+    // Each sum is rounded to f32, which changes a probability by twice as much at most.
+    Results expected = SoftmaxReference{static_cast<std::size_t>(cols)}.forward(sums);
+    for (Bounded& it : expected) {
+      it.error += it.value * 2 * rounding_error(DType::f32, 32);
+    }
+    ops::softmax(runtime, {x.tensor({2, 3, cols}), x.tensor({2, 3, cols}), mask.tensor({2, 1, cols}), -1.5F});
+    EXPECT_TRUE(x.holds(expected));
+  }
+}
+
+TEST_F(SoftmaxTest, AnAdditiveMaskDoesNotOverflow) {
+  const double top = std::numeric_limits<float>::max();
+  Matrix x = holding(DType::f32, 2, {-top, -top / 2, top, top, 1, 2});
+  Matrix mask = holding(DType::f32, 2, {-top, -top, top, top, -top, -top});
+  ops::softmax(runtime, {.x = x.tensor(), .y = x.tensor(), .mask = mask.tensor(), .scale = 3});
+  EXPECT_EQ(x.read(), (Values{0, 1, 0.5, 0.5, 0.5, 0.5}));
+}
+
+TEST_F(SoftmaxTest, DropsTheSameElementsInBothPassesWhateverTheTypeAndAlignment) {
+  constexpr std::int64_t rows = 24;
+  constexpr std::int64_t cols = 200;
+  const ops::Dropout dropout{.chance = 0.25F, .seed = 3, .offset = 4};
+  Values factors;
+  for (const auto& [dtype, offset, causal] : {std::tuple(DType::f32, 0, false),
+                                              {DType::bf16, 0, false},
+                                              {DType::bf16, 3, true},
+                                              {DType::f32, 1, false}}) {
+    const SoftmaxReference reference{cols, 1, [&, is_causal = causal](std::size_t row, std::size_t col) {
+                                       return is_causal && is_in_future(row, col, rows, cols);
+                                     }};
+    Matrix y = holding(dtype, cols, draw(rows * cols), {offset});
+    Matrix dropped(runtime, dtype, rows, cols, {2 * offset});
+    Results expected = reference.forward(y.read());
+    ops::softmax(runtime, {.x = y.tensor(),
+                           .y = y.tensor(),
+                           .causal = causal,
+                           .dropout = dropout,
+                           .dropped = dropped.tensor()});
+    EXPECT_TRUE(y.holds(expected));
+
+    if (factors.empty()) {
+      std::ranges::transform(dropped.read(), std::back_inserter(factors),
+                             [](double it) { return it != 0 ? 4.0 / 3 : 0; });
+      EXPECT_NEAR(static_cast<double>(std::ranges::count(factors, 0)), 1200,
+                  150);  // five standard deviations
+    }
+    Matrix dy = holding(dtype, cols, draw(rows * cols), {offset});
+    Values gradients = dy.read();
+    for (std::size_t i = 0; i < factors.size(); ++i) {
+      expected[i] = expected[i] * rounded(factors[i]);
+      gradients[i] = static_cast<float>(gradients[i]) * static_cast<float>(factors[i]);
+    }
+    EXPECT_TRUE(dropped.holds(expected));
+
+    ops::softmax_backward(runtime, {dy.tensor(), y.tensor(), dy.tensor(), 1, causal, dropout});
+    EXPECT_TRUE(dy.holds(reference.backward(gradients, y.read())));
+  }
+}
+
 TEST_F(SoftmaxTest, AHiddenRowIsZeroAndAVeryNegativeOneIsUniform) {
   Matrix x = holding(DType::bf16, 4, Values(8, -2e5));
   Matrix mask = holding(DType::u8, 4, {1, 1, 1, 1, 0, 1, 0, 1});

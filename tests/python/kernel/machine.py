@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib
 import os
 from pathlib import Path
 
@@ -24,6 +25,7 @@ if not HAS_GPU:
     ctypes.CDLL(str(driver))  # The loader then gives this one to kiln.
     kiln._arrays.torch_gpu = lambda tensor: 0
     kiln._arrays.torch_stream = lambda gpu: 0
+    importlib.import_module("kiln.torch._attention").is_on_gpu = lambda tensor: True
     _kiln_apex.devices.is_on_gpu = lambda tensor: True
     _kiln_apex.devices.current_gpu = lambda: torch.device("cpu")
 

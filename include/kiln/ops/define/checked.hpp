@@ -68,10 +68,11 @@ class Checked : public CheckedArguments {
   /// Lets `Op::find_sizes` fix the size of one axis, or the product of a group.
   void set_size(SizeName size, std::int64_t elements) { size_at(size.index).elements = elements; }
 
-  /// Does as `set_size`, for code that several operations share, unless no shape has that size.
-  void set_size_if_declared(detail::NameIfIn<Op, detail::Named::size> size, std::int64_t elements) {
+  /// Sets a size to `count()`, for code that several operations share. If no shape has it, nothing is called.
+  template <class Count>
+  void set_size_if_declared(detail::NameIfIn<Op, detail::Named::size> size, Count count) {
     if (size.index >= 0) {
-      size_at(static_cast<std::size_t>(size.index)).elements = elements;
+      size_at(static_cast<std::size_t>(size.index)).elements = count();
     }
   }
 

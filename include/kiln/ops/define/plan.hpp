@@ -59,8 +59,14 @@ struct Gpu {
   /// This is a guess for an absent GPU, so it may size a grid but must not choose a kernel.
   int multiprocessors = 128;
 
+  /// Is set when a cache is warmed for a target that later GPUs run too, such as compute_90.
+  bool is_baseline = false;
+
   /// Says whether blocks can form clusters.
   [[nodiscard]] constexpr bool has_clusters() const noexcept { return major >= 9; }
+
+  /// Says whether kernels can use `wgmma`, which only sm_90a has.
+  [[nodiscard]] constexpr bool has_wgmma() const noexcept { return major == 9 && minor == 0 && !is_baseline; }
 };
 
 /// Says whether every row of every tensor starts where a kernel can use its widest accesses.

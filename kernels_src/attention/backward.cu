@@ -1,0 +1,233 @@
+// This kernel computes the gradients of attention with `mma.sync`, on any GPU. gradients.cuh has the
+// formulas.
+//
+// Reads of shared memory bound it, and a warp needs the fewest if its part of each product is about square.
+// So with a narrow head a warp has some of the keys. With a wider one, two or four warps have the same keys.
+// They share out the queries for p and ds, exchange those through shared memory, and share out the columns
+// for dk and dv. All warps share out the product for dq.
+#include "attention/gradients.cuh"
+#include "common/warp_product.cuh"
+
+namespace kiln {
+
+/// Is a block's turn to add to a tile of dq. One thread takes it and passes it on, each next to a barrier.
+struct HeldTurn {
+  int* counter;
+  int turn;
+
+  __device__ void take(int* turns, int own) {
+    ptx::await_value(turns, own);
+    *this = {turns, own};
+  }
+
+  __device__ void pass() const {
+    if (counter != nullptr) {
+      ptx::publish_value(counter, turn + 1);
+    }
+  }
+};
+
+template <class Variant, class Tiles>
+struct BackwardTiles {
+  /// So many warps have the same keys.
+  static constexpr int parts = Variant::width <= 64 ? 1 : Variant::width > 128 && Tiles::warps == 8 ? 4 : 2;
+
+  SharedTile<Tiles::keys, Variant::width> k;
+  SharedTile<Tiles::keys, Variant::width> v;
+  SharedTile<Tiles::queries, Variant::width> q[Tiles::stages];
+  SharedTile<Tiles::queries, Variant::width> d_o[Tiles::stages];
+  SharedTile<Tiles::keys, Tiles::queries> exchanged[parts > 1 ? 2 : 1];  ///< ds, and then p
+  RowTerms<Tiles::queries> terms[Tiles::stages];
+  Work work;
+  HeldTurn held;
+};
+
+/// Starts to load what one step needs of a tile of queries into a `stage`.
+template <class Variant, class Tiles>
+__device__ inline void load_queries(const AttentionBackwardParams& params,
+                                    BackwardTiles<Variant, Tiles>& shared, int stage,
+                                    const Sequence& sequence, int head, int tile) {
+  using T = typename Variant::Element;
+  const auto rows_of = [&](const HeadRows& tensor) {
+    return query_rows<T>(tensor, sequence, head).from(tile * Tiles::queries);
+  };
+  shared.q[stage].template fill<Variant::head_size, Tiles::threads>(rows_of(params.forward.q));
+  shared.d_o[stage].template fill<Variant::head_size, Tiles::threads>(rows_of(params.d_o));
+
+  const auto* const terms =
+      reinterpret_cast<const char*>(Slot<Variant, Tiles::queries>(params, sequence, head, tile).terms());
+  static_assert(sizeof shared.terms[0] <= Tiles::threads * chunk_bytes);
+  if (const unsigned at = threadIdx.x * chunk_bytes; at < sizeof shared.terms[0]) {
+    ptx::copy_to_shared<chunk_bytes>(reinterpret_cast<char*>(&shared.terms[stage]) + at, terms + at);
+  }
+  ptx::close_copy_group();
+}
+
+/// Adds this warp's share of k^T ds to the `sums` of a slot.
+template <class Variant, class Tiles>
+__device__ inline void add_to_dq(const BackwardTiles<Variant, Tiles>& shared, float* sums,
+                                 bool has_vector_adds) {
+  // A share has 32 columns where it can, and as many queries as leaves a share for every warp.
+  constexpr int fragments = Variant::width % 32 == 0 ? 2 : 1;
+  constexpr int col_parts = Variant::width / (fragments * fragment_rows);
+  constexpr int query_parts = col_parts * 4 <= Tiles::warps && Tiles::queries >= 64   ? 4
+                              : col_parts * 2 <= Tiles::warps && Tiles::queries >= 32 ? 2
+                                                                                      : 1;
+  constexpr int queries = Tiles::queries / query_parts;
+
+#pragma unroll 1
+  for (int share = warp_index(); share < col_parts * query_parts; share += Tiles::warps) {
+    const int col = share / query_parts * fragments * fragment_rows;
+    const int query = share % query_parts * queries;
+    Sums<queries> terms[fragments] = {};
+    warp_multiply<typename Variant::Element, Tiles::keys>(terms, shared.k.cols_from(col),
+                                                          shared.exchanged[0].cols_from(query));
+
+    const auto for_each_four = [&](auto add) {
+#pragma unroll
+      for (int i = 0; i < fragments * queries / 8; ++i) {
+        const int fragment = i / (queries / 8);
+        const int block = i % (queries / 8);
+        add(sums + sums_index<Tiles::queries>(col, query) +
+                sums_index<Tiles::queries>(fragment * fragment_rows, 8 * block),
+            terms[fragment].values + 4 * block);
+      }
+    };
+    if (has_vector_adds) {
+      for_each_four([](float* to, const float* four) { ptx::add_four(to + 4 * lane_index(), four); });
+    } else {
+      for_each_four([](float* to, const float* four) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          atomicAdd(to + lane_index() + i * warp_size, four[i]);
+        }
+      });
+    }
+  }
+}
+
+template <class Variant, class Tiles>
+__global__ void __launch_bounds__(Tiles::threads)
+    attention_backward(const __grid_constant__ AttentionBackwardParams params) {
+  ptx::await_previous_kernel();
+  using T = typename Variant::Element;
+  constexpr int parts = BackwardTiles<Variant, Tiles>::parts;
+  constexpr int fragments = Tiles::keys * parts / Tiles::warps / fragment_rows;
+  constexpr int own_queries = Tiles::queries / parts;
+  constexpr int own_cols = (Variant::width / 16 + parts - 1) / parts * 16;
+  const AttentionParams& forward = params.forward;
+  auto& shared = *reinterpret_cast<BackwardTiles<Variant, Tiles>*>(ptx::aligned_shared_memory());
+  if (threadIdx.x == 0) {
+    shared.work = take_work(forward.batch, forward.order);
+    shared.held = {};
+  }
+  __syncthreads();
+  if (!shared.work.exists()) {
+    return;
+  }
+
+  const KeyTile<Variant, Tiles, 1> keys(shared.work);
+  const Sequence& sequence = keys.sequence;
+  const Interval tiles = keys.query_tiles(forward.batch);
+  if (!tiles.is_empty()) {
+    shared.k.template fill<Variant::head_size, Tiles::threads>(
+        key_rows<T>(forward.k, sequence, keys.key_head).from(keys.first_key));
+    shared.v.template fill<Variant::head_size, Tiles::threads>(
+        key_rows<T>(forward.v, sequence, keys.key_head).from(keys.first_key));
+    load_queries(params, shared, 0, sequence, keys.key_head * forward.group, tiles.end - 1);
+  }
+
+  const int warp_row = warp_index() / parts * fragments * fragment_rows;
+  const int first_query = warp_index() % parts * own_queries;
+  const int first_col = warp_index() % parts * own_cols;
+  const auto row_of = [&](int fragment) { return keys.first_key + warp_row + fragment * fragment_rows; };
+  Sums<own_cols> dk[fragments] = {};
+  Sums<own_cols> dv[fragments] = {};
+  int stage = 0;
+
+  keys.for_each_step(forward, [&](int head, int tile) {
+    const auto load_next = [&] {
+      const bool ends_head = tile == tiles.begin;
+      if (!ends_head || head + 1 < (keys.key_head + 1) * forward.group) {
+        load_queries(params, shared, (stage + 1) % Tiles::stages, sequence, ends_head ? head + 1 : head,
+                     (ends_head ? tiles.end : tile) - 1);
+      }
+    };
+    ptx::await_copies<0>();
+    __syncthreads();
+    if (threadIdx.x == 0) {
+      shared.held.pass();
+    }
+    if constexpr (Tiles::stages > 1) {
+      load_next();
+    }
+
+    const auto& q = shared.q[stage];
+    const auto& d_o = shared.d_o[stage];
+    const GradientStep<Variant, Tiles::queries, own_queries> step(params, sequence, head, tile,
+                                                                  shared.terms[stage], first_query);
+    Sums<own_queries> p[fragments] = {};
+    Operand<own_queries> kept[fragments];
+    Operand<own_queries> rounded[fragments];
+    warp_multiply<T, Variant::width>(p, shared.k.rows_from(warp_row), q.rows_from(first_query));
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      step.find_probabilities(p[i], row_of(i));
+      kept[i] = step.kept(row_of(i));
+      rounded[i] = rounded_weights<T>(p[i], kept[i]);
+      if constexpr (parts > 1) {
+        shared.exchanged[1].store(warp_row + i * fragment_rows, first_query, rounded[i]);
+      }
+    }
+    if constexpr (parts == 1) {
+      warp_multiply<T, Tiles::queries>(dv, rounded, d_o.cols_from(0));
+    }
+
+    Sums<own_queries> ds[fragments] = {};
+    warp_multiply<T, Variant::width>(ds, shared.v.rows_from(warp_row), d_o.rows_from(first_query));
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      step.find_score_gradients(ds[i], p[i], kept[i]);
+      rounded[i] = ds[i].template rounded<T>();
+      shared.exchanged[0].store(warp_row + i * fragment_rows, first_query, rounded[i]);
+    }
+    if constexpr (parts == 1) {
+      warp_multiply<T, Tiles::queries>(dk, rounded, q.cols_from(0));
+    }
+
+    const Slot<Variant, Tiles::queries> slot(params, sequence, head, tile);
+    if (threadIdx.x == 0 && params.is_ordered != 0) {
+      shared.held.take(slot.terms()->turns, keys.turn_at(forward.batch, tile));
+    }
+    __syncthreads();
+
+    // With two stages, dq comes first, so that its additions drain behind the other products.
+    if constexpr (Tiles::stages > 1) {
+      add_to_dq(shared, slot.sums(0), params.has_vector_adds != 0);
+    }
+    if constexpr (parts > 1) {
+      warp_multiply<T, Tiles::queries>(dv, shared.exchanged[1].rows_from(warp_row), d_o.cols_from(first_col));
+      warp_multiply<T, Tiles::queries>(dk, shared.exchanged[0].rows_from(warp_row), q.cols_from(first_col));
+    }
+    if constexpr (Tiles::stages == 1) {
+      __syncthreads();
+      load_next();
+      add_to_dq(shared, slot.sums(0), params.has_vector_adds != 0);
+    }
+    stage = (stage + 1) % Tiles::stages;
+  });
+
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    shared.held.pass();
+  }
+
+  const float factor = gradient_factor(forward, shared.work);
+#pragma unroll
+  for (int i = 0; i < fragments; ++i) {
+    keys.store(params.dk, row_of(i), first_col, dk[i], factor * forward.scale);
+    keys.store(params.dv, row_of(i), first_col, dv[i], factor);
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,76 @@
+// A pipeline passes items through a ring of stages in shared memory, from the warps that produce them to
+// those that consume them. Each side counts the items that it has handled, and names an item by that count.
+#pragma once
+
+#include "common/fragments.cuh"
+#include "common/ptx_pipeline.cuh"
+
+namespace kiln {
+
+template <int Stages>
+class Pipeline {
+ public:
+  /// One thread calls this, before the block synchronises. An item takes so many arrivals to be filled, and
+  /// so many to be released.
+  __device__ void initialise(int producers, int consumers) {
+    for (int stage = 0; stage < Stages; ++stage) {
+      ptx::initialise(full_[stage], producers);
+      ptx::initialise(empty_[stage], consumers);
+    }
+  }
+
+  static __device__ unsigned stage_of(unsigned item) { return item % Stages; }
+
+  /// Waits until the item's stage is free, and returns the barrier that its producers and copies arrive at.
+  __device__ ptx::Barrier& acquire(unsigned item) {
+    ptx::await_phase(empty_[stage_of(item)], (item / Stages + 1) % 2);
+    return full_[stage_of(item)];
+  }
+
+  /// Waits until the item is there.
+  __device__ void await(unsigned item) { ptx::await_phase(full_[stage_of(item)], item / Stages % 2); }
+
+  /// Says that this thread is done with the item.
+  __device__ void release_by_thread(unsigned item) { ptx::arrive(empty_[stage_of(item)]); }
+
+  /// Says that this warp is done with the item, which counts as one arrival.
+  __device__ void release(unsigned item) {
+    __syncwarp();
+    if (lane_index() == 0) {
+      release_by_thread(item);
+    }
+  }
+
+ private:
+  ptx::Barrier full_[Stages];
+  ptx::Barrier empty_[Stages];
+};
+
+/// Makes `Count` warpgroups take turns, so that one feeds the tensor cores while the others do arithmetic.
+/// It uses the named barriers from 1 to `Count`. All must take the same number of turns.
+template <int Count>
+class Turns {
+ public:
+  __device__ explicit Turns(int warpgroup) : own_(warpgroup) {
+    if (own_ == Count - 1) {
+      pass();
+    }
+  }
+
+  __device__ void await() const { ptx::sync_threads(1 + own_, meeting_threads); }
+  __device__ void pass() const { ptx::signal_threads(own_ == Count - 1 ? 1 : 2 + own_, meeting_threads); }
+
+ private:
+  static constexpr int meeting_threads = 2 * 128;
+
+  int own_;
+};
+
+/// Stands in for `Turns`, and lets the warpgroups run freely.
+struct NoTurns {
+  __device__ explicit NoTurns(int /*warpgroup*/) {}
+  __device__ void await() const {}
+  __device__ void pass() const {}
+};
+
+}  // namespace kiln

@@ -1,0 +1,166 @@
+#include "harness/barriers.hpp"
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "harness/running.hpp"
+#include "stand_in/machine.hpp"
+
+namespace harness {
+namespace {
+
+struct Load {
+  int bytes;
+  std::function<void()> land;
+};
+
+struct PhaseBarrier {
+  int arrivals = 0;  ///< that each phase takes
+  int awaited_arrivals = 0;
+  int awaited_bytes = 0;
+  unsigned phase = 0;
+  std::vector<Load> loads = {};
+
+  void end_phase_if_complete() {
+    if (awaited_arrivals == 0 && awaited_bytes == 0) {
+      ++phase;
+      awaited_arrivals = arrivals;
+    }
+  }
+};
+
+struct NamedBarrier {
+  int arrived = 0;
+  int openings = 0;
+};
+
+struct BlockBarriers {
+  std::map<void*, PhaseBarrier> phased;
+  std::array<NamedBarrier, 16> named;
+};
+
+BlockBarriers& own_barriers() {
+  static BlockBarriers all;
+  return all;
+}
+
+PhaseBarrier& barrier_at(void* address) {
+  const auto found = own_barriers().phased.find(address);
+  if (found == own_barriers().phased.end()) {
+    stop_kernel("uses a barrier that was not initialised");
+  }
+  return found->second;
+}
+
+unsigned shared_address_of(const void* to, int bytes, unsigned alignment) {
+  const auto offset = static_cast<std::size_t>(static_cast<const char*>(to) - dynamic_shared().data());
+  if (offset % alignment != 0 || offset + bytes > dynamic_shared().size()) {
+    stop_kernel("loads to an address that is not aligned, or is outside shared memory");
+  }
+  return first_shared_address + static_cast<unsigned>(offset);
+}
+
+void initialise(void* barrier, int arrivals) {
+  shared_address_of(barrier, 8, 8);
+  own_barriers().phased[barrier] = {.arrivals = arrivals, .awaited_arrivals = arrivals};
+}
+
+void arrive(void* address, int expected_bytes) {
+  PhaseBarrier& barrier = barrier_at(address);
+  if (barrier.awaited_arrivals-- == 0) {
+    stop_kernel("arrives at a barrier more often than its phase takes");
+  }
+  barrier.awaited_bytes += expected_bytes;
+  barrier.end_phase_if_complete();
+}
+
+void await_phase(void* address, unsigned parity) {
+  PhaseBarrier& barrier = barrier_at(address);
+  wait_until([&] {
+    if (barrier.phase % 2 == parity) {
+      for (const Load& load : std::exchange(barrier.loads, {})) {
+        load.land();
+        barrier.awaited_bytes -= load.bytes;
+        barrier.end_phase_if_complete();
+      }
+    }
+    return barrier.phase % 2 != parity;
+  });
+}
+
+void start_load(void* to, void* barrier, Load load) {
+  std::memset(to, 0xff, load.bytes);
+  barrier_at(barrier).loads.push_back(std::move(load));
+}
+
+void load_bytes(void* to, const void* from, int bytes, void* barrier) {
+  shared_address_of(to, bytes, 16);
+  if ((reinterpret_cast<std::uintptr_t>(from) | static_cast<unsigned>(bytes)) % 16 != 0) {
+    stop_kernel("loads bytes that are not aligned");
+  }
+  start_load(to, barrier, {bytes, [=] { std::memcpy(to, from, bytes); }});
+}
+
+/// Takes boxes of rows of 16-bit elements, which fill the 128-byte swizzle.
+void load_box(void* to, const void* encoded, const int* coordinates, void* barrier) {
+  stand_in::TensorMap map{};
+  std::memcpy(static_cast<void*>(&map), encoded, sizeof map);
+  if (map.swizzle != CU_TENSOR_MAP_SWIZZLE_128B || map.box[0] != 64 || map.box[2] != 1 || map.box[3] != 1) {
+    stop_kernel("loads a box that the harness does not model");
+  }
+
+  const int bytes = 128 * map.box[1];
+  const unsigned start = shared_address_of(to, bytes, 128);
+  const std::array<std::int64_t, 4> first = {coordinates[0], coordinates[1], coordinates[2], coordinates[3]};
+  start_load(to, barrier,
+             {bytes, [=] {
+                for (unsigned element = 0; element < bytes / 2U; ++element) {
+                  const std::array<std::int64_t, 4> at = {first[0] + element % 64, first[1] + element / 64,
+                                                          first[2], first[3]};
+                  bool exists = true;
+                  auto from = reinterpret_cast<std::uintptr_t>(map.address);
+                  for (std::size_t axis = 0; axis < at.size(); ++axis) {
+                    exists = exists && static_cast<std::uint64_t>(at[axis]) < map.sizes[axis];
+                    from +=
+                        static_cast<std::uint64_t>(at[axis]) * (axis == 0 ? 2 : map.stride_bytes[axis - 1]);
+                  }
+
+                  const unsigned address = start + 2 * element;
+                  // NOLINTNEXTLINE(performance-no-int-to-ptr): the sum may wrap around, as a pointer's may
+                  // not
+                  const std::uint16_t bits = exists ? *reinterpret_cast<const std::uint16_t*>(from) : 0;
+                  std::memcpy(&dynamic_shared()[(address ^ (address >> 3U & 0x70U)) - first_shared_address],
+                              &bits, sizeof bits);
+                }
+              }});
+}
+
+void meet_threads(int id, int threads, bool waits) {
+  NamedBarrier& barrier = own_barriers().named.at(id);
+  const int openings = barrier.openings;
+  if (++barrier.arrived == threads) {
+    barrier = {0, openings + 1};
+  }
+  if (waits) {
+    wait_until([&] { return barrier.openings > openings; });
+  }
+}
+
+void await_value(const int* counter, int value) {
+  wait_until([&] { return *counter == value; });
+}
+
+}  // namespace
+
+const Barriers barriers = {initialise, arrive, await_phase, load_box, load_bytes, meet_threads, await_value};
+
+void reset_barriers() {
+  own_barriers() = {};
+}
+
+}  // namespace harness

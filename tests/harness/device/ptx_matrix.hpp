@@ -1,0 +1,22 @@
+// The host's twin of kernels_src/common/ptx_matrix.cuh, which takes its place in the harness.
+#pragma once
+
+#include "ptx.hpp"
+
+namespace kiln::ptx {
+
+template <bool IsBf16>
+void multiply_tiles(float* sums, const unsigned* a, const unsigned* b) {
+  harness::services->tensor_cores->multiply_tiles(IsBf16, sums, a, b);
+}
+
+template <bool Transposed>
+void load_matrices(unsigned* words, unsigned address) {
+  harness::services->tensor_cores->load_matrices(Transposed, words, address);
+}
+
+inline unsigned transpose_matrix(unsigned word) {
+  return harness::services->tensor_cores->transpose_matrix(word);
+}
+
+}  // namespace kiln::ptx
