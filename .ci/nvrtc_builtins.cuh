@@ -7,14 +7,20 @@
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
 #define __grid_constant__
+#define __noinline__ __attribute__((noinline))
 #define __shared__ __attribute__((shared))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 
 using size_t = decltype(sizeof 0);
 
-__device__ float __shfl_sync(unsigned mask, float value, int lane);
-__device__ float __shfl_xor_sync(unsigned mask, float value, int distance);
+template <class T>
+__device__ T __shfl_sync(unsigned mask, T value, int lane);
+template <class T>
+__device__ T __shfl_xor_sync(unsigned mask, T value, int distance);
+__device__ int __any_sync(unsigned mask, int predicate);
+__device__ void __syncwarp();
+__device__ int __float_as_int(float value);
 __device__ unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift);
 __device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
 __device__ unsigned __float_as_uint(float value);
@@ -41,6 +47,7 @@ __device__ float __sinf(float angle);
 __device__ float __fmul_rn(float a, float b);
 __device__ void __nanosleep(unsigned nanoseconds);
 __device__ unsigned atomicAdd(unsigned* address, unsigned value);
+__device__ int atomicAdd(int* address, int value);
 __device__ float atomicAdd(float* address, float value);
 __device__ unsigned __umulhi(unsigned a, unsigned b);
 __device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);

@@ -57,7 +57,9 @@ def training_cases() -> Iterator[Training]:
     yield from (Training(64, it, packed=True) for it in (512, 4096))
     yield from (Training(64, it, dropout=0.1) for it in (512, 2048))
     for backward in ("unordered", "repeatable"):
-        yield from (Training(*it, backward=backward) for it in itertools.product((64, 128), (2048, 8192), both))
+        yield from (
+            Training(*it, backward=backward) for it in itertools.product((64, 128), (2048, 8192), both)
+        )
     yield Training(64, 2048, dropout=0.1, backward="unordered")
     yield Training(256, 4096, backward="unordered")
     for backward in ("", "unordered"):
@@ -148,7 +150,12 @@ def measure_training(case: Training, operations_per_us: float) -> Case:
     us = times.pop("kiln")
     problem = {"tflop_per_s": round(operations / us / 1e6)}
     return Case(
-        family="attention", name=case.name(), us=us, floor_us=operations / operations_per_us, problem=problem, peers=times
+        family="attention",
+        name=case.name(),
+        us=us,
+        floor_us=operations / operations_per_us,
+        problem=problem,
+        peers=times,
     )
 
 
@@ -157,7 +164,9 @@ def measure_decoding(batch: int, keys: int, page_size: int, bytes_per_us: float)
     q, lengths = noise(batch, 32, 1, 128), torch.full((batch,), keys, dtype=torch.int32, device="cuda")
     o, size = torch.empty_like(q), 2 * batch * keys * 8 * 128 * 2
     shape = (batch * keys // page_size, page_size) if page_size else (batch, keys)
-    caches = [[noise(*shape, 8, 128).transpose(1, 2) for _ in "kv"] for _ in range(math.ceil(ROTATED_BYTES / size))]
+    caches = [
+        [noise(*shape, 8, 128).transpose(1, 2) for _ in "kv"] for _ in range(math.ceil(ROTATED_BYTES / size))
+    ]
     table = torch.randperm(shape[0], device="cuda").int().view(batch, -1) if page_size else None
 
     def kiln(call: int) -> Sequence[Tensor]:
@@ -175,7 +184,14 @@ def measure_decoding(batch: int, keys: int, page_size: int, bytes_per_us: float)
         require_close(kiln(0), calls[name](0), 3e-2)
     times = times_of(calls)
     name = f"decoding {batch}x{keys}{f' in pages of {page_size}' * (page_size > 0)}"
-    return Case(family="attention", name=name, us=times.pop("kiln"), floor_us=size / bytes_per_us, problem={}, peers=times)
+    return Case(
+        family="attention",
+        name=name,
+        us=times.pop("kiln"),
+        floor_us=size / bytes_per_us,
+        problem={},
+        peers=times,
+    )
 
 
 def measure(copy_gb_per_s: float) -> list[Case]:

@@ -15,6 +15,9 @@ __all__ = [
     "adagrad",
     "adam",
     "adam_undo",
+    "attention",
+    "attention_backward",
+    "attention_decode",
     "axpby",
     "batch_norm",
     "batch_norm_apply",
@@ -198,6 +201,11 @@ def softmax(
     mask: _Array | None = None,
     scale: float = 1.0,
     causal: bool = False,
+    dropout: float = 0.0,
+    seed: int = 0,
+    offset: int = 0,
+    random_state: _Array | None = None,
+    dropped: _Array | bool | None = None,
     stream: object = None,
 ) -> Any:
     """Scaled softmax along the last axis.
@@ -205,9 +213,14 @@ def softmax(
     Args:
         x: [rows..., cols] of float32/float16/bfloat16. Is read.
         y: [rows..., cols] of float32/float16/bfloat16. Is written.
-        mask: [mask_rows..., cols] of uint8. Is read.
+        mask: [mask_rows..., cols] of float32/float16/bfloat16/uint8. Is read.
         scale: A float.
         causal: A bool.
+        dropout: A float.
+        seed: An int.
+        offset: An int.
+        random_state: [2] of int64. Is read.
+        dropped: [rows..., cols] of float32/float16/bfloat16. Is written.
     """
 
 def softmax_backward(
@@ -217,6 +230,10 @@ def softmax_backward(
     dx: _Array | bool | None = None,
     scale: float = 1.0,
     causal: bool = False,
+    dropout: float = 0.0,
+    seed: int = 0,
+    offset: int = 0,
+    random_state: _Array | None = None,
     stream: object = None,
 ) -> Any:
     """The gradient of softmax.
@@ -227,6 +244,10 @@ def softmax_backward(
         dx: [rows..., cols] of float32/float16/bfloat16. Is written.
         scale: A float.
         causal: A bool.
+        dropout: A float.
+        seed: An int.
+        offset: An int.
+        random_state: [2] of int64. Is read.
     """
 
 def cross_entropy(
@@ -498,6 +519,143 @@ def transducer_loss_backward(
         blank: An int.
         scale: A float.
         log_softmax: A bool.
+    """
+
+def attention(
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    *,
+    o: _Array | bool | None = None,
+    statistics: _Array | bool | None = None,
+    scale: float | None = None,
+    causal: bool = False,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    mask: _Array | None = None,
+    key_lengths: _Array | None = None,
+    query_offsets: _Array | None = None,
+    key_offsets: _Array | None = None,
+    dropout: float = 0.0,
+    seed: int = 0,
+    offset: int = 0,
+    random_state: _Array | None = None,
+    portable: bool = False,
+    status: _Array | None = None,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """Scaled dot-product attention.
+
+    Args:
+        q: [queries..., head_size] of float16/bfloat16. Is read.
+        k: [keys..., head_size] of float16/bfloat16. Is read.
+        v: [keys..., head_size] of float16/bfloat16. Is read.
+        o: [queries..., head_size] of float16/bfloat16. Is written.
+        statistics: [queries..., 2] of float32. Is written.
+        scale: A float.
+        causal: A bool.
+        window_left: An int.
+        window_right: An int.
+        mask: [mask_rows..., mask_keys] of float16/bfloat16/uint8. Is read.
+        key_lengths: [batch] of int32. Is read.
+        query_offsets: [offsets] of int32. Is read.
+        key_offsets: [offsets] of int32. Is read.
+        dropout: A float.
+        seed: An int.
+        offset: An int.
+        random_state: [2] of int64. Is read.
+        portable: A bool.
+        status: One int32 on the GPU.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def attention_backward(
+    d_o: _Array,
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    o: _Array,
+    statistics: _Array,
+    *,
+    dq: _Array | bool | None = None,
+    dk: _Array | bool | None = None,
+    dv: _Array | bool | None = None,
+    scale: float | None = None,
+    causal: bool = False,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    mask: _Array | None = None,
+    key_lengths: _Array | None = None,
+    query_offsets: _Array | None = None,
+    key_offsets: _Array | None = None,
+    dropout: float = 0.0,
+    seed: int = 0,
+    offset: int = 0,
+    random_state: _Array | None = None,
+    portable: bool = False,
+    unordered: bool = False,
+    status: _Array | None = None,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """The gradients of attention.
+
+    Args:
+        d_o: [queries..., head_size] of float16/bfloat16. Is read.
+        q: [queries..., head_size] of float16/bfloat16. Is read.
+        k: [keys..., head_size] of float16/bfloat16. Is read.
+        v: [keys..., head_size] of float16/bfloat16. Is read.
+        o: [queries..., head_size] of float16/bfloat16. Is read.
+        statistics: [queries..., 2] of float32. Is read.
+        dq: [queries..., head_size] of float16/bfloat16. Is written.
+        dk: [keys..., head_size] of float16/bfloat16. Is written.
+        dv: [keys..., head_size] of float16/bfloat16. Is written.
+        scale: A float.
+        causal: A bool.
+        window_left: An int.
+        window_right: An int.
+        mask: [mask_rows..., mask_keys] of float16/bfloat16/uint8. Is read.
+        key_lengths: [batch] of int32. Is read.
+        query_offsets: [offsets] of int32. Is read.
+        key_offsets: [offsets] of int32. Is read.
+        dropout: A float.
+        seed: An int.
+        offset: An int.
+        random_state: [2] of int64. Is read.
+        portable: A bool.
+        unordered: A bool.
+        status: One int32 on the GPU.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def attention_decode(
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    lengths: _Array,
+    page_table: _Array | None = None,
+    *,
+    o: _Array | bool | None = None,
+    scale: float | None = None,
+    window_left: int | None = None,
+    status: _Array | None = None,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """Attention of the latest tokens to a cache of keys and values.
+
+    Args:
+        q: [queries..., head_size] of float16/bfloat16. Is read.
+        k: [keys..., head_size] of float16/bfloat16. Is read.
+        v: [keys..., head_size] of float16/bfloat16. Is read.
+        lengths: [batch] of int32. Is read.
+        page_table: [batch, most_pages] of int32. Is read.
+        o: [queries..., head_size] of float16/bfloat16. Is written.
+        scale: A float.
+        window_left: An int.
+        status: One int32 on the GPU.
+        workspace: Scratch memory. By default the arrays' library allocates it.
     """
 
 def matmul(

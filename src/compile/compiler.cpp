@@ -1,6 +1,7 @@
 #include "compile/compiler.hpp"
 
 #include <algorithm>
+#include <future>
 #include <iterator>
 #include <utility>
 
@@ -26,6 +27,10 @@
 
 namespace kiln::compile {
 namespace {
+
+/// NVRTC recurses on its caller's stack: 1 MiB is too little for a template 190 deep. Pages that it does not
+/// touch cost nothing.
+constexpr std::size_t stack_bytes = std::size_t{32} << 20U;
 
 [[noreturn]] void fail_rejected(const Job& job, const PreparedSource& source, const std::string& raw_log,
                                 const cuda::NvrtcFiles& nvrtc, const cuda::ToolkitHeaders* headers) {
@@ -150,9 +155,6 @@ std::optional<std::string> Compiler::find_changed_header(ToolkitSnapshot& snapsh
 }
 
 Compiled Compiler::compile(const Job& job) {
-  // NVRTC recurses on its caller's stack: 1 MiB is too little for a template 190 deep. Pages that it does
-  // not touch cost nothing.
-  constexpr std::size_t stack_bytes = std::size_t{32} << 20U;
   Compiled binary;
   platform::run_on_compile_thread(stack_bytes, [&] {
     if (!job.objects.empty()) {
@@ -188,12 +190,21 @@ std::shared_ptr<const Compiler::Input> Compiler::prepare(const Job& job) {
   return input;
 }
 
+/// Hides the preparation of a process's first source behind the loading of NVRTC, which takes longer.
+std::shared_ptr<const Compiler::Input> Compiler::prepare_while_loading(const Job& job) {
+  std::shared_ptr<const Input> input;
+  std::packaged_task<void()> loading([this] { library(); });
+  platform::run_on_compile_thread(stack_bytes, [&] { input = prepare(job); }, std::ref(loading));
+  loading.get_future().get();
+  return input;
+}
+
 Compiler::Run Compiler::run(const Job& job) {
   // NVRTC reads the toolkit's headers itself. The snapshot tells what it read only if they stayed as they
   // were.
   constexpr int most_runs = 3;
   for (int runs = 1;; ++runs) {
-    Run run{prepare(job)};
+    Run run{library_.peek() != nullptr ? prepare(job) : prepare_while_loading(job)};
     const PreparedSource& source = run.input->source;
     run.snapshot = run.input->snapshot;
     if (!run.snapshot) {

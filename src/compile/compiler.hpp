@@ -70,6 +70,7 @@ class Compiler {
   };
 
   std::shared_ptr<const Input> prepare(const Job& job);
+  std::shared_ptr<const Input> prepare_while_loading(const Job& job);
   Run run(const Job& job);
   Compiled compile_here(const Job& job);
   DeviceRuntime device_runtime(const Job& job);

@@ -70,6 +70,10 @@ extern kiln::DeviceBuffer<float> buffer;
 extern kiln::ops::LayerNormBackwardArgs args;
 }  // namespace operations
 
+namespace operations_attention {
+extern kiln::Tensor q, k, v, o, d_o, dq, dk, dv, lengths, table;
+}
+
 namespace operations_channel_norm {
 using kiln::ops::Channels;
 extern kiln::Tensor rm, rv;

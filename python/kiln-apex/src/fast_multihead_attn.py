@@ -44,7 +44,9 @@ def _dropping(state: Tensor, dropout: float) -> dict[str, Any]:
     return {"dropout": float(dropout), "random_state": state} if len(state) else {}
 
 
-def _core(projections: Sequence[Tensor], heads: int, saved: Sequence[Tensor], dropout: float) -> dict[str, Any]:
+def _core(
+    projections: Sequence[Tensor], heads: int, saved: Sequence[Tensor], dropout: float
+) -> dict[str, Any]:
     """Returns the arguments that both passes of the attention have."""
     statistics, mask, state, context = saved
     q, k, v = qkv_of(projections, heads)
@@ -133,8 +135,12 @@ def _self_backward(
     state: Tensor,
     dropout_prob: float,
 ) -> list[Tensor]:
-    d_context, d_output_weights, *d_output_biases = _project_backward(output_grads, context, output_weights, has_bias)
-    (d_qkv,) = _attend_backward(d_context, [qkv], int(heads), [statistics, mask, state, context], dropout_prob)
+    d_context, d_output_weights, *d_output_biases = _project_backward(
+        output_grads, context, output_weights, has_bias
+    )
+    (d_qkv,) = _attend_backward(
+        d_context, [qkv], int(heads), [statistics, mask, state, context], dropout_prob
+    )
     d_inputs, d_input_weights, *d_input_biases = _project_backward(d_qkv, inputs, input_weights, has_bias)
     return [d_inputs, d_input_weights, d_output_weights, *d_input_biases, *d_output_biases]
 
@@ -166,9 +172,13 @@ def self_attn_norm_add_forward(*arguments: Any) -> list[Tensor]:
 
 def self_attn_norm_add_backward(heads: int, output_grads: Tensor, *arguments: Any) -> list[Tensor]:
     """Returns the gradients of the input, gamma, beta and the two weights."""
-    *saved, normed, mean, rstd, inputs, gamma, beta, input_weights, output_weights, state, kept, dropout = arguments
+    *saved, normed, mean, rstd, inputs, gamma, beta, input_weights, output_weights, state, kept, dropout = (
+        arguments
+    )
     dy = _drop_backward(output_grads, kept, dropout)
-    d_normed, *d_weights = self_attn_backward(*[heads, dy, *saved, normed, input_weights, output_weights, state, dropout])
+    d_normed, *d_weights = self_attn_backward(
+        *[heads, dy, *saved, normed, input_weights, output_weights, state, dropout]
+    )
     return [*_norm_backward(d_normed, output_grads, inputs, mean, rstd, gamma, beta), *d_weights]
 
 
@@ -208,7 +218,9 @@ def encdec_multihead_attn_backward(
     dropout_prob: float,
 ) -> list[Tensor]:
     d_context, d_output_weights = _project_backward(output_grads, context, output_weights)
-    dq, dkv = _attend_backward(d_context, [q, kv], int(heads), [statistics, mask, state, context], dropout_prob)
+    dq, dkv = _attend_backward(
+        d_context, [q, kv], int(heads), [statistics, mask, state, context], dropout_prob
+    )
     d_inputs_q, d_weights_q = _project_backward(dq, inputs_q, input_weights_q)
     d_inputs_kv, d_weights_kv = _project_backward(dkv, inputs_kv, input_weights_kv)
     return [d_inputs_q, d_inputs_kv, d_weights_q, d_weights_kv, d_output_weights]
@@ -222,7 +234,9 @@ def encdec_multihead_attn_norm_add_forward(*arguments: Any) -> list[Tensor]:
     return [*normed, *saved, *_drop_and_add(y, inputs_q, rest[-1] if flags[2] else 0)]
 
 
-def encdec_multihead_attn_norm_add_backward(heads: int, output_grads: Tensor, *arguments: Any) -> list[Tensor]:
+def encdec_multihead_attn_norm_add_backward(
+    heads: int, output_grads: Tensor, *arguments: Any
+) -> list[Tensor]:
     """Returns the gradients of the two inputs, gamma, beta and the three weights."""
     normed, mean, rstd, inputs_q, inputs_kv, gamma, beta, *weights, state, kept, dropout = arguments[5:]
     dy = _drop_backward(output_grads, kept, dropout)
@@ -234,7 +248,13 @@ def encdec_multihead_attn_norm_add_backward(heads: int, output_grads: Tensor, *a
 
 
 def _softmax_forward(
-    is_additive: bool, use_mask: bool, is_training: bool, heads: int, inputs: Tensor, pad_mask: Tensor, dropout_prob: float
+    is_additive: bool,
+    use_mask: bool,
+    is_training: bool,
+    heads: int,
+    inputs: Tensor,
+    pad_mask: Tensor,
+    dropout_prob: float,
 ) -> list[Tensor]:
     """Returns the dropped softmax, the dropout's state and the softmax."""
     y, dropped = dense_like(inputs), dense_like(inputs)
@@ -258,6 +278,12 @@ def additive_mask_softmax_dropout_backward(
 
 
 def mask_softmax_dropout_backward(
-    use_mask: bool, heads: int, output_grads: Tensor, softmax: Tensor, state: Tensor, pad_mask: Tensor, dropout_prob: float
+    use_mask: bool,
+    heads: int,
+    output_grads: Tensor,
+    softmax: Tensor,
+    state: Tensor,
+    pad_mask: Tensor,
+    dropout_prob: float,
 ) -> Tensor:
     return additive_mask_softmax_dropout_backward(use_mask, heads, output_grads, softmax, state, dropout_prob)

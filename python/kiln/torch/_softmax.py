@@ -80,7 +80,9 @@ def softmax(
         return y
     if mask is not None or causal:
         raise ArgumentError(f"softmax: dim is {dim}, but must be the last axis to go with mask or causal")
-    return softmax(x.movedim(dim, -1), -1, x.dtype, scale=scale, dropout=dropout).movedim(-1, dim).contiguous()
+    return (
+        softmax(x.movedim(dim, -1), -1, x.dtype, scale=scale, dropout=dropout).movedim(-1, dim).contiguous()
+    )
 
 
 class Softmax(nn.Module):

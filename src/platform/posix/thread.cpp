@@ -73,9 +73,11 @@ pthread_t start_compile_thread(std::size_t stack_bytes, std::packaged_task<void(
 
 }  // namespace
 
-void run_on_compile_thread(std::size_t stack_bytes, const std::function<void()>& work) {
+void run_on_compile_thread(std::size_t stack_bytes, const std::function<void()>& work,
+                           const std::function<void()>& meanwhile) {
   std::packaged_task<void()> task(std::cref(work));
   const pthread_t thread = start_compile_thread(stack_bytes, task);
+  meanwhile();
   run_abandonable([&] { pthread_join(thread, nullptr); });
   task.get_future().get();
 }

@@ -21,7 +21,8 @@ unsigned WINAPI run_compile_task(void* task) {
 
 }  // namespace
 
-void run_on_compile_thread(std::size_t stack_bytes, const std::function<void()>& work) {
+void run_on_compile_thread(std::size_t stack_bytes, const std::function<void()>& work,
+                           const std::function<void()>& meanwhile) {
   std::packaged_task<void()> task(std::cref(work));
   const std::uintptr_t started = _beginthreadex(nullptr, static_cast<unsigned>(stack_bytes), run_compile_task,
                                                 &task, STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr);
@@ -31,6 +32,7 @@ void run_on_compile_thread(std::size_t stack_bytes, const std::function<void()>&
   }
 
   const Descriptor thread(std::bit_cast<HANDLE>(started));
+  meanwhile();
   run_abandonable([&] { WaitForSingleObject(thread.handle(), INFINITE); });
   task.get_future().get();
 }

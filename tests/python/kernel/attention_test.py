@@ -38,7 +38,9 @@ def passes(function, inputs, d_o):
 def expect_as_close(function, reference, inputs):
     d_o = torch.randn_like(reference(*inputs))
     exact = passes(reference, [it.detach().double().requires_grad_() for it in inputs], d_o)
-    for got, rounded, wanted in zip(passes(function, inputs, d_o), passes(reference, inputs, d_o), exact, strict=True):
+    for got, rounded, wanted in zip(
+        passes(function, inputs, d_o), passes(reference, inputs, d_o), exact, strict=True
+    ):
         assert (got.shape, got.dtype) == (rounded.shape, rounded.dtype)
         assert (got - wanted).abs().max() <= 2 * (rounded - wanted).abs().max()
 
@@ -55,7 +57,11 @@ CALLS = {
     "one head of keys": ((1, 3, 30, 64), (1, 1, 40, 64), dict),
     "three axes": ((3, 30, 64), (3, 40, 64), lambda: {"attn_mask": visible(3, 30, 40)}),
     "two axes": ((30, 64), (40, 64), dict),
-    "an expanded mask": ((2, 2, 30, 64), (2, 2, 40, 64), lambda: {"attn_mask": visible(2, 1, 1, 40).expand(2, 2, 30, 40)}),
+    "an expanded mask": (
+        (2, 2, 30, 64),
+        (2, 2, 40, 64),
+        lambda: {"attn_mask": visible(2, 1, 1, 40).expand(2, 2, 30, 40)},
+    ),
     "an additive mask": ((2, 2, 30, 64), (2, 2, 40, 64), lambda: {"attn_mask": halves(30, 40).detach()}),
 }
 
@@ -67,7 +73,9 @@ def test_the_drop_in_means_what_pytorchs_function_means(call):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         kt.scaled_dot_product_attention(*inputs, **options)
     assert not [it for it in profile.events() if "scaled_dot" in it.name]
-    expect_as_close(lambda *it: kt.scaled_dot_product_attention(*it, **options), lambda *it: plain(*it, **options), inputs)
+    expect_as_close(
+        lambda *it: kt.scaled_dot_product_attention(*it, **options), lambda *it: plain(*it, **options), inputs
+    )
 
 
 def test_the_drop_in_leaves_other_calls_to_pytorch(monkeypatch):
@@ -81,7 +89,9 @@ def test_the_drop_in_leaves_other_calls_to_pytorch(monkeypatch):
         ((q, q, q), {"scale": 0.0}),
         ((q, q, q, bias), {}),
     ]:
-        got, wanted = (it(*arguments, **options) for it in (functional.scaled_dot_product_attention, pytorchs))
+        got, wanted = (
+            it(*arguments, **options) for it in (functional.scaled_dot_product_attention, pytorchs)
+        )
         assert_close(got, wanted, rtol=0, atol=0, equal_nan=True)
     assert torch.autograd.grad(got.square().sum(), bias)[0].abs().max() > 0
 
@@ -91,7 +101,9 @@ def test_takes_windows_lengths_and_packed_batches():
     lengths, place = integers([40, 36]), torch.arange(40, device=DEVICE)
     seen = (place <= place[:, None]) & (place >= place[:, None] - 9) & (place < lengths[:, None, None, None])
     expect_as_close(
-        lambda *it: kt.attention(*it, causal=True, window_left=9, key_lengths=lengths), lambda *it: plain(*it, seen), inputs
+        lambda *it: kt.attention(*it, causal=True, window_left=9, key_lengths=lengths),
+        lambda *it: plain(*it, seen),
+        inputs,
     )
 
     together = (place < 13) == (place[:, None] < 13)
@@ -120,7 +132,9 @@ def exported(qkv):
 
 WAYS = [
     pytest.param(model, id="eager"),
-    pytest.param(lambda it: torch.compile(model, fullgraph=True, dynamic=True, backend=BACKEND)(it), id="compiled"),
+    pytest.param(
+        lambda it: torch.compile(model, fullgraph=True, dynamic=True, backend=BACKEND)(it), id="compiled"
+    ),
     pytest.param(exported, id="exported"),
     pytest.param(lambda it: checkpoint(model, it, use_reentrant=False), id="checkpointed"),
     pytest.param(

@@ -109,7 +109,9 @@ CASES = {
         lambda x: (x * 0.5).masked_fill(MASK, -torch.inf).softmax(-1),
     ),
     "softmax with an additive mask": Case(
-        [(2, 5, 8)], lambda x: kt.softmax(x, -1, scale=0.5, mask=ANGLES), lambda x: (x * 0.5 + ANGLES).softmax(-1)
+        [(2, 5, 8)],
+        lambda x: kt.softmax(x, -1, scale=0.5, mask=ANGLES),
+        lambda x: (x * 0.5 + ANGLES).softmax(-1),
     ),
     "causal softmax": Case(
         [(2, 8, 8)],

@@ -177,7 +177,12 @@ def test_masks_softmaxes_and_drops():
     scores = halves(BATCH * HEADS, 5, TIME)
     bias = hiding(PADDING).repeat_interleave(HEADS, 0)[:, None]
     y = fast_mask_softmax_dropout_func(True, HEADS, scores, PADDING, False, 0.5)
-    expect_block(y, lambda dy: torch.autograd.grad(y, scores, dy), lambda x: (x + bias).softmax(-1) * (y != 0) * 2, [scores])
+    expect_block(
+        y,
+        lambda dy: torch.autograd.grad(y, scores, dy),
+        lambda x: (x + bias).softmax(-1) * (y != 0) * 2,
+        [scores],
+    )
 
     z, state, softmax = extension.mask_softmax_dropout_forward(True, True, HEADS, scores, PADDING, 0.5)
     expect_block(
@@ -196,16 +201,23 @@ def test_fmha_attends_within_each_sequence():
         parts = [attend(*it[:, None].unbind(2), 0)[:, 0] for it in (qkv[:10], qkv[10:31])]
         return torch.cat([*parts, qkv.new_zeros(4, FEATURES)])
 
-    config = types.SimpleNamespace(attention_probs_dropout_prob=0.1, num_attention_heads=HEADS, hidden_size=FEATURES)
+    config = types.SimpleNamespace(
+        attention_probs_dropout_prob=0.1, num_attention_heads=HEADS, hidden_size=FEATURES
+    )
     y = FMHA(config)(qkv.flatten(1), offsets, 21, is_training=False)
     expect_block(y, lambda dy: torch.autograd.grad(y, qkv, dy), reference, [qkv])
 
     z, saved = fmhalib.fwd(qkv, offsets, 0.1, 21, False, False, True, None)
-    expect_block(z.flatten(1), lambda dy: fmhalib.bwd_nl(dy, qkv, saved, offsets, 0.1, 21, True)[:1], reference, [qkv])
+    expect_block(
+        z.flatten(1), lambda dy: fmhalib.bwd_nl(dy, qkv, saved, offsets, 0.1, 21, True)[:1], reference, [qkv]
+    )
 
 
 def test_fmha_drops_the_same_in_both_passes():
-    qkv, offsets = torch.zeros(64, 3, 1, 64, dtype=torch.float16, device=DEVICE), integers([0, 64], torch.int32)
+    qkv, offsets = (
+        torch.zeros(64, 3, 1, 64, dtype=torch.float16, device=DEVICE),
+        integers([0, 64], torch.int32),
+    )
     identity = torch.eye(64, dtype=torch.float16, device=DEVICE)[:, None]
     qkv[:, 2] = identity
     kept, saved = fmhalib.fwd(qkv, offsets, 0.5, 64, True, False, False, None)

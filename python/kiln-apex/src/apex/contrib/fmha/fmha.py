@@ -9,7 +9,12 @@ from kiln.torch import attention
 
 
 def _attend(
-    qkv: Tensor, cu_seqlens: Tensor, p_dropout: float, max_s: int, is_training: bool, zero_tensors: bool = False
+    qkv: Tensor,
+    cu_seqlens: Tensor,
+    p_dropout: float,
+    max_s: int,
+    is_training: bool,
+    zero_tensors: bool = False,
 ) -> Tensor:
     """Takes [tokens, 3, heads, head size]. Sequences have any length, and rows past the last are zeros."""
     return attention(*qkv.unbind(1), query_offsets=cu_seqlens, dropout=p_dropout if is_training else 0.0)
@@ -30,7 +35,12 @@ class FMHA(nn.Module):
             raise ValueError(f"hidden_size is {self.hidden_size}, which {self.h} heads do not divide")
 
     def forward(
-        self, qkv: Tensor, cu_seqlens: Tensor, max_s: int, is_training: bool = True, zero_tensors: bool = False
+        self,
+        qkv: Tensor,
+        cu_seqlens: Tensor,
+        max_s: int,
+        is_training: bool = True,
+        zero_tensors: bool = False,
     ) -> Tensor:
         heads = qkv.reshape(-1, 3, self.h, self.d)
         return _attend(heads, cu_seqlens, self.p_dropout, max_s, is_training).flatten(1)

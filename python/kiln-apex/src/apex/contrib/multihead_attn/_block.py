@@ -94,6 +94,8 @@ class Block(nn.Module):
         if not self.include_norm_add:
             return x
         if self.lyr_nrm is None:
-            return kiln.torch.layer_norm(x, [self.embed_dim], self.lyr_nrm_gamma_weights, self.lyr_nrm_beta_weights)
+            return kiln.torch.layer_norm(
+                x, [self.embed_dim], self.lyr_nrm_gamma_weights, self.lyr_nrm_beta_weights
+            )
         normed: Tensor = self.lyr_nrm(x)
         return normed

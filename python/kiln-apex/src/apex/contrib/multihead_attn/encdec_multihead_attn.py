@@ -23,7 +23,9 @@ class EncdecMultiheadAttn(Block):
         impl: str = "fast",
     ) -> None:
         super().__init__(embed_dim, num_heads, dropout, bias, include_norm_add, impl)
-        self.add_parameters({"in_proj_weight_q": 1, "in_proj_weight_kv": 2}, ["in_proj_bias_q", "in_proj_bias_kv"])
+        self.add_parameters(
+            {"in_proj_weight_q": 1, "in_proj_weight_kv": 2}, ["in_proj_bias_q", "in_proj_bias_kv"]
+        )
 
     def projections(self, query: Tensor, key: Tensor) -> list[Tensor]:
         return [

@@ -8,7 +8,12 @@ from kiln.torch import softmax
 
 
 def fast_mask_softmax_dropout_func(
-    is_training: bool, heads: int, inputs: Tensor, pad_mask: Tensor | None, mask_additive: bool, dropout_prob: float
+    is_training: bool,
+    heads: int,
+    inputs: Tensor,
+    pad_mask: Tensor | None,
+    mask_additive: bool,
+    dropout_prob: float,
 ) -> Tensor:
     """Takes scores of [batch * heads, queries, keys], and a mask of [batch, keys]."""
     mask = mask_of(pad_mask, False, mask_additive, inputs.dtype)
