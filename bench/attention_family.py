@@ -72,7 +72,8 @@ def noise(*shape: int) -> Tensor:
 
 
 def packed_lengths(longest: int) -> list[int]:
-    generator, lengths = torch.Generator().manual_seed(0), []
+    generator = torch.Generator().manual_seed(0)
+    lengths: list[int] = []
     while sum(lengths) < TOKENS:
         lengths.append(int(torch.randint(32, longest + 1, (), generator=generator)))
     return lengths
@@ -207,4 +208,4 @@ def measure(copy_gb_per_s: float) -> list[Case]:
 
 
 def peer_versions() -> dict[str, str]:
-    return {"cudnn": str(torch.backends.cudnn.version()), "flash": f"of PyTorch {torch.__version__}"}  # type: ignore[no-untyped-call]
+    return {"cudnn": str(torch.backends.cudnn.version()), "flash": f"of PyTorch {torch.__version__}"}

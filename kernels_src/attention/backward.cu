@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// Is a block's turn to add to a tile of dq. One thread takes it and passes it on, each next to a barrier.
+/// Holds a block's turn to add to a tile of dq. One thread takes it and passes it on, each next to a barrier.
 struct HeldTurn {
   int* counter;
   int turn;
@@ -30,7 +30,7 @@ struct HeldTurn {
 template <class Variant, class Tiles>
 struct BackwardTiles {
   /// So many warps have the same keys.
-  static constexpr int parts = Variant::width <= 64 ? 1 : Variant::width > 128 && Tiles::warps == 8 ? 4 : 2;
+  enum : int { parts = Variant::width <= 64 ? 1 : Variant::width > 128 && Tiles::warps == 8 ? 4 : 2 };
 
   SharedTile<Tiles::keys, Variant::width> k;
   SharedTile<Tiles::keys, Variant::width> v;
@@ -116,10 +116,10 @@ __global__ void __launch_bounds__(Tiles::threads)
   constexpr int own_queries = Tiles::queries / parts;
   constexpr int own_cols = (Variant::width / 16 + parts - 1) / parts * 16;
   const AttentionParams& forward = params.forward;
-  auto& shared = *reinterpret_cast<BackwardTiles<Variant, Tiles>*>(ptx::aligned_shared_memory());
+  auto& shared = *Tiles::template shared_memory<BackwardTiles<Variant, Tiles>>();
   if (threadIdx.x == 0) {
     shared.work = take_work(forward.batch, forward.order);
-    shared.held = {};
+    shared.held.counter = nullptr;
   }
   __syncthreads();
   if (!shared.work.exists()) {
@@ -172,7 +172,13 @@ __global__ void __launch_bounds__(Tiles::threads)
     warp_multiply<T, Variant::width>(p, shared.k.rows_from(warp_row), q.rows_from(first_query));
 #pragma unroll
     for (int i = 0; i < fragments; ++i) {
-      step.find_probabilities(p[i], row_of(i));
+      step.adjust(p[i], row_of(i));
+    }
+
+    // No branch follows until the barrier, so the assembler can mix this arithmetic with the products.
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      step.find_probabilities(p[i]);
       kept[i] = step.kept(row_of(i));
       rounded[i] = rounded_weights<T>(p[i], kept[i]);
       if constexpr (parts > 1) {
@@ -201,10 +207,6 @@ __global__ void __launch_bounds__(Tiles::threads)
     }
     __syncthreads();
 
-    // With two stages, dq comes first, so that its additions drain behind the other products.
-    if constexpr (Tiles::stages > 1) {
-      add_to_dq(shared, slot.sums(0), params.has_vector_adds != 0);
-    }
     if constexpr (parts > 1) {
       warp_multiply<T, Tiles::queries>(dv, shared.exchanged[1].rows_from(warp_row), d_o.cols_from(first_col));
       warp_multiply<T, Tiles::queries>(dk, shared.exchanged[0].rows_from(warp_row), q.cols_from(first_col));
@@ -212,8 +214,8 @@ __global__ void __launch_bounds__(Tiles::threads)
     if constexpr (Tiles::stages == 1) {
       __syncthreads();
       load_next();
-      add_to_dq(shared, slot.sums(0), params.has_vector_adds != 0);
     }
+    add_to_dq(shared, slot.sums(0), params.has_vector_adds != 0);
     stage = (stage + 1) % Tiles::stages;
   });
 

@@ -17,15 +17,15 @@ enum : int { adders = 2 };
 /// An item of work travels with its keys.
 template <class Variant, class Tiles>
 struct BackwardStages {
-  static constexpr int width = Variant::slices * Variant::slice_width;
-  static constexpr int dq_stages = Variant::slices > 1 ? 1 : adders;
+  enum : int { width = Variant::slices * Variant::slice_width };
+  enum : int { dq_stages = Variant::slices > 1 ? 1 : adders };
 
   SharedTile<Tiles::keys, width> k;
   SharedTile<Tiles::keys, width> v;
   SharedTile<Tiles::queries, width> q[Tiles::stages];
   SharedTile<Tiles::queries, width> d_o[Tiles::stages];
   SharedTile<Tiles::keys, 2 * Tiles::queries> ds;  ///< odd and even steps have half of the columns each
-  float dq[dq_stages][slice_sums<Variant, Tiles::queries>];
+  float dq[dq_stages][slice_sums<Variant, Tiles::queries>()];
   RowTerms<Tiles::queries> terms[Tiles::stages];
   Work work;
   Pipeline<1> keys;
@@ -33,12 +33,7 @@ struct BackwardStages {
   Pipeline<dq_stages> sums;
 };
 
-struct BackwardMaps {
-  ptx::TensorMap q;
-  ptx::TensorMap k;
-  ptx::TensorMap v;
-  ptx::TensorMap d_o;
-};
+using BackwardMaps = BackwardMapsOf<ptx::TensorMap>;
 
 template <class Variant, class Tiles>
 __device__ inline void produce(const AttentionBackwardParams& params, const BackwardMaps& maps,
@@ -112,12 +107,14 @@ __device__ inline void add_to_dq(const AttentionBackwardParams& params,
       const int turn = keys.turn_at(params.forward.batch, tile);
       if (params.is_ordered != 0) {
         ptx::await_value(turns, turn);
+        ptx::fence_global_copies();
       }
       shared.sums.await(step);
       ptx::add_floats(slot.sums(keys.slice), shared.dq[stage], sizeof shared.dq[0]);
       shared.sums.release_by_thread(step);
       if (params.is_ordered != 0) {
         ptx::await_additions();
+        ptx::fence_global_copies();
         ptx::publish_value(turns, turn + 1);
       }
     });
@@ -144,7 +141,7 @@ class BackwardConsumer {
       Sums<Variant::slice_width> dv{};
       keys.for_each_step(forward, [&](int head, int tile) { take_step(keys, head, tile, dk, dv); });
       const float factor = gradient_factor(forward, shared_.work);
-      shared_.keys.release(item);
+      shared_.keys.release_by_thread(item);
 
       const int first_row = keys.first_key + warp_ * fragment_rows;
       keys.store(params_.dk, first_row, keys.slice * Variant::slice_width, dk, factor * forward.scale);
@@ -156,8 +153,8 @@ class BackwardConsumer {
   using T = typename Variant::Element;
 
   // The consumers share out dq by its two panels of columns, or by its queries if it has only one panel.
-  static constexpr bool shares_cols = Variant::slice_width > panel_cols;
-  static constexpr int dq_queries = shares_cols ? Tiles::queries : Tiles::queries / 2;
+  enum : bool { shares_cols = Variant::slice_width > panel_cols };
+  enum : int { dq_queries = shares_cols ? Tiles::queries : Tiles::queries / 2 };
 
   __device__ void take_step(const KeyTile<Variant, Tiles, Variant::slices>& keys, int head, int tile,
                             Sums<Variant::slice_width>& dk, Sums<Variant::slice_width>& dv) {
@@ -180,7 +177,8 @@ class BackwardConsumer {
     const Operand<Tiles::queries> kept = step.kept(first_key);
 
     finish_products<1>(p);
-    step.find_probabilities(p, first_key);
+    step.adjust(p, first_key);
+    step.find_probabilities(p);
     finish_products<0>(ds);
     step.find_score_gradients(ds, p, kept);
     Operand<Tiles::queries> rounded_p = rounded_weights<T>(p, kept);
@@ -201,7 +199,7 @@ class BackwardConsumer {
     finish_products<1>(dq, dv, rounded_p);
     hand_over(dq, dq_col + warp_ % warpgroup_warps * fragment_rows, dq_query);
     finish_products<0>(dk, rounded_ds);
-    shared_.queries.release(step_++);
+    shared_.queries.release_by_thread(step_++);
   }
 
   /// Gives an adder this warp's terms of dq, which start at `col` and `query`.
@@ -232,10 +230,10 @@ __global__ void __launch_bounds__(Tiles::threads + warpgroup_size, 1)
                               const __grid_constant__ BackwardMaps maps) {
   ptx::await_previous_kernel();
   using Stages = BackwardStages<Variant, Tiles>;
-  auto& shared = *reinterpret_cast<Stages*>(ptx::aligned_shared_memory());
+  auto& shared = *Tiles::template shared_memory<Stages>();
   if (threadIdx.x == 0) {
-    shared.keys.initialise(1, Tiles::warps + Stages::dq_stages);
-    shared.queries.initialise(1, Tiles::warps);
+    shared.keys.initialise(1, Tiles::threads + Stages::dq_stages);
+    shared.queries.initialise(1, Tiles::threads);
     shared.sums.initialise(Tiles::warps, 1);
     ptx::publish_shared_writes();
   }

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// Is the numbers from `begin` up to `end`. It is empty if `end` is not above `begin`.
+/// An interval has the numbers from `begin` up to `end`. It is empty if `end` is not above `begin`.
 struct Interval {
   int begin;
   int end;

@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// Is one warp's shared memory, which holds its loads and in the end its results.
+/// A warp's shared memory holds its loads, and in the end its results.
 template <class Variant, class Tiles>
 union WarpMemory {
   struct Stages {
@@ -61,7 +61,7 @@ class CacheWalk {
   [[nodiscard]] __device__ bool has_met_bad_page() const { return __any_sync(~0U, has_bad_page_) != 0; }
 
  private:
-  static constexpr int pass_rows = warp_size / row_threads;
+  enum : int { pass_rows = warp_size / row_threads };
 
   struct Place {
     int page;
@@ -84,13 +84,13 @@ class CacheWalk {
   const DecodeParams& params_;
   int sample_;
   int head_;
-  Interval keys_;  ///< that are not yet loaded
+  Interval keys_;  ///< holds the keys that are not yet loaded
   Place places_[StepKeys / pass_rows];
   bool has_bad_page_ = false;
 };
 
-/// Is a block's fragment of rows. Those of one head of keys are the queries of each head of its group in
-/// turn.
+/// Describes a block's fragment of rows. Those of one head of keys are the queries of each head of its group
+/// in turn.
 struct DecodedRows {
   int sample;
   int key_head;
@@ -132,7 +132,7 @@ __device__ inline Interval share_of(const DecodeParams& params, Interval seen) {
 template <class Variant, class Tiles>
 __device__ inline void merge_warps(const DecodeParams& params, const DecodedRows& rows,
                                    const WarpMemory<Variant, Tiles>* memory) {
-  constexpr int cols = lane_cols<Variant>;
+  constexpr int cols = lane_cols<Variant>();
   const AttentionParams& forward = params.forward;
   const int warps = static_cast<int>(blockDim.x / warp_size);
 #pragma unroll 1
@@ -164,7 +164,7 @@ __global__ void __launch_bounds__(Tiles::threads)
     attention_decode(const __grid_constant__ DecodeParams params) {
   using T = typename Variant::Element;
   const AttentionParams& forward = params.forward;
-  auto* const memory = reinterpret_cast<WarpMemory<Variant, Tiles>*>(ptx::aligned_shared_memory());
+  auto* const memory = Tiles::template shared_memory<WarpMemory<Variant, Tiles>>();
   auto& own = memory[warp_index()];
   auto& [k, v] = own.stages;
   const DecodedRows rows(params);

@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(Tiles::threads)
     return;
   }
 
-  auto& shared = *reinterpret_cast<ForwardTiles<Variant, Tiles>*>(ptx::aligned_shared_memory());
+  auto& shared = *Tiles::template shared_memory<ForwardTiles<Variant, Tiles>>();
   const auto load = [](auto& tile, const RowsOf<T>& rows) {
     tile.template fill<Variant::head_size, Tiles::threads>(rows);
     ptx::close_copy_group();

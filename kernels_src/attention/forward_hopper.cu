@@ -18,7 +18,7 @@ namespace kiln {
 /// An item of work travels with its queries.
 template <class Variant, class Tiles>
 struct ForwardStages {
-  static constexpr int query_stages = Tiles::stages > 2 ? 2 : 1;
+  enum : int { query_stages = Tiles::stages > 2 ? 2 : 1 };
 
   SharedTile<Tiles::queries, Variant::width> q[query_stages];
   SharedTile<Tiles::keys, Variant::width> k[Tiles::stages];
@@ -29,11 +29,7 @@ struct ForwardStages {
   Pipeline<Tiles::stages> values;
 };
 
-struct ForwardMaps {
-  ptx::TensorMap q;
-  ptx::TensorMap k;
-  ptx::TensorMap v;
-};
+using ForwardMaps = ForwardMapsOf<ptx::TensorMap>;
 
 template <class Variant, class Tiles>
 __device__ inline void produce(const AttentionParams& params, const ForwardMaps& maps,
@@ -112,7 +108,7 @@ class ForwardConsumer {
       OnlineSoftmax softmax;
       Sums<Variant::width> sums{};
       if (seen.is_empty()) {
-        shared_.queries.release(item_);
+        shared_.queries.release_by_thread(item_);
       } else {
         skip(seen.begin - loaded.begin);
         attend(work, first_row, seen, softmax, sums);
@@ -160,7 +156,7 @@ class ForwardConsumer {
     const auto take_scores = [&](Sums<Tiles::keys>& scores, int tile) {
       shared_.keys.release(step_);
       if (tile + 1 == tiles.end) {
-        shared_.queries.release(item_);
+        shared_.queries.release_by_thread(item_);
       }
       mask.apply(scores, first_row, tile * Tiles::keys);
     };
@@ -217,9 +213,9 @@ __global__ void __launch_bounds__(Tiles::threads + warpgroup_size, 1)
     attention_forward_hopper(const __grid_constant__ AttentionParams params,
                              const __grid_constant__ ForwardMaps maps) {
   ptx::await_previous_kernel();
-  auto& shared = *reinterpret_cast<ForwardStages<Variant, Tiles>*>(ptx::aligned_shared_memory());
+  auto& shared = *Tiles::template shared_memory<ForwardStages<Variant, Tiles>>();
   if (threadIdx.x == 0) {
-    shared.queries.initialise(1, Tiles::warps);
+    shared.queries.initialise(1, Tiles::threads);
     shared.keys.initialise(1, Tiles::warps);
     shared.values.initialise(1, Tiles::warps);
     ptx::publish_shared_writes();

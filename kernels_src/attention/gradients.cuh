@@ -15,7 +15,9 @@ namespace kiln {
 
 /// Returns the number of f32 sums of dq in one slice of a slot. They are those of whole panels.
 template <class Variant, int Queries>
-constexpr int slice_sums = (Variant::slice_width + panel_cols - 1) / panel_cols * panel_cols * Queries;
+constexpr __device__ int slice_sums() {
+  return (Variant::slice_width + panel_cols - 1) / panel_cols * panel_cols * Queries;
+}
 
 /// Returns where the sums of 16 columns and 8 queries start in a slice. Each lane has four of them.
 template <int Queries>
@@ -23,7 +25,7 @@ __device__ inline int sums_index(int col, int query) {
   return col * Queries + query * fragment_rows;
 }
 
-/// Is the scratch memory of one tile of queries of one head.
+/// Points to the scratch memory of one tile of queries of one head.
 template <class Variant, int Queries>
 class Slot {
  public:
@@ -36,7 +38,7 @@ class Slot {
   [[nodiscard]] __device__ float* shifts() const { return stored().shifts; }
 
   [[nodiscard]] __device__ float* sums(int slice) const {
-    return params_.dq_sums + (i64{index_} * Variant::slices + slice) * slice_sums<Variant, Queries>;
+    return params_.dq_sums + (i64{index_} * Variant::slices + slice) * slice_sums<Variant, Queries>();
   }
 
  private:
@@ -48,7 +50,7 @@ class Slot {
   int index_;
 };
 
-/// Is an item of work of the backward pass: one of the `Slices` of the columns of one tile of keys.
+/// Describes an item of work of the backward pass: one of the `Slices` of the columns of one tile of keys.
 template <class Variant, class Tiles, int Slices>
 struct KeyTile {
   Sequence sequence;
@@ -122,13 +124,17 @@ class GradientStep {
         .template kept<Cols>(first_key, first_query());
   }
 
-  /// Replaces the scores by the probabilities.
-  __device__ void find_probabilities(Sums<Cols>& scores, int first_key) const {
+  /// Masks the scores, and shifts them as the forward pass did.
+  __device__ void adjust(Sums<Cols>& scores, int first_key) const {
     ScoreMask<Variant, true>(params_.forward, sequence_, head_).apply(scores, first_key, first_query());
     if (terms_.has_shifts != 0) {
       for_each_with(Slot<Variant, Queries>(params_, sequence_, head_, tile_).shifts(), scores,
                     [](float& score, float shift, int) { score -= shift; });
     }
+  }
+
+  /// Replaces the adjusted scores by the probabilities.
+  __device__ void find_probabilities(Sums<Cols>& scores) const {
     for_each_with(terms_.offsets, scores, [&](float& score, float offset, int) {
       score = ptx::exp2(fmaf(score, params_.forward.rate, offset));
     });

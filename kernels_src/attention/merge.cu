@@ -9,7 +9,7 @@ template <class Variant>
 __global__ void __launch_bounds__(most_decoding_warps* warp_size)
     merge_splits(const __grid_constant__ DecodeParams params) {
   ptx::await_previous_kernel();
-  constexpr int cols = lane_cols<Variant>;
+  constexpr int cols = lane_cols<Variant>();
   const AttentionParams& forward = params.forward;
   const int warp = static_cast<int>(threadIdx.x / warp_size);
   const int warps = static_cast<int>(blockDim.x / warp_size);

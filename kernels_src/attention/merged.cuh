@@ -55,12 +55,14 @@ __device__ inline Merged<Cols> merge(int first, int end, int step, float rate, L
 }
 
 template <class Variant>
-constexpr int lane_cols = Variant::width > 128 ? 8 : 4;
+constexpr __device__ int lane_cols() {
+  return Variant::width > 128 ? 8 : 4;
+}
 
 /// Loads this lane's part of what a split has left. Lanes past the width repeat the last columns.
 template <class Variant>
-__device__ inline Merged<lane_cols<Variant>> load_split(const float* sums, const SplitTotal& total) {
-  constexpr int cols = lane_cols<Variant>;
+__device__ inline Merged<lane_cols<Variant>()> load_split(const float* sums, const SplitTotal& total) {
+  constexpr int cols = lane_cols<Variant>();
   return {Pack<float, cols>::load(sums + min(lane_index() * cols, Variant::width - cols)).to_floats(), total};
 }
 

@@ -15,7 +15,8 @@ enum : int {
   splits_per_warp = 8,  // A merging warp loads so many at once.
 };
 
-/// Is a tensor of [samples, heads, rows, columns] with dense columns. A packed one has a single sample.
+/// Describes a tensor of [samples, heads, rows, columns] with dense columns. A packed one has a single
+/// sample.
 struct HeadRows {
   void* data;
   long long sample_stride;
@@ -36,7 +37,7 @@ struct SequenceParams {
   int window_right;
 };
 
-/// Is one sequence's part of the tensors.
+/// Describes one sequence's part of the tensors.
 struct Sequence {
   int number;
   int sample;  ///< its place on the tensors' first axis
@@ -48,13 +49,14 @@ struct Sequence {
   int is_bad;  ///< its length or offsets make no sense, and it has no visible key
 };
 
-/// Is one tile of a packed batch. `rank` counts the tiles of its sequence.
+/// Describes one tile of a packed batch. `rank` counts the tiles of its sequence.
 struct PackedTile {
   Sequence sequence;
   int rank;
 };
 
-/// Lies in scratch memory, where `schedule_tiles` fills it. In a packed batch, the tiles follow it.
+/// A schedule lies in scratch memory, where `schedule_attention` fills it. In a packed batch, the tiles
+/// follow it.
 struct Schedule {
   int next_ticket;
   int packed_tiles;
@@ -107,13 +109,30 @@ struct AttentionBackwardParams {
   int has_vector_adds;     ///< whether the GPU adds four floats at once, which decides the layout of the sums
 };
 
+/// The Hopper kernels load their tiles through these maps. Each side has a type of its own for one.
+template <class Map>
+struct ForwardMapsOf {
+  Map q;
+  Map k;
+  Map v;
+};
+
+template <class Map>
+struct BackwardMapsOf {
+  Map q;
+  Map k;
+  Map v;
+  Map d_o;
+};
+
 /// Holds what the backward pass needs to know of a tile of queries.
 template <int Queries>
 struct RowTerms {
   float offsets[Queries];  ///< minus the logarithm of the softmax's sum, to base 2
   float deltas[Queries];   ///< the sum of o * do
   int has_shifts;
-  int turns[3];  ///< for each slice, how many tiles of keys have added to dq
+  int turns[2];  ///< for each slice, how many tiles of keys have added to dq
+  int padding;   ///< makes the size a multiple of 16 bytes
 };
 
 /// The shifts of the softmax are seldom needed, so they stay in global memory.
@@ -123,7 +142,7 @@ struct StoredRowTerms {
   float shifts[Queries];
 };
 
-/// Is what one split of the keys leaves for a row, beside its sums.
+/// Holds what one split of the keys leaves for a row, beside its sums.
 struct SplitTotal {
   float reference;
   float sum;  ///< is negative if the split met a bad length or page

@@ -65,13 +65,13 @@ __global__ void __launch_bounds__(query_tile_threads)
     slot.shifts()[thread] = shift;
   }
   const int has_shifts = __syncthreads_or(shift != 0 ? 1 : 0);
-  if (thread < 3) {
+  if (thread == 0) {
     terms.has_shifts = has_shifts;
-    terms.turns[thread] = 0;
+    terms.turns[0] = terms.turns[1] = terms.padding = 0;
   }
 
 #pragma unroll
-  for (int i = 0; i < Variant::slices * slice_sums<Variant, Queries>; i += 4 * query_tile_threads) {
+  for (int i = 0; i < Variant::slices * slice_sums<Variant, Queries>(); i += 4 * query_tile_threads) {
     Pack<float, 4>().store(slot.sums(0) + i + 4 * thread);
   }
 }

@@ -22,11 +22,11 @@ class ScoreMask {
   /// Makes hidden scores minus infinity. With an additive mask, it scales the others and adds that.
   template <int Cols>
   __device__ void apply(Sums<Cols>& scores, int first_row, int first_col) const {
-    if constexpr (Variant::mask == MaskKind::hiding) {
+    if constexpr (Variant::mask() == MaskKind::hiding) {
       for_each_entry<Flag>(scores, first_row, first_col, [](float& score, Flag entry) {
         score = entry.bits != 0 ? minus_infinity() : score;
       });
-    } else if constexpr (Variant::mask == MaskKind::additive) {
+    } else if constexpr (Variant::mask() == MaskKind::additive) {
       for_each_entry<typename Variant::Element>(scores, first_row, first_col, [&](float& score, auto entry) {
         score = fmaf(score, params_.scale, to_float(entry));
       });

@@ -66,7 +66,7 @@ __device__ inline int first_query_of(const Work& work) {
   return ((work.sequence.queries - 1) / Queries - work.rank) * Queries;
 }
 
-/// Is some rows of one head of a tensor.
+/// Points to some rows of one head of a tensor.
 template <class T>
 struct RowsOf {
   T* data;

@@ -6,8 +6,8 @@ namespace kiln {
 enum : int { dropout_bits = 15 };  // Each element draws a number of so many bits.
 
 struct DropoutParams {
-  const long long*
-      state;  ///< null, or a seed and an offset in device memory, which are added to the next two
+  /// This is null, or a seed and an offset in device memory, which are added to the next two.
+  const long long* state;
   unsigned long long seed;
   unsigned long long offset;
   unsigned dropped_below;  ///< an element is dropped if its number is below this

@@ -32,6 +32,8 @@ __device__ inline int fragment_col() {
 /// Holds 16-bit elements, two to a word. Each step of 16 columns is the left operand of one product.
 template <int Cols>
 struct Operand {
+  enum : bool { is_transposed = false };
+
   unsigned steps[Cols / 16][4];
 };
 

@@ -66,7 +66,7 @@ class OnlineSoftmax {
   }
 
  private:
-  static constexpr float largest_exponent = 8;
+  enum : int { largest_exponent = 8 };
 
   /// Floats that are not negative have the order of their bits, and Hopper finds the greatest of three
   /// integers in one instruction. A negative limit, which is rare, always counts as passed.
@@ -97,8 +97,9 @@ class OnlineSoftmax {
       const bool is_shifted = needs_shift(reference, rate);
       shifts[half] = is_shifted ? reference : 0;
       offsets_[half] = is_shifted || reference == minus_infinity() ? 0 : __fmul_rn(reference, rate);
-      limits_[half] =
-          is_shifted ? minus_infinity() : fmaf(largest_exponent, ptx::reciprocal(rate), reference);
+      limits_[half] = is_shifted
+                          ? minus_infinity()
+                          : fmaf(static_cast<float>(largest_exponent), ptx::reciprocal(rate), reference);
     }
 
     if (__any_sync(~0U, shifts[0] != 0 || shifts[1] != 0) != 0) {

@@ -30,12 +30,12 @@ class Pipeline {
   /// Waits until the item is there.
   __device__ void await(unsigned item) { ptx::await_phase(full_[stage_of(item)], item / Stages % 2); }
 
-  /// Says that this thread is done with the item.
+  /// Says that this thread is done with the item. Use it for a stage that threads read themselves.
   __device__ void release_by_thread(unsigned item) { ptx::arrive(empty_[stage_of(item)]); }
 
-  /// Says that this warp is done with the item, which counts as one arrival.
+  /// Says that this warp is done with the item, which counts as one arrival. Use it for a stage that only
+  /// `wgmma` reads.
   __device__ void release(unsigned item) {
-    __syncwarp();
     if (lane_index() == 0) {
       release_by_thread(item);
     }
@@ -61,7 +61,7 @@ class Turns {
   __device__ void pass() const { ptx::signal_threads(own_ == Count - 1 ? 1 : 2 + own_, meeting_threads); }
 
  private:
-  static constexpr int meeting_threads = 2 * 128;
+  enum : int { meeting_threads = 2 * 128 };
 
   int own_;
 };

@@ -59,6 +59,11 @@ __device__ inline void publish_shared_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+/// Orders this thread's use of a counter in global memory with the work of TMA that the counter guards.
+__device__ inline void fence_global_copies() {
+  asm volatile("fence.proxy.async.global;" ::: "memory");
+}
+
 /// Starts to load a box of a tensor with four axes. The dense axis comes first in `at`.
 __device__ inline void load_box(void* shared, const TensorMap& map, const int (&at)[4], Barrier& barrier) {
   asm volatile(

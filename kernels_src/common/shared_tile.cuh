@@ -15,10 +15,13 @@ enum : int {
   row_threads = panel_cols / chunk_cols
 };
 
-/// Is an operand of a product that lies in a tile of `Rows` rows. The product sums along the tile's rows, or
-/// down its columns if `Transposed`. The operand starts at `first` on the other axis, a multiple of 16.
+/// Describes an operand of a product that lies in a tile of `Rows` rows. The product sums along the tile's
+/// rows, or down its columns if `Transposed`. The operand starts at `first` on the other axis, a multiple
+/// of 16.
 template <int Rows, bool Transposed>
 struct TileView {
+  enum : bool { is_transposed = Transposed };
+
   unsigned address;
   int first;
 };

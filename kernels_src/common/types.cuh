@@ -18,10 +18,14 @@ struct bf16 {
 };
 
 template <class T>
-constexpr bool is_bf16 = false;
+struct IsBf16 {
+  enum : bool { value = false };
+};
 
 template <>
-inline constexpr bool is_bf16<bf16> = true;
+struct IsBf16<bf16> {
+  enum : bool { value = true };
+};
 
 /// An e5m2 is an 8-bit float: the high byte of an f16.
 struct e5m2 {

@@ -65,8 +65,8 @@ __device__ inline void warp_multiply(Sums<Cols> (&sums)[Fragments], const Left& 
 #pragma unroll
       for (int fragment = 0; fragment < Fragments; ++fragment) {
         float* const values = sums[fragment].values + 8 * block;
-        ptx::multiply_tiles<is_bf16<T>>(values, a[fragment], b);
-        ptx::multiply_tiles<is_bf16<T>>(values + 4, a[fragment], b + 2);
+        ptx::multiply_tiles<IsBf16<T>::value>(values, a[fragment], b);
+        ptx::multiply_tiles<IsBf16<T>::value>(values + 4, a[fragment], b + 2);
       }
     }
   }

@@ -33,18 +33,6 @@ __device__ inline const auto& operand_of_step(const Operand<Depth>& operand, int
   return operand.steps[step];
 }
 
-template <class Left>
-constexpr bool is_transposed = false;
-
-template <int Rows>
-constexpr bool is_transposed<TileView<Rows, true>> = true;
-
-template <class View>
-constexpr bool is_transposed<View&> = is_transposed<View>;
-
-template <class View>
-constexpr bool is_transposed<const View> = is_transposed<View>;
-
 template <int Cols>
 __device__ inline void pin(Sums<Cols>& sums) {
   sums.for_each([](float& value, int, int) { ptx::pin(value); });
@@ -61,16 +49,21 @@ __device__ inline void pin(Operand<Cols>& operand) {
 template <int Rows, bool Transposed>
 __device__ inline void pin(TileView<Rows, Transposed> /*view*/) {}
 
+/// Gives its argument's type without qualifiers, for `decltype`.
+template <class T>
+__device__ T type_of(T value);
+
 /// Starts `left` times `right`, summing over `Depth` elements. `right` is a view of a tile, and `left` is a
 /// view or an operand. Nothing may touch the sums or the operands until `finish_products` has covered it.
 template <class T, int Depth, Result Mode, int Cols, class Left, class Right>
 __device__ inline void start_multiply(Sums<Cols>& sums, Left&& left, Right right) {
+  using LeftOperand = decltype(type_of(left));
   pin(sums);
   pin(left);
   ptx::begin_products();
 #pragma unroll
   for (int step = 0; step < Depth / 16; ++step) {
-    ptx::start_product<is_bf16<T>, Cols, is_transposed<Left>, is_transposed<Right>>(
+    ptx::start_product<IsBf16<T>::value, Cols, LeftOperand::is_transposed, Right::is_transposed>(
         sums.values, operand_of_step(left, step), operand_of_step(right, step),
         Mode == Result::adds || step > 0);
   }

@@ -29,7 +29,7 @@ struct Operands {
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
         const unsigned weights[] = {upper[i], lower[i], upper[i + 1], lower[i + 1]};
-        ptx::multiply_tiles<is_bf16<T>>(sums[group], weights, x + i);
+        ptx::multiply_tiles<IsBf16<T>::value>(sums[group], weights, x + i);
       }
     }
   }

@@ -29,8 +29,7 @@ struct SoftmaxParams {
   // Forward, the scale is `exact_scale * rate / log2(e)`.
   float exact_scale;  ///< 0, or a signed power of two of at most 1, so that products with it are exact
   float rate;         ///< at least log2(e), so that a difference of scores that overflows is rightly 0 in y
-  float mask_scale;   ///< is log2(e) / rate, for an additive mask. `exact_scale` may then be any number up to
-                      ///< 1/2
+  float mask_scale;   ///< log2(e) / rate, for an additive mask, with which `exact_scale` need not be exact
   float twice_scale;  ///< backward only
 
   DropoutParams dropout;

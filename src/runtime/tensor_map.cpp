@@ -66,6 +66,7 @@ struct MapAxes {
   std::array<cuuint32_t, most_axes> steps{};
   std::int64_t tile_bytes = 0;
   int rank = 0;
+  bool is_ragged = false;
 };
 
 MapAxes check_axes(const ConstTensor& tensor, const TensorMapOptions& options) {
@@ -122,9 +123,9 @@ MapAxes check_axes(const ConstTensor& tensor, const TensorMapOptions& options) {
   return axes;
 }
 
-/// The driver marks the map of a large tensor in one bit, which lets the hardware touch 128 KiB from its
-/// address on. It can misjudge a tensor whose axes overlap, so the bit is cleared for one that has less
-/// memory.
+/// The driver sets one bit of a map whose tensor it takes to have 128 KiB or more. Up to CUDA 13.1 it
+/// misjudges tensors whose axes overlap, for which NVIDIA's CUTLASS clears the bit too. No driver can judge a
+/// ragged map.
 void unmark_if_small(TensorMap& map, const ConstTensor& tensor) {
   std::int64_t extent = 1;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
@@ -171,7 +172,9 @@ TensorMap encode_map(Runtime& runtime, const ConstTensor& tensor, const MapAxes&
                                  : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "make a tensor map");
   auto result = std::bit_cast<TensorMap>(map);
-  unmark_if_small(result, tensor);
+  if (axes.is_ragged || scope.driver().version() <= cuda::Version{13, 1}) {
+    unmark_if_small(result, tensor);
+  }
   return result;
 }
 
@@ -193,6 +196,7 @@ TensorMap make_ragged_tensor_map(Runtime& runtime, const ConstTensor& tensor, co
   const ConstTensor tile(tensor.data(), tensor.dtype(), {options.box[0], tensor.shape()[rank - 1]},
                          {tensor.strides()[rank - 2], tensor.strides()[rank - 1]});
   MapAxes axes = check_axes(tile, options);
+  axes.is_ragged = true;
 
   // Two more axes reach all 2^64 addresses, which wrap around, so the offset may be negative.
   constexpr unsigned axis_bits = 30;

@@ -86,7 +86,9 @@ std::set<std::string_view> expect_no_spills(const Binary& binary,
 
     // The large attention kernels fill their registers with sums. Tiles that spill a few others are still the
     // fastest.
-    if (kernel.spill_store_bytes <= (kernel.name.starts_with("kiln::attention_") ? 128 : 0)) {
+    const bool is_large = kernel.name.starts_with("kiln::attention_forward") ||
+                          kernel.name.starts_with("kiln::attention_backward");
+    if (kernel.spill_store_bytes <= (is_large ? 128 : 0)) {
       continue;
     }
 

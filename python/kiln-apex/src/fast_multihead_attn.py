@@ -1,7 +1,7 @@
 """The two passes of Apex's attention blocks, on tensors of [time, batch, features].
 
-No scores are stored. Where Apex hands its softmax, its dropped softmax and its dropout's mask from one pass to
-the other, these functions hand over the softmax's statistics, the attention's mask and the dropout's state.
+No scores are stored. Where Apex hands its softmax, its dropped softmax and its dropout's mask from one pass
+to the other, these functions hand over the softmax's statistics, the mask and the dropout's state.
 """
 
 import functools
@@ -35,7 +35,7 @@ def _project_backward(dy: Tensor, x: Tensor, weight: Tensor, has_bias: bool = Fa
 
 
 def _state_for(dropout: float, like: Tensor) -> Tensor:
-    """It is empty if nothing is dropped."""
+    """Returns a seed and an offset, or an empty tensor if nothing is dropped."""
     state = random_state_for(dropout, like)
     return like.new_empty(0, dtype=torch.int64) if state is None else state
 
@@ -154,12 +154,13 @@ self_attn_bias_backward = functools.partial(_self_backward, True)
 def self_attn_forward(*arguments: Any) -> list[Tensor]:
     """Takes the arguments of `self_attn_bias_forward` but for the biases."""
     *leading, pad_mask, dropout_prob = arguments
-    return self_attn_bias_forward(*[*leading, None, None, pad_mask, dropout_prob])
+    widened: list[Any] = [*leading, None, None, pad_mask, dropout_prob]
+    return self_attn_bias_forward(*widened)
 
 
 def self_attn_bias_additive_mask_backward(*arguments: Any) -> list[Tensor]:
     """Takes the arguments of `self_attn_bias_backward`, and the mask once more after the first five."""
-    return self_attn_bias_backward(*[*arguments[:5], *arguments[6:]])
+    return self_attn_bias_backward(*arguments[:5], *arguments[6:])
 
 
 def self_attn_norm_add_forward(*arguments: Any) -> list[Tensor]:
@@ -176,9 +177,8 @@ def self_attn_norm_add_backward(heads: int, output_grads: Tensor, *arguments: An
         arguments
     )
     dy = _drop_backward(output_grads, kept, dropout)
-    d_normed, *d_weights = self_attn_backward(
-        *[heads, dy, *saved, normed, input_weights, output_weights, state, dropout]
-    )
+    inner: list[Any] = [heads, dy, *saved, normed, input_weights, output_weights, state, dropout]
+    d_normed, *d_weights = self_attn_backward(*inner)
     return [*_norm_backward(d_normed, output_grads, inputs, mean, rstd, gamma, beta), *d_weights]
 
 
@@ -230,7 +230,8 @@ def encdec_multihead_attn_norm_add_forward(*arguments: Any) -> list[Tensor]:
     """Takes the arguments of `encdec_multihead_attn_forward`, and gamma and beta after the two inputs."""
     flags, (inputs_q, inputs_kv, gamma, beta), rest = arguments[:4], arguments[4:8], arguments[8:]
     normed = norms.layer_norm(inputs_q, gamma.shape, gamma, beta, _EPS)
-    *saved, y = encdec_multihead_attn_forward(*[*flags, normed[0], inputs_kv, *rest])
+    inner: list[Any] = [*flags, normed[0], inputs_kv, *rest]
+    *saved, y = encdec_multihead_attn_forward(*inner)
     return [*normed, *saved, *_drop_and_add(y, inputs_q, rest[-1] if flags[2] else 0)]
 
 
@@ -240,9 +241,8 @@ def encdec_multihead_attn_norm_add_backward(
     """Returns the gradients of the two inputs, gamma, beta and the three weights."""
     normed, mean, rstd, inputs_q, inputs_kv, gamma, beta, *weights, state, kept, dropout = arguments[5:]
     dy = _drop_backward(output_grads, kept, dropout)
-    d_normed, d_inputs_kv, *d_weights = encdec_multihead_attn_backward(
-        *[heads, dy, *arguments[:5], normed, inputs_kv, *weights, state, dropout]
-    )
+    inner: list[Any] = [heads, dy, *arguments[:5], normed, inputs_kv, *weights, state, dropout]
+    d_normed, d_inputs_kv, *d_weights = encdec_multihead_attn_backward(*inner)
     d_inputs_q, *d_norm = _norm_backward(d_normed, output_grads, inputs_q, mean, rstd, gamma, beta)
     return [d_inputs_q, d_inputs_kv, *d_norm, *d_weights]
 

@@ -1,7 +1,7 @@
 """Attention within each sequence of a packed batch, whose tensors are [tokens, 3, heads, head size].
 
-Where Apex hands the probabilities from one pass to the other, these functions hand over a tensor of bytes with
-the result, the softmax's statistics and the state of the dropout.
+Where Apex hands the probabilities from one pass to the other, these functions hand over a tensor of bytes
+with the result, the softmax's statistics and the state of the dropout.
 """
 
 from typing import Any
@@ -52,6 +52,9 @@ def fwd(
         arguments["random_state"].random_(1 << 62, generator=gen)
     NATIVE.attention(**arguments, query_offsets=cu_seqlens)
     return [arguments["o"].clone(), saved]
+
+
+fwd_nl = fwd
 
 
 def bwd(

@@ -25,7 +25,7 @@ def _named(names: tuple[str, ...], values: Any) -> dict[str, Any]:
 
 
 def _heads_like(tensor: Tensor) -> Tensor:
-    """Returns room with the tensor's order of heads and rows, so that undoing a transposition copies nothing."""
+    """Returns room with the tensor's order of heads and rows, so that transposing back copies nothing."""
     if tensor.dim() == 4 and tensor.stride(1) < tensor.stride(2):
         return tensor.new_empty(tensor.transpose(1, 2).shape).transpose(1, 2)
     return tensor.new_empty(tensor.shape)
@@ -149,7 +149,8 @@ def _suits_kernels(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | Non
     if mask is None:
         return True
     needs_gradient = mask.requires_grad and torch.is_grad_enabled()
-    return mask.dtype in (torch.bool, query.dtype) and 1 <= mask.dim() <= query.dim() and not needs_gradient
+    has_type = is_plain(mask) and mask.dtype in (torch.bool, query.dtype)
+    return has_type and 1 <= mask.dim() <= query.dim() and not needs_gradient
 
 
 def _hiding(visible: Tensor) -> Tensor:
@@ -168,9 +169,19 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """Works like PyTorch's function of this name, and calls that for what kiln's kernels do not take."""
+    # This subclass only stands for a mask, and knows PyTorch's function by its place in `functional`.
+    ends_at_last_key = False
+    if type(attn_mask).__name__ == "CausalBias" and not is_causal:
+        ends_at_last_key = attn_mask.variant.name == "LOWER_RIGHT"  # type: ignore[union-attr]
+        attn_mask, is_causal = None, True
+
+    scale = float(scale) if isinstance(scale, Tensor) else scale
     q, k, v, mask = narrowed(query), narrowed(key), narrowed(value), narrowed(attn_mask)
     is_usual = (scale is None or 1e-30 < scale < 1e30) and not (is_causal and mask is not None)
     if not is_usual or not _suits_kernels(q, k, v, mask, enable_gqa):
+        if ends_at_last_key:
+            everything = query.new_ones(query.shape[-2], key.shape[-2], dtype=torch.bool)
+            attn_mask, is_causal = everything.tril(key.shape[-2] - query.shape[-2]), False
         grouping: dict[str, Any] = {"enable_gqa": True} if enable_gqa else {}  # PyTorch 2.4 lacks it.
         return _PYTORCHS(query, key, value, attn_mask, dropout_p, is_causal, scale=scale, **grouping)
 
@@ -179,7 +190,7 @@ def scaled_dot_product_attention(
         mask = mask.expand(*mask.shape[:-1], k.shape[-2])
 
     # PyTorch's first query belongs to the first key, where kiln's last belongs to the last.
-    right = q.shape[-2] - k.shape[-2] if is_causal else None
+    right = 0 if ends_at_last_key else q.shape[-2] - k.shape[-2] if is_causal else None
     leading = (None,) * (4 - q.dim())
     if leading:
         q, k, v = q[leading], k[leading], v[leading]

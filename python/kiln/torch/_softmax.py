@@ -67,8 +67,8 @@ def softmax(
     Args:
         dim: The axis to sum over. The last one is the fastest, and the only one for `mask` and `causal`.
         dtype: The type to convert the input to. By default none, or float32 under autocast.
-        mask: Is True for what is hidden, as for `masked_fill`, or has floats, which are added after the scale.
-            It broadcasts against the input.
+        mask: Is True for what is hidden, as for `masked_fill`, or else is added after the scale.
+            Floats are converted to the input's type. It broadcasts against the input.
         causal: Whether query i of [..., queries, keys] sees only the keys up to `i + keys - queries`.
         dropout: The chance that an element of the result is dropped.
     """

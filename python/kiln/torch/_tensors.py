@@ -37,7 +37,8 @@ def widened(tensor: Tensor) -> Tensor:
 
 
 def as_int32(numbers: Tensor) -> Tensor:
-    return numbers.int() if numbers.dtype == torch.int64 else numbers
+    """A length or offset that does not fit stays out of range, so that the kernel reports it."""
+    return numbers.clamp(-1, 2**31 - 1).int() if numbers.dtype == torch.int64 else numbers
 
 
 def random_state_for(dropout: float, like: Tensor) -> Tensor | None:

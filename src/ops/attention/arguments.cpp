@@ -6,16 +6,11 @@
 
 #include "core/fail.hpp"
 #include "core/tensor.hpp"
+#include "ops/common/masks.hpp"
 #include "ops/common/row_plan.hpp"
 
 namespace kiln::ops {
 namespace {
-
-/// Returns the stride of the axis that lies `back` axes before the last, or 0 if it broadcasts.
-std::int64_t broadcast_stride(const Layout& layout, int back) {
-  const int axis = layout.rank() - 1 - back;
-  return axis >= 0 && layout.shape()[axis] > 1 ? layout.strides()[axis] : 0;
-}
 
 /// Returns how far a window reaches. No sequence is longer than the result for an unlimited one.
 int reach_of(std::optional<std::int32_t> window) {
@@ -35,7 +30,7 @@ void check_mask(const CheckedArguments& checked, const ConstTensor& mask, DType 
   const Dims scores(sizes.samples, sizes.heads, sizes.queries, sizes.keys);
   bool broadcasts = mask.rank() <= scores.rank();
   for (int back = 0; broadcasts && back < mask.rank(); ++back) {
-    const std::int64_t size = mask.shape()[mask.rank() - 1 - back];
+    const std::int64_t size = size_from_end(mask, back);
     broadcasts = size == scores[scores.rank() - 1 - back] || (size == 1 && back > 0);
   }
   if (!broadcasts) {
@@ -133,9 +128,9 @@ void check_attention(const CheckedArguments& checked, const ConstTensor& q, cons
 HeadRows plain_head_rows(const ConstTensor& tensor) {
   void* const data = const_cast<void*>(tensor.data());
   if (tensor.rank() == 3) {
-    return {data, 0, broadcast_stride(tensor, 1), broadcast_stride(tensor, 2)};
+    return {data, 0, stride_from_end(tensor, 1), stride_from_end(tensor, 2)};
   }
-  return {data, broadcast_stride(tensor, 3), broadcast_stride(tensor, 2), broadcast_stride(tensor, 1)};
+  return {data, stride_from_end(tensor, 3), stride_from_end(tensor, 2), stride_from_end(tensor, 1)};
 }
 
 HeadRows head_rows(const Call& call, const ConstTensor& tensor, Use use) {
@@ -166,8 +161,8 @@ AttentionParams attention_params(const AttentionSizes& sizes, const AttentionOpt
       .keys = static_cast<int>(sizes.keys),
       .window_left = reach_of(options.window_left),
       .window_right = right_reach_of(options)};
-  params.mask = {const_cast<void*>(mask.data()), broadcast_stride(mask, 3), broadcast_stride(mask, 2),
-                 broadcast_stride(mask, 1)};
+  params.mask = {const_cast<void*>(mask.data()), stride_from_end(mask, 3), stride_from_end(mask, 2),
+                 stride_from_end(mask, 1)};
   params.dropout = dropout_params(options.dropout);
   params.heads = static_cast<int>(sizes.heads);
   params.group = static_cast<int>(sizes.group());

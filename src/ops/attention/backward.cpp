@@ -11,13 +11,7 @@ namespace {
 
 constexpr KernelFile query_tiles_file = shipped_file("attention/query_tiles.cu");
 
-/// Is the host's side of the Hopper kernel's second parameter.
-struct BackwardMaps {
-  TensorMap q;
-  TensorMap k;
-  TensorMap v;
-  TensorMap d_o;
-};
+using BackwardMaps = BackwardMapsOf<TensorMap>;
 
 KernelName prepare_kernel(const AttentionVariant& variant, const AttentionTiles& tiles) {
   return {query_tiles_file, "kiln::prepare_query_tiles", variant.plain(), tiles.queries};

@@ -7,12 +7,7 @@
 namespace kiln::ops {
 namespace {
 
-/// Is the host's side of the Hopper kernel's second parameter.
-struct ForwardMaps {
-  TensorMap q;
-  TensorMap k;
-  TensorMap v;
-};
+using ForwardMaps = ForwardMapsOf<TensorMap>;
 
 struct Attention {
   using Args = AttentionArgs;
@@ -51,16 +46,16 @@ struct Attention {
            sizes.keys >= 16 * sizes.queries;
   }
 
-  /// Is a call whose items of work are tiles of queries.
+  /// Plans a call whose items of work are tiles of queries.
   struct Tiled {
     Tiled(const Checked<Attention>& a, const AttentionSizes& sizes, const Gpu& gpu)
-        : stays(uses_wgmma(a.problem, gpu)),
+        : is_persistent(uses_wgmma(a.problem, gpu)),
           plan(Attention::plan(a.problem, gpu)),
           order(AttentionOrder::of_queries(sizes, plan.tiles.queries)),
-          blocks(stays ? std::min<std::int64_t>(order.items(), gpu.multiprocessors) : order.items()),
+          blocks(is_persistent ? std::min<std::int64_t>(order.items(), gpu.multiprocessors) : order.items()),
           workspace_bytes(sizes.is_packed || blocks < order.items() ? order.schedule_bytes() : 0) {}
 
-    bool stays;  ///< whether a block takes several items
+    bool is_persistent;  ///< whether a block takes several items
     AttentionPlan plan;
     AttentionOrder order;
     std::int64_t blocks;
@@ -101,7 +96,7 @@ struct Attention {
     }
 
     tiled.plan.config.grid = tiled.blocks;
-    if (!tiled.stays) {
+    if (!tiled.is_persistent) {
       call.launch(tiled.plan, params);
       return;
     }

@@ -8,7 +8,7 @@
 
 namespace kiln::ops {
 
-/// Is the tiles of the queries or of the keys of a call.
+/// Describes the tiles of the queries or of the keys of a call.
 class AttentionOrder {
  public:
   /// Each tile of so many queries is an item of work.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/common/mask_kind.hpp"
+#include "ops/common/masks.hpp"
 #include "ops/common/row_plan.hpp"
 
 namespace kiln::ops {
@@ -21,23 +21,29 @@ constexpr int tile_bytes(int rows, int cols) {
   return 2 * rows * ((cols + 63) / 64 * 64);
 }
 
-/// A kernel's barriers and items of work take no more than this.
+/// A kernel's barriers and items of work take no more than this, as the kernel checks when it is compiled.
 constexpr int control_bytes = 256;
 
-AttentionPlan plan_of(const KernelName& kernel, const AttentionTiles& tiles, int extra_warps,
-                      int shared_bytes) {
-  return {{kernel,
-           {.block = (tiles.warps + extra_warps) * warp_size,
-            .shared_bytes = static_cast<std::size_t>(shared_bytes)}},
-          tiles};
+/// Swizzled tiles make a kernel's shared memory a multiple of 1,024 bytes.
+constexpr int padded(int bytes) {
+  return (bytes + 1023) / 1024 * 1024;
+}
+
+AttentionPlan plan_of(const KernelFile& file, Literal function, const AttentionVariant& variant,
+                      AttentionTiles tiles, int shared_bytes, int extra_warps = 0) {
+  tiles.shared_bytes = padded(shared_bytes);
+  const LaunchConfig config{.block = (tiles.warps + extra_warps) * warp_size,
+                            .shared_bytes = static_cast<std::size_t>(tiles.shared_bytes)};
+  return {{{file, function, variant, tiles}, config}, tiles};
 }
 
 /// Returns the first of the `choices` that fits the GPU's shared memory. The last fits any.
 template <class Bytes>
 AttentionTiles first_that_fits(std::initializer_list<AttentionTiles> choices, const Gpu& gpu,
                                Bytes bytes_of) {
-  return *std::find_if(choices.begin(), std::prev(choices.end()),
-                       [&](const AttentionTiles& it) { return bytes_of(it) <= shared_bytes_for(1, gpu); });
+  return *std::find_if(choices.begin(), std::prev(choices.end()), [&](const AttentionTiles& it) {
+    return padded(bytes_of(it)) <= shared_bytes_for(1, gpu);
+  });
 }
 
 }  // namespace
@@ -48,8 +54,8 @@ std::string template_argument(const AttentionVariant& variant) {
 }
 
 std::string template_argument(const AttentionTiles& tiles) {
-  return formatted("kiln::AttentionTiles<{}, {}, {}, {}>", tiles.queries, tiles.keys, tiles.stages,
-                   tiles.warps);
+  return formatted("kiln::AttentionTiles<{}, {}, {}, {}, {}>", tiles.queries, tiles.keys, tiles.stages,
+                   tiles.warps, tiles.shared_bytes);
 }
 
 // The tiles were chosen by timing on an H200. A consumer has 160 registers if there are three, and 232 if
@@ -67,8 +73,8 @@ AttentionPlan plan_hopper_forward(const AttentionVariant& variant) {
   }
 
   const int rows = (tiles.stages > 2 ? 2 : 1) * tiles.queries + 2 * tiles.stages * tiles.keys;
-  return plan_of({hopper_forward_file, "kiln::attention_forward_hopper", variant, tiles}, tiles,
-                 producer_warps, tile_bytes(rows, width) + control_bytes);
+  return plan_of(hopper_forward_file, "kiln::attention_forward_hopper", variant, tiles,
+                 tile_bytes(rows, width) + control_bytes, producer_warps);
 }
 
 AttentionPlan plan_portable_forward(const AttentionVariant& variant, const Gpu& gpu) {
@@ -77,7 +83,7 @@ AttentionPlan plan_portable_forward(const AttentionVariant& variant, const Gpu& 
   const AttentionTiles tiles = width <= 128
                                    ? first_that_fits({{128, 64, 1, 4}, {64, 64, 1, 4}}, gpu, bytes_of)
                                    : first_that_fits({{64, 64, 1, 4}, {64, 32, 1, 4}}, gpu, bytes_of);
-  return plan_of({forward_file, "kiln::attention_forward", variant, tiles}, tiles, 0, bytes_of(tiles));
+  return plan_of(forward_file, "kiln::attention_forward", variant, tiles, bytes_of(tiles));
 }
 
 AttentionPlan plan_hopper_backward(const AttentionVariant& variant) {
@@ -88,11 +94,11 @@ AttentionPlan plan_hopper_backward(const AttentionVariant& variant) {
 
   // The f32 terms of dq have two stages of one slice, or one stage of one of two.
   const int sums_bytes = 4 * tiles.queries * (variant.slices() > 1 ? widest_slice : 2 * width);
-  return plan_of({hopper_backward_file, "kiln::attention_backward_hopper", variant, tiles}, tiles,
-                 producer_warps,
+  return plan_of(hopper_backward_file, "kiln::attention_backward_hopper", variant, tiles,
                  tile_bytes(2 * tiles.keys + 2 * tiles.stages * tiles.queries, width) +
                      tile_bytes(tiles.keys, 2 * tiles.queries) + sums_bytes +
-                     tiles.stages * row_terms_bytes(tiles.queries) + control_bytes);
+                     tiles.stages * row_terms_bytes(tiles.queries) + control_bytes,
+                 producer_warps);
 }
 
 AttentionPlan plan_portable_backward(const AttentionVariant& variant, const Gpu& gpu) {
@@ -110,13 +116,13 @@ AttentionPlan plan_portable_backward(const AttentionVariant& variant, const Gpu&
       width <= 128
           ? first_that_fits({{64, 128, 2, warps}, {64, 64, 1, 4}, {32, 32, 1, 4}}, gpu, bytes_of)
           : first_that_fits({{64, 64, 2, 8}, {64, 64, 1, 8}, {32, 32, 1, 4}, {32, 16, 1, 2}}, gpu, bytes_of);
-  return plan_of({backward_file, "kiln::attention_backward", variant, tiles}, tiles, 0, bytes_of(tiles));
+  return plan_of(backward_file, "kiln::attention_backward", variant, tiles, bytes_of(tiles));
 }
 
 AttentionPlan plan_decode(const AttentionVariant& variant) {
   const AttentionTiles tiles{
       .queries = 16, .keys = variant.width() <= 64 ? 32 : 16, .stages = 3, .warps = most_decoding_warps};
-  return plan_of({decode_file, "kiln::attention_decode", variant, tiles}, tiles, 0,
+  return plan_of(decode_file, "kiln::attention_decode", variant, tiles,
                  tile_bytes(2 * tiles.stages * tiles.keys, variant.width()));
 }
 

@@ -10,7 +10,7 @@
 
 namespace kiln::ops {
 
-/// Is the host's side of the kernels' `AttentionVariant`.
+/// This is the host's side of the kernels' `AttentionVariant`.
 struct AttentionVariant {
   std::int16_t head_size;
   DType dtype;
@@ -55,12 +55,13 @@ bool uses_wgmma(const Problem<Op>& p, const Gpu& gpu) {
   return gpu.has_wgmma() && !p.flag("portable") && p.count("head_size") % 8 == 0;
 }
 
-/// Is the host's side of the kernels' `AttentionTiles`.
+/// This is the host's side of the kernels' `AttentionTiles`.
 struct AttentionTiles {
   int queries;
   int keys;
   int stages;
   int warps;
+  int shared_bytes = 0;
 };
 
 std::string template_argument(const AttentionTiles& tiles);

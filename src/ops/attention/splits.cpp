@@ -21,6 +21,30 @@ constexpr std::int64_t warps_in_waves = 4;
 /// A warp with fewer keys would spend more on its start and its end than on them.
 constexpr std::int64_t shortest_share = 32;
 
+/// The kernel that merges splits takes about as long as one multiprocessor takes to read so many bytes.
+constexpr std::int64_t merge_cost_bytes = 100'000;
+
+/// Returns among how many blocks to split each fragment's `bytes`. A multiprocessor cannot read much more
+/// than its share of the memory's rate, so the one with the most bytes decides the time. `fitting` warps fit
+/// on each.
+std::int64_t even_splits(std::int64_t fragments, std::int64_t bytes, std::int64_t multiprocessors,
+                         std::int64_t fitting) {
+  std::int64_t best = 1;
+  std::int64_t least = divide_up(fragments, multiprocessors) * bytes;
+  for (std::int64_t blocks = 1; blocks <= fitting; ++blocks) {
+    const std::int64_t splits = blocks * multiprocessors / fragments;
+    const bool has_enough_warps = 3 * (fitting / blocks * blocks) >= 2 * fitting;
+    if (splits > 1 && has_enough_warps) {
+      // More blocks must gain a twentieth, since each has its own start and leaves more to merge.
+      if (const std::int64_t cost = blocks * bytes / splits + merge_cost_bytes; cost < least - least / 20) {
+        best = splits;
+        least = cost;
+      }
+    }
+  }
+  return best;
+}
+
 KernelName merge_kernel(const AttentionVariant& variant) {
   return {merge_file, "kiln::merge_splits", variant};
 }
@@ -34,23 +58,13 @@ KeySplits::KeySplits(const AttentionVariant& variant, const AttentionSizes& size
       fragments_(sizes.samples * sizes.key_heads *
                  divide_up(sizes.group() * sizes.queries, plan_.tiles.queries)) {
   const std::int64_t fragments = std::max<std::int64_t>(fragments_, 1);
-  const std::int64_t fitting =
-      shared_bytes_for(1, gpu) / static_cast<std::int64_t>(plan_.config.shared_bytes);
+  // A multiprocessor has the registers for as many warps as one block may have.
+  const std::int64_t fitting = std::min<std::int64_t>(
+      shared_bytes_for(1, gpu) / static_cast<std::int64_t>(plan_.config.shared_bytes), most_decoding_warps);
   const std::int64_t multiprocessors = gpu.multiprocessors;
-
-  // A second kernel takes as long as many steps, so the keys are split among blocks only if the fragments
-  // would leave over a quarter of the multiprocessors idle. Each multiprocessor then gets as many warps as
-  // fit.
-  const auto fills = [&](std::int64_t blocks) { return 4 * blocks >= 3 * multiprocessors; };
-  splits_ = std::max<std::int64_t>(multiprocessors / fragments, 1);
-  if (!fills(fragments * splits_)) {
-    splits_ = 2 * multiprocessors / fragments;
-  }
-  warps_ =
-      std::min<std::int64_t>(fitting / divide_up(fragments * splits_, multiprocessors), most_decoding_warps);
-  if (warps_ == 0) {
-    warps_ = std::min(warps_in_waves, fitting);
-  }
+  splits_ = even_splits(fragments, 4 * sizes.keys * sizes.head_size, multiprocessors, fitting);
+  const std::int64_t blocks = divide_up(fragments * splits_, multiprocessors);
+  warps_ = blocks <= fitting ? fitting / blocks : std::min(warps_in_waves, fitting);
 
   const std::int64_t to_balance =
       std::min(divide_up(sizes.keys, longest_share), most_waves * fitting * multiprocessors / fragments);

@@ -25,11 +25,13 @@ inline constexpr FieldSpec dropout_field =
     flag_field("dropout", {.fallback = "false", .meaning = "whether dropout is above 0"});
 
 inline DropoutParams dropout_params(const Dropout& dropout) {
-  const float kept = 1 - dropout.chance;
+  constexpr float draws = 1U << dropout_bits;
+  const float dropped = std::round(dropout.chance * draws);
+  const float kept = 1 - dropped / draws;
   return {.state = static_cast<const long long*>(dropout.random_state.data()),
           .seed = dropout.seed,
           .offset = dropout.offset,
-          .dropped_below = static_cast<unsigned>(std::lround(dropout.chance * (1U << dropout_bits))),
+          .dropped_below = static_cast<unsigned>(dropped),
           .kept_share = kept,
           .kept_scale = kept > 0 ? 1 / kept : 0};
 }

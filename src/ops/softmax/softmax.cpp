@@ -6,7 +6,7 @@
 
 #include "core/tensor.hpp"
 #include "ops/common/dropout.hpp"
-#include "ops/common/mask_kind.hpp"
+#include "ops/common/masks.hpp"
 #include "ops/common/row_plan.hpp"
 #include "ops/families.hpp"
 #include "softmax/params.hpp"
@@ -30,16 +30,6 @@ constexpr std::array softmax_fields = {
                 {.fallback = "1048576", .meaning = "the longest row; the default covers every length"}),
     dropout_field,
 };
-
-/// Returns the size of the axis that lies `back` axes before the last, or 1 if there is none.
-std::int64_t size_from_end(const Layout& layout, int back) {
-  return back < layout.rank() ? layout.shape()[layout.rank() - 1 - back] : 1;
-}
-
-/// Returns the stride of the axis that lies `back` axes before the last, or 0 if it broadcasts.
-std::int64_t stride_from_end(const Layout& layout, int back) {
-  return size_from_end(layout, back) > 1 ? layout.strides()[layout.rank() - 1 - back] : 0;
-}
 
 bool has_dense_keys(const Layout& mask) {
   return size_from_end(mask, 0) == 1 || stride_from_end(mask, 0) == 1;

@@ -39,6 +39,8 @@ inline void signal_threads(int id, int threads) {
 
 inline void publish_shared_writes() {}
 
+inline void fence_global_copies() {}
+
 inline void load_box(void* shared, const TensorMap& map, const int (&at)[4], Barrier& barrier) {
   harness::services->barriers->load_box(shared, &map, at, &barrier);
 }

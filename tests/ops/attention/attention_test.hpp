@@ -8,7 +8,7 @@
 
 namespace kiln::test {
 
-/// Is a tensor of [samples, heads, rows, cols], or of a packed batch, with its values on the host too.
+/// Holds a tensor of [samples, heads, rows, cols], or of a packed batch, with its values on the host too.
 class HeadTensor {
  public:
   enum class Order : std::uint8_t { heads_first, rows_first, packed };

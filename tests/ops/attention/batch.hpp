@@ -36,7 +36,7 @@ struct AttentionCase {
 
 class AttentionBatch {
  public:
-  /// Is the rows of one sequence.
+  /// Describes the rows of one sequence.
   struct Sequence {
     std::int64_t sample;
     std::int64_t first_query;

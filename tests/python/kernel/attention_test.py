@@ -1,10 +1,11 @@
-"""Attention is as close to float64 as plain PyTorch in the same type, in every way that PyTorch can run it."""
+"""Attention is as close to float64 as plain PyTorch in the same type, however PyTorch runs it."""
 
 import pytest
 import torch
 from machine import DEVICE, HAS_GPU, autocast, drawn, integers, needs_gpu
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.nn import functional
+from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -94,6 +95,23 @@ def test_the_drop_in_leaves_other_calls_to_pytorch(monkeypatch):
         )
         assert_close(got, wanted, rtol=0, atol=0, equal_nan=True)
     assert torch.autograd.grad(got.square().sum(), bias)[0].abs().max() > 0
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_the_drop_in_takes_pytorchs_causal_biases(monkeypatch, dtype):
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", kt.scaled_dot_product_attention)
+    q, k = drawn(1, 2, 8, 64, dtype=dtype), drawn(1, 2, 20, 64, dtype=dtype)
+    everything = torch.ones(8, 20, dtype=torch.bool, device=DEVICE)
+    for bias, diagonal in ((causal_upper_left(8, 20), 0), (causal_lower_right(8, 20), 12)):
+        got = functional.scaled_dot_product_attention(q, k, k, bias, scale=torch.tensor(0.1))
+        assert_close(
+            got, functional.scaled_dot_product_attention(q, k, k, everything.tril(diagonal), scale=0.1)
+        )
+
+
+def test_a_length_that_does_not_fit_32_bits_is_loud():
+    q = halves(1, 1, 20, 64)
+    assert kt.attention(q, q, q, key_lengths=integers([2**32 + 5])).isnan().all()
 
 
 def test_takes_windows_lengths_and_packed_batches():

@@ -59,7 +59,7 @@ struct Gpu {
   /// This is a guess for an absent GPU, so it may size a grid but must not choose a kernel.
   int multiprocessors = 128;
 
-  /// Is set when a cache is warmed for a target that later GPUs run too, such as compute_90.
+  /// This is set when a cache is warmed for a target that later GPUs run too, such as compute_90.
   bool is_baseline = false;
 
   /// Says whether blocks can form clusters.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 def heads_of(projection: Tensor, heads: int, parts: int) -> tuple[Tensor, ...]:
     """Returns a view of [batch, heads, time, head size] for each part. A head has its parts side by side."""
-    return projection.unflatten(2, (heads, parts, -1)).permute(3, 1, 2, 0, 4).unbind()
+    return torch.unflatten(projection, 2, (heads, parts, -1)).permute(3, 1, 2, 0, 4).unbind()
 
 
 def qkv_of(projections: Sequence[Tensor], heads: int) -> tuple[Tensor, ...]:
@@ -28,4 +28,4 @@ def mask_of(mask: Tensor | None, is_of_time: bool, is_additive: bool, dtype: tor
 
 def by_sample(scores: Tensor, heads: int) -> Tensor:
     """Takes [batch * heads, queries, keys]."""
-    return scores.unflatten(0, (-1, heads))
+    return torch.unflatten(scores, 0, (-1, heads))

@@ -18,7 +18,7 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 class Block(nn.Module):
-    """Both of Apex's implementations run the same code here. They differ in the names of the norm's parameters."""
+    """Apex's two implementations differ here only in the names of the norm's parameters."""
 
     out_proj_weight: nn.Parameter
     out_proj_bias: nn.Parameter | None
