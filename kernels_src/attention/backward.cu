@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// Holds a block's turn to add to a tile of dq. One thread takes it and passes it on, each next to a barrier.
+/// Holds a block's turn to add to a tile of dq. Thread 0 takes it and passes it on, each next to a barrier.
 struct HeldTurn {
   int* counter;
   int turn;
@@ -21,16 +21,23 @@ struct HeldTurn {
   }
 
   __device__ void pass() const {
-    if (counter != nullptr) {
+    if (threadIdx.x == 0 && counter != nullptr) {
       ptx::publish_value(counter, turn + 1);
     }
   }
 };
 
+/// Returns how many warps have the same keys.
+constexpr __device__ int warps_per_key(int width, int warps) {
+  if (width <= 64) {
+    return 1;
+  }
+  return width > 128 && warps == 8 ? 4 : 2;
+}
+
 template <class Variant, class Tiles>
 struct BackwardTiles {
-  /// So many warps have the same keys.
-  enum : int { parts = Variant::width <= 64 ? 1 : Variant::width > 128 && Tiles::warps == 8 ? 4 : 2 };
+  enum : int { parts = warps_per_key(Variant::width, Tiles::warps) };
 
   SharedTile<Tiles::keys, Variant::width> k;
   SharedTile<Tiles::keys, Variant::width> v;
@@ -63,6 +70,14 @@ __device__ inline void load_queries(const AttentionBackwardParams& params,
   ptx::close_copy_group();
 }
 
+/// Returns into how many parts to cut the `queries` of dq, to leave one for each of so many `warps`.
+constexpr __device__ int parts_of_queries(int queries, int warps) {
+  if (warps >= 4 && queries >= 64) {
+    return 4;
+  }
+  return warps >= 2 && queries >= 32 ? 2 : 1;
+}
+
 /// Adds this warp's share of k^T ds to the `sums` of a slot.
 template <class Variant, class Tiles>
 __device__ inline void add_to_dq(const BackwardTiles<Variant, Tiles>& shared, float* sums,
@@ -70,9 +85,7 @@ __device__ inline void add_to_dq(const BackwardTiles<Variant, Tiles>& shared, fl
   // A share has 32 columns where it can, and as many queries as leaves a share for every warp.
   constexpr int fragments = Variant::width % 32 == 0 ? 2 : 1;
   constexpr int col_parts = Variant::width / (fragments * fragment_rows);
-  constexpr int query_parts = col_parts * 4 <= Tiles::warps && Tiles::queries >= 64   ? 4
-                              : col_parts * 2 <= Tiles::warps && Tiles::queries >= 32 ? 2
-                                                                                      : 1;
+  constexpr int query_parts = parts_of_queries(Tiles::queries, Tiles::warps / col_parts);
   constexpr int queries = Tiles::queries / query_parts;
 
 #pragma unroll 1
@@ -90,31 +103,122 @@ __device__ inline void add_to_dq(const BackwardTiles<Variant, Tiles>& shared, fl
         const int block = i % (queries / 8);
         add(sums + sums_index<Tiles::queries>(col, query) +
                 sums_index<Tiles::queries>(fragment * fragment_rows, 8 * block),
-            terms[fragment].values + 4 * block);
+            &terms[fragment].values[4 * block]);
       }
     };
     if (has_vector_adds) {
-      for_each_four([](float* to, const float* four) { ptx::add_four(to + 4 * lane_index(), four); });
+      for_each_four([](float* to, const float* four) { ptx::add_four(to + first_of_lane(), four); });
     } else {
       for_each_four([](float* to, const float* four) {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          atomicAdd(to + lane_index() + i * warp_size, four[i]);
+          atomicAdd(&to[lane_index() + i * warp_size], four[i]);
         }
       });
     }
   }
 }
 
+/// Holds a warp's part of dk and dv, and takes its part in each step.
+template <class Variant, class Tiles>
+class KeyGradients {
+ public:
+  using Keys = KeyTile<Variant, Tiles, 1>;
+
+  __device__ KeyGradients(const AttentionBackwardParams& params, BackwardTiles<Variant, Tiles>& shared,
+                          const Keys& keys)
+      : params_(params), shared_(shared), keys_(keys) {}
+
+  /// Finds p and ds for the queries in a `stage`, and leaves in shared memory what other warps need of them.
+  /// A warp that has its keys to itself also adds to dk and dv.
+  __device__ void start_step(int stage, int head, int tile) {
+    const auto& q = shared_.q[stage];
+    const auto& d_o = shared_.d_o[stage];
+    const GradientStep<Variant, Tiles::queries, own_queries> step(params_, keys_.sequence, head, tile,
+                                                                  shared_.terms[stage], first_query_);
+    Sums<own_queries> p[fragments] = {};
+    Operand<own_queries> kept[fragments];
+    Operand<own_queries> rounded[fragments];
+    warp_multiply<T, Variant::width>(p, shared_.k.rows_from(first_row_), q.rows_from(first_query_));
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      step.adjust(p[i], key_of(i));
+    }
+
+    // No branch follows, so the assembler can mix this arithmetic with the products.
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      step.find_probabilities(p[i]);
+      kept[i] = step.kept(key_of(i));
+      rounded[i] = rounded_weights<T>(p[i], kept[i]);
+      if constexpr (parts > 1) {
+        shared_.exchanged[1].store(first_row_ + i * fragment_rows, first_query_, rounded[i]);
+      }
+    }
+    if constexpr (parts == 1) {
+      warp_multiply<T, Tiles::queries>(dv_, rounded, d_o.cols_from(0));
+    }
+
+    Sums<own_queries> ds[fragments] = {};
+    warp_multiply<T, Variant::width>(ds, shared_.v.rows_from(first_row_), d_o.rows_from(first_query_));
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      step.find_score_gradients(ds[i], p[i], kept[i]);
+      rounded[i] = ds[i].template rounded<T>();
+      shared_.exchanged[0].store(first_row_ + i * fragment_rows, first_query_, rounded[i]);
+    }
+    if constexpr (parts == 1) {
+      warp_multiply<T, Tiles::queries>(dk_, rounded, q.cols_from(0));
+    }
+  }
+
+  /// Warps that share their keys add to dk and dv here, once all of them have started the step.
+  __device__ void finish_step(int stage) {
+    if constexpr (parts > 1) {
+      warp_multiply<T, Tiles::queries>(dv_, shared_.exchanged[1].rows_from(first_row_),
+                                       shared_.d_o[stage].cols_from(first_col_));
+      warp_multiply<T, Tiles::queries>(dk_, shared_.exchanged[0].rows_from(first_row_),
+                                       shared_.q[stage].cols_from(first_col_));
+    }
+  }
+
+  __device__ void store() {
+    const float factor = gradient_factor(params_.forward, shared_.work);
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      keys_.store(params_.dk, key_of(i), first_col_, dk_[i], factor * params_.forward.scale);
+      keys_.store(params_.dv, key_of(i), first_col_, dv_[i], factor);
+    }
+  }
+
+ private:
+  using T = typename Variant::Element;
+  enum : int {
+    parts = BackwardTiles<Variant, Tiles>::parts,
+    fragments = Tiles::keys * parts / Tiles::warps / fragment_rows,
+    own_queries = Tiles::queries / parts,
+    own_cols = (Variant::width / 16 + parts - 1) / parts * 16,
+  };
+
+  [[nodiscard]] __device__ int key_of(int fragment) const {
+    return keys_.first_key + first_row_ + fragment * fragment_rows;
+  }
+
+  const AttentionBackwardParams& params_;
+  BackwardTiles<Variant, Tiles>& shared_;
+  const Keys& keys_;
+  int first_row_ = warp_index() / parts * fragments * fragment_rows;
+  int first_query_ = warp_index() % parts * own_queries;
+  int first_col_ = warp_index() % parts * own_cols;
+  Sums<own_cols> dk_[fragments] = {};
+  Sums<own_cols> dv_[fragments] = {};
+};
+
 template <class Variant, class Tiles>
 __global__ void __launch_bounds__(Tiles::threads)
     attention_backward(const __grid_constant__ AttentionBackwardParams params) {
   ptx::await_previous_kernel();
   using T = typename Variant::Element;
-  constexpr int parts = BackwardTiles<Variant, Tiles>::parts;
-  constexpr int fragments = Tiles::keys * parts / Tiles::warps / fragment_rows;
-  constexpr int own_queries = Tiles::queries / parts;
-  constexpr int own_cols = (Variant::width / 16 + parts - 1) / parts * 16;
   const AttentionParams& forward = params.forward;
   auto& shared = *Tiles::template shared_memory<BackwardTiles<Variant, Tiles>>();
   if (threadIdx.x == 0) {
@@ -127,7 +231,7 @@ __global__ void __launch_bounds__(Tiles::threads)
   }
 
   const KeyTile<Variant, Tiles, 1> keys(shared.work);
-  const Sequence& sequence = keys.sequence;
+  const Sequence sequence = keys.sequence;  // With a reference, the assembler spills.
   const Interval tiles = keys.query_tiles(forward.batch);
   if (!tiles.is_empty()) {
     shared.k.template fill<Variant::head_size, Tiles::threads>(
@@ -137,69 +241,24 @@ __global__ void __launch_bounds__(Tiles::threads)
     load_queries(params, shared, 0, sequence, keys.key_head * forward.group, tiles.end - 1);
   }
 
-  const int warp_row = warp_index() / parts * fragments * fragment_rows;
-  const int first_query = warp_index() % parts * own_queries;
-  const int first_col = warp_index() % parts * own_cols;
-  const auto row_of = [&](int fragment) { return keys.first_key + warp_row + fragment * fragment_rows; };
-  Sums<own_cols> dk[fragments] = {};
-  Sums<own_cols> dv[fragments] = {};
   int stage = 0;
+  const auto load_next = [&](int head, int tile) {
+    const bool ends_head = tile == tiles.begin;
+    if (!ends_head || head + 1 < (keys.key_head + 1) * forward.group) {
+      load_queries(params, shared, (stage + 1) % Tiles::stages, sequence, ends_head ? head + 1 : head,
+                   (ends_head ? tiles.end : tile) - 1);
+    }
+  };
 
+  KeyGradients<Variant, Tiles> gradients(params, shared, keys);
   keys.for_each_step(forward, [&](int head, int tile) {
-    const auto load_next = [&] {
-      const bool ends_head = tile == tiles.begin;
-      if (!ends_head || head + 1 < (keys.key_head + 1) * forward.group) {
-        load_queries(params, shared, (stage + 1) % Tiles::stages, sequence, ends_head ? head + 1 : head,
-                     (ends_head ? tiles.end : tile) - 1);
-      }
-    };
     ptx::await_copies<0>();
     __syncthreads();
-    if (threadIdx.x == 0) {
-      shared.held.pass();
-    }
+    shared.held.pass();
     if constexpr (Tiles::stages > 1) {
-      load_next();
+      load_next(head, tile);
     }
-
-    const auto& q = shared.q[stage];
-    const auto& d_o = shared.d_o[stage];
-    const GradientStep<Variant, Tiles::queries, own_queries> step(params, sequence, head, tile,
-                                                                  shared.terms[stage], first_query);
-    Sums<own_queries> p[fragments] = {};
-    Operand<own_queries> kept[fragments];
-    Operand<own_queries> rounded[fragments];
-    warp_multiply<T, Variant::width>(p, shared.k.rows_from(warp_row), q.rows_from(first_query));
-#pragma unroll
-    for (int i = 0; i < fragments; ++i) {
-      step.adjust(p[i], row_of(i));
-    }
-
-    // No branch follows until the barrier, so the assembler can mix this arithmetic with the products.
-#pragma unroll
-    for (int i = 0; i < fragments; ++i) {
-      step.find_probabilities(p[i]);
-      kept[i] = step.kept(row_of(i));
-      rounded[i] = rounded_weights<T>(p[i], kept[i]);
-      if constexpr (parts > 1) {
-        shared.exchanged[1].store(warp_row + i * fragment_rows, first_query, rounded[i]);
-      }
-    }
-    if constexpr (parts == 1) {
-      warp_multiply<T, Tiles::queries>(dv, rounded, d_o.cols_from(0));
-    }
-
-    Sums<own_queries> ds[fragments] = {};
-    warp_multiply<T, Variant::width>(ds, shared.v.rows_from(warp_row), d_o.rows_from(first_query));
-#pragma unroll
-    for (int i = 0; i < fragments; ++i) {
-      step.find_score_gradients(ds[i], p[i], kept[i]);
-      rounded[i] = ds[i].template rounded<T>();
-      shared.exchanged[0].store(warp_row + i * fragment_rows, first_query, rounded[i]);
-    }
-    if constexpr (parts == 1) {
-      warp_multiply<T, Tiles::queries>(dk, rounded, q.cols_from(0));
-    }
+    gradients.start_step(stage, head, tile);
 
     const Slot<Variant, Tiles::queries> slot(params, sequence, head, tile);
     if (threadIdx.x == 0 && params.is_ordered != 0) {
@@ -207,29 +266,18 @@ __global__ void __launch_bounds__(Tiles::threads)
     }
     __syncthreads();
 
-    if constexpr (parts > 1) {
-      warp_multiply<T, Tiles::queries>(dv, shared.exchanged[1].rows_from(warp_row), d_o.cols_from(first_col));
-      warp_multiply<T, Tiles::queries>(dk, shared.exchanged[0].rows_from(warp_row), q.cols_from(first_col));
-    }
+    gradients.finish_step(stage);
     if constexpr (Tiles::stages == 1) {
       __syncthreads();
-      load_next();
+      load_next(head, tile);
     }
     add_to_dq(shared, slot.sums(0), params.has_vector_adds != 0);
     stage = (stage + 1) % Tiles::stages;
   });
 
   __syncthreads();
-  if (threadIdx.x == 0) {
-    shared.held.pass();
-  }
-
-  const float factor = gradient_factor(forward, shared.work);
-#pragma unroll
-  for (int i = 0; i < fragments; ++i) {
-    keys.store(params.dk, row_of(i), first_col, dk[i], factor * forward.scale);
-    keys.store(params.dv, row_of(i), first_col, dv[i], factor);
-  }
+  shared.held.pass();
+  gradients.store();
 }
 
 }  // namespace kiln

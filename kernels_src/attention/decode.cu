@@ -58,7 +58,7 @@ class CacheWalk {
   }
 
   /// The whole warp must call it.
-  [[nodiscard]] __device__ bool has_met_bad_page() const { return __any_sync(~0U, has_bad_page_) != 0; }
+  [[nodiscard]] __device__ bool has_met_bad_page() const { return __any_sync(~0U, int{has_bad_page_}) != 0; }
 
  private:
   enum : int { pass_rows = warp_size / row_threads };

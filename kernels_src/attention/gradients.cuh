@@ -25,6 +25,11 @@ __device__ inline int sums_index(int col, int query) {
   return col * Queries + query * fragment_rows;
 }
 
+/// Returns where this lane's four start among those sums, on a GPU that adds four at once.
+__device__ inline int first_of_lane() {
+  return 4 * lane_index();
+}
+
 /// Points to the scratch memory of one tile of queries of one head.
 template <class Variant, int Queries>
 class Slot {
@@ -158,7 +163,7 @@ class GradientStep {
 #pragma unroll
     for (int block = 0; block < Cols / 8; ++block) {
       const Floats<2> pair =
-          Pack<float, 2>::load(terms + first_col_ + fragment_col() + 8 * block).to_floats();
+          Pack<float, 2>::load(&terms[first_col_ + fragment_col() + 8 * block]).to_floats();
 #pragma unroll
       for (int i = 4 * block; i < 4 * block + 4; ++i) {
         visit(sums.values[i], pair.values[i % 2], i);

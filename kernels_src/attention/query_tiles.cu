@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(query_tile_threads)
 
 /// Loads this lane's four sums of one fragment.
 __device__ inline Floats<4> load_sums(const float* sums, bool has_vector_adds) {
-  return has_vector_adds ? Pack<float, 4>::load(sums + 4 * lane_index()).to_floats()
+  return has_vector_adds ? Pack<float, 4>::load(sums + first_of_lane()).to_floats()
                          : Floats<4>().map([&](float, int i) { return sums[i * warp_size + lane_index()]; });
 }
 
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(query_tile_threads)
 #pragma unroll
     for (int i = 0; i < Variant::width / 4; ++i) {
       const Floats<4> scaled = loaded[i / 4][i % 2] * factor;
-      rounded.steps[i / 4][i % 4] = ptx::transpose_matrix(Word<T>::make(scaled.values + i % 4 / 2 * 2));
+      rounded.steps[i / 4][i % 4] = ptx::transpose_matrix(Word<T>::make(scaled.values + (i & 2)));
     }
     const RowsOf<T> dq = query_rows<T>(params.dq, work.sequence, work.head).from(work.rank * Queries + row);
     store_rows<Variant::is_aligned>(rounded, dq.data, dq.stride, dq.count, Variant::head_size);

@@ -73,11 +73,29 @@ __device__ inline void transpose_in_quad(unsigned (&words)[4]) {
     const bool is_upper = (lane_index() & distance) != 0;
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
-      unsigned& low = words[pair * (3 - distance)];
-      unsigned& high = words[pair * (3 - distance) + distance];
+      const int first = pair * (3 - distance);
+      unsigned& low = words[first];
+      unsigned& high = words[first + distance];
       const unsigned received = __shfl_xor_sync(~0U, is_upper ? low : high, distance);
       low = is_upper ? received : low;
       high = is_upper ? high : received;
+    }
+  }
+}
+
+/// Stores eight elements of a `row` from `col` on, as far as its `cols` reach.
+template <bool Aligned, class T>
+__device__ inline void store_eight(const Pack<T, 8>& pack, T* row, int col, int cols) {
+  if constexpr (Aligned) {
+    if (col < cols) {
+      pack.store(row + col);
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      if (col + i < cols) {
+        row[col + i].bits = static_cast<unsigned short>(pack.words[i / 2] >> i % 2 * 16);
+      }
     }
   }
 }
@@ -100,19 +118,7 @@ __device__ inline void store_rows(const Operand<Cols>& operand, T* first_row, i6
       }
       transpose_in_quad(pack.words);
 
-      const int col = first_col + 4 * fragment_col();
-      if constexpr (Aligned) {
-        if (col < row_cols) {
-          pack.store(row + col);
-        }
-      } else {
-#pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          if (col + i < row_cols) {
-            row[col + i].bits = static_cast<unsigned short>(pack.words[i / 2] >> i % 2 * 16);
-          }
-        }
-      }
+      store_eight<Aligned>(pack, row, first_col + 4 * fragment_col(), row_cols);
     }
   }
 }

@@ -161,7 +161,7 @@ __device__ inline void add_four(float* sums, const float* terms) {
 /// Waits until a counter in global memory has `value`. What its writer did before is then visible.
 __device__ inline void await_value(const int* counter, int value) {
   int seen;
-  do {
+  do {  // NOLINT(bugprone-infinite-loop): the instruction writes `seen`
     asm volatile("ld.acquire.gpu.global.b32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
   } while (seen != value);
 }

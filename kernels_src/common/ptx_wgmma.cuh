@@ -103,6 +103,7 @@ __device__ inline void start_product(float (&sums)[Cols / 2], const A& a, unsign
   static_assert(Cols % 16 == 0 && Cols <= 256);
 
   // Each line has a number of columns, and the numbers of the operands that follow its sums.
+  // NOLINTBEGIN(bugprone-branch-clone): the instructions differ
   KILN_WGMMA_WIDTH(16, 8, 9, 10, 11, 12, 13, 14)
   KILN_WGMMA_WIDTH(32, 16, 17, 18, 19, 20, 21, 22)
   KILN_WGMMA_WIDTH(48, 24, 25, 26, 27, 28, 29, 30)
@@ -119,6 +120,7 @@ __device__ inline void start_product(float (&sums)[Cols / 2], const A& a, unsign
   KILN_WGMMA_WIDTH(224, 112, 113, 114, 115, 116, 117, 118)
   KILN_WGMMA_WIDTH(240, 120, 121, 122, 123, 124, 125, 126)
   KILN_WGMMA_WIDTH(256, 128, 129, 130, 131, 132, 133, 134)
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 }  // namespace kiln::ptx

@@ -15,7 +15,8 @@ constexpr std::int64_t longest_share = 2048;
 /// Shares for that reason come to no more than so many waves of warps.
 constexpr std::int64_t most_waves = 8;
 
-/// Where the blocks do not all run at once, so many warps in each make them short, and so the last wave too.
+/// Where the blocks are many, each still has so many warps, though they then run in waves. Such blocks are
+/// short, and go to whichever multiprocessor is free, which evens out the load.
 constexpr std::int64_t warps_in_waves = 4;
 
 /// A warp with fewer keys would spend more on its start and its end than on them.
@@ -35,8 +36,8 @@ std::int64_t even_splits(std::int64_t fragments, std::int64_t bytes, std::int64_
     const std::int64_t splits = blocks * multiprocessors / fragments;
     const bool has_enough_warps = 3 * (fitting / blocks * blocks) >= 2 * fitting;
     if (splits > 1 && has_enough_warps) {
-      // More blocks must gain a twentieth, since each has its own start and leaves more to merge.
-      if (const std::int64_t cost = blocks * bytes / splits + merge_cost_bytes; cost < least - least / 20) {
+      // More blocks must gain a tenth, since each has its own start and leaves more to merge.
+      if (const std::int64_t cost = blocks * bytes / splits + merge_cost_bytes; cost < least - least / 10) {
         best = splits;
         least = cost;
       }
@@ -64,7 +65,8 @@ KeySplits::KeySplits(const AttentionVariant& variant, const AttentionSizes& size
   const std::int64_t multiprocessors = gpu.multiprocessors;
   splits_ = even_splits(fragments, 4 * sizes.keys * sizes.head_size, multiprocessors, fitting);
   const std::int64_t blocks = divide_up(fragments * splits_, multiprocessors);
-  warps_ = blocks <= fitting ? fitting / blocks : std::min(warps_in_waves, fitting);
+  const bool runs_in_waves = splits_ == 1 && blocks * warps_in_waves > fitting;
+  warps_ = runs_in_waves ? std::min(warps_in_waves, fitting) : fitting / blocks;
 
   const std::int64_t to_balance =
       std::min(divide_up(sizes.keys, longest_share), most_waves * fitting * multiprocessors / fragments);
