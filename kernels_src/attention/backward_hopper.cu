@@ -17,7 +17,7 @@ enum : int { adders = 2 };
 /// An item of work travels with its keys.
 template <class Variant, class Tiles>
 struct BackwardStages {
-  enum : int { width = Variant::slices * Variant::slice_width };
+  enum : int { width = Variant::slice_width + Variant::second_slice_width };
   enum : int { dq_stages = Variant::slices > 1 ? 1 : adders };
 
   SharedTile<Tiles::keys, width> k;
@@ -95,6 +95,8 @@ __device__ inline void add_to_dq(const AttentionBackwardParams& params,
     }
     const KeyTile<Variant, Tiles, Variant::slices> keys(shared.work);
     shared.keys.release_by_thread(item);
+    const int bytes =
+        keys.slice == 0 ? int{sizeof shared.dq[0]} : 4 * Variant::second_slice_width * Tiles::queries;
 
     keys.for_each_step(params.forward, [&](int head, int tile) {
       const unsigned step = next_step++;
@@ -110,7 +112,7 @@ __device__ inline void add_to_dq(const AttentionBackwardParams& params,
         ptx::fence_global_copies();
       }
       shared.sums.await(step);
-      ptx::add_floats(slot.sums(keys.slice), shared.dq[stage], sizeof shared.dq[0]);
+      ptx::add_floats(slot.sums(keys.slice), shared.dq[stage], bytes);
       shared.sums.release_by_thread(step);
       if (params.is_ordered != 0) {
         ptx::await_additions();
@@ -129,35 +131,44 @@ class BackwardConsumer {
       : params_(params), shared_(shared), warp_(warp) {}
 
   __device__ void run() {
-    const AttentionParams& forward = params_.forward;
     for (unsigned item = 0;; ++item) {
       shared_.keys.await(item);
       if (!shared_.work.exists()) {
         return;
       }
 
-      const KeyTile<Variant, Tiles, Variant::slices> keys(shared_.work);
-      Sums<Variant::slice_width> dk{};
-      Sums<Variant::slice_width> dv{};
-      keys.for_each_step(forward, [&](int head, int tile) { take_step(keys, head, tile, dk, dv); });
-      const float factor = gradient_factor(forward, shared_.work);
-      shared_.keys.release_by_thread(item);
-
-      const int first_row = keys.first_key + warp_ * fragment_rows;
-      keys.store(params_.dk, first_row, keys.slice * Variant::slice_width, dk, factor * forward.scale);
-      keys.store(params_.dv, first_row, keys.slice * Variant::slice_width, dv, factor);
+      const Keys keys(shared_.work);
+      if constexpr (Variant::second_slice_width == int{panel_cols}) {
+        if (keys.slice == 1) {
+          take_item<panel_cols>(keys, item);
+          continue;
+        }
+      }
+      take_item<Variant::slice_width>(keys, item);
     }
   }
 
  private:
   using T = typename Variant::Element;
+  using Keys = KeyTile<Variant, Tiles, Variant::slices>;
 
-  // The consumers share out dq by its two panels of columns, or by its queries if it has only one panel.
-  enum : bool { shares_cols = Variant::slice_width > panel_cols };
-  enum : int { dq_queries = shares_cols ? Tiles::queries : Tiles::queries / 2 };
+  /// Finds the gradients of a slice of `Cols` columns.
+  template <int Cols>
+  __device__ void take_item(const Keys& keys, unsigned item) {
+    const AttentionParams& forward = params_.forward;
+    Sums<Cols> dk{};
+    Sums<Cols> dv{};
+    keys.for_each_step(forward, [&](int head, int tile) { take_step(keys, head, tile, dk, dv); });
+    const float factor = gradient_factor(forward, shared_.work);
+    shared_.keys.release_by_thread(item);
 
-  __device__ void take_step(const KeyTile<Variant, Tiles, Variant::slices>& keys, int head, int tile,
-                            Sums<Variant::slice_width>& dk, Sums<Variant::slice_width>& dv) {
+    const int first_row = keys.first_key + warp_ * fragment_rows;
+    keys.store(params_.dk, first_row, keys.slice * Variant::slice_width, dk, factor * forward.scale);
+    keys.store(params_.dv, first_row, keys.slice * Variant::slice_width, dv, factor);
+  }
+
+  template <int Cols>
+  __device__ void take_step(const Keys& keys, int head, int tile, Sums<Cols>& dk, Sums<Cols>& dv) {
     const int group = warp_ / warpgroup_warps;
     const int first_key = keys.first_key + warp_ * fragment_rows;
     const int first_col = keys.slice * Variant::slice_width;
@@ -190,6 +201,9 @@ class BackwardConsumer {
     ptx::publish_shared_writes();
     ptx::sync_threads(1, Tiles::threads);
 
+    // The consumers share out dq by its two panels of columns, or by its queries if it has only one panel.
+    constexpr bool shares_cols = Cols > panel_cols;
+    constexpr int dq_queries = shares_cols ? Tiles::queries : Tiles::queries / 2;
     const int dq_col = shares_cols ? group * panel_cols : 0;
     const int dq_query = shares_cols ? 0 : group * dq_queries;
     Sums<dq_queries> dq;
@@ -203,11 +217,12 @@ class BackwardConsumer {
   }
 
   /// Gives an adder this warp's terms of dq, which start at `col` and `query`.
-  __device__ void hand_over(const Sums<dq_queries>& dq, int col, int query) {
+  template <int Queries>
+  __device__ void hand_over(const Sums<Queries>& dq, int col, int query) {
     ptx::Barrier& arrival = shared_.sums.acquire(step_);
-    float* const sums = shared_.dq[shared_.sums.stage_of(step_)] + 4 * lane_index();
+    float* const sums = shared_.dq[shared_.sums.stage_of(step_)] + first_of_lane();
 #pragma unroll
-    for (int block = 0; block < dq_queries / 8; ++block) {
+    for (int block = 0; block < Queries / 8; ++block) {
       const auto terms = Floats<4>().map([&](float, int i) { return dq.values[4 * block + i]; });
       Pack<float, 4>::round(terms).store(sums + sums_index<Tiles::queries>(col, query + 8 * block));
     }

@@ -74,7 +74,8 @@ struct TileOrder {
 
 struct ScheduleParams {
   SequenceParams batch;
-  TileOrder orders[2];  ///< one for each block
+  /// Each block has one.
+  TileOrder orders[2];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no standard library
 };
 
 struct AttentionParams {
@@ -125,6 +126,8 @@ struct BackwardMapsOf {
   Map d_o;
 };
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): NVRTC has no standard library
+
 /// Holds what the backward pass needs to know of a tile of queries.
 template <int Queries>
 struct RowTerms {
@@ -141,6 +144,8 @@ struct StoredRowTerms {
   RowTerms<Queries> terms;
   float shifts[Queries];
 };
+
+// NOLINTEND(modernize-avoid-c-arrays)
 
 /// Holds what one split of the keys leaves for a row, beside its sums.
 struct SplitTotal {

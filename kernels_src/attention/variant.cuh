@@ -24,6 +24,7 @@ struct AttentionVariant {
     /// their columns.
     slices = width > widest_slice ? 2 : 1,
     slice_width = slices > 1 ? int{widest_slice} : width,
+    second_slice_width = (width - slice_width + panel_cols - 1) / panel_cols * panel_cols,
   };
 };
 

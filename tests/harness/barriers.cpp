@@ -125,7 +125,7 @@ void load_box(void* to, const void* encoded, const int* coordinates, void* barri
                   bool exists = true;
                   auto from = reinterpret_cast<std::uintptr_t>(map.address);
                   for (std::size_t axis = 0; axis < at.size(); ++axis) {
-                    exists = exists && static_cast<std::uint64_t>(at[axis]) < map.sizes[axis];
+                    exists = exists && at[axis] >= 0 && std::cmp_less(at[axis], map.sizes[axis]);
                     from +=
                         static_cast<std::uint64_t>(at[axis]) * (axis == 0 ? 2 : map.stride_bytes[axis - 1]);
                   }

@@ -27,7 +27,7 @@ class KernelTest : public GpuTest {
 
   /// The harness is slow, so sizes and counts that only add more of the same have a smaller value for it.
   template <class T>
-  static T scaled(T on_gpu, T on_cpu) {
+  static T scaled(const T& on_gpu, const T& on_cpu) {
     return on_harness() ? on_cpu : on_gpu;
   }
 };

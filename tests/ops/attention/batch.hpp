@@ -46,7 +46,7 @@ class AttentionBatch {
     std::int64_t visible_keys;
   };
 
-  AttentionBatch(Runtime& on, const AttentionCase& given) : runtime(on), c(given) {}
+  AttentionBatch(Runtime& on, AttentionCase given) : runtime(on), c(std::move(given)) {}
 
   [[nodiscard]] ops::AttentionOptions options() {
     ops::AttentionOptions all = c.options;
@@ -150,6 +150,7 @@ class AttentionBatch {
 };
 
 /// Runs each test on both paths. The parameter says whether that is the portable one.
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest's way
 class AttentionTest : public OperationTest, public testing::WithParamInterface<bool> {
  protected:
   [[nodiscard]] AttentionBatch batch_of(AttentionCase c) {
@@ -157,25 +158,31 @@ class AttentionTest : public OperationTest, public testing::WithParamInterface<b
     return {runtime, c};
   }
 
-  /// Draws the inputs. What no sequence has, or sees, is NaN.
-  void fill(AttentionBatch& batch) {
+  /// Draws the rows of one input. What no sequence has, or sees, is NaN.
+  void fill(AttentionBatch& batch, HeadTensor& tensor, double spread) {
     const AttentionCase& c = batch.c;
-    for (HeadTensor* const tensor : {&batch.q, &batch.k, &batch.v, &batch.d_o}) {
-      const bool is_of_keys = tensor == &batch.k || tensor == &batch.v;
-      const double spread = tensor == &batch.q || tensor == &batch.k ? c.spread : 1;
-      std::ranges::fill(tensor->values, NAN);
-      for (const AttentionBatch::Sequence& it : batch.sequences()) {
-        for (std::int64_t head = 0; head < (is_of_keys ? c.key_heads : c.heads); ++head) {
-          for (std::int64_t row = 0; row < (is_of_keys ? it.visible_keys : it.queries); ++row) {
-            std::ranges::copy(
-                draw(c.head_size, 0, spread),
-                tensor->row(it.sample, head, (is_of_keys ? it.first_key : it.first_query) + row).begin());
-          }
+    const bool is_of_keys = &tensor == &batch.k || &tensor == &batch.v;
+    const std::int64_t heads = is_of_keys ? c.key_heads : c.heads;
+    std::ranges::fill(tensor.values, NAN);
+    for (const AttentionBatch::Sequence& it : batch.sequences()) {
+      const std::int64_t first = is_of_keys ? it.first_key : it.first_query;
+      const std::int64_t rows = is_of_keys ? it.visible_keys : it.queries;
+      for (std::int64_t head = 0; head < heads; ++head) {
+        for (std::int64_t row = first; row < first + rows; ++row) {
+          std::ranges::copy(draw(c.head_size, 0, spread), tensor.row(it.sample, head, row).begin());
         }
       }
-      tensor->write();
     }
+    tensor.write();
+  }
 
+  /// Draws all inputs.
+  void fill(AttentionBatch& batch) {
+    const AttentionCase& c = batch.c;
+    fill(batch, batch.q, c.spread);
+    fill(batch, batch.k, c.spread);
+    fill(batch, batch.v, 1);
+    fill(batch, batch.d_o, 1);
     for (double& entry : batch.mask.values) {
       const double hiding = c.adds_mask ? -HUGE_VAL : static_cast<double>(1 + below(255));
       entry = one_in(4) ? hiding : draw(1, 0, 2)[0] * int{c.adds_mask};
@@ -203,7 +210,8 @@ class AttentionTest : public OperationTest, public testing::WithParamInterface<b
       for (std::size_t i = 0; i < kept.size(); ++i) {
         const AttentionBatch::Sequence& it = sequences[i / c.heads];
         for (std::int64_t key = 0; key < count_in(it); ++key) {
-          probe.v.row(it.sample, std::int64_t(i) % c.key_heads, it.first_key + first + key)[key] = 1;
+          probe.v.row(it.sample, static_cast<std::int64_t>(i) % c.key_heads,
+                      it.first_key + first + key)[key] = 1;
         }
       }
       probe.v.write();
@@ -215,7 +223,7 @@ class AttentionTest : public OperationTest, public testing::WithParamInterface<b
         kept[i].resize(it.queries * it.visible_keys);
         for (std::int64_t query = 0; query < it.queries; ++query) {
           const std::span<double> row =
-              probe.o.row(it.sample, std::int64_t(i) % c.heads, it.first_query + query);
+              probe.o.row(it.sample, static_cast<std::int64_t>(i) % c.heads, it.first_query + query);
           for (std::int64_t key = 0; key < count_in(it); ++key) {
             kept[i][query * it.visible_keys + first + key] =
                 row[key] != 0 ? 1 / (1.0 - c.options.dropout.chance) : 0;

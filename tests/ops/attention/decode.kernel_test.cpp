@@ -18,7 +18,7 @@ struct DecodeCase {
 
 /// Holds a cache whose pages are dealt in reverse. A plain one has a page for each sample.
 struct Cache {
-  Cache(Runtime& on, const DecodeCase& given) : runtime(on), c(given) {
+  Cache(Runtime& on, DecodeCase given) : runtime(on), c(std::move(given)) {
     for (std::int64_t i = 0; i < samples * sample_pages; ++i) {
       const bool is_used = i % sample_pages * page_rows < c.lengths[i / sample_pages];
       table.push_back(is_used ? static_cast<int>(page_of(i / sample_pages, i % sample_pages * page_rows))

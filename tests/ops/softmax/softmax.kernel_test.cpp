@@ -137,8 +137,9 @@ TEST_F(SoftmaxTest, MatchesFloat64OnSeededShapesTypesPlacementsAndOptions) {
 }
 
 TEST_F(SoftmaxTest, AddsAMaskOfItsOwnTypeAfterTheScale) {
-  for (const auto& [cols, dtype, offset] :
-       {std::tuple(40, DType::f16, 0), {75, DType::f32, 1}, {20000, DType::bf16, 3}}) {
+  for (const auto& [cols, dtype, offset] : {std::tuple<std::int64_t, DType, std::int64_t>(40, DType::f16, 0),
+                                            {75, DType::f32, 1},
+                                            {20000, DType::bf16, 3}}) {
     Values entries = draw(2 * cols, 0, 2);
     entries[1] = -HUGE_VAL;
     Matrix x = holding(dtype, cols, draw(6 * cols, 0, 3));
@@ -172,7 +173,7 @@ TEST_F(SoftmaxTest, DropsTheSameElementsInBothPassesWhateverTheTypeAndAlignment)
   constexpr std::int64_t cols = 200;
   const ops::Dropout dropout{.chance = 0.25F, .seed = 3, .offset = 4};
   Values factors;
-  for (const auto& [dtype, offset, causal] : {std::tuple(DType::f32, 0, false),
+  for (const auto& [dtype, offset, causal] : {std::tuple<DType, std::int64_t, bool>(DType::f32, 0, false),
                                               {DType::bf16, 0, false},
                                               {DType::bf16, 3, true},
                                               {DType::f32, 1, false}}) {
