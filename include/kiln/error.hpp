@@ -34,6 +34,7 @@ enum class ErrorCode {
   library_failed,            ///< a call to cuBLASLt or NCCL failed
   cancelled,                 ///< `RuntimeOptions::keep_waiting` ended a wait
   remote_failed,             ///< a push to the remote cache, or a check of it, could not be done
+  invalid_checkpoint,        ///< a safetensors file or index that is cut short, or makes no sense
 };
 
 /// The base of kiln's exceptions. The message says what failed, with which values, and what to do. It is

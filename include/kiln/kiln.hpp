@@ -15,6 +15,7 @@
 #include <kiln/preload.hpp>
 #include <kiln/program.hpp>
 #include <kiln/runtime.hpp>
+#include <kiln/safetensors.hpp>
 #include <kiln/source.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/template_argument.hpp>

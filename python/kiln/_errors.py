@@ -26,6 +26,7 @@ _CODES = (
     "library_failed",
     "cancelled",
     "remote_failed",
+    "invalid_checkpoint",
 )
 _IMPORTING_PROCESS = os.getpid()
 

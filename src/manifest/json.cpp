@@ -76,7 +76,7 @@ class TreeBuilder final : public Json::json_sax_t {
 
   bool add(JsonValue value) {
     if (++values_ > max_values) {
-      refuse(origin_, line(), "a manifest may have at most {} values", max_values);
+      refuse(origin_, line(), "the JSON may have at most {} values", max_values);
     }
     value.key = std::exchange(key_, {});
     value.line = line();
@@ -90,7 +90,7 @@ class TreeBuilder final : public Json::json_sax_t {
 
   bool open(JsonValue::Kind kind) {
     if (open_.size() > max_nesting) {
-      refuse(origin_, line(), "a manifest may nest at most {} deep", max_nesting);
+      refuse(origin_, line(), "the JSON may nest at most {} deep", max_nesting);
     }
     add({.kind = kind});
     open_.emplace_back();

@@ -53,6 +53,9 @@ class Descriptor {
 
   [[nodiscard]] std::error_code write(std::string_view bytes) const;
 
+  /// Waits until what was written has reached the disk.
+  [[nodiscard]] std::error_code flush_to_disk() const;
+
   /// Network file systems may report a full disk only here.
   std::error_code close();
 

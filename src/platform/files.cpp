@@ -23,6 +23,11 @@ fs::path temporary_path_beside(const fs::path& destination) {
   return destination.parent_path() / path_of(temporary_name(first_bytes(name, longest_stem)));
 }
 
+/// Says whether something other than a regular file is there, such as a device of Windows.
+bool is_special(const fs::path& path, const std::optional<FileStatus>& status) {
+  return text_of(path).starts_with(R"(\\.\)") || (status && !status->is_regular);
+}
+
 std::error_code write_in_place(const fs::path& path, std::string_view bytes) {
   errno = 0;
   std::ofstream file(path, std::ios::binary);
@@ -106,12 +111,13 @@ std::error_code AtomicFile::commit(std::string_view bytes) {
   return error;
 }
 
-std::error_code write_named_file(const fs::path& path, std::string_view bytes) {
+std::error_code replace_named_file(const fs::path& path,
+                                   const std::function<std::error_code(const Descriptor&)>& write) {
   const fs::path file = follow_links(absolute_path(path));
   const auto status = stat_file(file);
-  const bool is_windows_device = text_of(file).starts_with(R"(\\.\)");
-  if (is_windows_device || (status && !status->is_regular)) {
-    return write_in_place(file, bytes);
+  if (is_special(file, status)) {
+    return std::make_error_code(status && status->is_directory ? std::errc::is_a_directory
+                                                               : std::errc::not_supported);
   }
 
   // A rename would also replace a file that is protected from writing.
@@ -121,7 +127,19 @@ std::error_code write_named_file(const fs::path& path, std::string_view bytes) {
 
   AtomicFile replacement(file);
   replacement.copy_permissions_from(file);
-  return replacement.commit(bytes);
+  std::error_code error = write(replacement.file());
+  if (!error) {
+    // After a power cut, the disk might otherwise have the rename and not the bytes.
+    error = replacement.file().flush_to_disk();
+  }
+  return error ? error : replacement.commit({});
+}
+
+std::error_code write_named_file(const fs::path& path, std::string_view bytes) {
+  if (const fs::path file = follow_links(absolute_path(path)); is_special(file, stat_file(file))) {
+    return write_in_place(file, bytes);
+  }
+  return replace_named_file(path, [&](const Descriptor& file) { return file.write(bytes); });
 }
 
 }  // namespace kiln::platform

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -73,6 +74,9 @@ class AtomicFile {
   /// Copies the permissions of `file`, if that exists, and as far as allowed its owner and group.
   void copy_permissions_from(const std::filesystem::path& file) const;
 
+  /// Returns the temporary file, for what is to come before the bytes of `commit`.
+  [[nodiscard]] const Descriptor& file() const { return file_; }
+
   /// Fails if the temporary file could not be created, or was removed meanwhile.
   [[nodiscard]] std::error_code commit(std::string_view bytes);
 
@@ -87,8 +91,12 @@ class AtomicFile {
   bool is_committed_ = false;
 };
 
-/// Writes a file that the user has named. The old file stays whole unless the new one is, and keeps its
-/// permissions and the symbolic links to it. A device or a pipe is written directly.
+/// Has `write` make a regular file that the user has named. The old file stays whole until the new one is on
+/// the disk, also if `write` throws. It keeps its permissions and the symbolic links to it.
+std::error_code replace_named_file(const std::filesystem::path& path,
+                                   const std::function<std::error_code(const Descriptor&)>& write);
+
+/// Does the same for bytes that are at hand. A device or a pipe is written directly.
 std::error_code write_named_file(const std::filesystem::path& path, std::string_view bytes);
 
 using FileTime = std::chrono::system_clock::time_point;

@@ -1,7 +1,7 @@
 # They are linked only with KILN_FUZZ, which needs Clang. One is always compiled, so that main.cpp cannot rot.
 set(readers entry)
 if(KILN_FUZZ)
-  list(APPEND readers cubin fatbin macros manifest preparation remote scanner source)
+  list(APPEND readers cubin fatbin macros manifest preparation remote safetensors scanner source)
 endif()
 
 foreach(reader ${readers})

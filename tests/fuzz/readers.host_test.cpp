@@ -133,6 +133,12 @@ TEST_F(ReadersTest, OfIncludesSurviveSeededMutations) {
          "auto s = R\"x(\n#include <a>)x\";\n%:if __has_in\\\nclude(<b>) && defined __has_include");
 }
 
+TEST_F(ReadersTest, OfSafetensorsSurviveSeededMutations) {
+  mutate(fuzz::safetensors,
+         R"({"__metadata__":{"format":"pt"},"weight":{"dtype":"F16","shape":[2,3],"data_offsets":[8,20]},)"
+         R"("step":{"dtype":"I64","shape":[],"data_offsets":[0,8]}})");
+}
+
 TEST_F(ReadersTest, OfMacrosSurviveSeededMutations) {
   mutate(fuzz::macros, "P(K, 1)\nS(...) #__VA_ARGS__\nJ(a, b) S(a##b.h)\nP(a, b) J(a, b)\nK fast\nK <K>");
 }

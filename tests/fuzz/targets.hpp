@@ -11,6 +11,7 @@
 #include <kiln/manifest.hpp>
 
 #include "cache/entry.hpp"
+#include "checkpoint/header.hpp"
 #include "compile/output/compile_log.hpp"
 #include "compile/output/cubin.hpp"
 #include "compile/output/fatbin.hpp"
@@ -273,6 +274,32 @@ inline bool manifest(std::string_view bytes) {
 
   require(written.empty() || write_document(manifest::read_document(written, "written")) == written);
   return !written.empty();
+}
+
+/// The bytes are tried as an index of shards and as the header of a safetensors file. Returns whether they
+/// were a header, which must then read back the same when it is written.
+inline bool safetensors(std::string_view bytes) {
+  const auto refuses = [](const auto& read) {
+    try {
+      read();
+      return false;
+    } catch (const Error& error) {
+      require(error.code() == ErrorCode::invalid_checkpoint);
+      return true;
+    }
+  };
+  refuses([&] {
+    for (const auto& [file, tensors] : checkpoint::parse_index(bytes, "fuzz")) {
+      require(!contains(file, "/") && !tensors.empty());
+    }
+  });
+
+  std::string written;
+  if (refuses([&] { written = format_header(checkpoint::parse_header(bytes, "fuzz")); })) {
+    return false;
+  }
+  require(format_header(checkpoint::parse_header(written, "written")) == written);
+  return true;
 }
 
 }  // namespace kiln::fuzz

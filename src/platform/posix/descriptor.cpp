@@ -37,6 +37,10 @@ std::size_t Descriptor::write_some(std::string_view bytes, std::error_code& erro
   return error ? 0 : static_cast<std::size_t>(count);
 }
 
+std::error_code Descriptor::flush_to_disk() const {
+  return error_of(retry_interrupted([&] { return ::fsync(handle_); }));
+}
+
 std::error_code Descriptor::close_handle(int handle) {
   return error_of(::close(handle));
 }

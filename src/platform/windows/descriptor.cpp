@@ -81,6 +81,10 @@ std::size_t Descriptor::write_some(std::string_view bytes, std::error_code& erro
   return count;
 }
 
+std::error_code Descriptor::flush_to_disk() const {
+  return error_of(FlushFileBuffers(handle_));
+}
+
 std::error_code Descriptor::close_handle(HANDLE handle) {
   return error_of(CloseHandle(handle));
 }
