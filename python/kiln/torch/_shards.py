@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.nn import Parameter
 
 from kiln._errors import ArgumentError
 
 
 def is_distributed(tensor: Tensor) -> bool:
     """Says whether it is a DTensor, without importing that class."""
-    return hasattr(type(tensor), "device_mesh")
+    # The first test is for the compiler of PyTorch 2.4, which cannot trace `hasattr`.
+    return type(tensor) not in (Tensor, Parameter) and hasattr(type(tensor), "device_mesh")
 
 
 def local(tensor: Any) -> Tensor:
