@@ -44,8 +44,9 @@ class KILN_API Safetensors {
   /// Returns the metadata of all files. Of shards that disagree on a key, the first by name counts.
   [[nodiscard]] const CheckpointMetadata& metadata() const;
 
-  /// Copies a tensor into device memory of the same shape and type, with any strides. It runs after the work
-  /// queued in `stream`, and waits until it has finished.
+  /// Copies a tensor into device memory of the same shape and type, with any strides that ops::copy() can
+  /// write. It runs after the work queued in `stream`, and waits until it has finished. After an error, `to`
+  /// may be partly written.
   void load(Runtime& runtime, std::string_view name, const Tensor& to, StreamRef stream = {}) const;
 
  private:

@@ -66,7 +66,7 @@ std::vector<std::int64_t> read_sizes(const JsonValue& tensor, std::string_view k
 
   std::vector<std::int64_t> sizes;
   for (const JsonValue& member : list->members) {
-    sizes.push_back(parse_integer(member.text).value_or(-1));
+    sizes.push_back(member.is_string ? -1 : parse_integer(member.text).value_or(-1));
     if (sizes.back() < 0) {
       refuse(origin, "the '{}' of the tensor '{}' must be whole numbers from 0 on", key, excerpt(tensor.key));
     }
@@ -86,7 +86,7 @@ std::uint64_t bytes_of(const Dims& shape, std::uint64_t element_bytes) {
 
 Entry read_entry(const JsonValue& tensor, std::string_view origin) {
   const JsonValue* const type = find_member(tensor, "dtype", JsonValue::Kind::scalar);
-  if (type == nullptr) {
+  if (type == nullptr || !type->is_string) {
     refuse(origin, "the tensor '{}' has no 'dtype'", excerpt(tensor.key));
   }
   const std::vector<std::int64_t> shape = read_sizes(tensor, "shape", origin);
@@ -104,7 +104,8 @@ Entry read_entry(const JsonValue& tensor, std::string_view origin) {
               .tensor = {.type = type->text, .dtype = {}, .shape = shape},
               .begin = static_cast<std::uint64_t>(offsets[0]),
               .end = static_cast<std::uint64_t>(offsets[1])};
-  if (const auto* const known = std::ranges::find(element_types, type->text, &ElementType::name);
+  // NOLINTNEXTLINE(readability-qualified-auto): the iterator is no pointer in every standard library
+  if (const auto known = std::ranges::find(element_types, type->text, &ElementType::name);
       known != element_types.end()) {
     entry.tensor.dtype = known->dtype;
     if (bytes_of(entry.tensor.shape, known->bytes) != entry.end - entry.begin) {
@@ -116,9 +117,8 @@ Entry read_entry(const JsonValue& tensor, std::string_view origin) {
 }
 
 CheckpointMetadata read_metadata(const JsonValue& object, std::string_view origin) {
-  const auto is_text = [](const JsonValue& it) { return it.kind == JsonValue::Kind::scalar; };
-  if (is_text(object) || object.kind == JsonValue::Kind::list ||
-      !std::ranges::all_of(object.members, is_text)) {
+  const bool is_object = object.kind == JsonValue::Kind::object || object.kind == JsonValue::Kind::null;
+  if (!is_object || !std::ranges::all_of(object.members, &JsonValue::is_string)) {
     refuse(origin, "'{}' must be an object of texts", metadata_key);
   }
 

@@ -13,6 +13,10 @@ void save_safetensors(Runtime& runtime, const std::filesystem::path& path,
                       const std::map<std::string, ConstTensor>& tensors, const CheckpointMetadata& metadata,
                       StreamRef stream) {
   const std::string name = text_of(path);
+  if (path.extension() == ".json") {
+    fail(ErrorCode::invalid_argument, "cannot save tensors to {}, because that is the name of an index",
+         name);
+  }
   const std::string json = checkpoint::format_header(checkpoint::plan_header(tensors, metadata));
 
   // A file that is past a limit of the reader must not replace one that can be read.

@@ -30,7 +30,9 @@ class TreeBuilder final : public Json::json_sax_t {
   bool boolean(bool value) override { return add_scalar(value ? "true" : "false"); }
   bool number_integer(number_integer_t value) override { return add_scalar(std::to_string(value)); }
   bool number_unsigned(number_unsigned_t value) override { return add_scalar(std::to_string(value)); }
-  bool string(string_t& value) override { return add_scalar(std::move(value)); }
+  bool string(string_t& value) override {
+    return add({.kind = JsonValue::Kind::scalar, .text = std::move(value), .is_string = true});
+  }
   bool binary(binary_t& /*value*/) override { return null(); }
   bool start_object(std::size_t /*size*/) override { return open(JsonValue::Kind::object); }
   bool start_array(std::size_t /*size*/) override { return open(JsonValue::Kind::list); }

@@ -16,6 +16,7 @@ struct JsonValue {
   std::string text = {};  ///< a string's contents, or how a number or a truth value is spelled
   std::vector<JsonValue> members = {};
   int line = 0;
+  bool is_string = false;
 };
 
 inline constexpr std::size_t max_nesting = 16;

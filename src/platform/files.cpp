@@ -132,7 +132,12 @@ std::error_code replace_named_file(const fs::path& path,
     // After a power cut, the disk might otherwise have the rename and not the bytes.
     error = replacement.file().flush_to_disk();
   }
-  return error ? error : replacement.commit({});
+  error = error ? error : replacement.commit({});
+  if (!error) {
+    // This makes the rename last too, on the systems that can flush a directory.
+    std::ignore = Descriptor::for_reading(file.parent_path()).flush_to_disk();
+  }
+  return error;
 }
 
 std::error_code write_named_file(const fs::path& path, std::string_view bytes) {

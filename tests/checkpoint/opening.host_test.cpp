@@ -79,15 +79,15 @@ TEST_F(OpenCheckpointTest, RefusesTensorsThatDoNotFitTheirBytes) {
 }
 
 TEST_F(OpenCheckpointTest, RefusesAHeaderThatMakesNoSense) {
-  for (const char* const shape : {"-1", "1.5", "null", "[1]", "99999999999999999999"}) {
+  for (const char* const shape : {"-1", "1.5", R"("1")", "null", "[1]", "99999999999999999999"}) {
     EXPECT_TRUE(refuses_header(tensor_json("a", "U8", shape, "0,1"), 1, {"'shape'", "whole numbers"}))
         << shape;
   }
   EXPECT_TRUE(refuses_header(tensor_json("a", "U8", "1,1,1,1,1,1,1,1,1", "0,1"), 1, {"9 axes"}));
   EXPECT_TRUE(refuses_header(tensor_json("a", "U8", "1", "1,0"), 1, {"its start and its end"}));
   EXPECT_TRUE(refuses_header(R"("a":{"dtype":"U8"})", 0, {"no list 'shape'"}));
-  EXPECT_TRUE(refuses_header(R"("a":1)", 0, {"no 'dtype'"}));
-  EXPECT_TRUE(refuses_header(R"("__metadata__":{"a":[]})", 0, {"object of texts"}));
+  EXPECT_TRUE(refuses_header(R"("a":{"dtype":5})", 0, {"no 'dtype'"}));
+  EXPECT_TRUE(refuses_header(R"("__metadata__":{"a":1})", 0, {"object of texts"}));
   EXPECT_TRUE(refuses_header("?", 0, {"not JSON"}));
 }
 

@@ -94,6 +94,8 @@ TEST_F(CheckpointTest, ASaveThatFailsLeavesTheOldFileAndNothingElse) {
         fails([&] { save_safetensors(runtime, path, {{"a", good}, bad}); }, ErrorCode::invalid_argument, {}));
     EXPECT_EQ(files_in(folder.path()), before);
   }
+  EXPECT_TRUE(fails([&] { save_safetensors(runtime, folder / "model.safetensors.index.json", {}); },
+                    ErrorCode::invalid_argument, {"the name of an index"}));
   for (const fs::path& bad : {folder.path(), folder / "absent" / "a"}) {
     EXPECT_TRUE(
         fails([&] { save_safetensors(runtime, bad, {}); }, ErrorCode::system_failed, {"cannot write"}));
