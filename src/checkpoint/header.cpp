@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "core/tensor.hpp"
@@ -151,7 +152,7 @@ Header parse_header(std::string_view json, std::string_view origin) {
     }
   }
 
-  std::ranges::stable_sort(header.entries, {}, [](const Entry& it) { return std::pair(it.begin, it.end); });
+  std::ranges::sort(header.entries, {}, [](const Entry& it) { return std::tie(it.begin, it.end, it.name); });
   std::uint64_t end = 0;
   for (const Entry& entry : header.entries) {
     if (entry.begin != end) {

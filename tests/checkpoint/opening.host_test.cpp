@@ -28,8 +28,8 @@ class OpenCheckpointTest : public testing::Test {
     return fails([&] { std::ignore = Safetensors(path); }, ErrorCode::invalid_checkpoint, parts);
   }
 
-  testing::AssertionResult refuses_header(const std::string& members, std::size_t bytes,
-                                          std::initializer_list<std::string_view> parts) const {
+  [[nodiscard]] testing::AssertionResult refuses_header(const std::string& members, std::size_t bytes,
+                                                        std::initializer_list<std::string_view> parts) const {
     return refuses(
         scratch.write("a.safetensors", checkpoint_file('{' + members + '}', std::string(bytes, 'x'))), parts);
   }
