@@ -28,6 +28,8 @@ FAMILY_TITLES = {
     "transducer": "Transducer",
     "index": "Indexed multiply",
     "copy": "Strided copy",
+    "map": "Formulas",
+    "model": "Whole models",
 }
 
 

@@ -23,12 +23,25 @@ set_target_properties(from_c PROPERTIES C_STANDARD 11 C_STANDARD_REQUIRED ON C_E
 # A struct of kiln.h may have no padding, where an older caller would leave garbage in a later version's member.
 target_compile_options(from_c PRIVATE $<$<C_COMPILER_ID:GNU,Clang>:-Wpadded>)
 
-add_executable(train train/main.cpp)
-kiln_set_warnings(train)
-target_link_libraries(train PRIVATE kiln::kiln)
+add_executable(classifier classifier/main.cpp)
+kiln_set_warnings(classifier)
+target_link_libraries(classifier PRIVATE kiln::kiln)
 
 add_subdirectory(service)
 kiln_set_warnings(service)
 
-add_subdirectory(swiglu)
-kiln_set_warnings(swiglu)
+add_subdirectory(gated_swish)
+kiln_set_warnings(gated_swish)
+
+# The two language models start their tokenizer with POSIX calls.
+find_package(CLI11 QUIET)
+find_package(nlohmann_json QUIET)
+if(UNIX AND CLI11_FOUND AND nlohmann_json_FOUND)
+  foreach(example generate train)
+    add_executable(${example} ${example}/main.cpp)
+    kiln_set_warnings(${example})
+    target_include_directories(${example} PRIVATE .)
+    target_link_libraries(${example} PRIVATE kiln::kiln CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  endforeach()
+  kiln_embed_folder(generate FOLDER generate/kernels FUNCTION generate_kernels)
+endif()

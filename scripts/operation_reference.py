@@ -42,7 +42,9 @@ def section(function: Item, fields: list[Item] | None) -> Iterator[str]:
     yield f"## {function['name']}"
     yield f"Summary: {function['summary']}."
     yield table(["Argument", "Is", "Default", "Takes"], list(argument_rows(function["arguments"])))
-    if fields is None:
+    if not function["recorded_as"]:
+        yield "A manifest lists its kernels as a program."
+    elif fields is None:
         yield f"A manifest lists it as [`{function['recorded_as']}`](#{function['recorded_as']})."
     elif fields:
         yield field_table(fields)

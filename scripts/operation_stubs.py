@@ -32,6 +32,7 @@ TYPES = {
     Kind.REAL: "float",
     Kind.SCALAR: "float | Sequence[float] | _Array",
     Kind.STEP: "int | _Array | Counters",
+    Kind.TEXT: "str",
     Kind.HANDLE: "int",
     Kind.RECORDS: "Sequence[Mapping[str, object]]",
 }
@@ -43,6 +44,8 @@ def quoted(value: object) -> str:
 
 def declaration_of(argument: Argument, default: object) -> str:
     types = [TYPES.get(argument.kind) or f"Literal{quoted(argument.choices)}"]
+    if argument.is_named_values:
+        types = [f"Mapping[str, {TYPES[argument.members[1].kind]}]"]
     types += ["bool"] if argument.kind == Kind.TENSOR and argument.is_written else []
     types += ["None"] if default is None else []
     ending = "" if default is inspect.Parameter.empty else f" = {quoted(default)}"

@@ -66,7 +66,7 @@ def measure(cases: list[Case], peers: list[str], jobs: int) -> None:
     for case in cases:
         # The host's times would suffer from compiles on the other cores.
         case["peers"] |= measure_case(case, peers) if case["family"] == "runtime" else {}
-        if case["family"] not in (*HOST_FAMILIES, "attention") and importlib.util.find_spec("torch"):
+        if case["family"] not in HOST_FAMILIES and importlib.util.find_spec("torch"):
             on_device.append(case)
     if not on_device:
         return

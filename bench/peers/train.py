@@ -1,4 +1,4 @@
-"""examples/train in PyTorch, with the same weights and data."""
+"""examples/classifier in PyTorch, with the same weights and data."""
 
 from collections.abc import Callable
 

@@ -37,7 +37,7 @@ Bench::Bench(std::string filter)
 bool Bench::wants(std::string_view family, std::string_view name) const {
   constexpr auto families =
       std::to_array<std::string_view>({"runtime", "calls", "norm", "softmax", "loss", "rope", "optim",
-                                       "dense", "channel_norm", "transducer", "index", "copy"});
+                                       "dense", "channel_norm", "transducer", "index", "copy", "model"});
   return std::ranges::count(families, filter_) > 0 ? family == filter_
                                                    : contains(formatted("{} {}", family, name), filter_);
 }

@@ -103,6 +103,7 @@ void bench_ropes(Bench& bench);
 void bench_optimizers(Bench& bench);
 void bench_dense_layers(Bench& bench);
 void bench_training(Bench& bench);
+void bench_models(Bench& bench);
 void bench_channel_norms(Bench& bench);
 void bench_transducers(Bench& bench);
 void bench_indexing(Bench& bench);

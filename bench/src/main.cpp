@@ -32,6 +32,7 @@ int main(int argc, char** argv) try {
   bench_optimizers(bench);
   bench_dense_layers(bench);
   bench_training(bench);
+  bench_models(bench);
   bench_channel_norms(bench);
   bench_transducers(bench);
   bench_indexing(bench);

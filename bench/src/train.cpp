@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "bench.hpp"
-#include "train/classifier.hpp"
+#include "classifier/classifier.hpp"
 
 namespace kiln::bench {
 

@@ -542,7 +542,8 @@ enum kiln_value_kind {
   KILN_VALUE_REALS = 6,        ///< `pointer` to `count` of `float` on the host
   KILN_VALUE_COUNTERS = 7,     ///< `pointer` to one `kiln_tensor`, in which an optimizer counts its steps
   KILN_VALUE_ADDRESS = 8,      ///< `pointer` itself. For a workspace, `count` is its size in bytes
-  KILN_VALUE_RECORDS = 9       ///< `pointer` to `count` of `kiln_record`
+  KILN_VALUE_RECORDS = 9,      ///< `pointer` to `count` of `kiln_record`
+  KILN_VALUE_TEXT = 10         ///< `pointer` to `count` bytes of UTF-8
 };
 
 /// Gives one argument of a call its value.
@@ -574,7 +575,8 @@ enum kiln_argument_type {
   KILN_ARGUMENT_SCALAR = 8,     ///< REAL, INTEGER, REALS or TENSOR
   KILN_ARGUMENT_STEP = 9,       ///< INTEGER, TENSOR or COUNTERS
   KILN_ARGUMENT_HANDLE = 10,    ///< another library's object, such as an `ncclComm_t`: ADDRESS
-  KILN_ARGUMENT_RECORDS = 11    ///< RECORDS
+  KILN_ARGUMENT_RECORDS = 11,   ///< RECORDS
+  KILN_ARGUMENT_TEXT = 12       ///< TEXT
 };
 
 /// Describes one argument of an operation. It is never freed.

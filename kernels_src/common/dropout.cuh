@@ -10,19 +10,12 @@ namespace kiln {
 class Dropout {
  public:
   __device__ explicit Dropout(const DropoutParams& params)
-      : to_sign_bits_(((1U << dropout_bits) - params.dropped_below) * 0x10001U) {
-    const u64 seed = params.seed + (params.state != nullptr ? params.state[0] : 0);
-    const u64 offset = params.offset + (params.state != nullptr ? params.state[1] : 0);
-
-    // The counter has room for only half of the offset, so the other half is mixed into the key.
-    key_ = seed + (offset >> 32) * 0x9e3779b97f4a7c15ULL;
-    offset_ = static_cast<unsigned>(offset);
-  }
+      : random_(params.random), to_sign_bits_(((1U << dropout_bits) - params.dropped_below) * 0x10001U) {}
 
   /// Decides on the eight elements that three numbers name. Each gets half a word, which is all ones if it is
   /// kept and else zero.
   __device__ Words<4> kept(unsigned first, unsigned second, unsigned third) const {
-    Words<4> bits = philox(key_, {first, second, third, offset_});
+    Words<4> bits = random_.at(first, second, third);
 #pragma unroll
     for (unsigned& word : bits.values) {
       word = ptx::spread_signs((word & 0x7fff7fffU) + to_sign_bits_);
@@ -31,8 +24,7 @@ class Dropout {
   }
 
  private:
-  u64 key_;
-  unsigned offset_;
+  RandomBits random_;
   unsigned to_sign_bits_;  ///< makes a number that is kept carry into the highest bit of its half
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/pack.cuh"
+#include "common/random_params.hpp"
 
 namespace kiln {
 
@@ -23,6 +24,27 @@ __device__ inline Words<4> philox(u64 key, Words<4> counter) {
   }
   return counter;
 }
+
+/// Gives random bits as a function of a seed, an offset and three numbers that name a place.
+class RandomBits {
+ public:
+  __device__ explicit RandomBits(const RandomParams& params) {
+    const u64 seed = params.seed + (params.state != nullptr ? params.state[0] : 0);
+    const u64 offset = params.offset + (params.state != nullptr ? params.state[1] : 0);
+
+    // The counter has room for only half of the offset, so the other half is mixed into the key.
+    key_ = seed + (offset >> 32) * 0x9e3779b97f4a7c15ULL;
+    offset_ = static_cast<unsigned>(offset);
+  }
+
+  __device__ Words<4> at(unsigned first, unsigned second, unsigned third) const {
+    return philox(key_, {first, second, third, offset_});
+  }
+
+ private:
+  u64 key_;
+  unsigned offset_;
+};
 
 /// Returns number `index` of the eight 16-bit halves in `bits`.
 __device__ inline unsigned half_word(const Words<4>& bits, unsigned index) {

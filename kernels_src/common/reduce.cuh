@@ -32,6 +32,22 @@ __device__ inline Value lane_reduce(Value partial, Reduction reduction = {}) {
   return partial;
 }
 
+/// Adds up each of N values over a warp. The total of value i goes to the lanes for which lane / (32 / N) is
+/// i. Halving what each lane holds takes N shuffles in place of 5 N.
+template <int N, int Lanes = warp_size>
+__device__ inline float scattered_sums(const Floats<N>& values) {
+  if constexpr (N == 1) {
+    return lane_reduce<Lanes, Sum<1>>(values).values[0];
+  } else {
+    const bool keeps_upper = (threadIdx.x & Lanes / 2) != 0;
+    return scattered_sums<N / 2, Lanes / 2>(Floats<N / 2>().map([&](float, int i) {
+      const float lower = values.values[i];
+      const float upper = values.values[i + N / 2];
+      return (keeps_upper ? upper : lower) + __shfl_xor_sync(~0U, keeps_upper ? lower : upper, Lanes / 2);
+    }));
+  }
+}
+
 /// Reduces over a power of two of a warp's threads, or over a whole block of several warps.
 ///
 /// One barrier is enough because consecutive calls use different shared memory: a kernel that makes the same

@@ -9,6 +9,7 @@ enum : int {
   bad_offset = 2,
   bad_length = 4,
   bad_index = 8,
+  bad_logits = 16,
 };
 
 }  // namespace kiln::status_bit

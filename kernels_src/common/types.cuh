@@ -5,6 +5,8 @@
 
 namespace kiln {
 
+using u8 = unsigned char;
+using i32 = int;
 using i64 = long long;
 using u64 = unsigned long long;
 using f32 = float;

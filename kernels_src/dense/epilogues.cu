@@ -2,10 +2,11 @@
 //
 // Each makes one pass over memory. A thread keeps to one pack of columns and walks down the rows
 // (common/tile.cuh), so its bias or its sums stay in registers.
+#include "common/activations.cuh"
 #include "common/column_reduce.cuh"
 #include "common/reduce.cuh"
 #include "common/tile.cuh"
-#include "dense/activations.cuh"
+#include "dense/params.hpp"
 
 namespace kiln {
 

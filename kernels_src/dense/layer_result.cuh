@@ -1,8 +1,9 @@
 // The last step of the kernels that multiply a few rows.
 #pragma once
 
+#include "common/activations.cuh"
 #include "common/pack.cuh"
-#include "dense/activations.cuh"
+#include "dense/params.hpp"
 
 namespace kiln {
 

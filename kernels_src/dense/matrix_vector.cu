@@ -9,22 +9,6 @@
 
 namespace kiln {
 
-/// Adds up each of N values over a warp. The total of value i goes to the lanes for which lane / (32 / N) is
-/// i. Halving what each lane holds takes N shuffles in place of 5 N.
-template <int N, int Lanes = warp_size>
-__device__ inline float scattered_sums(const Floats<N>& values) {
-  if constexpr (N == 1) {
-    return lane_reduce<Lanes, Sum<1>>(values).values[0];
-  } else {
-    const bool keeps_upper = (threadIdx.x & Lanes / 2) != 0;
-    return scattered_sums<N / 2, Lanes / 2>(Floats<N / 2>().map([&](float, int i) {
-      const float lower = values.values[i];
-      const float upper = values.values[i + N / 2];
-      return (keeps_upper ? upper : lower) + __shfl_xor_sync(~0U, keeps_upper ? lower : upper, Lanes / 2);
-    }));
-  }
-}
-
 /// Returns this thread's part of each dot product, at [vector * Outputs + output]. Rows past the last one
 /// repeat the last.
 template <class T, int N, int Vectors, int Outputs, int Unroll>

@@ -1,6 +1,7 @@
 // The host passes these parameters to the dense layers' kernels, and both compile this file.
 #pragma once
 
+#include "common/activation_kind.hpp"
 #include "common/tile_params.hpp"
 
 namespace kiln {
@@ -12,13 +13,10 @@ enum : int {
   few_rows_outputs = 16,       ///< of one block
   few_rows_step_columns = 32,  ///< a warp multiplies so many at once
   max_few_rows_threads = 512,
+  decode_resident_threads = 1024,  ///< on each multiprocessor, which leaves each 64 registers
   bias_sum_threads = 256,
   bias_sum_depth = 32,
 };
-
-/// Mirrors `ops::Activation`. Kernels branch on it at run time, once for a whole pack, so that all
-/// activations share one binary.
-enum class ActivationKind : unsigned char { none, relu, gelu_tanh, gelu_erf, sigmoid };
 
 struct ActivateParams {
   Tiling tiling;
@@ -67,6 +65,22 @@ struct MatrixVectorParams {
   long long outputs;
   int vectors;
   float alpha;
+  ActivationKind activation;
+};
+
+enum class DecodeNorm : unsigned char { none, rms, layer };
+
+struct DecodeLinearParams {
+  Strided<const void> x;
+  Strided<const void> weight;
+  Strided<const void> gate;
+  Strided<const void> residual;  ///< optional
+  Strided<void> y;
+  const void* bias;  ///< optional
+  const void* norm_weight;
+  const void* norm_bias;
+  long long outputs;
+  float eps;
   ActivationKind activation;
 };
 

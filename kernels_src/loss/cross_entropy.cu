@@ -40,7 +40,17 @@ __device__ inline void fill_row(T* row, const ThreadColumns<Layout>& columns, fl
 /// Returns a row's dloss. Kernels load it along with the label, so that it costs no trip to memory of its
 /// own.
 __device__ inline float load_dloss(const CrossEntropyParams& params, i64 row) {
-  return params.dloss != nullptr ? params.dloss[params.shares_dloss ? 0 : row] : 1.0F;
+  const float dloss = params.dloss != nullptr ? params.dloss[params.shares_dloss ? 0 : row] : 1.0F;
+  return params.count != nullptr ? dloss / fmaxf(*params.count, 1) : dloss;
+}
+
+/// Zeroes the gradient in the columns of padding, which no thread reads.
+template <class T, class Layout>
+__device__ inline void zero_padding(const CrossEntropyParams& params, T* dlogits) {
+  if (params.padding > 0) {
+    for_each_column<Layout>(params.padding,
+                            [&](const EdgeChunk& chunk) { chunk.store(dlogits + params.cols, {}); });
+  }
 }
 
 /// Computes the gradient of one row, whose softmax is `exp(x - maximum) / sum`.
@@ -107,6 +117,9 @@ __global__ void __launch_bounds__(Layout::block_threads) cross_entropy(const Cro
   const ThreadColumns<Layout> columns(params.cols, WithGradient ? dlogits : logits);
   const i64 label = params.labels[row];
   const float dloss = WithGradient ? load_dloss(params, row) : 0.0F;
+  if constexpr (WithGradient) {
+    zero_padding<T, Layout>(params, dlogits);
+  }
   const auto report = [&](float loss, float logsumexp) {
     if (Layout::is_leader(params.cols)) {
       params.loss[row] = loss;
@@ -225,6 +238,8 @@ __global__ void __launch_bounds__(Layout::block_threads)
   SharedMemory shared;
   const Row<T, Layout> x(logits, columns, shared);
 
+  zero_padding<T, Layout>(params, dlogits);
+
   // The rounding of logsumexp becomes the relative error of the softmax. Below this it is at most 8e-6.
   constexpr float largest_logsumexp = 256;
   const bool is_fast = is_valid_label(params, label) && !(fabsf(logsumexp) >= largest_logsumexp);
@@ -235,6 +250,38 @@ __global__ void __launch_bounds__(Layout::block_threads)
 
   if (unlikely_after_fast_path(!is_fast)) {
     store_other_gradient<T, Layout>(params, opaque_row(row));
+  }
+}
+
+/// Returns the sum of `term(row)` over all rows, to every thread of the one block.
+template <int Threads, class Term>
+__device__ inline double sum_over_rows(const CrossEntropyParams& params, Term term) {
+  double partial = 0;
+#pragma unroll 4
+  for (i64 row = threadIdx.x; row < params.rows; row += Threads) {
+    partial += term(row);
+  }
+  return DoubleSum::join(block_reduce<Threads, DoubleSum>(DoubleSum::split(partial)));
+}
+
+/// Counts the rows of a mean, before the gradient needs that. A bad label that is skipped does not count.
+template <int Threads>
+__global__ void __launch_bounds__(Threads) count_labels(const CrossEntropyParams params) {
+  ptx::await_previous_kernel();
+  const double count = sum_over_rows<Threads>(
+      params, [&](i64 row) { return is_valid_label(params, params.labels[row]) ? 1 : 0; });
+  if (threadIdx.x == 0) {
+    *params.count = static_cast<float>(count);
+  }
+}
+
+/// `params.count` may be `params.mean` itself.
+template <int Threads>
+__global__ void __launch_bounds__(Threads) mean_loss(const CrossEntropyParams params) {
+  ptx::await_previous_kernel();
+  const double total = sum_over_rows<Threads>(params, [&](i64 row) { return params.loss[row]; });
+  if (threadIdx.x == 0) {
+    *params.mean = static_cast<float>(total / fmaxf(*params.count, 1));
   }
 }
 

@@ -9,10 +9,13 @@ struct CrossEntropyParams {
   const float* dloss;  ///< null for ones
   float* loss;         ///< null in the backward kernel
   float* logsumexp;    ///< null unless wanted; an input of the backward kernel
+  float* count;        ///< optional: the rows of a mean, which divide the gradient
+  float* mean;         ///< null unless wanted
   void* dlogits;
   int* status;
   long long rows;
   long long cols;
+  long long padding;  ///< the columns after `cols`, whose gradient is 0
   long long logits_stride;
   long long dlogits_stride;
   long long ignore_label;

@@ -45,7 +45,7 @@ __device__ inline void store_dx(const NormBackwardParams& params, i64 index) {
 /// Computes dweight again for this block's columns, with rows recentred where they need it. Recentring reads
 /// whole rows, so all of the block's threads go through the rows together.
 template <class Formula, class G, i64 Cols, int Threads>
-__device__ inline void correct_dweight(const NormBackwardParams& params) {
+__device__ inline void correct_dweight(const NormBackwardParams& params, float before) {
   const unsigned width = Threads / params.depth;
   const i64 first_column = static_cast<i64>(blockIdx.x) * width;
 
@@ -62,7 +62,7 @@ __device__ inline void correct_dweight(const NormBackwardParams& params) {
     }
   }
   if (has_column) {
-    own.store(static_cast<G*>(params.dweight), narrow(nan_unless_finite(total)));
+    own.store(static_cast<G*>(params.dweight), narrow(nan_unless_finite(total) + before));
   }
 }
 
@@ -79,6 +79,7 @@ __global__ void __launch_bounds__(Layout::block_threads)
   }
 
   bool needs_recentring = false;
+  float dweight_before = 0;
   const auto term = [&](i64 index, i64 column) {
     const auto formula = saved_formula<Formula>(params, index);
     needs_recentring |= formula.needs_recentring();
@@ -86,12 +87,14 @@ __global__ void __launch_bounds__(Layout::block_threads)
     return Floats<2>{(terms.dy * terms.n).sum(), terms.dy.sum()};
   };
   reduce_columns<Layout::block_threads, Sum<2>>(
-      params.rows, Cols, params.depth, term,
-      [&](i64 column, const Floats<2>& sums) { store_parameter_gradients<G>(params, column, sums); });
+      params.rows, Cols, params.depth, term, [&](i64 column, const Floats<2>& sums) {
+        dweight_before = gradient_before<G>(params, params.dweight, column);
+        store_parameter_gradients<G>(params, column, sums);
+      });
 
   if constexpr (Formula::has_mean) {
     if (unlikely(__syncthreads_or(static_cast<int>(needs_recentring)) != 0) && params.dweight != nullptr) {
-      correct_dweight<Formula, G, Cols, Layout::block_threads>(params);
+      correct_dweight<Formula, G, Cols, Layout::block_threads>(params, dweight_before);
     }
   }
 }

@@ -130,16 +130,24 @@ struct NormGradients {
   float shift = 0;
 };
 
+/// Returns what a column's dweight or dbias starts from.
+template <class G>
+__device__ inline float gradient_before(const NormBackwardParams& params, const void* gradient, i64 column) {
+  return params.accumulates && gradient != nullptr ? to_float(static_cast<const G*>(gradient)[column]) : 0;
+}
+
 /// Stores a column's dweight and dbias, where they are wanted.
 template <class G>
 __device__ inline void store_parameter_gradients(const NormBackwardParams& params, i64 column,
                                                  const Floats<2>& sums) {
-  if (params.dweight != nullptr) {
-    static_cast<G*>(params.dweight)[column] = from_float<G>(nan_unless_finite(sums.values[0]));
-  }
-  if (params.dbias != nullptr) {
-    static_cast<G*>(params.dbias)[column] = from_float<G>(nan_unless_finite(sums.values[1]));
-  }
+  const auto store = [&](void* gradient, float sum) {
+    if (gradient != nullptr) {
+      static_cast<G*>(gradient)[column] =
+          from_float<G>(nan_unless_finite(sum) + gradient_before<G>(params, gradient, column));
+    }
+  };
+  store(params.dweight, sums.values[0]);
+  store(params.dbias, sums.values[1]);
 }
 
 }  // namespace kiln

@@ -50,6 +50,7 @@ struct NormBackwardParams {
   long long saved_stride;
   long long dsum_stride;
   long long dx_stride;
+  bool accumulates;    ///< whether dweight and dbias are added to
   unsigned depth = 1;  ///< threads that add up one column
 
   // Only the persistent kernel uses the fields below.

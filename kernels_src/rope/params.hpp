@@ -1,5 +1,7 @@
-// The host passes these parameters to the rotary kernel, and both compile this file.
+// The host passes these parameters to the rotary kernels, and both compile this file.
 #pragma once
+
+#include "common/index_params.hpp"
 
 namespace kiln {
 
@@ -16,11 +18,18 @@ struct RopeStrides {
   long long feature;
 };
 
+struct RopeTables {
+  const void* first;  ///< angles, or cosines
+  const void* sines;
+  long long first_stride;
+  long long sines_stride;
+};
+
 struct RopeParams {
   const void* x;
   void* y;
-  const void* first_table;  ///< angles, or cosines
-  const void* sines;
+  RopeTables tables;
+  Indices ids;         ///< optional
   const int* offsets;  ///< if packed
   int* status;
   RopeStrides x_strides;
@@ -28,10 +37,33 @@ struct RopeParams {
   long long tokens;
   long long batch;  ///< if packed, the number of sequences
   long long positions;
-  long long first_table_stride;
-  long long sines_stride;
   int heads;
   int head_groups;
+};
+
+struct RopeHeads {
+  void* data;
+  RopeStrides strides;
+};
+
+/// Numbers the tensors of `rope_and_cache`.
+enum : int { cached_k, cached_v, cached_q, cached_parts };
+
+struct RopeCacheParams {
+  RopeHeads from[cached_parts];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no standard library
+  RopeHeads to[cached_parts];    // NOLINT(modernize-avoid-c-arrays)
+  RopeTables tables;
+  Indices ids;
+  const int* page_table;  ///< optional
+  int* status;
+  long long tokens;
+  long long sample_tokens;
+  long long positions;  ///< that both the tables and the cache have
+  long long pages;
+  long long page_rows;
+  long long page_table_stride;
+  int query_heads;
+  int key_heads;
 };
 
 }  // namespace kiln

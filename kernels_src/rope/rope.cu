@@ -7,11 +7,10 @@
 // A thread owns two packs, half the rotated width apart, in a few heads of one token, so its sines serve
 // several heads. Those packs are partners, or with `Interleaved` each holds its own pairs. Further threads
 // copy the features that are not rotated.
-#include "common/column_chunk.cuh"
+#include "common/indices.cuh"
 #include "common/slow_path.cuh"
 #include "common/status.cuh"
-#include "rope/angles.cuh"
-#include "rope/params.hpp"
+#include "rope/rotation.cuh"
 
 namespace kiln {
 
@@ -41,74 +40,6 @@ __device__ inline i64 packed_position(const RopeParams& params, i64 token) {
   return is_inside && position < params.positions ? position : -1;
 }
 
-/// Names a thread's features: N from `first` on, and N from `second` on.
-template <int N>
-struct Features {
-  int first;
-  int second;
-
-  template <bool Interleaved, int Width, int Rotated>
-  static __device__ Features of(int lane) {
-    if (Width > Rotated && lane >= Rotated / 2 / N) {
-      // With an odd number of packs to copy, one is copied twice.
-      const int first = Rotated / 2 + lane * N;
-      return {first, min(first + ((Width - Rotated) / N + 1) / 2 * N, Width - N)};
-    }
-    return Interleaved && N == 1 ? Features{2 * lane, 2 * lane + 1}
-                                 : Features{lane * N, lane * N + Rotated / 2};
-  }
-
-  /// Loads these features of a head. `stride` is the distance between features, which must be 1 if N is above
-  /// 1.
-  template <class T>
-  __device__ Floats<2 * N> load(const T* head, i64 stride = 1) const {
-    const Floats<N> a = chunk(first, stride).load(head);
-    const Floats<N> b = chunk(second, stride).load(head);
-    return Floats<2 * N>{}.map([&](float, int i) { return i < N ? a.values[i % N] : b.values[i % N]; });
-  }
-
-  template <class T>
-  __device__ void store(T* head, i64 stride, const Floats<2 * N>& both) const {
-    chunk(first, stride).store(head, Floats<N>{}.map([&](float, int i) { return both.values[i]; }));
-    chunk(second, stride).store(head, Floats<N>{}.map([&](float, int i) { return both.values[N + i]; }));
-  }
-
-  static __device__ ColumnChunk<N, true> chunk(int feature, i64 stride) {
-    return {0, N > 1 ? feature : feature * stride, 0};
-  }
-};
-
-/// Holds the cosines and sines by which a thread's features are rotated.
-template <int N>
-struct Rotation {
-  Floats<2 * N> cosines;
-  Floats<2 * N> sines;
-
-  /// Returns the rotation at `position`. `Cached` tables hold cosines and sines, and the other kind holds
-  /// angles.
-  template <class Table, bool Cached>
-  static __device__ Rotation at(const RopeParams& params, i64 position, const Features<N>& features) {
-    const auto first =
-        features.load(static_cast<const Table*>(params.first_table) + position * params.first_table_stride);
-    if constexpr (Cached) {
-      return {first, features.load(static_cast<const Table*>(params.sines) + position * params.sines_stride)};
-    } else {
-      const auto angles = within_one_turn(first);
-      return {angles.map([](float angle, int) { return __cosf(angle); }),
-              angles.map([](float angle, int) { return __sinf(angle); })};
-    }
-  }
-
-  template <bool Interleaved, bool Backward>
-  __device__ Floats<2 * N> apply(const Floats<2 * N>& x) const {
-    return x.map([&](float value, int i) {
-      const int partner = i ^ (Interleaved ? 1 : N);
-      const float sine = Backward ? -sines.values[partner] : sines.values[i];
-      return value * cosines.values[i] + x.values[partner] * (i < partner ? -sine : sine);
-    });
-  }
-};
-
 /// Names the heads of one token that a thread takes.
 template <bool Packed>
 class Heads {
@@ -126,8 +57,16 @@ class Heads {
     return tensor + step_ * strides.position + sample_ * strides.batch + head(slot) * strides.head;
   }
 
-  /// Returns -1 for a packed token that has no position.
-  __device__ i64 position() const { return Packed ? packed_position(params_, step_) : step_; }
+  /// Returns -1 for a token that has no position.
+  __device__ i64 position() const {
+    if constexpr (Packed) {
+      return packed_position(params_, step_);
+    } else {
+      return params_.ids.data != nullptr
+                 ? load_index_below(params_.ids, step_ * params_.batch + sample_, params_.positions)
+                 : step_;
+    }
+  }
 
  private:
   __device__ int head(int slot) const { return group_ + slot * params_.head_groups; }
@@ -165,8 +104,8 @@ __global__ void __launch_bounds__(rope_threads) rope(const RopeParams params) {
   ptx::keep_loads_above();  // The loads then overlap the search for the position.
 
   const i64 position = heads.position();
-  if (!only_copies && (!Packed || position >= 0)) {
-    const auto rotation = Rotation<PackSize>::template at<Table, Cached>(params, position, features);
+  if (!only_copies && position >= 0) {
+    const auto rotation = Rotation<PackSize>::template at<Table, Cached>(params.tables, position, features);
 #pragma unroll
     for (auto& head : values) {
       head = rotation.template apply<Interleaved, Backward>(head);
@@ -182,8 +121,8 @@ __global__ void __launch_bounds__(rope_threads) rope(const RopeParams params) {
   };
   store([&](int slot) { return values[slot]; });
 
-  if (Packed && !only_copies && unlikely(position < 0 || finds_decrease(params, token))) {
-    raise_status(params.status, status_bit::bad_offset);
+  if (!only_copies && unlikely(position < 0 || (Packed && finds_decrease(params, token)))) {
+    raise_status(params.status, Packed ? status_bit::bad_offset : status_bit::bad_index);
     if (params.status == nullptr) {
       store([](int) { return Floats<2 * PackSize>::all(not_a_number()); });
     }

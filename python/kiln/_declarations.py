@@ -24,6 +24,7 @@ class Kind(enum.IntEnum):
     STEP = 9
     HANDLE = 10
     RECORDS = 11
+    TEXT = 12
 
 
 _MEANINGS = {
@@ -34,6 +35,7 @@ _MEANINGS = {
     Kind.REAL: "A float",
     Kind.SCALAR: "A float, a float for each tensor, or float32 on the GPU",
     Kind.STEP: "The step from 1: an int, int32 on the GPU, or `Counters`",
+    Kind.TEXT: "A str",
     Kind.HANDLE: "The address of another library's object",
 }
 
@@ -60,6 +62,11 @@ class Argument(NamedTuple):
         return self.kind in (Kind.TENSOR, Kind.WORD, Kind.LIST, Kind.RECORDS) and not self.is_optional
 
     @property
+    def is_named_values(self) -> bool:
+        """Says whether it is records of a name and a value, which Python passes as one dict."""
+        return len(self.members) == 2 and self.members[0].kind == Kind.TEXT
+
+    @property
     def meaning(self) -> str:
         use = (
             "Is updated"
@@ -72,6 +79,8 @@ class Argument(NamedTuple):
             return f"[{self.shape}] of {'/'.join(self.dtypes)}. {use}"
         if self.kind == Kind.LIST:
             return f"Arrays of {'/'.join(self.dtypes)}. {use}"
+        if self.is_named_values:
+            return f"A dict by name. {self.members[1].meaning}"
         if self.kind == Kind.RECORDS:
             return f"A dict for each, with the keys {', '.join(it.name for it in self.members)}"
         return _MEANINGS.get(self.kind) or f"One of {', '.join(self.choices)}"
@@ -85,8 +94,8 @@ class Operation(NamedTuple):
 
     @property
     def positional(self) -> list[Argument]:
-        """Returns the input arrays that come first, which may be given without their names."""
-        is_input = [it.kind in (Kind.TENSOR, Kind.LIST) and it.is_read for it in self.arguments]
+        """Returns the input arrays and texts that come first, which may be given without their names."""
+        is_input = [it.kind in (Kind.TENSOR, Kind.LIST, Kind.TEXT) and it.is_read for it in self.arguments]
         return self.arguments[: [*is_input, False].index(False)]
 
     @property

@@ -2,12 +2,12 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kiln import _native
 from kiln._arrays import library_of
-from kiln._declarations import Kind, Operation
+from kiln._declarations import Argument, Kind, Operation
 from kiln._dtypes import name_of
 from kiln._errors import ArgumentTypeError, blamed_on
 from kiln._runtime import RUNTIME
@@ -39,12 +39,19 @@ def _mark_written(value: Any) -> None:
             library.mark_written(list(arrays))
 
 
+def _records_of(operation: Operation, argument: Argument, values: object) -> list[dict[str, Any]]:
+    if not isinstance(values, Mapping):
+        raise ArgumentTypeError(f"{operation.name}: {argument.name} must be a dict, from names to values")
+    return [dict(zip((it.name for it in argument.members), item, strict=True)) for item in values.items()]
+
+
 def function_for(operation: Operation) -> Callable[..., Any]:
     run, describe_output = _native.bind_operation(runtime=RUNTIME, name=operation.name)
     positional = [it.name for it in operation.positional]
     needed = [it.name for it in operation.arguments if it.is_required and not it.is_result]
     outputs = {it.name: it for it in operation.arguments if it.kind == Kind.TENSOR and it.is_written}
     written = [it.name for it in operation.arguments if it.is_written]
+    named = [it for it in operation.arguments if it.is_named_values]
     required_outputs = [it.name for it in operation.arguments if it.is_result and it.is_required]
 
     def allocate(name: str, given: dict[str, Any]) -> Any:
@@ -82,7 +89,11 @@ def function_for(operation: Operation) -> Callable[..., Any]:
             if given.get(name) is None:
                 given[name] = allocate(name, given)
 
-        run(**given)
+        dicts = [it for it in named if given.get(it.name) is not None]
+        run(**given | {it.name: _records_of(operation, it, given[it.name]) for it in dicts})
+        for argument in dicts:
+            if argument.members[1].is_written:
+                _mark_written(list(given[argument.name].values()))
         for name in written:
             _mark_written(given.get(name))
         results = tuple(given[name] for name in returned)

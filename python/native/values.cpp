@@ -47,11 +47,20 @@ kiln_value flag_from(PyObject* value) {
   return integer_value(converted(PyObject_IsTrue(value)));
 }
 
-kiln_value choice_from(const kiln_argument& argument, PyObject* value) {
+std::string_view string_in(PyObject* value) {
   if (!PyUnicode_Check(value)) {
     refuse_type_of(value, "a str");
   }
-  const std::string_view given = text_of(value);
+  return text_of(value);
+}
+
+kiln_value text_from(PyObject* value) {
+  const std::string_view text = string_in(value);
+  return pointer_value(KILN_VALUE_TEXT, text.data(), text.size());
+}
+
+kiln_value choice_from(const kiln_argument& argument, PyObject* value) {
+  const std::string_view given = string_in(value);
   std::string_view rest = argument.choices;
   for (std::int64_t index = 0; !rest.empty(); ++index) {
     const std::string_view choice = rest.substr(0, rest.find(' '));
@@ -122,6 +131,8 @@ kiln_value Converter::value_of(const kiln_argument& argument, PyObject* value) {
       return scalar_from(argument, value);
     case KILN_ARGUMENT_STEP:
       return step_from(argument, value);
+    case KILN_ARGUMENT_TEXT:
+      return text_from(value);
     case KILN_ARGUMENT_HANDLE:
       return pointer_value(KILN_VALUE_ADDRESS, address_of(value));
     default:

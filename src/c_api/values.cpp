@@ -138,6 +138,13 @@ ops::Step step_of(const kiln_value& value) {
   return value.kind == KILN_VALUE_TENSOR ? ops::Step(tensor_of(value.pointer)) : integer_of(value);
 }
 
+std::string_view text_of(const kiln_value& value) {
+  require_kind(value, KILN_VALUE_TEXT, "TEXT");
+  const std::span text =
+      array_of(static_cast<const char*>(value.pointer), value.count, "the pointer to the text");
+  return {text.data(), text.size()};
+}
+
 void set_records(const ops::RecordSpec& spec, void* span, const kiln_value& value, KeptArrays& kept) {
   require_kind(value, KILN_VALUE_RECORDS, "RECORDS");
   const std::span records =
@@ -200,6 +207,8 @@ void set_member(const ops::ArgumentSpec& spec, void* member, const kiln_value& v
       return store<std::optional<ops::Scalar>>(member, scalar_of(value));
     case Type::step:
       return store<ops::Step>(member, step_of(value));
+    case Type::text:
+      return store<std::string_view>(member, text_of(value));
     case Type::handle:
       return store<void*>(member, address_of(value));
     case Type::records:
@@ -221,7 +230,7 @@ kiln_argument_type c_type_of(ops::ArgumentType type) {
       KILN_ARGUMENT_WORKSPACE, KILN_ARGUMENT_LIST,    KILN_ARGUMENT_FLAG,    KILN_ARGUMENT_CHOICE,
       KILN_ARGUMENT_INTEGER,   KILN_ARGUMENT_INTEGER, KILN_ARGUMENT_INTEGER, KILN_ARGUMENT_REAL,
       KILN_ARGUMENT_INTEGER,   KILN_ARGUMENT_REAL,    KILN_ARGUMENT_SCALAR,  KILN_ARGUMENT_SCALAR,
-      KILN_ARGUMENT_STEP,      KILN_ARGUMENT_HANDLE,  KILN_ARGUMENT_RECORDS};
+      KILN_ARGUMENT_STEP,      KILN_ARGUMENT_TEXT,    KILN_ARGUMENT_HANDLE,  KILN_ARGUMENT_RECORDS};
   static_assert(types.size() == static_cast<std::size_t>(Type::records) + 1);
   return types.at(static_cast<std::size_t>(type));
 }

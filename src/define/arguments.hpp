@@ -21,7 +21,7 @@ inline std::string_view kind_of(const ArgumentSpec& argument) {
   // These are in the order of `ArgumentType`.
   constexpr std::array kinds = {"tensor", "tensor",  "word",    "word",    "workspace", "list",    "bool",
                                 "choice", "integer", "integer", "integer", "real",      "integer", "real",
-                                "Scalar", "Scalar",  "Step",    "handle",  "structs"};
+                                "Scalar", "Scalar",  "Step",    "text",    "handle",    "structs"};
   static_assert(kinds.size() == static_cast<std::size_t>(ArgumentType::records) + 1);
   return kinds.at(static_cast<std::size_t>(argument.type));
 }

@@ -12,7 +12,4 @@ bool merge_into_rows(Rows& tensor, int first_column);
 /// Sets the lowest and highest byte of a tensor that has elements.
 void find_bounds(Rows& tensor);
 
-/// Says whether each element of one tensor lies exactly where the same element of the other does.
-bool coincide(const Rows& first, const Rows& second);
-
 }  // namespace kiln::ops

@@ -31,7 +31,7 @@ const ops::Operation& operation_named(const std::string& name) {
   for (const ops::Operation* const operation : ops::operations()) {
     if (operation->name == name && operation->kernels == nullptr) {
       fail(ErrorCode::invalid_manifest, "the kernels of {} are listed under \"{}\"", name,
-           operation->recorded_as);
+           operation->recorded_as.empty() ? "programs" : operation->recorded_as);
     }
     if (operation->name == name) {
       return *operation;

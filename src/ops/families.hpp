@@ -31,5 +31,12 @@ Operations index_operations();
 Operations sparsity_operations();
 
 Operations copy_operations();
+Operations map_operations();
+Operations formula_operations();
+Operations embedding_operations();
+Operations dropout_operations();
+Operations sample_operations();
+Operations rope_cache_operations();
+Operations decode_linear_operations();
 
 }  // namespace kiln::ops

@@ -39,6 +39,13 @@ struct Registry {
              sparsity_operations,
 
              copy_operations,
+             map_operations,
+             formula_operations,
+             embedding_operations,
+             dropout_operations,
+             sample_operations,
+             rope_cache_operations,
+             decode_linear_operations,
          }) {
       std::ranges::copy(family(), std::back_inserter(all));
     }

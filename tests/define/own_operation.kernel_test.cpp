@@ -1,9 +1,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "gated_swish/gated_swish.hpp"
 #include "support/kernel_test.hpp"
 #include "support/process.hpp"
-#include "swiglu/swiglu.hpp"
 
 namespace kiln::test {
 namespace {
@@ -21,12 +21,12 @@ class OwnOperationResultTest : public KernelTest {
 };
 
 TEST_F(OwnOperationResultTest, TheExampleIsRight) {
-  const Outcome outcome = run({{built_program("swiglu")}, {{"KILN_CACHE_DIR", cache}}});
+  const Outcome outcome = run({{built_program("gated_swish")}, {{"KILN_CACHE_DIR", cache}}});
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 
 TEST_F(OwnOperationResultTest, TakesLayoutsThatItsKernelCannot) {
-  ops::register_operation(ops::operation_of<example::Swiglu>());
+  ops::register_operation(ops::operation_of<example::GatedSwish>());
   std::vector<float> ramp(12);
   std::iota(ramp.begin(), ramp.end(), -6.0F);
   const DeviceBuffer<float> gate(runtime, ramp);
@@ -34,9 +34,9 @@ TEST_F(OwnOperationResultTest, TakesLayoutsThatItsKernelCannot) {
   DeviceBuffer<float> y(runtime, std::vector(24, 7.0F));
 
   // The gate is transposed, one value stands for all of `up`, and y has gaps.
-  ops::run<example::Swiglu>(runtime, {.gate = {gate.data(), {3, 4}, {1, 3}},
-                                      .up = {up.data(), {3, 4}, {0, 0}},
-                                      .y = {y.data(), {3, 4}, {8, 2}}});
+  ops::run<example::GatedSwish>(runtime, {.gate = {gate.data(), {3, 4}, {1, 3}},
+                                          .up = {up.data(), {3, 4}, {0, 0}},
+                                          .y = {y.data(), {3, 4}, {8, 2}}});
 
   const std::vector<float> result = y.to_vector();
   for (std::size_t i = 0; i < ramp.size(); ++i) {

@@ -5,15 +5,19 @@
 #include <kiln/ops/attention.hpp>
 #include <kiln/ops/channel_norm.hpp>
 #include <kiln/ops/copy.hpp>
+#include <kiln/ops/decode_linear.hpp>
 #include <kiln/ops/define.hpp>
 #include <kiln/ops/dense.hpp>
+#include <kiln/ops/embedding.hpp>
 #include <kiln/ops/index.hpp>
 #include <kiln/ops/list_update.hpp>
 #include <kiln/ops/lists.hpp>
 #include <kiln/ops/loss.hpp>
+#include <kiln/ops/map.hpp>
 #include <kiln/ops/norm.hpp>
 #include <kiln/ops/optim.hpp>
 #include <kiln/ops/rope.hpp>
+#include <kiln/ops/sample.hpp>
 #include <kiln/ops/softmax.hpp>
 #include <kiln/ops/sparsity.hpp>
 #include <kiln/ops/transducer.hpp>
@@ -556,9 +560,55 @@ constexpr auto attention_cases = std::to_array<LayoutCase>({
      }},
 });
 
-constexpr auto all_cases =
-    ops::concatenate(norm_cases, softmax_and_loss_cases, attention_cases, rope_and_index_cases, dense_cases,
-                     channel_norm_cases, transducer_cases, sparsity_cases, list_cases, optimizer_cases);
+constexpr auto model_cases = std::to_array<LayoutCase>({
+    {"map",
+     [](CallTensors& t) {
+       ops::map(t.runtime, {.formula = "y = a * b",
+                            .inputs = {{"a", t.in(rows)}, {"b", t.in(per_col)}},
+                            .outputs = {{"y", t.out(rows)}}});
+     }},
+    {"add", [](CallTensors& t) { ops::add(t.runtime, {t.in(rows), t.in(per_col), t.out(rows)}); }},
+    {"convert", [](CallTensors& t) { ops::convert(t.runtime, {t.in(rows), t.out(rows, DType::bf16)}); }},
+    {"swiglu", [](CallTensors& t) { ops::swiglu(t.runtime, {t.in(rows), t.in(rows), t.out(rows)}); }},
+    {"geglu", [](CallTensors& t) { ops::geglu(t.runtime, {t.in(rows), t.in(rows), t.out(rows)}); }},
+    {"swiglu_backward",
+     [](CallTensors& t) {
+       ops::swiglu_backward(t.runtime, {t.in(rows), t.in(rows), t.in(rows), t.out(rows), t.out(rows)});
+     }},
+    {"geglu_backward",
+     [](CallTensors& t) {
+       ops::geglu_backward(t.runtime, {t.in(rows), t.in(rows), t.in(rows), t.out(rows), t.out(rows)});
+     }},
+    {"embedding",
+     [](CallTensors& t) {
+       ops::embedding(t.runtime, {t.indices(DType::i64, per_row, 4), t.in({4, 16}), t.out(rows), t.in(rows)});
+     }},
+    {"embedding_backward",
+     [](CallTensors& t) {
+       ops::embedding_backward(t.runtime,
+                               {t.in(rows), t.indices(DType::i32, per_row, 4), t.out({4, 16}), true});
+     }},
+    {"dropout",
+     [](CallTensors& t) { ops::dropout(t.runtime, {t.in(rows), t.out(rows), t.in(rows), {0.5F}}); }},
+    {"sample", [](CallTensors& t) { ops::sample(t.runtime, {t.in(rows), t.out(per_row, DType::i64)}); }},
+    {"rope_and_cache",
+     [](CallTensors& t) {
+       ops::rope_and_cache(
+           t.runtime, {in_heads(t), in_heads(t), t.given(DType::i32, per_row, {0, 1, 2, 2, 0, 1}),
+                       out_heads(t), out_heads(t), in_heads(t), out_heads(t), t.in({3, 64}), t.in({3, 64})});
+     },
+     Agreement::rounding},
+    {"decode_linear",
+     [](CallTensors& t) {
+       ops::decode_linear(t.runtime, {t.in(rows), t.in({16, 16}), t.in(per_col), t.in({16, 16}), t.in(rows),
+                                      t.out(rows), ops::Activation::silu, ops::InputNorm::layer,
+                                      t.in(per_col), t.in(per_col), 1e-5F, true});
+     }},
+});
+
+constexpr auto all_cases = ops::concatenate(
+    norm_cases, softmax_and_loss_cases, attention_cases, rope_and_index_cases, dense_cases,
+    channel_norm_cases, transducer_cases, sparsity_cases, list_cases, optimizer_cases, model_cases);
 
 TEST_P(LayoutsTest, GiveTheResultsOfDenseTensors) {
   const CallTensors dense = results_with({});

@@ -6,6 +6,7 @@
 
 #include "support/kernel_test.hpp"
 #include "support/matrix.hpp"
+#include "support/scattered.hpp"
 
 namespace kiln::test {
 
@@ -37,6 +38,16 @@ class OperationTest : public KernelTest {
 
   /// One row of `values`.
   Matrix holding(DType dtype, const Values& values) { return holding(dtype, std::ssize(values), values); }
+
+  /// Returns a tensor of `values` with any strides.
+  Scattered holding_anyhow(DType dtype, const Dims& shape, const Values& values) {
+    return {runtime, dtype, shape, values, &random_};
+  }
+
+  /// Returns a tensor of noise with any strides.
+  Scattered scattered(DType dtype, const Dims& shape) {
+    return holding_anyhow(dtype, shape, draw(Layout(shape).size()));
+  }
 
   /// Runs what `queue(stream)` queues. On a GPU, every other call does so as a graph.
   void run(const std::function<void(StreamRef)>& queue) {

@@ -33,4 +33,7 @@ inline constexpr std::int32_t status_bad_length = 4;
 /// The status bit for an index that is out of range.
 inline constexpr std::int32_t status_bad_index = 8;
 
+/// The status bit for logits from which no token can be drawn.
+inline constexpr std::int32_t status_bad_logits = 16;
+
 }  // namespace kiln::ops

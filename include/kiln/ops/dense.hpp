@@ -18,7 +18,7 @@
 namespace kiln::ops {
 
 /// The function that is applied to each element of a layer's result.
-enum class Activation : std::uint8_t { none, relu, gelu_tanh, gelu_erf, sigmoid };
+enum class Activation : std::uint8_t { none, relu, gelu_tanh, gelu_erf, sigmoid, silu };
 
 /// The precision in which a matmul may multiply and sum.
 enum class Accumulation : std::uint8_t {
@@ -42,10 +42,10 @@ struct ProductOptions {
 
 /// The arguments of matmul().
 struct MatmulArgs {
-  ConstTensor a = {};        ///< [m, k]. Without a batch axis, the whole batch shares it
-  ConstTensor b = {};        ///< [k, n]. Without a batch axis, the whole batch shares it
+  ConstTensor a = {};        ///< [batch..., m, k]. Its batch axes broadcast to those of c
+  ConstTensor b = {};        ///< [batch..., k, n], likewise
   ConstTensor bias = {};     ///< optional: [n]
-  Tensor c = {};             ///< [m, n]. Its values do not matter if beta is 0
+  Tensor c = {};             ///< [batch..., m, n]. Its values do not matter if beta is 0
   bool transpose_a = false;  ///< a is given as [k, m]
   bool transpose_b = false;  ///< b is given as [n, k]
   float alpha = 1;
@@ -55,8 +55,7 @@ struct MatmulArgs {
   Workspace workspace = {};
 };
 
-/// Computes `c = activation(alpha * a b + beta * c + bias)`, for matrices or for batches of matrices along a
-/// first axis.
+/// Computes `c = activation(alpha * a b + beta * c + bias)`, for matrices or for batches of them.
 KILN_API void matmul(Runtime& runtime, const MatmulArgs& args, StreamRef stream = {});
 
 /// The arguments of linear().
@@ -65,7 +64,7 @@ struct LinearArgs {
   ConstTensor weight = {};
   ConstTensor bias = {};  ///< optional
   Tensor y = {};
-  Tensor z = {};  ///< optional; shaped and typed like y. GELU's backward pass needs it
+  Tensor z = {};  ///< optional; shaped and typed like y. GELU and SiLU need it backward
   Activation activation = Activation::none;
   ProductOptions options = {};
   Workspace workspace = {};
@@ -81,7 +80,7 @@ struct LinearBackwardArgs {
   ConstTensor x = {};
   ConstTensor weight = {};
   ConstTensor y = {};  ///< for ReLU and the sigmoid
-  ConstTensor z = {};  ///< for GELU
+  ConstTensor z = {};  ///< for GELU and SiLU
   Tensor dx = {};
   Tensor dweight = {};
   Tensor dbias = {};

@@ -1,9 +1,12 @@
 /// @file
-/// The settings of dropout, which several operations share.
+/// Dropout, and its settings, which several operations share.
 #pragma once
 
 #include <cstdint>
 
+#include <kiln/export.hpp>
+#include <kiln/runtime.hpp>
+#include <kiln/stream.hpp>
 #include <kiln/tensor.hpp>
 
 namespace kiln::ops {
@@ -19,5 +22,17 @@ struct Dropout {
   /// of a graph can draw anew.
   ConstTensor random_state = {};
 };
+
+/// The arguments of dropout(). All tensors have one shape and one type.
+struct DropoutArgs {
+  ConstTensor x = {};
+  Tensor y = {};              ///< may be x or the residual
+  ConstTensor residual = {};  ///< optional
+  Dropout dropout = {};
+};
+
+/// Zeroes some elements of x, scales the others so that the mean stays, and adds the residual. The same call
+/// on the gradient of y, without a residual, gives that of x.
+KILN_API void dropout(Runtime& runtime, const DropoutArgs& args, StreamRef stream = {});
 
 }  // namespace kiln::ops

@@ -25,10 +25,18 @@ struct CrossEntropyArgs {
   Tensor logsumexp = {};   ///< optional; receives one f32 per row, for `cross_entropy_backward`
   Tensor dlogits = {};     ///< optional; receives the gradient, from the same read of the logits
   ConstTensor dloss = {};  ///< optional; one f32 per row or one for all, which multiplies the gradient
-  float scale = 1;         ///< multiplies every gradient, as 1 / rows does for a mean
+  float scale = 1;         ///< multiplies every gradient
   float smoothing = 0;
   std::int64_t ignore_label = -100;  ///< a row with this label has no loss and no gradient
   std::int32_t* status = nullptr;
+  std::int64_t classes =
+      0;  ///< the columns from here on are padding, whose gradient is 0; 0 means that none are
+
+  /// Optional; receives one f32: the mean loss of the rows that are not ignored, or 0 if there are none. The
+  /// gradient is then that of this mean.
+  Tensor mean = {};
+
+  Tensor count = {};  ///< optional with `mean`; receives one f32: how many such rows there are
 };
 
 /// Computes `loss = logsumexp(x) - (1 - smoothing) * x[label] - smoothing * mean(x)` for each row x of the
@@ -46,6 +54,8 @@ struct CrossEntropyBackwardArgs {
   float smoothing = 0;
   std::int64_t ignore_label = -100;
   std::int32_t* status = nullptr;
+  std::int64_t classes = 0;
+  ConstTensor count = {};  ///< optional; divides the gradient, which makes it that of the mean. 0 counts as 1
 };
 
 /// Computes the gradient of cross_entropy() from the saved `logsumexp`.

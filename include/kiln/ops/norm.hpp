@@ -70,7 +70,7 @@ struct LayerNormBackwardArgs {
   ConstTensor mean = {};
   ConstTensor rstd = {};
   Tensor dx = {};       ///< required, and also the residual's gradient; may be dy, dsum, or x or y itself
-  Tensor dweight = {};  ///< optional; of any type, and overwritten
+  Tensor dweight = {};  ///< optional; of any type
   Tensor dbias = {};    ///< optional; typed like dweight
 
   /// The optional gradient of the forward pass's `sum`. It has dx's type, and is added to dx.
@@ -79,6 +79,7 @@ struct LayerNormBackwardArgs {
   float eps = 1e-5F;  ///< has no effect, since `rstd` includes the forward pass's eps
   int axes = 0;
   Workspace workspace = {};  ///< optional scratch memory for dweight and dbias
+  bool accumulate = false;   ///< adds to dweight and dbias
 };
 
 /// Computes the gradients of layer_norm().
@@ -97,6 +98,7 @@ struct RmsNormBackwardArgs {
   float eps = 1e-5F;
   int axes = 0;
   Workspace workspace = {};
+  bool accumulate = false;
 };
 
 /// Computes the gradients of rms_norm().

@@ -37,6 +37,11 @@ struct RopeArgs {
 
   Pairing pairing = Pairing::halves;
   std::int32_t* status = nullptr;
+
+  /// Optional i32 or i64 in place of `offsets`: each token's position. They are shaped like the axes of x
+  /// before the heads, which may be one or two. A bad one is treated like a bad offset, and sets
+  /// `status_bad_index`.
+  ConstTensor position_ids = {};
 };
 
 /// Rotates pairs of features of each head by the angles of the token's position.
@@ -52,9 +57,33 @@ struct RopeBackwardArgs {
   ConstTensor offsets = {};
   Pairing pairing = Pairing::halves;
   std::int32_t* status = nullptr;
+  ConstTensor position_ids = {};
 };
 
 /// Computes the gradient of rope() with respect to x. The tables get no gradient.
 KILN_API void rope_backward(Runtime& runtime, const RopeBackwardArgs& args, StreamRef stream = {});
+
+/// The arguments of rope_and_cache(). The heads and the caches are as attention_decode() takes them, with any
+/// strides. A token whose position is beyond the tables or the cache, or whose page is bad, is not cached,
+/// and its queries get NaN. With a `status` they are copied unrotated, and `status_bad_index` is set.
+struct RopeAndCacheArgs {
+  ConstTensor k = {};  ///< [batch, key heads, tokens, features]
+  ConstTensor v = {};  ///< like k
+  ConstTensor position_ids =
+      {};                 ///< i32 or i64 [batch, tokens]: each token's row of the tables and the cache
+  Tensor k_cache = {};    ///< [batch, key heads, capacity, features], or pages in place of the batch
+  Tensor v_cache = {};    ///< like k_cache
+  ConstTensor q = {};     ///< optional: [batch, heads, tokens, features]
+  Tensor rotated_q = {};  ///< receives q after the rotation, and may be q itself
+  ConstTensor cos = {};   ///< as in RopeArgs. Without tables, the keys are cached as they are
+  ConstTensor sin = {};
+  ConstTensor page_table = {};  ///< optional: i32 [batch, most pages], with each sample's pages in order
+  Pairing pairing = Pairing::halves;
+  std::int32_t* status = nullptr;
+};
+
+/// Rotates the queries and keys of new tokens, and writes their keys and values into a cache, in one kernel.
+/// The positions are read on the device, so one graph serves every step.
+KILN_API void rope_and_cache(Runtime& runtime, const RopeAndCacheArgs& args, StreamRef stream = {});
 
 }  // namespace kiln::ops

@@ -12,7 +12,7 @@ from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differ
 from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import dense_like, gradient_for
 
-Activation = Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid"]
+Activation = Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid", "silu"]
 _Operand = TypeVar("_Operand", Tensor, Tensor | None)
 
 # From PyTorch 2.9 on, the older setting for TF32 cannot be read once this newer one has been used.
@@ -61,7 +61,7 @@ class _Linear(Passes):
         accumulation: str,
     ) -> Outputs:
         y = _result_of("linear", x, "weight", weight)
-        z = torch.empty_like(y) if saves and activation in ("gelu_tanh", "gelu_erf") else None
+        z = torch.empty_like(y) if saves and activation in ("gelu_tanh", "gelu_erf", "silu") else None
         kernels.linear(
             x=x, weight=weight, bias=bias, y=y, z=z, activation=activation, accumulation=accumulation
         )

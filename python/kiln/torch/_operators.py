@@ -23,6 +23,7 @@ from kiln.torch._tensors import mark_written
 _PLAIN_TYPES = {
     Kind.FLAG: "bool",
     Kind.CHOICE: "str",
+    Kind.TEXT: "str",
     Kind.INTEGER: "SymInt",
     Kind.REAL: "float",
     Kind.SCALAR: "float",
@@ -89,7 +90,7 @@ def _register(operation: Operation) -> None:
     torch.library.register_fake(f"kiln::{name}", lambda *_: None, lib=LIBRARY)
 
 
-# A schema cannot hold records. The operations that take them only chain others.
+# A schema cannot hold records, which `map` and the operations that chain others take.
 _TRACEABLE = [name for name, it in operations().items() if all(a.kind != Kind.RECORDS for a in it.arguments)]
 for _name in _TRACEABLE:
     _register(operations()[_name])

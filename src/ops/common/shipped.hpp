@@ -29,6 +29,9 @@ constexpr KernelFile shipped_file(std::string_view path, Start start = Start::ea
           .starts_early = start == Start::early};
 }
 
+/// Returns the options for a generated `source`, with the files of kernels_src/ that it includes.
+ProgramOptions options_with_shipped_headers(std::string_view source);
+
 /// Returns how kernels_src/ spells a type.
 inline std::string device_type(DType type) {
   return "kiln::" + std::string(name_of(type));

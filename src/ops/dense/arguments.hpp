@@ -14,6 +14,7 @@
 
 #include "core/fail.hpp"
 #include "core/tensor.hpp"
+#include "ops/common/broadcast.hpp"
 #include "ops/common/shipped.hpp"
 #include "ops/dense/matmul_plans.hpp"
 #include "ops/dense/matrices.hpp"
@@ -49,7 +50,7 @@ inline constexpr std::string_view layer_outputs = "rows..., outputs";
 
 template <class Args>
 constexpr ArgumentSpec activation_argument() {
-  return choice<&Args::activation>("activation", "none relu gelu_tanh gelu_erf sigmoid");
+  return choice<&Args::activation>("activation", "none relu gelu_tanh gelu_erf sigmoid silu");
 }
 
 /// Declares the members `options` and `workspace`, with which every dense operation's struct ends.
@@ -100,8 +101,10 @@ inline void check_accumulation(const CheckedArguments& a, const ProductOptions& 
 inline void check_matmul_extents(const CheckedArguments& a, LeadingAxes leading = LeadingAxes::rows) {
   for (std::uint32_t rest = a.in_memory(); rest != 0; rest &= rest - 1) {
     const Rows& it = a.rows_at(std::countr_zero(rest));
+    const auto matrices = [&] { return it.rows / std::max<std::int64_t>(size_from_end(*it.layout, 1), 1); };
     if (it.layout != nullptr && std::max(it.rows, it.cols) > max_matmul_extent &&
-        (leading == LeadingAxes::rows || std::ranges::max(it.layout->shape()) > max_matmul_extent)) {
+        (leading == LeadingAxes::rows ||
+         std::max(std::ranges::max(it.layout->shape()), matrices()) > max_matmul_extent)) {
       refuse(a, "{} has the shape {}, but a matmul takes at most 2^31 - 1 rows, columns and matrices",
              it.name, to_string(it.layout->shape()));
     }

@@ -14,9 +14,9 @@
 namespace kiln::ops {
 namespace {
 
-/// GELU's slope is found from z, and those of ReLU and the sigmoid from y.
+/// The slopes of GELU and SiLU are found from z, and those of ReLU and the sigmoid from y.
 constexpr bool slope_needs_z(Activation activation) {
-  return activation == Activation::gelu_tanh || activation == Activation::gelu_erf;
+  return is_curved(activation) && activation != Activation::sigmoid;
 }
 
 constexpr bool slope_needs_y(Activation activation) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "ops/common/broadcast.hpp"
 #include "ops/dense/arguments.hpp"
 #include "ops/dense/steps.hpp"
 #include "ops/families.hpp"
@@ -29,8 +30,9 @@ bool may_store_z_first(const Matmul& it, const ProductOptions& options) {
   // Past this size f32 sums no longer stay in the L2 cache, and slow the usual layer of a transformer down
   // markedly. GELU of a rounded z overflows only where its true result does.
   constexpr std::int64_t max_cached_sums = std::int64_t{1} << 22U;
-  const bool is_large_gelu = it.activation != Activation::sigmoid && options.fuse &&
-                             it.c.batch * it.c.rows() * it.c.cols() > max_cached_sums;
+  const bool is_large_gelu =
+      (it.activation == Activation::gelu_tanh || it.activation == Activation::gelu_erf) && options.fuse &&
+      it.c.batch * it.c.rows() * it.c.cols() > max_cached_sums;
   return !it.has_16_bit_result() || !is_curved(it.activation) || is_large_gelu;
 }
 
@@ -162,28 +164,20 @@ struct BatchedMatmul : UsesCublasLt {
       concatenate(std::array{dtype_field("dtype", {.of = "a", .meaning = "type of the factors"})},
                   result_and_bias_fields("c"));
 
+  static Dims batch_axes(const Dims& shape) { return std::span(shape.begin(), shape.end() - 2); }
+
   /// Tells the shape of c to a caller that has none yet.
   static void find_sizes(Checked<BatchedMatmul>& it) {
     const Dims& a = it->a.shape();
     const Dims& b = it->b.shape();
     if (!it->c.has_value() && a.rank() >= 2 && b.rank() >= 2) {
-      const std::int64_t a_batch = a.rank() > 2 ? a[0] : 1;
-      const std::int64_t b_batch = b.rank() > 2 ? b[0] : 1;
-      it.set_rank("batch", a.rank() > 2 || b.rank() > 2 ? 1 : 0);
-      it.set_size("batch", a_batch != 1 ? a_batch : b_batch);
+      it.set_shape("batch", broadcast(batch_axes(a), batch_axes(b)).value_or(batch_axes(a)));
       it.set_size("m", a[a.rank() - (it->transpose_a ? 1 : 2)]);
       it.set_size("n", b[b.rank() - (it->transpose_b ? 2 : 1)]);
     }
   }
 
   static void check(const Checked<BatchedMatmul>& it) {
-    for (const Rows* const tensor : {&it["a"], &it["b"], &it["c"]}) {
-      if (tensor->layout->rank() > 3) {
-        refuse(it, "{} has the shape {}, but must be a matrix or a batch of them", tensor->name,
-               to_string(tensor->layout->shape()));
-      }
-    }
-
     const auto [m, a_terms] = oriented(it.size("a_rows"), it.size("a_cols"), it->transpose_a);
     const auto [b_terms, n] = oriented(it.size("b_rows"), it.size("b_cols"), it->transpose_b);
     if (a_terms != b_terms || m != it.size("m") || n != it.size("n")) {
@@ -191,9 +185,10 @@ struct BatchedMatmul : UsesCublasLt {
              it->transpose_a ? " transposed" : "", m, a_terms, it->transpose_b ? " transposed" : "", b_terms,
              n, it.size("m"), it.size("n"));
     }
-    for (const auto& [factor, batch] : {std::pair('a', it.size("a_batch")), {'b', it.size("b_batch")}}) {
-      if (batch != 1 && batch != it.size("batch")) {
-        refuse(it, "{} is a batch of {}, but c is one of {}", factor, batch, it.size("batch"));
+    const Dims batch = batch_axes(it->c.shape());
+    for (const Rows* const factor : {&it["a"], &it["b"]}) {
+      if (const Dims own = batch_axes(factor->layout->shape()); !broadcasts_to(own, batch)) {
+        refuse(it, "{} is a batch of {}, but c is one of {}", factor->name, to_string(own), to_string(batch));
       }
     }
 
@@ -226,12 +221,15 @@ struct BatchedMatmul : UsesCublasLt {
   }
 
   static std::size_t workspace_bytes(const Call& call, const Checked<BatchedMatmul>& it) {
-    return forward_workspace_bytes(call, std::array{matmul_of(it)});
+    return forward_workspace_bytes(call, std::array{MatmulBatches(it->a, it->b, it->c).at(matmul_of(it), 0)});
   }
 
   static void run(const Call& call, const Checked<BatchedMatmul>& it) {
     DenseSteps steps(call, it->options, it->workspace, 0);
-    run_matmul(steps, matmul_of(it));
+    const MatmulBatches batches(it->a, it->b, it->c);
+    for (std::int64_t i = 0; i < batches.count() && it->c.size() > 0; ++i) {
+      run_matmul(steps, batches.at(matmul_of(it), i));
+    }
   }
 };
 

@@ -1,7 +1,9 @@
 #include "ops/dense/matrices.hpp"
 
+#include <span>
 #include <utility>
 
+#include "ops/common/broadcast.hpp"
 #include "ops/common/row_plan.hpp"
 
 namespace kiln::ops {
@@ -22,11 +24,12 @@ inline DenseMatrix matrix_in(const Layout& layout, LeadingAxes leading) {
   const Dims& strides = layout.strides();
   const int last = layout.rank() - 1;
   const bool is_batch = leading == LeadingAxes::batch && last > 1;
-  DenseMatrix it{.stored_rows = 1, .stored_cols = shape[last], .batch = is_batch ? shape[0] : 1};
-  it.batch_stride = it.batch > 1 ? strides[0] : 0;
-
-  bool is_usable = it.batch_stride >= 0;
-  for (int axis = last - 1; axis >= (is_batch ? 1 : 0); --axis) {
+  DenseMatrix it{.stored_rows = 1, .stored_cols = shape[last]};
+  bool is_usable = true;
+  for (int axis = 0; is_batch && axis < last - 1; ++axis) {
+    is_usable = is_usable && (shape[axis] <= 1 || strides[axis] >= 0);
+  }
+  for (int axis = last - 1; axis >= (is_batch ? last - 1 : 0); --axis) {
     it.stride = it.stored_rows == 1 ? strides[axis] : it.stride;
     is_usable = is_usable && (shape[axis] == 1 || strides[axis] == it.stride * it.stored_rows);
     it.stored_rows *= shape[axis];
@@ -74,6 +77,48 @@ DenseMatrix matrix_of(const Rows& tensor, LeadingAxes leading) {
 bool suits_cublaslt(const Layout& layout, LeadingAxes leading, bool may_be_transposed) {
   const DenseMatrix matrix = matrix_in(layout, leading);
   return matrix.stride > 0 && (may_be_transposed || !matrix.is_transposed);
+}
+
+MatmulBatches::MatmulBatches(const Layout& a, const Layout& b, const Layout& c) {
+  std::size_t count = 1;
+  for (int back = 2; back < c.rank(); ++back) {
+    const Axis axis{size_from_end(c, back),
+                    {stride_from_end(a, back), stride_from_end(b, back), stride_from_end(c, back)}};
+    Axis& last = axes_[count - 1];
+    const auto carries_on = [&](std::int64_t inner, std::int64_t outer) {
+      return inner * last.size == outer;
+    };
+    if (last.size == 1) {
+      last = axis;
+    } else if (axis.size == 1 || std::ranges::equal(last.strides, axis.strides, carries_on)) {
+      last.size *= axis.size;
+    } else {
+      axes_[count++] = axis;
+    }
+  }
+  std::swap(axes_.front(), *std::ranges::max_element(axes_, {}, &Axis::size));
+}
+
+std::int64_t MatmulBatches::count() const {
+  std::int64_t count = 1;
+  for (const Axis& axis : std::span(axes_).subspan(1)) {
+    count *= axis.size;
+  }
+  return count;
+}
+
+Matmul MatmulBatches::at(Matmul first, std::int64_t index) const {
+  const std::array matrices = {&first.a, &first.b, &first.c};
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    DenseMatrix& matrix = *matrices[i];
+    matrix.batch_stride = axes_.front().strides[i];
+    matrix.batch = matrix.batch_stride != 0 || &matrix == &first.c ? axes_.front().size : 1;
+    std::int64_t rest = index;
+    for (std::size_t axis = 1; rest > 0; rest /= axes_[axis++].size) {
+      skip_elements(matrix, rest % axes_[axis].size * axes_[axis].strides[i]);
+    }
+  }
+  return first;
 }
 
 Matmul Panel::part_of(Matmul whole) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -50,7 +51,8 @@ struct DenseMatrix {
 /// Says what the axes before a tensor's last two stand for: more rows, as in a layer, or a batch of matrices.
 enum class LeadingAxes : std::uint8_t { rows, batch };
 
-/// Returns a checked tensor as a matrix. Its stride is 0 if cuBLASLt cannot take its layout.
+/// Returns a checked tensor as a matrix, or the first of a batch. Its stride is 0 if cuBLASLt cannot take its
+/// layout.
 DenseMatrix matrix_of(const Rows& tensor, LeadingAxes leading = LeadingAxes::rows);
 
 /// Returns a checked bias, or its gradient, as one row that every row of a result shares.
@@ -76,6 +78,27 @@ struct Matmul {
 
   /// Says whether cuBLASLt might round a b before it adds that to c, as it does on an H100.
   [[nodiscard]] bool adds_to_16_bits() const { return beta != 0 && has_16_bit_result(); }
+};
+
+/// Cuts a matmul with any batch axes into batches of one axis, as cuBLASLt takes them. Axes merge where all
+/// three tensors allow it, the longest becomes the batch, and the others are looped over.
+class MatmulBatches {
+ public:
+  /// The batch axes of a and b must broadcast to those of c.
+  MatmulBatches(const Layout& a, const Layout& b, const Layout& c);
+
+  [[nodiscard]] std::int64_t count() const;
+
+  /// Returns a batch, given the matmul of the `first` matrices.
+  [[nodiscard]] Matmul at(Matmul first, std::int64_t index) const;
+
+ private:
+  struct Axis {
+    std::int64_t size = 1;
+    std::array<std::int64_t, 3> strides = {};  ///< of a, b and c
+  };
+
+  std::array<Axis, Dims::max_rank - 2> axes_;
 };
 
 /// Says whether the activation's result or slope would change if its input were rounded first. ReLU's would

@@ -15,7 +15,7 @@
 namespace kiln::ops {
 namespace {
 
-static_assert(static_cast<int>(Activation::sigmoid) == static_cast<int>(ActivationKind::sigmoid));
+static_assert(static_cast<int>(Activation::silu) == static_cast<int>(ActivationKind::silu));
 
 constexpr KernelFile epilogues_file = shipped_file("dense/epilogues.cu");
 constexpr KernelFile matrix_vector_file = shipped_file("dense/matrix_vector.cu");

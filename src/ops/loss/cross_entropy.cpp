@@ -9,6 +9,7 @@ namespace kiln::ops {
 namespace {
 
 constexpr KernelFile cross_entropy_file = shipped_file("loss/cross_entropy.cu");
+constexpr int mean_loss_threads = 1024;
 
 template <Pass Which, class A>
 struct CrossEntropy {
@@ -32,31 +33,60 @@ struct CrossEntropy {
         setting<&A::scale>("scale", range::finite),
         setting<&A::smoothing>("smoothing", range::fraction),
         setting<&A::ignore_label>("ignore_label"),
+        setting<&A::classes>("classes", range::from_zero),
         status_word<A>(),
     };
     constexpr auto per_row = [](bool is_optional) {
       return TensorRules{
           .shape = "rows...", .match = Match::count, .types = DType::f32, .optional = is_optional};
     };
+    constexpr TensorRules one_value{
+        .shape = "1", .match = Match::count, .types = DType::f32, .optional = true};
     if constexpr (is_forward) {
-      return concatenate(shared, std::array{output<&A::loss>("loss", per_row(false)),
-                                            output<&A::logsumexp>("logsumexp", per_row(true))});
+      return concatenate(
+          shared, std::array{output<&A::loss>("loss", per_row(false)),
+                             output<&A::logsumexp>("logsumexp", per_row(true)),
+                             output<&A::mean>("mean", one_value), output<&A::count>("count", one_value)});
     } else {
-      return concatenate(shared, std::array{input<&A::logsumexp>("logsumexp", per_row(false))});
+      return concatenate(shared, std::array{input<&A::logsumexp>("logsumexp", per_row(false)),
+                                            input<&A::count>("count", one_value)});
     }
   }();
 
   static constexpr auto fields = [] {
     if constexpr (is_forward) {
-      return concatenate(logits_fields, std::array{wants_dlogits_field});
+      return concatenate(logits_fields,
+                         std::array{wants_dlogits_field, flag_field("mean", {.fallback = "false"})});
     } else {
       return logits_fields;
     }
   }();
 
-  static void check(const Checked<CrossEntropy>& a) {
+  static void check(Checked<CrossEntropy>& a) {
     check_has_classes(a);
     check_gradient_factors(a);
+    if (a->classes > a["logits"].cols) {
+      refuse(a, "classes is {}, but logits has only {} columns", a->classes, a["logits"].cols);
+    }
+    if (a->classes > 0) {
+      a.problem.set("cols", a->classes);
+    }
+    if constexpr (is_forward) {
+      if (a.has("count")) {
+        a.require("mean");
+      }
+    }
+  }
+
+  static KernelName count_kernel() { return {cross_entropy_file, "kiln::count_labels", mean_loss_threads}; }
+  static KernelName mean_kernel() { return {cross_entropy_file, "kiln::mean_loss", mean_loss_threads}; }
+
+  static std::vector<KernelName> kernels(const Problem<CrossEntropy>& p, const Gpu& gpu) {
+    std::vector<KernelName> all = planned_kernels(p, gpu);
+    if (p.flag_if_declared("mean")) {
+      all.insert(all.end(), {count_kernel(), mean_kernel()});
+    }
+    return all;
   }
 
   static Plan plan(const Problem<CrossEntropy>& p, const Batch& batch, const Gpu& gpu) {
@@ -76,28 +106,38 @@ struct CrossEntropy {
 
   static void run(const Call& call, const Checked<CrossEntropy>& a) {
     const Rows& logits = a["logits"];
-    if (logits.rows == 0) {
-      return;
-    }
+    const std::int64_t classes = a.problem.count("cols");
+    auto* const mean = a.if_declared("mean").template as<float>();
 
     const CrossEntropyParams params{.logits = logits.data,
                                     .labels = static_cast<const long long*>(a->labels.data()),
                                     .dloss = static_cast<const float*>(a->dloss.data()),
                                     .loss = a.if_declared("loss").template as<float>(),
                                     .logsumexp = a["logsumexp"].template as<float>(),
+                                    .count = a.has("count") ? a["count"].template as<float>() : mean,
+                                    .mean = mean,
                                     .dlogits = a->dlogits.data(),
                                     .status = a->status,
                                     .rows = logits.rows,
-                                    .cols = logits.cols,
+                                    .cols = classes,
+                                    .padding = logits.cols - classes,
                                     .logits_stride = logits.stride,
                                     .dlogits_stride = a["dlogits"].stride,
                                     .ignore_label = a->ignore_label,
-                                    .inverse_cols = 1 / static_cast<float>(logits.cols),
+                                    .inverse_cols = 1 / static_cast<float>(classes),
                                     .smoothing = a->smoothing,
                                     .scale = a->scale,
                                     .shares_dloss = repeats_one_value(a->dloss)};
-    const Batch batch = batch_of({&logits, &a["dlogits"]}, pack_size_for({logits.dtype}));
-    call.launch(call.plan(a.problem, batch), params);
+    if (mean != nullptr) {
+      call.launch(count_kernel(), {.block = mean_loss_threads}, params);
+    }
+    if (logits.rows > 0) {
+      call.launch(call.plan(a.problem, batch_of({&logits, &a["dlogits"]}, pack_size_for({logits.dtype}))),
+                  params);
+    }
+    if (mean != nullptr) {
+      call.launch(mean_kernel(), {.block = mean_loss_threads}, params);
+    }
   }
 };
 

@@ -67,9 +67,10 @@ struct NormBackward {
         input<&A::rstd>("rstd", {.shape = "rows...", .match = Match::count, .types = DType::f32}),
         input<&A::dsum>("dsum", {.optional = true}),
         output<&A::dx>("dx", {.type_of = "dsum", .may_be = "dy x y dsum"}),
-        output<&A::dweight>("dweight", norm_parameter),
+        update<&A::dweight>("dweight", norm_parameter),
         setting<&A::eps>("eps", range::not_negative),
         setting<&A::axes>("axes", range::from_zero),
+        setting<&A::accumulate>("accumulate"),
         workspace_argument<A>(),
     };
     if constexpr (is_layer) {
@@ -78,7 +79,7 @@ struct NormBackward {
           std::array{
               input<&A::bias>("bias", {.shape = "cols...", .type_of = "weight", .optional = true}),
               input<&A::mean>("mean", norm_statistic),
-              output<&A::dbias>("dbias", {.shape = "cols...", .type_of = "dweight", .optional = true})});
+              update<&A::dbias>("dbias", {.shape = "cols...", .type_of = "dweight", .optional = true})});
     } else {
       return shared;
     }
@@ -192,7 +193,8 @@ struct NormBackward {
                                     .dy_stride = a["dy"].stride,
                                     .saved_stride = saved.stride,
                                     .dsum_stride = a["dsum"].stride,
-                                    .dx_stride = a["dx"].stride};
+                                    .dx_stride = a["dx"].stride,
+                                    .accumulates = a->accumulate};
 
     const Batch batch =
         batch_of({&a["dy"], &saved, &a["dsum"], &a["weight"], &bias, &a["dx"]}, options.pack_size());

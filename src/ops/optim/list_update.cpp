@@ -148,24 +148,9 @@ __device__ inline void kiln_rule({0}, [[maybe_unused]] const int step) {{
                    rule.code);
 }
 
-/// Gives `options` the shipped header at `path`, and all that it includes.
-void add_shipped_header(ProgramOptions& options, std::string_view path) {
-  const std::span<const EmbeddedFile> files = shipped_files();
-  const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
-  if (file != files.end() && options.headers.emplace(path, file->text).second) {
-    for (std::string_view line : split(file->text, "\n")) {
-      if (consume(line, "#include \"")) {
-        add_shipped_header(options, line.substr(0, line.find('"')));
-      }
-    }
-  }
-}
-
-ProgramOptions options_with_engine() {
-  constexpr KernelFile engine = shipped_file("optim/engine.cuh");
-  ProgramOptions options = engine.options();
-  add_shipped_header(options, engine.path);
-  return options;
+Program program_of(Runtime& runtime, const ListUpdateRule& rule) {
+  const std::string source = source_of(rule);
+  return runtime.program(Source::text(source, rule.name), options_with_shipped_headers(source));
 }
 
 }  // namespace
@@ -177,9 +162,7 @@ struct ListUpdate::State {
   };
 
   State(Runtime& owner, ListUpdateRule given)
-      : runtime(share_runtime(owner)),
-        rule(std::move(given)),
-        program(runtime->program(Source::text(source_of(rule), rule.name), options_with_engine())) {}
+      : runtime(share_runtime(owner)), rule(std::move(given)), program(program_of(*runtime, rule)) {}
 
   const Kernel<void(ListParams)>& kernel_for(const ListOptions& options) {
     if (const Compiled* const known =

@@ -2,30 +2,20 @@
 
 #include <kiln/ops/rope.hpp>
 
-#include "core/fail.hpp"
-#include "core/tensor.hpp"
-#include "ops/common/row_plan.hpp"
+#include "ops/common/indices.hpp"
 #include "ops/families.hpp"
-#include "rope/params.hpp"
+#include "ops/rope/heads.hpp"
 
 namespace kiln::ops {
 namespace {
 
 constexpr KernelFile rope_file = shipped_file("rope/rope.cu");
 
-/// The kernel counts the features of a head, and the heads of a token, in 32 bits.
-constexpr std::int64_t max_rope_features = 1 << 30;
-
 /// Returns the strides of a tensor of heads, with 0 for each axis of one element.
 RopeStrides rope_strides(const Layout& layout) {
   const auto stride = [&](int axis) { return layout.shape()[axis] > 1 ? layout.strides()[axis] : 0; };
   const int rank = layout.rank();
   return {stride(0), rank == 4 ? stride(1) : 0, stride(rank - 2), stride(rank - 1)};
-}
-
-bool has_heads_in_packs(const void* data, const RopeStrides& strides, int pack_size) {
-  return strides.feature == 1 && is_aligned(data, access_bytes) &&
-         (strides.position | strides.batch | strides.head) % pack_size == 0;
 }
 
 void check_rope_heads(const CheckedArguments& checked, std::string_view name, const Dims& shape,
@@ -37,25 +27,6 @@ void check_rope_heads(const CheckedArguments& checked, std::string_view name, co
   if (std::max(shape[shape.rank() - 2], shape[shape.rank() - 1]) > max_rope_features) {
     refuse(checked, "{} has the shape {}, but can have at most 2^30 heads and features", name,
            to_string(shape));
-  }
-}
-
-/// Checks the angles or the cosines against `x`.
-void check_rope_table(const CheckedArguments& checked, const Rows& table, const Rows& x, bool is_packed) {
-  const Dims& shape = table.layout->shape();
-  if (std::count_if(shape.begin(), shape.end() - 1, [](std::int64_t size) { return size > 1; }) > 1) {
-    refuse(checked, "{} has the shape {}, but must be [positions, features], apart from axes of one element",
-           table.name, to_string(shape));
-  }
-  if (table.dtype != DType::f32 && table.dtype != x.dtype) {
-    refuse(checked, "{} is {}, but must be f32 or of {}'s type", table.name, name_of(table.dtype), x.name);
-  }
-  if (x.layout->size() > 0 && (table.cols == 0 || table.cols % 2 != 0 || table.cols > x.cols)) {
-    refuse(checked, "{} has {} columns, but needs an even number from 2 to {}'s {} features", table.name,
-           table.cols, x.name, x.cols);
-  }
-  if (const std::int64_t positions = x.layout->shape()[0]; !is_packed && table.rows < positions) {
-    refuse(checked, "{} has {} positions, but {} has {}", table.name, table.rows, x.name, positions);
   }
 }
 
@@ -79,6 +50,7 @@ struct Rope {
       input<&A::cos>("cos", {.shape = table_shape, .optional = true}),
       input<&A::sin>("sin", {.shape = table_shape, .type_of = "cos", .optional = true}),
       input<&A::offsets>("offsets", {.shape = "sequences+1", .types = DType::i32, .optional = true}),
+      input<&A::position_ids>("position_ids", index_rules("tokens...", true)),
       output<Y>(y_name, {.type_of = x_name, .may_be = x_name, .strides = Strides::any}),
       choice<&A::pairing>("pairing", "halves interleaved"),
       status_word<A>(),
@@ -86,21 +58,20 @@ struct Rope {
   static constexpr std::array fields = {
       dtype_field("dtype", {.of = x_name}),
       count_field("features", {.meaning = "features of a head"}),
-      count_field("rotated", {.fallback = "features", .meaning = "how many of them are rotated"}),
+      rotated_field,
       flag_field(
           "cached",
           {.of = "cos", .fallback = "false", .meaning = "whether cos and sin are given, and not angles"}),
-      dtype_field("table_dtype", {.of = "cos", .fallback = "f32", .meaning = "type of cos and sin"}),
+      rope_table_field,
       flag_field("packed", {.of = "offsets", .fallback = "false"}),
-      flag_field(
-          "interleaved",
-          {.of = "pairing", .fallback = "false", .meaning = "whether neighbours are paired, and not halves"}),
+      interleaved_field,
   };
 
   /// Checks the axes of x before they are matched, or else y would be blamed for them.
   static void find_sizes(const Checked<Rope>& a) {
     if (const ConstTensor& x = a.args().*X; x.has_value()) {
-      check_rope_heads(a, x_name, x.shape(), a->offsets.has_value());
+      check_rope_heads(a, x_name, x.shape(),
+                       a->offsets.has_value() || (a->position_ids.has_value() && x.rank() == 3));
     }
   }
 
@@ -115,7 +86,10 @@ struct Rope {
       a.require("sin");
     }
 
-    check_rope_table(a, first_table(a), a[x_name], a.has("offsets"));
+    if (a.has("offsets") && a.has("position_ids")) {
+      a.refuse("offsets and position_ids both tell the positions, so only one can be given");
+    }
+    check_rope_table(a, first_table(a), a[x_name], a.has("offsets") || a.has("position_ids"));
     if (a.has("offsets") && a->offsets.size() == 0) {
       a.refuse("offsets has the shape [0], but must be [sequences+1]");
     }
@@ -125,26 +99,14 @@ struct Rope {
   static Plan plan(const Problem<Rope>& p, const Batch& batch, const Gpu& /*gpu*/) {
     const auto features = static_cast<int>(p.count("features"));
     const auto rotated = static_cast<int>(p.count("rotated"));
-    const int widest = pack_size_for({p.dtype("dtype")});
-    const bool in_packs =
-        batch.alignment == Alignment::packs && rotated / 2 % widest == 0 && features % widest == 0;
-    const int pack_size = in_packs ? widest : 1;
-
-    const std::int64_t threads = batch.rows * divide_up(features / pack_size, 2);
+    const int pack_size = rope_pack_size(p.dtype("dtype"), batch.alignment, features, rotated);
     return {{rope_file, "kiln::rope", p.dtype("dtype"), p.dtype("table_dtype"), p.flag("cached"),
              p.flag("packed"), p.flag("interleaved"), !is_forward, features, rotated, pack_size},
-            {.grid = divide_up(threads, rope_threads), .block = rope_threads}};
+            rope_launch_config(batch.rows, features / pack_size)};
   }
 
   static std::vector<KernelName> kernels(const Problem<Rope>& p, const Gpu& gpu) {
-    const std::int64_t features = p.count("features");
-    const std::int64_t rotated = p.count("rotated");
-    if (rotated % 2 != 0 || rotated > features || features > max_rope_features) {
-      fail(ErrorCode::invalid_argument,
-           "rotated is {} and features is {}, but the first must be even and at most the second, which is at "
-           "most 2^30",
-           rotated, features);
-    }
+    check_rope_widths(p.count("features"), p.count("rotated"));
     return planned_kernels(p, gpu);
   }
 
@@ -156,20 +118,19 @@ struct Rope {
 
     const Rows& y = a[y_name];
     const Rows& table = first_table(a);
+    const std::int64_t samples = x.layout->rank() == 4 ? x.layout->shape()[1] : 1;
     const RopeParams params{
         .x = x.data,
         .y = y.as(),
-        .first_table = table.data,
-        .sines = a["sin"].data,
+        .tables = {table.data, a["sin"].data, table.stride, a["sin"].stride},
+        .ids = indices_of(a["position_ids"]),
         .offsets = static_cast<const int*>(a->offsets.data()),
         .status = a->status,
         .x_strides = rope_strides(*x.layout),
         .y_strides = rope_strides(*y.layout),
         .tokens = a.size("tokens"),
-        .batch = a.has("offsets") ? a->offsets.size() - 1 : x.layout->shape()[1],
+        .batch = a.has("offsets") ? a->offsets.size() - 1 : samples,
         .positions = table.rows,
-        .first_table_stride = table.stride,
-        .sines_stride = a["sin"].stride,
         .heads = static_cast<int>(a.size("heads")),
         .head_groups = static_cast<int>(divide_up(a.size("heads"), rope_heads_per_thread))};
 

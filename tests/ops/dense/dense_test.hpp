@@ -9,8 +9,9 @@ namespace kiln::test {
 
 using ops::Activation;
 
-inline constexpr std::array all_activations = {Activation::none, Activation::relu, Activation::gelu_tanh,
-                                               Activation::gelu_erf, Activation::sigmoid};
+inline constexpr std::array all_activations = {Activation::none,      Activation::relu,
+                                               Activation::gelu_tanh, Activation::gelu_erf,
+                                               Activation::sigmoid,   Activation::silu};
 
 /// A matrix on the device, with what it holds.
 struct Factor {

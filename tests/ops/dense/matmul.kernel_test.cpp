@@ -158,5 +158,26 @@ TEST_F(MatmulTest, TuningLeavesWhatIsAddedToAsItWas) {
   verify({.m = 128, .n = 72, .k = 256, .beta = 1, .options = {.tune = true}});
 }
 
+TEST_F(MatmulTest, BatchAxesBroadcastAndMayLieInAnyOrder) {
+  for (int round = 0; round < 30; ++round) {
+    const auto some = [&](int size) { return one_in(3) ? 1 : size; };
+    const Dims a_batch = {some(2), some(3)};
+    const Dims b_batch = {some(2), some(3)};
+    const DType dtype = round % 2 == 0 ? DType::bf16 : DType::f32;
+    Scattered a = scattered(dtype, {a_batch[0], a_batch[1], 4, 5});
+    Scattered b = scattered(dtype, b_batch[0] == 1 ? Dims(b_batch[1], 5, 6) : Dims(2, b_batch[1], 5, 6));
+    Scattered c = scattered(dtype, {2, 3, 4, 6});
+    run(ops::matmul, {.a = a.tensor(), .b = b.tensor(), .c = c.tensor(), .beta = 1});
+    EXPECT_TRUE(c.holds(tabulate(144, [&](std::int64_t i) {
+      return sum(tabulate(5,
+                          [&](std::int64_t k) {
+                            return Bounded(a.at(i / 6 * 5 + k, {2, 3, 4, 5})) *
+                                   b.at((i / 24 * 5 + k) * 6 + i % 6, {2, 3, 5, 6});
+                          })) +
+             c.values()[i];
+    })));
+  }
+}
+
 }  // namespace
 }  // namespace kiln::test

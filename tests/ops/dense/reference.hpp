@@ -53,14 +53,19 @@ inline Results with_bias(const Results& product, const Values& bias) {
              : tabulate(product.size(), [&](std::size_t i) { return product[i] + bias[i % bias.size()]; });
 }
 
+/// SiLU counts too, since it is z times a gate as well.
 inline bool is_gelu(ops::Activation activation) {
-  return activation == ops::Activation::gelu_tanh || activation == ops::Activation::gelu_erf;
+  return activation == ops::Activation::gelu_tanh || activation == ops::Activation::gelu_erf ||
+         activation == ops::Activation::silu;
 }
 
 /// The share of z that GELU lets through, and its slope. For a `result` of 16 bits, an epilogue may find them
 /// with the hardware's tanh.
 inline std::pair<Bounded, Bounded> gelu_gate(ops::Activation activation, Bounded z, DType result) {
   using std::numbers::pi;
+  if (activation == ops::Activation::silu) {
+    return {sigmoid(z), sigmoid(z) * (Bounded(1) - sigmoid(z))};
+  }
   if (activation == ops::Activation::gelu_erf) {
     const Bounded density = exp(-(z * z) * 0.5) * rounded(1 / std::sqrt(2 * pi));
     return {{std::erfc(-z.value / std::numbers::sqrt2) / 2, density.value * z.error + 4 * f32_rounding},

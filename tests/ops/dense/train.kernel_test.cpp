@@ -1,10 +1,10 @@
 #include <iterator>
 #include <sstream>
 
+#include "classifier/classifier.hpp"
 #include "support/kernel_test.hpp"
 #include "support/process.hpp"
 #include "support/pytorch.hpp"
-#include "train/classifier.hpp"
 
 namespace kiln::test {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 class TrainExampleTest : public KernelTest {
  protected:
   Outcome run_example(const std::string& mode) {
-    return run({{built_program("train"), mode, std::to_string(steps)}, {{"KILN_CACHE_DIR", cache}}});
+    return run({{built_program("classifier"), mode, std::to_string(steps)}, {{"KILN_CACHE_DIR", cache}}});
   }
 
   int steps = scaled(60, 12);

@@ -10,7 +10,8 @@ TEST(ExtremeValues, DriveEveryOperationOfTheCatalogue) {
   for (const ops::Operation* const operation : ops::operations()) {
     operations.insert(operation->recorded_as);
   }
-  operations.erase("swiglu");  // Another test registers that example.
+  operations.erase("");             // The kernels of `map` are its user's.
+  operations.erase("gated_swish");  // Another test registers that example.
   EXPECT_EQ(Covered::names(), operations);
 }
 

@@ -272,5 +272,51 @@ TEST_F(CrossEntropyTest, MatchesFiniteDifferences) {
   EXPECT_TRUE(logits.holds(want));
 }
 
+TEST_F(CrossEntropyTest, AMeanLeavesOutIgnoredRowsAndPaddingIsNotRead) {
+  for (const std::int64_t classes : {5, 1001, 50257}) {
+    const std::int64_t cols = (classes + 63) / 64 * 64;
+    const Values labels = {3, -100, static_cast<double>(classes - 1), 0};
+    const Values values = rounded_to(DType::bf16, draw(4 * classes));
+    const auto padded = [&](const Results& dense, double filler) {
+      return tabulate(4 * cols, [&](std::int64_t i) {
+        return i % cols < classes ? dense[i / cols * classes + i % cols] : filler;
+      });
+    };
+    Matrix logits = holding(DType::bf16, cols, values_of(padded(exactly(values), NAN)));
+    Matrix targets = holding(DType::i64, labels);
+    Matrix dlogits(runtime, DType::bf16, 4, cols);
+    Matrix loss(runtime, DType::f32, 1, 4);
+    Matrix logsumexp(runtime, DType::f32, 1, 4);
+    Matrix mean(runtime, DType::f32, 1, 1);
+    Matrix count(runtime, DType::f32, 1, 1);
+    const auto want = CrossEntropyReference{labels, 0.125}.run(values, Values(4, 1), 1 / 3.0);
+
+    ops::CrossEntropyArgs args{.logits = logits.tensor(),
+                               .labels = targets.vector(),
+                               .loss = loss.vector(),
+                               .logsumexp = logsumexp.vector(),
+                               .smoothing = 0.125F,
+                               .classes = classes,
+                               .mean = mean.vector(),
+                               .count = count.vector()};
+    run(ops::cross_entropy, args);
+    run(ops::cross_entropy_backward, {.logits = args.logits,
+                                      .labels = args.labels,
+                                      .logsumexp = args.logsumexp,
+                                      .dlogits = dlogits.tensor(),
+                                      .smoothing = 0.125F,
+                                      .classes = classes,
+                                      .count = args.count});
+    EXPECT_TRUE(count.holds({3}));
+    EXPECT_TRUE(dlogits.holds(padded(want.dlogits, 0)));
+
+    args.count = {};
+    args.dlogits = logits.tensor();
+    run(ops::cross_entropy, args);
+    EXPECT_TRUE(mean.holds({sum(want.loss) / 3}));
+    EXPECT_TRUE(logits.holds(padded(want.dlogits_at_once, 0)));
+  }
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -340,5 +340,33 @@ TEST_F(NormBackwardTest, OverNoRowsTheParametersGradientsAreZero) {
   EXPECT_EQ(dweight.read(), Values(64));
 }
 
+// A mean of a million sends the kernel for few rows through its correction of dweight.
+TEST_F(NormBackwardTest, AccumulatesTheParametersGradientsOnEveryPath) {
+  for (const auto& [rows, offset] : {std::pair(5, 0.0), {5, 1e6}, {300, 0.0}}) {
+    Matrix x = holding(DType::f32, 24, draw(std::int64_t{24} * rows, offset));
+    Matrix dy = holding(DType::f32, 24, draw(std::int64_t{24} * rows));
+    Matrix dx(runtime, DType::f32, rows, 24);
+    Matrix mean(runtime, DType::f32, 1, rows);
+    Matrix rstd(runtime, DType::f32, 1, rows);
+    std::array sums = {Matrix(runtime, DType::f32, 1, 24), Matrix(runtime, DType::f32, 1, 24)};
+    run(ops::layer_norm, {.x = x.tensor(), .y = dx.tensor(), .mean = mean.vector(), .rstd = rstd.vector()});
+
+    ops::LayerNormBackwardArgs args{.dy = dy.tensor(),
+                                    .x = x.tensor(),
+                                    .mean = mean.vector(),
+                                    .rstd = rstd.vector(),
+                                    .dx = dx.tensor(),
+                                    .dweight = sums[0].vector(),
+                                    .dbias = sums[1].vector()};
+    run(ops::layer_norm_backward, args);
+    const std::array once = {sums[0].read(), sums[1].read()};
+    args.accumulate = true;
+    run(ops::layer_norm_backward, args);
+    for (std::size_t i = 0; i < 2; ++i) {
+      EXPECT_TRUE(sums.at(i).holds(tabulate(24, [&](auto col) { return Bounded(once.at(i)[col]) * 2; })));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -148,8 +148,9 @@ enum class ArgumentType : std::uint8_t {
   scalar,           ///< `Scalar`
   optional_scalar,  ///< `std::optional<Scalar>`
   step,             ///< `Step`
+  text,             ///< `std::string_view`
   handle,           ///< a pointer to another library's object, such as a communicator
-  records,          ///< a `std::span` of structs
+  records,          ///< a `std::span` or `std::vector` of structs
 };
 
 struct ArgumentSpec;
@@ -159,7 +160,8 @@ struct RecordSpec {
   std::span<const ArgumentSpec> members;  ///< the members of each struct
   std::size_t bytes;                      ///< the size of each struct
 
-  /// Makes `count` default structs, points `span` at them and returns the first. The result owns them all.
+  /// Makes `count` default structs, gives them to the member `span`, and returns the first. Keep the result
+  /// as long as the member.
   std::shared_ptr<void> (*make)(void* span, std::size_t count);
 };
 
@@ -221,7 +223,7 @@ void* locate_member(void* args) {
 using ArgumentTypes =
     std::tuple<ConstTensor, Tensor, const std::int32_t*, std::int32_t*, ops::Workspace, ops::ListRef, bool,
                unsigned char, std::int32_t, std::int64_t, std::uint64_t, float, std::optional<std::int32_t>,
-               std::optional<float>, ops::Scalar, std::optional<ops::Scalar>, ops::Step>;
+               std::optional<float>, ops::Scalar, std::optional<ops::Scalar>, ops::Step, std::string_view>;
 
 template <class T, class... Types>
 consteval std::size_t position_among(std::type_identity<std::tuple<Types...>> /*types*/) {
@@ -300,20 +302,22 @@ constexpr ArgumentSpec choice(std::string_view name, std::string_view names) {
           names};
 }
 
-/// Declares a span of structs with these `members`, so that other languages can fill it. The operation checks
-/// the structs itself.
+/// Declares a span or vector of structs with these `members`, so that other languages can fill it. The
+/// operation checks the structs itself.
 template <auto Member>
-constexpr ArgumentSpec records(std::string_view name, std::span<const ArgumentSpec> members) {
+constexpr ArgumentSpec records(std::string_view name, std::span<const ArgumentSpec> members,
+                               TensorRules rules = {}) {
   using Span = detail::MemberAt<Member>;
   using Record = Span::value_type;
   const auto make = [](void* span, std::size_t count) {
     const auto all = std::make_shared<std::vector<Record>>(count);
-    *static_cast<Span*>(span) = *all;
-    return std::shared_ptr<void>(all, all->data());
+    Span& member = *static_cast<Span*>(span) = *all;
+    return std::shared_ptr<void>(all, const_cast<Record*>(member.data()));
   };
   return {.name = name,
           .type = ArgumentType::records,
           .locate = detail::locate_member<Member>,
+          .rules = rules,
           .records = {members, sizeof(Record), make}};
 }
 

@@ -27,7 +27,7 @@ struct OutputInfo {
 struct Operation {
   std::string_view name;                    ///< the name of its function
   std::string_view summary;                 ///< says what it computes, in a phrase
-  std::string_view recorded_as;             ///< its name in a manifest, which may be another operation's
+  std::string_view recorded_as;             ///< its name in a manifest, another operation's, or none
   std::span<const ArgumentSpec> arguments;  ///< in the order in which they are checked
   std::span<const FieldSpec> fields;        ///< what a model fixes
   std::span<const detail::Size> sizes;      ///< the names in the arguments' shapes

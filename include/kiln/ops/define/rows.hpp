@@ -42,6 +42,9 @@ struct Rows {
 /// overlap.
 KILN_API bool overlap(const Rows& first, const Rows& second);
 
+/// Says whether each element of one tensor lies exactly where the same element of the other does.
+KILN_API bool coincide(const Rows& first, const Rows& second);
+
 /// Says whether two elements of `layout` may have one address.
 KILN_API bool overlaps_itself(const Layout& layout);
 

@@ -1,8 +1,8 @@
-// Runs the operation of swiglu.hpp, and deploys it as one would a shipped operation.
+// Runs the operation of gated_swish.hpp, and deploys it as one would a shipped operation.
 //
-//   KILN_RECORD=kernels.json swiglu       runs it, and records what it used
-//   swiglu kernels.json 8.0               warms the cache for another GPU, and needs none itself
-//   swiglu kernels.json                   preloads, and then runs it
+//   KILN_RECORD=kernels.json gated_swish       runs it, and records what it used
+//   gated_swish kernels.json 8.0               warms the cache for another GPU, and needs none itself
+//   gated_swish kernels.json                   preloads, and then runs it
 #include <cmath>
 #include <cstdio>
 #include <exception>
@@ -10,10 +10,10 @@
 
 #include <kiln/kiln.hpp>
 
-#include "swiglu.hpp"
+#include "gated_swish.hpp"
 
 int main(int argc, char** argv) try {
-  kiln::ops::register_operation(kiln::ops::operation_of<example::Swiglu>());
+  kiln::ops::register_operation(kiln::ops::operation_of<example::GatedSwish>());
   kiln::Runtime runtime;
   if (argc > 2) {
     const kiln::WarmReport report = kiln::warm(runtime, kiln::Manifest::file(argv[1]), {.arch = argv[2]});
@@ -27,12 +27,12 @@ int main(int argc, char** argv) try {
   // The gate and the values are the two halves of each row of one matrix.
   kiln::DeviceBuffer<float> both(runtime, std::vector(std::size_t{4} * 128, 2.0F));
   kiln::DeviceBuffer<float> y(runtime, std::size_t{4} * 64);
-  kiln::ops::run<example::Swiglu>(runtime, {.gate = {both.data(), {4, 64}, {128, 1}},
-                                            .up = {both.data() + 64, {4, 64}, {128, 1}},
-                                            .y = y.view({4, 64})});
+  kiln::ops::run<example::GatedSwish>(runtime, {.gate = {both.data(), {4, 64}, {128, 1}},
+                                                .up = {both.data() + 64, {4, 64}, {128, 1}},
+                                                .y = y.view({4, 64})});
 
   const float last = y.to_vector().back();
-  std::printf("swiglu(2, 2) = %g\n", last);
+  std::printf("gated_swish(2, 2) = %g\n", last);
   return std::fabs(last - 3.5232F) < 0.001F ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -1,8 +1,8 @@
 // These functions compute the activations and their derivatives.
 #pragma once
 
+#include "common/activation_kind.hpp"
 #include "common/sigmoid.cuh"
-#include "dense/params.hpp"
 
 namespace kiln {
 
@@ -54,12 +54,15 @@ __device__ inline Floats<N> activated(ActivationKind kind, const Floats<N>& z) {
       return z.map([](float it, int) { return Gelu::gated(it, Gelu::erf_gate(it)); });
     case ActivationKind::sigmoid:
       return z.map([](float it, int) { return sigmoid(it); });
+    case ActivationKind::silu:
+      return z.map([](float it, int) { return Gelu::gated(it, sigmoid(it)); });
     default:
       return z;
   }
 }
 
-/// Returns dy times the activation's derivative. `kept` is z for GELU, and y for the other activations.
+/// Returns dy times the activation's derivative. `kept` is z for GELU and SiLU, and y for the other
+/// activations.
 template <int N>
 __device__ inline Floats<N> times_derivative(ActivationKind kind, const Floats<N>& dy,
                                              const Floats<N>& kept) {
@@ -72,6 +75,9 @@ __device__ inline Floats<N> times_derivative(ActivationKind kind, const Floats<N
       return dy * kept.map([](float z, int) { return Gelu::erf_derivative(z); });
     case ActivationKind::sigmoid:
       return dy * kept.map([](float y, int) { return y * (1 - y); });
+    case ActivationKind::silu:
+      return dy *
+             kept.map([](float z, int) { return sigmoid(z) * (1 + Gelu::clamped(z) * (1 - sigmoid(z))); });
     default:
       return dy;
   }

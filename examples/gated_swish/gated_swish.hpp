@@ -7,16 +7,16 @@ namespace example {
 
 namespace ops = kiln::ops;
 
-struct SwigluArgs {
+struct GatedSwishArgs {
   kiln::ConstTensor gate = {};
   kiln::ConstTensor up = {};
   kiln::Tensor y = {};
   float beta = 1;
 };
 
-struct Swiglu {
-  using Args = SwigluArgs;
-  static constexpr std::string_view name = "swiglu";
+struct GatedSwish {
+  using Args = GatedSwishArgs;
+  static constexpr std::string_view name = "gated_swish";
   static constexpr std::string_view summary = "a gated linear unit";
 
   static constexpr std::array arguments = {
@@ -27,12 +27,12 @@ struct Swiglu {
   };
   static constexpr std::array fields = {ops::dtype_field("dtype", {.of = "gate"}), ops::count_field("cols")};
 
-  static constexpr ops::KernelFile file{.path = "swiglu.cu", .text = R"(
+  static constexpr ops::KernelFile file{.path = "gated_swish.cu", .text = R"(
     #include <cuda_bf16.h>
     #include <cuda_fp16.h>
 
     template <class T, long long Cols>
-    __global__ void swiglu(const T* gate, long long gate_stride, const T* up, long long up_stride,
+    __global__ void gated_swish(const T* gate, long long gate_stride, const T* up, long long up_stride,
                            T* y, long long y_stride, float beta) {
       for (long long col = threadIdx.x; col < Cols; col += blockDim.x) {
         const float g = gate[blockIdx.x * gate_stride + col];
@@ -41,11 +41,11 @@ struct Swiglu {
       }
     })"};
 
-  static ops::Plan plan(const ops::Problem<Swiglu>& p, const ops::Batch& batch, const ops::Gpu& /*gpu*/) {
-    return {{file, "swiglu", p.dtype("dtype"), p.count("cols")}, {.grid = batch.rows, .block = 256}};
+  static ops::Plan plan(const ops::Problem<GatedSwish>& p, const ops::Batch& batch, const ops::Gpu& /*gpu*/) {
+    return {{file, "gated_swish", p.dtype("dtype"), p.count("cols")}, {.grid = batch.rows, .block = 256}};
   }
 
-  static void run(const ops::Call& call, const ops::Checked<Swiglu>& a) {
+  static void run(const ops::Call& call, const ops::Checked<GatedSwish>& a) {
     if (a->y.size() > 0) {
       call.launch(call.plan(a.problem, {a["y"].rows}), a["gate"].data, a["gate"].stride, a["up"].data,
                   a["up"].stride, a->y.data(), a["y"].stride, a->beta);
