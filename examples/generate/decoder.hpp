@@ -82,12 +82,14 @@ class Decoder {
     const std::int64_t count = tokens.size();
     const auto rows = [&](const Tensor& buffer) { return slice(buffer, 0, 0, count); };
     const Tensor x = rows(x_);
-    if (!c_.is_llama) {
-      ops::embedding(runtime_, {.ids = positions, .table = weights_.positions, .y = x}, stream_);
+    ops::embedding(runtime_, {.ids = tokens, .table = weights_.tokens, .y = rows(spare_)}, stream_);
+    if (c_.is_llama) {
+      ops::convert(runtime_, {.x = rows(spare_), .y = x}, stream_);
+    } else {
+      ops::embedding(runtime_, {.ids = positions, .table = weights_.positions, .y = rows(attended_)},
+                     stream_);
+      ops::add(runtime_, {.a = rows(spare_), .b = rows(attended_), .y = x}, stream_);
     }
-    ops::embedding(runtime_,
-                   {.ids = tokens, .table = weights_.tokens, .y = x, .residual = c_.is_llama ? Tensor() : x},
-                   stream_);
 
     for (std::int64_t layer = 0; layer < c_.layers; ++layer) {
       const Block& block = weights_.blocks[layer];
@@ -199,7 +201,8 @@ class Decoder {
   Tensor token_ = arena_.zeros(DType::i32, {1});
   Tensor random_state_ = arena_.zeros(DType::i64, {2});
 
-  Tensor x_ = arena_.zeros(DType::bf16, {chunk_, c_.width});
+  // The residual stream is f32. Some of its features grow so large that bf16 would lose what a layer adds.
+  Tensor x_ = arena_.zeros(DType::f32, {chunk_, c_.width});
   Tensor spare_ = arena_.zeros(DType::bf16, {chunk_, c_.width});
   Tensor qkv_ = arena_.zeros(DType::bf16, {chunk_, (c_.heads + 2 * c_.key_heads) * c_.head_size});
   Tensor attended_ = arena_.zeros(DType::bf16, {chunk_, c_.heads * c_.head_size});

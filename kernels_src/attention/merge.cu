@@ -8,6 +8,7 @@ namespace kiln {
 template <class Variant>
 __global__ void __launch_bounds__(most_decoding_warps* warp_size)
     merge_splits(const __grid_constant__ DecodeParams params) {
+  ptx::start_next_kernel();  // The layer that follows can then load its weights during attention.
   ptx::await_previous_kernel();
   constexpr int cols = lane_cols<Variant>();
   const AttentionParams& forward = params.forward;

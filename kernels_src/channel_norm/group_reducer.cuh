@@ -2,6 +2,7 @@
 
 #include "channel_norm/band.cuh"
 #include "channel_norm/steps.cuh"
+#include "common/mailbox.cuh"
 #include "common/shared_memory.cuh"
 
 namespace kiln {
@@ -21,7 +22,7 @@ class GroupReducer {
         first_of_part_(threadIdx.x % parts_ * channels_ + channel_of_part_),
         band_totals_(shared.take<Floats<3>>(2 * gridDim.x * groups_)) {
     if constexpr (InCluster) {
-      ptx::announce_cluster_start();
+      mailbox().open();
     }
   }
 
@@ -69,7 +70,7 @@ class GroupReducer {
     __syncthreads();
 
     // A block may be a round ahead of another, so they take two buffers in turn.
-    const unsigned buffer = round_++ % 2 * gridDim.x * groups_;
+    const unsigned buffer = round_ % 2 * gridDim.x * groups_;
     Floats<3>* const totals = band_totals_ + buffer;
     for (unsigned group = threadIdx.x / warp_size; group < groups_; group += slice_threads / warp_size) {
       Floats<3> total = Reduction::identity();
@@ -79,10 +80,11 @@ class GroupReducer {
       publish(totals[blockIdx.x * groups_ + group], lane_reduce<warp_size, Reduction>(total));
     }
     if constexpr (InCluster) {
-      ptx::sync_cluster();
+      mailbox().receive(round_, 3 * gridDim.x * groups_);
     } else {
       __syncthreads();
     }
+    ++round_;
 
     Floats<3> total = Reduction::identity();
 #pragma unroll 4
@@ -93,15 +95,20 @@ class GroupReducer {
   }
 
  private:
+  static __device__ Mailbox& mailbox() {
+    __shared__ Mailbox own;
+    return own;
+  }
+
   /// Gives the first lane's `value` to each block. The other lanes may have rounded it differently.
-  static __device__ void publish(Floats<3>& destination, const Floats<3>& value) {
+  __device__ void publish(Floats<3>& destination, const Floats<3>& value) const {
     const unsigned lane = threadIdx.x % warp_size;
     if constexpr (InCluster) {
 #pragma unroll
       for (int i = 0; i < 3; ++i) {
         const float number = __shfl_sync(~0U, value.values[i], 0);
         if (lane < gridDim.x) {
-          ptx::store_in_block(&destination.values[i], lane, number);
+          mailbox().send(round_, &destination.values[i], lane, number);
         }
       }
     } else if (lane == 0) {

@@ -24,7 +24,7 @@ struct Absent {
   __device__ void fetch(const Ignored&... /*ignored*/) const {}
   template <class... Ignored>
   __device__ void add(const Ignored&... /*ignored*/) const {}
-  template <class... Ignored>
+  template <auto, class... Ignored>
   __device__ void flush(const Ignored&... /*ignored*/) const {}
 };
 

@@ -143,6 +143,25 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+/// Lets the next kernel start even before the previous one has finished. A kernel may call this ahead of
+/// `await_previous_kernel` only where its documentation says so, or where the previous kernel is its own
+/// operation's and writes nothing that another reads.
+__device__ inline void start_next_kernel() {
+#if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1000
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// Returns the larger float, or NaN if either is.
+__device__ inline float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return b > a || isnan(b) ? b : a;
+#endif
+}
+
 /// Adds four floats to aligned global memory, each atomically.
 __device__ inline void add_four(float* sums, const float* terms) {
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
@@ -194,16 +213,40 @@ __device__ inline void await_cluster_start() {
   asm volatile("barrier.cluster.wait;" ::: "memory");
 }
 
-__device__ inline void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+// A mailbox is an `mbarrier` in shared memory, which counts the bytes that other blocks have sent.
+
+__device__ inline void open_mailbox(unsigned long long* mailbox) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;"
+               :
+               : "r"(shared_address(mailbox))
+               : "memory");
 }
 
-/// Writes `value` to the address `shared` in the shared memory of the cluster's block number `block`.
-__device__ inline void store_in_block(const float* shared, unsigned block, float value) {
+/// Writes `value` to the address `shared` in the cluster's block number `block`, and tells that block's
+/// mailbox.
+__device__ inline void send_to_block(const float* shared, unsigned block, float value,
+                                     unsigned long long* mailbox) {
   asm volatile(
-      "{ .reg .u32 remote; mapa.shared::cluster.u32 remote, %0, %1; st.shared::cluster.f32 [remote], %2; }"
+      "{ .reg .u32 to, box; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 box, %1, %2; "
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %3, [box]; }"
       :
-      : "r"(shared_address(shared)), "r"(block), "f"(value)
+      : "r"(shared_address(shared)), "r"(shared_address(mailbox)), "r"(block), "r"(__float_as_uint(value))
+      : "memory");
+}
+
+__device__ inline void expect_mail(unsigned long long* mailbox, unsigned bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+               :
+               : "r"(shared_address(mailbox)), "r"(bytes)
+               : "memory");
+}
+
+/// Waits for the expected bytes. `parity` is that of the number of times that the mailbox was used before.
+__device__ inline void await_mail(unsigned long long* mailbox, unsigned parity) {
+  asm volatile(
+      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }"
+      :
+      : "r"(shared_address(mailbox)), "r"(parity)
       : "memory");
 }
 

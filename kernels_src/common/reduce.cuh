@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/floats.cuh"
-#include "common/ptx.cuh"
+#include "common/mailbox.cuh"
 #include "common/row_params.hpp"
 #include "common/types.cuh"
 
@@ -84,48 +84,49 @@ __device__ inline Value block_reduce(const Value& partial, unsigned round = 0, R
   }
 }
 
-/// Combines the totals of a cluster's blocks. Each block writes its own into every block's
-/// shared memory, so that none has to stay alive for another to read.
-template <class Reduction, int N>
-__device__ inline Floats<N> cluster_reduce(const Floats<N>& block_total, unsigned blocks, unsigned round,
-                                           Reduction reduction = {}) {
-  __shared__ Floats<N> buffers[2][max_cluster_blocks];
-  Floats<N>* const block_totals = buffers[round % 2];
-
+/// Reduces over the blocks of a cluster. Each block writes its total into every block's shared memory, so
+/// that none has to stay alive for another to read.
+template <int Threads, class Reduction, int N>
+__device__ inline Floats<N> cluster_reduce(const Floats<N>& partial, unsigned round, Reduction reduction) {
+  __shared__ Floats<N> buffers[2][max_row_blocks];
+  __shared__ Mailbox mailbox;
+  if (round == 0) {
+    mailbox.open();
+  }
+  const Floats<N> block_total = block_reduce<Threads, Reduction>(partial, round, reduction);
   if (round == 0) {
     ptx::await_cluster_start();
   }
+
+  const unsigned blocks = ptx::cluster_size();
+  Floats<N>* const block_totals = buffers[round % 2];
   if (threadIdx.x < blocks) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      ptx::store_in_block(&block_totals[blockIdx.x % blocks].values[i], threadIdx.x, block_total.values[i]);
+      mailbox.send(round, &block_totals[blockIdx.x % blocks].values[i], threadIdx.x, block_total.values[i]);
     }
   }
-  ptx::sync_cluster();
+  mailbox.receive(round, blocks * N);
 
-  const unsigned block = threadIdx.x % max_cluster_blocks;
-  return lane_reduce<max_cluster_blocks, Reduction>(
-      block < blocks ? block_totals[block] : Reduction::identity(), reduction);
+  const unsigned block = threadIdx.x % max_row_blocks;
+  return lane_reduce<max_row_blocks, Reduction>(block < blocks ? block_totals[block] : Reduction::identity(),
+                                                reduction);
 }
 
-/// Reduces over the team of a `RowLayout`. Every thread gets the result.
+/// Reduces over the team of a `RowLayout`. Every thread gets the result. Each kind of reduction counts its
+/// own `round`s.
 template <class Layout, class Reduction, class Value>
-__device__ inline Value team_reduce(const Value& partial, i64 cols, unsigned round = 0,
-                                    Reduction reduction = {}) {
+__device__ inline Value team_reduce(const Value& partial, unsigned round = 0, Reduction reduction = {}) {
   if constexpr (Layout::split() == Split::cluster) {
-    if (round == 0) {
-      ptx::announce_cluster_start();
-    }
-    return cluster_reduce<Reduction>(block_reduce<Layout::threads, Reduction>(partial, round, reduction),
-                                     Layout::segments(cols), round, reduction);
+    return cluster_reduce<Layout::threads>(partial, round, reduction);
   } else {
     return block_reduce<Layout::threads, Reduction>(partial, round, reduction);
   }
 }
 
 template <class Layout, int N>
-__device__ inline Floats<N> team_sum(const Floats<N>& partial, i64 cols, unsigned round = 0) {
-  return team_reduce<Layout, Sum<N>>(partial, cols, round);
+__device__ inline Floats<N> team_sum(const Floats<N>& partial, unsigned round = 0) {
+  return team_reduce<Layout, Sum<N>>(partial, round);
 }
 
 }  // namespace kiln

@@ -16,6 +16,7 @@ enum class Keep : unsigned char { registers, shared_memory, nowhere };
 enum : int {
   warp_size = 32,
   max_cluster_blocks = 8,  // This is the portable cluster size.
+  max_row_blocks = 16,     // A row that needs more blocks can have so many, where the context allows it.
 };
 
 /// Returns the fewest single elements of an unaligned row that has packs. Its head has up to `2 * pack_size -

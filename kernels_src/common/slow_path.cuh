@@ -70,7 +70,7 @@ __device__ inline double sum_in_f64(i64 cols, Term term) {
   if constexpr (Layout::threads > warp_size) {
     __syncthreads();
   }
-  return DoubleSum::join(team_reduce<Layout, DoubleSum>(DoubleSum::split(partial), cols));
+  return DoubleSum::join(team_reduce<Layout, DoubleSum>(DoubleSum::split(partial)));
 }
 
 /// Returns an edge chunk's one value in f64.

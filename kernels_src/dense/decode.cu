@@ -15,9 +15,10 @@ namespace kiln {
 
 /// Describes a layer, and how threads share it out. A thread has packs of `N` elements. In each round it
 /// loads `Unroll` of them from each of `Rows` rows, of which the gate has every other one.
-template <class T, DecodeNorm Kind, bool Gated, i64 Inputs, int N, int Threads, int Rows, int Unroll>
+template <class T, class X, DecodeNorm Kind, bool Gated, i64 Inputs, int N, int Threads, int Rows, int Unroll>
 struct DecodeLayer {
   using Element = T;
+  using Input = X;
   using Elements = Pack<T, N>;
   using Block = RowLayout<1, Threads, 1, 0, true, Split::never, Keep::nowhere>;
   enum : bool {
@@ -41,6 +42,8 @@ struct DecodeLayer {
     }
   }
 
+  static __device__ Pack<X, N> load_x(const X* x, i64 column) { return Pack<X, N>::load(x + column); }
+
   static __device__ Elements load(const void* data, i64 offset) {
     return Elements::load(static_cast<const T*>(data) + offset);
   }
@@ -53,13 +56,13 @@ struct DecodeMoments {
   float r = 1;
 
   template <class Layer>
-  static __device__ DecodeMoments of(const typename Layer::Element* x, float eps) {
+  static __device__ DecodeMoments of(const typename Layer::Input* x, float eps) {
     const auto mean_of = [&](unsigned round, auto terms) {
       Floats<2> sums{};
 #pragma unroll
       for (i64 first = 0; first < Layer::inputs; first += Layer::unroll * Layer::step) {
         Layer::for_each_pack(
-            first, [&](int, i64 column) { sums = sums + terms(Layer::load(x, column).to_floats()); });
+            first, [&](int, i64 column) { sums = sums + terms(Layer::load_x(x, column).to_floats()); });
       }
       return block_reduce<Layer::threads, Sum<2>>(sums, round) * (1.0F / Layer::inputs);
     };
@@ -79,7 +82,7 @@ struct DecodeMoments {
 
   /// Serves a row whose variance f32 cannot give.
   template <class Layer>
-  static __device__ DecodeMoments in_f64(const typename Layer::Element* x, float eps) {
+  static __device__ DecodeMoments in_f64(const typename Layer::Input* x, float eps) {
     const auto mean_of = [&](auto term) {
       return sum_in_f64<typename Layer::Block>(
                  Layer::inputs, [&](const EdgeChunk& chunk) { return term(widen(chunk.load(x))); }) /
@@ -118,10 +121,10 @@ struct DecodeWeights {
     });
   }
 
-  __device__ void multiply(const typename Layer::Element* x, i64 first, const DecodeMoments& moments,
+  __device__ void multiply(const typename Layer::Input* x, i64 first, const DecodeMoments& moments,
                            Floats<Layer::rows>& sums) const {
     Layer::for_each_pack(first, [&](int i, i64 column) {
-      auto n = Layer::load(x, column).to_floats();
+      auto n = Layer::load_x(x, column).to_floats();
       if constexpr (Layer::is_centred) {
         // The difference is taken between halves, where it cannot overflow.
         n = ((n * 0.5F - 0.5F * moments.mean - 0.5F * moments.correction) * (2 * moments.r))
@@ -145,6 +148,7 @@ __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Laye
   DecodeWeights<Layer> weights;
   weights.load(params, first_output, 0);
   if constexpr (ConstantWeights) {
+    ptx::start_next_kernel();
     ptx::await_previous_kernel();
   }
 
@@ -153,9 +157,10 @@ __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Laye
   const bool stores = threadIdx.x < Layer::outputs && output < params.outputs;
   const auto bias = load_or_zeros<1, T>(stores ? params.bias : nullptr, output);
   const auto residual =
-      load_or_zeros<1, T>(stores ? params.residual.data : nullptr, params.residual.at(0, blockIdx.y, output));
+      load_or_zeros<1, Y>(stores ? params.residual.data : nullptr, params.residual.at(0, blockIdx.y, output));
 
-  const T* const x = static_cast<const T*>(params.x.data) + params.x.at(0, blockIdx.y, 0);
+  const auto* const x =
+      static_cast<const typename Layer::Input*>(params.x.data) + params.x.at(0, blockIdx.y, 0);
   const DecodeMoments moments = Layer::has_norm ? DecodeMoments::of<Layer>(x, params.eps) : DecodeMoments();
   Floats<Layer::rows> sums{};
   weights.multiply(x, 0, moments, sums);

@@ -18,9 +18,9 @@ struct RowRun {
   i64 col;
   Extent extent;
 
-  __device__ explicit RowRun(i64 cols) {
+  __device__ explicit RowRun(i64 cols, i64 block = blockIdx.x) {
     const i64 runs = (cols + embedding_run - 1) / embedding_run;
-    const i64 index = i64{blockIdx.x} * embedding_threads + threadIdx.x;
+    const i64 index = block * embedding_threads + threadIdx.x;
     row = index / runs;
     col = (index - row * runs) * embedding_run;
     extent = {0, static_cast<int>(min(cols - col, i64{embedding_run}))};
@@ -117,6 +117,10 @@ __global__ void __launch_bounds__(Threads) merge_tokens(const EmbeddingBackwardP
   }
 }
 
+__device__ inline i64 id_at(const EmbeddingBackwardParams& params, i64 sorted_token) {
+  return static_cast<i64>(params.keys[sorted_token] >> 32);
+}
+
 /// Returns the sum of the rows from `begin` up to `end`, which start `start_of(i)` elements into `data`.
 template <class T, class StartOf>
 __device__ inline EmbeddingSums sum_rows(const RowRun& own, const void* data, i64 begin, i64 end,
@@ -153,47 +157,55 @@ __global__ void __launch_bounds__(embedding_threads) sum_chunks(const EmbeddingB
   const i64 end = begin + embedding_chunk;
   ptx::await_previous_kernel();
 
-  if (end <= params.tokens && params.keys[begin] >> 32 == params.keys[end - 1] >> 32) {
+  if (end <= params.tokens && id_at(params, begin) == id_at(params, end - 1)) {
     own.store<float>(params.chunk_sums, own.row * params.cols, sum_tokens<T>(params, own, begin, end));
   }
 }
 
-/// T is the type of dy, and G that of dtable.
+/// Gives dtable zeros to add to, unless the call accumulates, or else NaN if an id is bad and is not skipped.
+template <class G>
+__global__ void __launch_bounds__(embedding_threads) clear_entries(const EmbeddingBackwardParams params) {
+  ptx::await_previous_kernel();
+  const bool is_spoilt =
+      params.status == nullptr && params.tokens > 0 && id_at(params, params.tokens - 1) == params.entries;
+  if (params.accumulates && !is_spoilt) {
+    return;
+  }
+  for (i64 block = blockIdx.x;; block += gridDim.x) {
+    const RowRun own(params.cols, block);
+    if (own.row >= params.entries) {
+      return;
+    }
+    own.store<G>(params.dtable, own.row * params.dtable_stride,
+                 EmbeddingSums::all(is_spoilt ? not_a_number() : 0));
+  }
+}
+
+/// The threads of each id's first token add all its tokens. T is the type of dy, and G that of dtable.
 template <class T, class G>
 __global__ void __launch_bounds__(embedding_threads) sum_entries(const EmbeddingBackwardParams params) {
   const RowRun own(params.cols);
+  const i64 begin = own.row;
   ptx::await_previous_kernel();
-  if (own.row >= params.entries) {
+  if (begin >= params.tokens) {
+    return;
+  }
+  const i64 id = id_at(params, begin);
+  if ((begin > 0 && id_at(params, begin - 1) == id) || id == params.padding_id || id == params.entries) {
     return;
   }
 
-  const auto first_of = [&](i64 id) {
-    return count_below(params.keys, params.tokens, static_cast<u64>(id) << 32);
-  };
-  const auto id_at = [&](i64 index) { return static_cast<i64>(params.keys[index] >> 32); };
-  const bool is_spoilt =
-      params.status == nullptr && params.tokens > 0 && id_at(params.tokens - 1) == params.entries;
-  const i64 begin = first_of(own.row);
-  const bool has_tokens = begin < params.tokens && id_at(begin) == own.row && own.row != params.padding_id;
-  if (params.accumulates && !has_tokens && !is_spoilt) {
-    return;
-  }
-
-  EmbeddingSums total = EmbeddingSums::all(is_spoilt ? not_a_number() : 0);
-  if (has_tokens) {
-    const i64 end = first_of(own.row + 1);
-    const i64 head_end = min((begin + embedding_chunk - 1) / embedding_chunk * embedding_chunk, end);
-    const i64 tail = max(end / embedding_chunk * embedding_chunk, head_end);
-    total = total + sum_tokens<T>(params, own, begin, head_end) +
-            sum_rows<float>(own, params.chunk_sums, head_end / embedding_chunk, tail / embedding_chunk,
-                            [&](i64 chunk) { return chunk * params.cols; }) +
-            sum_tokens<T>(params, own, tail, end);
-  }
-  if (params.accumulates) {
-    total = total + own.load<G>(params.dtable, own.row * params.dtable_stride).to_floats();
-  }
-  own.store<G>(params.dtable, own.row * params.dtable_stride,
-               total.map([](float sum, int) { return nan_unless_finite(sum); }));
+  const auto before = own.load<G>(params.dtable, id * params.dtable_stride);
+  const i64 end = count_below(params.keys, params.tokens, static_cast<u64>(id + 1) << 32);
+  const i64 head_end = min((begin + embedding_chunk - 1) / embedding_chunk * embedding_chunk, end);
+  const i64 tail = max(end / embedding_chunk * embedding_chunk, head_end);
+  const EmbeddingSums total =
+      sum_tokens<T>(params, own, begin, head_end) +
+      sum_rows<float>(own, params.chunk_sums, head_end / embedding_chunk, tail / embedding_chunk,
+                      [&](i64 chunk) { return chunk * params.cols; }) +
+      sum_tokens<T>(params, own, tail, end);
+  own.store<G>(params.dtable, id * params.dtable_stride,
+               total.map([&](float sum, int i) { return nan_unless_finite(sum) + before[i]; }));
 }
 
 }  // namespace kiln

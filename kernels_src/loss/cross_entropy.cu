@@ -154,7 +154,7 @@ __global__ void __launch_bounds__(Layout::block_threads) cross_entropy(const Cro
   });
   // The label's logit goes through the reduction, after which another thread may overwrite it.
   total.values[3] = Layout::is_leader(params.cols) ? at_label : 0.0F;
-  total = team_reduce<Layout, Reduction>(total, params.cols);
+  total = team_reduce<Layout, Reduction>(total);
 
   const float maximum = Reduction::maximum(total);
   const float log_sum = logf(Reduction::sum(total));
@@ -197,7 +197,7 @@ __device__ inline void store_gradient_from_logits(const CrossEntropyParams& para
   Reduction::Value total = Reduction::identity();
   for_each_column<Layout>(params.cols,
                           [&](const EdgeChunk& chunk) { Reduction::add(total, chunk.load(logits)); });
-  total = team_reduce<Layout, Reduction>(total, params.cols);
+  total = team_reduce<Layout, Reduction>(total);
 
   const LogitGradient gradient(params, label, load_dloss(params, row), Reduction::maximum(total),
                                Reduction::sum(total));

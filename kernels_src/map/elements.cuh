@@ -6,21 +6,21 @@
 
 namespace kiln {
 
-/// Neighbouring threads take neighbouring runs of the first output. Each starts all of its loads before its
-/// first store, so that enough bytes are in flight to fill the bus.
+/// Neighbouring threads take neighbouring runs of the first output. Each has a few runs of one row, and
+/// starts all of its loads before its first store, so that enough bytes are in flight to fill the bus.
 template <class Formula, class... Tensors>
 __global__ void __launch_bounds__(map_threads) map_elements(const __grid_constant__ MapParams params) {
   using Shape = MapShape<Tensors...>;
-  const u64 first = u64{blockIdx.x} * Shape::slots * map_threads + threadIdx.x;
+  const auto row = Shape::locate(params, u64{blockIdx.x} * map_threads + threadIdx.x);
   ptx::await_previous_kernel();
 
   typename Shape::Place places[Shape::slots];
   MapOperands<Tensors...> operands[Shape::slots];
 #pragma unroll
   for (int slot = 0; slot < Shape::slots; ++slot) {
-    places[slot] = Shape::locate(params, first + static_cast<unsigned>(slot * map_threads));
-    operands[slot].load(params, places[slot]);
+    places[slot] = Shape::run_in(params, row, slot);
   }
+  MapOperands<Tensors...>::load(operands, params, places);
 #pragma unroll
   for (int slot = 0; slot < Shape::slots; ++slot) {
     operands[slot].template apply<Formula>(params, places[slot]);
@@ -71,9 +71,8 @@ __global__ void __launch_bounds__(map_threads) map_transposed(const __grid_const
     return;
   }
 
-  typename Shape::Place place{{}, {0, static_cast<int>(min(params.cols - col, i64{side}))}, true};
+  typename Shape::Place place{{}, col, {0, static_cast<int>(min(params.cols - col, i64{side}))}, true};
   place.step(params, matrix, 2, params.rank);
-  place.step(params.axes[0], col);
   place.step(params.axes[1], row);
   const int rows = static_cast<int>(min(params.rows - row, i64{side}));
 

@@ -35,7 +35,8 @@ __device__ inline MapDivision divide(u64 index, const MapAxis& axis) {
 /// Says where one run lies in each of `Count` tensors.
 template <int Count>
 struct MapPlace {
-  i64 offsets[Count];
+  i64 offsets[Count];  ///< of the row
+  i64 col;
   Extent extent;
   bool exists;  ///< A run that does not exist may be loaded, but must not count.
 
@@ -61,7 +62,8 @@ struct MapPlace {
 
   template <class Tensor>
   __device__ auto* address(const MapParams& params) const {
-    return static_cast<typename Tensor::Element*>(params.data[Tensor::index]) + offsets[Tensor::index];
+    return static_cast<typename Tensor::Element*>(params.data[Tensor::index]) + offsets[Tensor::index] +
+           col * params.axes[0].strides[Tensor::index];
   }
 };
 
@@ -114,7 +116,7 @@ struct MapShape {
   };
   using Place = MapPlace<sizeof...(Tensors)>;
 
-  /// Returns the run with the flat index `index`, counted from `place`.
+  /// Returns the row that has the flat index `index`, counted from `place`, with the column of its first run.
   static __device__ Place locate(const MapParams& params, u64 index, Place place = {}) {
     place.exists = index < params.inner_count;
     u64 run = place.exists ? index : 0;
@@ -124,23 +126,29 @@ struct MapShape {
       run = run_in_row;
     }
 
-    i64 col = static_cast<i64>(run) * run_length;
+    place.col = static_cast<i64>(run) * run_length;
     if (params.shifts) {
-      col -= ((Tensors::index == leader ? elements_past_run<Tensors>(params, place) : 0) + ...);
-      place.exists = place.exists && col < params.cols;
-      col = place.exists ? col : 0;
+      place.col -= ((Tensors::index == leader ? elements_past_run<Tensors>(params, place) : 0) + ...);
     }
-    place.extent = {static_cast<int>(max(-col, 0LL)),
-                    static_cast<int>(min(params.cols - col, i64{run_length}))};
-    place.step(params.axes[0], col);
+    return place;
+  }
+
+  /// Returns a thread's run number `slot` in a row that `locate` has found.
+  static __device__ Place run_in(const MapParams& params, Place place, int slot) {
+    const i64 col = place.col + slot * params.slot_cols;
+    place.exists = place.exists && col < params.cols;
+    place.col = place.exists ? col : 0;
+    place.extent = {place.col < 0 ? static_cast<int>(-place.col) : 0,
+                    static_cast<int>(min(params.cols - place.col, i64{run_length}))};
     return place;
   }
 
  private:
   template <class Tensor>
   static __device__ int elements_past_run(const MapParams& params, const Place& place) {
-    const auto address = reinterpret_cast<size_t>(place.template address<Tensor>(params));
-    return static_cast<int>(address / sizeof(typename Tensor::Element) % run_length);
+    const auto start =
+        reinterpret_cast<size_t>(params.data[Tensor::index]) / sizeof(typename Tensor::Element);
+    return static_cast<int>((start + place.offsets[Tensor::index]) % run_length);
   }
 };
 
@@ -154,8 +162,18 @@ struct MapOperands : MapOperand<Tensors, MapShape<Tensors...>::run_length>... {
     return static_cast<MapOperand<Tensor, Shape::run_length>&>(*this);
   }
 
-  __device__ void load(const MapParams& params, const typename Shape::Place& place) {
-    (of<Tensors>().load(params, place), ...);
+  /// Starts to load several runs. It takes one input after another, so that waiting for one that has to be
+  /// gathered holds up no load of those before it.
+  template <int Slots>
+  static __device__ void load(MapOperands (&runs)[Slots], const MapParams& params,
+                              const typename Shape::Place (&places)[Slots]) {
+    const auto load_all = [&](auto tensor) {
+#pragma unroll
+      for (int slot = 0; slot < Slots; ++slot) {
+        runs[slot].template of<decltype(tensor)>().load(params, places[slot]);
+      }
+    };
+    (load_all(Tensors()), ...);
   }
 
   /// Applies the formula to each element, and stores the outputs if the run exists.

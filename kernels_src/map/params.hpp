@@ -22,17 +22,18 @@ constexpr int map_run_length(int widest_bytes, int inputs) {
   return widest_bytes <= 2 && inputs <= 4 ? 8 : 4;
 }
 
-/// Returns how many runs a thread loads before it uses any, which keeps about 64 bytes in flight.
+/// Returns how many runs a thread loads before it uses any. Inputs that broadcast may leave only one of the
+/// `run_bytes` to come from memory.
 constexpr int map_slots(int run_bytes) {
-  if (run_bytes <= 16) {
+  if (run_bytes <= 48) {
     return 4;
   }
-  return run_bytes <= 48 ? 2 : 1;
+  return run_bytes <= 96 ? 2 : 1;
 }
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): NVRTC has no standard library
 struct MapAxis {
-  unsigned long long size;        ///< counts runs for axis 0, and tiles for the two axes of a transpose
+  unsigned long long size;        ///< counts threads for axis 0, and tiles for the two axes of a transpose
   unsigned long long reciprocal;  ///< (2^64 - 1) / size, since a GPU has no instruction for division
   long long strides[max_map_tensors];
 };
@@ -49,9 +50,10 @@ struct MapParams {
   unsigned long long inner_count;
   unsigned long long outer_count;
 
-  long long cols;  ///< the elements along axis 0
-  long long rows;  ///< the elements along axis 1 of a transpose
-  bool shifts;     ///< whether the runs of a row start early, so that those of the leading tensor are aligned
+  long long cols;       ///< the elements along axis 0
+  long long slot_cols;  ///< the columns from one of a thread's runs in a row to its next
+  long long rows;       ///< the elements along axis 1 of a transpose
+  bool shifts;  ///< whether the runs of a row start early, so that those of the leading tensor are aligned
 
   unsigned inner_threads;  ///< how many threads of a reducing block share out the first index
   float* partials;         ///< has the totals of each split, if a reduction has several

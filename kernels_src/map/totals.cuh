@@ -37,25 +37,28 @@ struct ReducingThread {
   template <class Shape>
   __device__ auto origin(const MapParams& params) const {
     if constexpr (ReducesInner) {
-      typename Shape::Place place{{}, {0, 1}, kept < kept_count};
+      typename Shape::Place place{{}, 0, {0, 1}, kept < kept_count};
       place.step(params, place.exists ? kept : 0, params.inner_rank, params.rank);
       return place;
     } else {
-      return Shape::locate(params, kept);
+      return Shape::run_in(params, Shape::locate(params, kept), 0);
     }
   }
 
-  template <class Shape>
-  __device__ auto locate(const MapParams& params, const typename Shape::Place& origin, u64 reduced) const {
-    auto place = origin;
-    if constexpr (ReducesInner) {
-      place = Shape::locate(params, reduced, origin);
-    } else {
-      place.exists = reduced < reduced_count;
-      place.step(params, place.exists ? reduced : 0, params.inner_rank, params.rank);
+  /// Finds this thread's runs from the index `reduced` on. They lie in one row, or else `step` indices apart.
+  template <class Shape, class Place>
+  __device__ void locate(Place (&places)[Shape::slots], const MapParams& params, const Place& origin,
+                         u64 reduced, u64 step) const {
+    const Place row = ReducesInner ? Shape::locate(params, reduced, origin) : origin;
+#pragma unroll
+    for (int slot = 0; slot < Shape::slots; ++slot) {
+      Place& place = places[slot] = ReducesInner ? Shape::run_in(params, row, slot) : row;
+      if constexpr (!ReducesInner) {
+        place.exists = reduced + slot * step < reduced_count;
+        place.step(params, place.exists ? reduced + slot * step : 0, params.inner_rank, params.rank);
+      }
+      place.exists = place.exists && origin.exists;
     }
-    place.exists = place.exists && origin.exists;
-    return place;
   }
 };
 
@@ -70,7 +73,7 @@ struct MapTotal {
     if constexpr (Tensor::is_sum) {
       return a + b;
     } else {
-      return b > a || isnan(b) ? b : a;
+      return ptx::max_or_nan(a, b);
     }
   }
 
@@ -173,14 +176,11 @@ __global__ void __launch_bounds__(map_threads) map_totals(const __grid_constant_
   const u64 step = u64{gridDim.y} * thread.team;
 #pragma unroll 1
   for (u64 first = u64{blockIdx.y} * thread.team + thread.rank; first < thread.reduced_count;
-       first += Shape::slots * step) {
+       first += (ReducesInner ? 1 : Shape::slots) * step) {
     typename Shape::Place places[Shape::slots];
     MapOperands<Tensors...> operands[Shape::slots];
-#pragma unroll
-    for (int slot = 0; slot < Shape::slots; ++slot) {
-      places[slot] = thread.template locate<Shape>(params, origin, first + slot * step);
-      operands[slot].load(params, places[slot]);
-    }
+    thread.template locate<Shape>(places, params, origin, first, step);
+    MapOperands<Tensors...>::load(operands, params, places);
 #pragma unroll
     for (int slot = 0; slot < Shape::slots; ++slot) {
       if (places[slot].exists) {

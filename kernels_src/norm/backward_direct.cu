@@ -29,7 +29,7 @@ __device__ inline void store_dx(const NormBackwardParams& params, i64 index) {
   const auto terms = [&](auto chunk) { return row.terms(formula, chunk, dy[chunk], saved[chunk]); };
   Floats<2> sums{};
   columns.for_each([&](auto chunk) { sums = sums + terms(chunk).sums(); });
-  const Floats<2> means = team_sum<Layout>(sums, Cols) * (1.0F / Cols);
+  const Floats<2> means = team_sum<Layout>(sums) * (1.0F / Cols);
 
   const bool is_fast = !formula.needs_recentring() && formula.suits_f32(means);
   if (is_fast) {

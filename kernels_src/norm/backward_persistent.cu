@@ -40,14 +40,36 @@ class ColumnSums {
     }
   }
 
+  /// Stores the sums. Teams that share a block first add theirs up, in the shared memory that the rows took.
+  template <i64 Cols>
   __device__ void flush(const ThreadColumns<Layout>& columns) const {
-    if constexpr (Layout::slots > 0) {
-      columns.for_each_pack([&](auto chunk) { chunk.store_anywhere(partials_, sums_.packs[chunk.slot]); });
+    constexpr int teams = Layout::block_threads / Layout::threads;
+    if constexpr (teams == 1) {
+      store(partials_, columns);
+    } else {
+      float* const all = SharedMemory().take<float>(teams * Cols);
+      __syncthreads();
+      store(all + threadIdx.x / Layout::threads * Cols, columns);
+      __syncthreads();
+      for (int column = static_cast<int>(threadIdx.x); column < Cols; column += Layout::block_threads) {
+        float total = 0;
+#pragma unroll 8
+        for (int team = 0; team < teams; ++team) {
+          total += all[team * Cols + column];
+        }
+        partials_[column] = total;
+      }
     }
-    columns.for_each_edge([&](auto chunk) { chunk.store(partials_, sums_.edge[chunk.slot]); });
   }
 
  private:
+  __device__ void store(float* row, const ThreadColumns<Layout>& columns) const {
+    if constexpr (Layout::slots > 0) {
+      columns.for_each_pack([&](auto chunk) { chunk.store_anywhere(row, sums_.packs[chunk.slot]); });
+    }
+    columns.for_each_edge([&](auto chunk) { chunk.store(row, sums_.edge[chunk.slot]); });
+  }
+
   float* partials_;
   PerChunk<Layout, Floats<Layout::pack_size>, Floats<1>> sums_{};
 };
@@ -108,16 +130,15 @@ __global__ void __launch_bounds__(Layout::block_threads, norm_resident_threads /
     norm_backward_persistent(const NormBackwardParams params) {
   ptx::await_previous_kernel();
   const i64 team = Layout::team(Cols);
-  if (team >= params.teams) {
-    return;
-  }
+  const i64 partial = blockIdx.x / Layout::segments(Cols);
 
   const unsigned rounds = params.whole_rounds + (team < params.rows_left_over ? 1 : 0);
   auto* const first_dx = static_cast<typename Formula::Dx*>(params.dx) + team * params.dx_stride;
   const ThreadColumns<Layout> columns(Cols, first_dx);
   const Inputs<Formula, Layout, Stages> inputs(params, team);
-  ColumnSums<Layout> dweight(params.partials + team * Cols, columns);
-  Optional<WithDbias, ColumnSums<Layout>> dbias(params.partials + (params.teams + team) * Cols, columns);
+  ColumnSums<Layout> dweight(params.partials + partial * Cols, columns);
+  Optional<WithDbias, ColumnSums<Layout>> dbias(params.partials + (params.partial_rows + partial) * Cols,
+                                                columns);
 
   const Pacer<RoundsPerTick> pacer(params.pace, Layout::is_leader(Cols), params.inverse_teams);
 
@@ -151,7 +172,7 @@ __global__ void __launch_bounds__(Layout::block_threads, norm_resident_threads /
       dweight.add(chunk, terms.dy * terms.n);
       dbias.add(chunk, terms.dy);
     });
-    const Floats<2> means = team_sum<Layout>(sums, Cols, round) * (1.0F / Cols);
+    const Floats<2> means = team_sum<Layout>(sums, round) * (1.0F / Cols);
 
     const bool is_fast = formula.suits_f32(means) && formula.r != 0;
     columns.for_each([&](auto chunk) {
@@ -185,8 +206,8 @@ __global__ void __launch_bounds__(Layout::block_threads, norm_resident_threads /
     }
   }
 
-  dweight.flush(columns);
-  dbias.flush(columns);
+  dweight.template flush<Cols>(columns);
+  dbias.template flush<Cols>(columns);
 }
 
 /// Adds up the teams' sums, into gradients of type G.
@@ -195,10 +216,10 @@ __global__ void __launch_bounds__(norm_total_threads) norm_backward_total(const 
   ptx::await_previous_kernel();
   const auto term = [&](i64 team, i64 column) {
     const float* const partial = params.partials + team * params.cols + column;
-    return Floats<2>{*partial, WithDbias ? partial[params.teams * params.cols] : 0.0F};
+    return Floats<2>{*partial, WithDbias ? partial[params.partial_rows * params.cols] : 0.0F};
   };
   reduce_columns<norm_total_threads, Sum<2>>(
-      params.teams, params.cols, params.depth, term,
+      params.partial_rows, params.cols, params.depth, term,
       [&](i64 column, const Floats<2>& sums) { store_parameter_gradients<G>(params, column, sums); });
 }
 

@@ -35,14 +35,14 @@ template <i64 Cols, class Layout, class Input>
 __device__ inline Moments central_moments(const ThreadColumns<Layout>& columns, const Input& x) {
   Floats<1> total{};
   columns.for_each([&](auto chunk) { total.values[0] += x[chunk].sum(); });
-  const float rough_mean = team_sum<Layout>(total, Cols).values[0] * (1.0F / Cols);
+  const float rough_mean = team_sum<Layout>(total).values[0] * (1.0F / Cols);
 
   Floats<2> sums{};
   columns.for_each([&](auto chunk) {
     const auto deviation = x[chunk] - rough_mean;
     sums = sums + Floats<2>{deviation.sum(), (deviation * deviation).sum()};
   });
-  sums = team_sum<Layout>(sums, Cols);
+  sums = team_sum<Layout>(sums);
 
   // This is a true division, so that the correction of a constant row is exact.
   const float correction = sums.values[0] / Cols;
@@ -57,7 +57,7 @@ __device__ inline Moments moments_about_zero(const ThreadColumns<Layout>& column
     const auto values = x[chunk];
     squares.values[0] += (values * values).sum();
   });
-  return {0.0F, 0.0F, team_sum<Layout>(squares, Cols).values[0] * (1.0F / Cols)};
+  return {0.0F, 0.0F, team_sum<Layout>(squares).values[0] * (1.0F / Cols)};
 }
 
 /// Reads as x + residual, rounded to R as it is stored, so that the backward pass sees just what was

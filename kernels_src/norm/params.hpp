@@ -54,8 +54,9 @@ struct NormBackwardParams {
   unsigned depth = 1;  ///< threads that add up one column
 
   // Only the persistent kernel uses the fields below.
-  float* partials = nullptr;  ///< [1 or 2, teams, cols]: each team's sums for dweight, and for dbias
+  float* partials = nullptr;  ///< [1 or 2, partial_rows, cols]: the sums for dweight, and for dbias
   unsigned* pace = nullptr;
+  long long partial_rows = 0;  ///< one for each block, or each cluster
   long long teams = 0;
   unsigned whole_rounds = 0;  ///< rows / teams
   unsigned rows_left_over = 0;

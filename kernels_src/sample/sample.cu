@@ -40,7 +40,7 @@ template <class T, class Layout>
 class Logits {
  public:
   __device__ Logits(const T* row, i64 cols, SharedMemory shared = {})
-      : cols_(cols), columns_(cols, row), row_(row, columns_, shared) {}
+      : columns_(cols, row), row_(row, columns_, shared) {}
 
   /// Returns the best `score(logit, token)`, and its token.
   template <class Score>
@@ -49,15 +49,15 @@ class Logits {
     for_each([&](float logit, int token) {
       best = BestToken::combine(best, {score(logit, token), static_cast<float>(token)});
     });
-    return team_reduce<Layout, BestToken>(best, cols_, rounds_++);
+    return team_reduce<Layout, BestToken>(best, best_rounds_++);
   }
 
   /// Returns the sum of `terms(logit)`.
-  template <int N, class Terms>
-  __device__ Floats<N> sum(Terms terms) {
-    Floats<N> total{};
+  template <class Terms>
+  __device__ Floats<3> sum(Terms terms) {
+    Floats<3> total{};
     for_each([&](float logit, int) { total = total + terms(logit); });
-    return team_sum<Layout>(total, cols_, rounds_++);
+    return team_sum<Layout>(total, sum_rounds_++);
   }
 
   /// Returns a limit that the `k` largest logits reach, and no smaller one. Each pass finds two of its bits.
@@ -66,7 +66,7 @@ class Logits {
     for (int shift = 30; shift >= 0; shift -= 2) {
       const auto limits =
           Floats<3>().map([&](float, int i) { return float_at_place(place + ((i + 1U) << shift)); });
-      const auto counts = sum<3>(
+      const auto counts = sum(
           [&](float logit) { return limits.map([&](float limit, int) { return logit >= limit ? 1 : 0; }); });
 
       unsigned step = 0;
@@ -96,10 +96,10 @@ class Logits {
     });
   }
 
-  i64 cols_;
   ThreadColumns<Layout> columns_;
   Row<T, Layout, RowAlignment::same> row_;
-  unsigned rounds_ = 0;
+  unsigned best_rounds_ = 0;
+  unsigned sum_rounds_ = 0;
 };
 
 /// Returns Gumbel noise. Its large values come from small numbers, which a float holds to full precision.
@@ -132,9 +132,9 @@ __device__ inline int draw_token(const SampleParams& params, i64 row, const T* d
       return token;
     }
 
-    const Floats<2> weights = logits.template sum<2>([&](float logit) {
+    const Floats<3> weights = logits.sum([&](float logit) {
       const float weight = logit >= limit ? fast_exp(scaled(logit)) : 0;
-      return Floats<2>{logit > own ? weight : 0, weight};
+      return Floats<3>{logit > own ? weight : 0, weight};
     });
     if (weights.values[0] < params.top_p * weights.values[1]) {
       return token;

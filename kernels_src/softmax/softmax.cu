@@ -148,7 +148,7 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const S
   } else {
     seen.for_each(add);
   }
-  total = team_reduce<Layout>(total, params.cols, 0, Reduction{{}, params.rate});
+  total = team_reduce<Layout>(total, 0, Reduction{{}, params.rate});
 
   const float maximum = Reduction::maximum(total);
   const float reciprocal = Reduction::sum(total) == 0 ? 0.0F : ptx::reciprocal(Reduction::sum(total));
@@ -200,7 +200,7 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_backward(const 
   });
 
   // The difference is taken between halves, where it cannot overflow.
-  const float half_dot = 0.5F * nan_unless_finite(team_sum<Layout>(dot, params.cols).values[0]);
+  const float half_dot = 0.5F * nan_unless_finite(team_sum<Layout>(dot).values[0]);
   causal_limit.store(columns, dx, [&](auto chunk) {
     return causal_limit.apply(chunk, y[chunk] * (gradients(chunk) * 0.5F - half_dot) * params.twice_scale,
                               0.0F);

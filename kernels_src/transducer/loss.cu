@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(Layout::block_threads) transducer_cells(const 
     const Row<T, Layout, RowAlignment::same> x(logits, columns, shared);
     total = Reduction::identity();
     columns.for_each([&](auto chunk) { Reduction::add(total, x[chunk]); });
-    total = team_reduce<Layout, Reduction>(total, params.cols);
+    total = team_reduce<Layout, Reduction>(total);
   }
 
   if (Layout::is_leader(params.cols)) {

@@ -56,7 +56,7 @@ class HarnessTest : public KernelTest {
     params.eps = 1e-5F;
     runtime.program(Source::embedded(folder, kernel.file().path), kernel.file().options())
         .kernel<void(NormForwardParams)>(kernel.text())
-        .launch(ops::plan_fixed_width({{rows}, cols, 4}, 1).launch_config(rows, cols), params);
+        .launch(ops::plan_fixed_width({{rows}, cols, 4}, 1, {}).launch_config(rows, cols), params);
     return y.to_vector();
   }
 

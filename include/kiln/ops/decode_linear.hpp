@@ -12,7 +12,8 @@ namespace kiln::ops {
 /// The norm that a layer's input goes through first.
 enum class InputNorm : std::uint8_t { none, rms, layer };
 
-/// The arguments of decode_linear(). All tensors have one type, except that y may be f32.
+/// The arguments of decode_linear(). All have the weight's type, except that x may be f32, and so may y with
+/// its residual.
 struct DecodeLinearArgs {
   /// [rows..., inputs]. The weights are read once for each row, so give more than a few rows to linear().
   ConstTensor x = {};
@@ -30,7 +31,8 @@ struct DecodeLinearArgs {
   float eps = 1e-5F;
 
   /// Promises that no earlier work which may still be running writes the weight, the gate or the norm's
-  /// parameters. The kernel then loads those before the kernels in front of it have finished.
+  /// parameters. The kernel then loads those before the kernels in front of it have finished, and lets a next
+  /// kernel that was launched to start early do so as soon.
   bool constant_weights = false;
 };
 

@@ -196,7 +196,9 @@ std::optional<SlicePlan> plan_slices(const ChannelWork& work, const Gpu& gpu, in
 std::int64_t static_slice_bytes(const ChannelOptions& options) {
   const int reducer_floats = 3 + (options.channels_last ? 2 * options.widest_pack() + 1 : 0);
   const int own_floats = options.pass == Pass::forward ? 0 : 4;
-  return std::int64_t{reducer_floats + own_floats} * slice_threads * std::int64_t{sizeof(float)};
+  constexpr std::int64_t mailbox_bytes = 16;
+  return std::int64_t{reducer_floats + own_floats} * slice_threads * std::int64_t{sizeof(float)} +
+         mailbox_bytes;
 }
 
 std::int64_t most_slice_bands(std::int64_t pixels) {

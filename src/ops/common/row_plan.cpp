@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 
 #include "core/format.hpp"
 
@@ -15,9 +16,10 @@ namespace {
 /// share a multiprocessor, so that some load while others add up.
 constexpr std::int64_t usual_slots = 4;
 
-/// A smaller team would use only part of each 128-byte line that it touches.
-constexpr std::int64_t least_coalesced_team = 8;
-
+/// An H200 starts at most 0.8 blocks a nanosecond, so a block must move 6 KB to keep up with the memory.
+/// Short rows therefore share a block, and are spread over as few threads as can hold so many packs each.
+/// That also spreads each thread's fixed work over more elements.
+constexpr std::int64_t short_row_slots = 5;
 constexpr int shared_block_threads = 128;
 
 /// Past this team, giving each thread more beats adding threads, which leaves too few blocks resident. Only a
@@ -30,6 +32,8 @@ constexpr std::int64_t full_block = 1024;
 /// So many packs take half of a multiprocessor's registers.
 constexpr std::int64_t most_resident_packs = 8192;
 
+constexpr std::int64_t shortest_bucket = 64;
+
 struct Bucket {
   std::int64_t threads;
   std::int64_t slots;
@@ -37,10 +41,9 @@ struct Bucket {
   [[nodiscard]] constexpr std::int64_t packs() const { return threads * slots; }
 };
 
-/// A width that is known only at run time falls into one of these. Each holds a power of two of packs, which
-/// `widths_up_to` relies on.
-constexpr std::array<Bucket, 8> buckets = {
-    {{8, 2}, {16, 4}, {32, 4}, {64, 4}, {128, 4}, {256, 4}, {256, 8}, {half_block, 8}}};
+/// A width that is known only at run time falls into one of these, unless it is short. Each holds a power of
+/// two of packs, which `widths_up_to` relies on.
+constexpr std::array<Bucket, 5> buckets = {{{32, 8}, {128, 4}, {256, 4}, {256, 8}, {half_block, 8}}};
 
 /// With fewer blocks of long rows on a multiprocessor, too often none is loading. With more, the blocks are
 /// small, and spend too much of their time on the cluster's barrier.
@@ -50,6 +53,14 @@ constexpr int blocks_of_long_rows = 3;
 constexpr std::int64_t blocks_for_all = 128;
 
 RowPlan bucket_plan(const RowProblem& problem) {
+  if (problem.cols <= warp_size * usual_slots * problem.pack_size) {
+    RowProblem rounded = problem;
+    rounded.alignment = problem.is_in_packs() ? Alignment::packs : Alignment::elements;
+    rounded.cols =
+        static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max(problem.cols, shortest_bucket)));
+    return plan_short_rows(rounded, usual_slots * problem.pack_size);
+  }
+
   const Bucket bucket =
       *std::ranges::find_if(buckets, [&](Bucket it) { return problem.packs() <= it.packs(); });
   return problem.plan(bucket.threads, bucket.slots);
@@ -65,6 +76,24 @@ std::int64_t segment_bytes(std::int64_t cols, int pack_size, std::int64_t segmen
                            std::size_t column_bytes) {
   return segment_packs(cols / pack_size, static_cast<unsigned>(segments)) * pack_size *
          static_cast<std::int64_t>(column_bytes);
+}
+
+/// Spreads a row that no block's registers hold over a cluster, or else reads it again in each pass.
+RowPlan plan_long_rows(const RowProblem& problem, int inputs, const Gpu& gpu) {
+  constexpr std::int64_t held_slots = 8;
+  const std::int64_t blocks = std::min<std::int64_t>(
+      divide_up(problem.packs() * inputs, largest_usual_team * held_slots), max_row_blocks);
+  const std::int64_t packs = segment_packs(problem.packs(), static_cast<unsigned>(blocks));
+  if (!gpu.has_clusters() || blocks > problem.largest_cluster || packs * inputs > half_block * held_slots) {
+    return problem.plan(full_block, 0);
+  }
+
+  const std::int64_t threads =
+      packs * inputs > largest_usual_team * held_slots ? half_block : largest_usual_team;
+  RowPlan plan = problem.plan(threads, divide_up(packs, threads));
+  plan.split = Split::cluster;
+  plan.cluster = static_cast<std::uint8_t>(blocks);
+  return plan;
 }
 
 }  // namespace
@@ -97,7 +126,7 @@ RowPlan RowProblem::plan(std::int64_t threads, std::int64_t slots) const {
   return {.threads = static_cast<std::int16_t>(threads),
           .slots = static_cast<std::uint8_t>(slots),
           .pack_size = static_cast<std::uint8_t>(pack_size),
-          .alignment = cols % pack_size == 0 ? alignment : Alignment::elements,
+          .alignment = is_in_packs() ? Alignment::packs : Alignment::elements,
           .keep = slots > 0 ? Keep::registers : Keep::nowhere};
 }
 
@@ -119,24 +148,50 @@ std::int64_t team_of_at_least(std::int64_t threads) {
   return divide_up(threads, warp_size) * warp_size;
 }
 
-RowPlan plan_fixed_width(const RowProblem& problem, int inputs) {
+int pack_size_for_width(std::int64_t cols, int widest) {
+  const auto dividing = static_cast<int>(std::gcd<std::int64_t>(cols, widest));
+  return (dividing >= 4 && cols <= 1024) || (dividing == 2 && cols <= 128) ? dividing : widest;
+}
+
+RowPlan plan_short_rows(RowProblem problem, std::int64_t thread_columns, Stores stores) {
+  // The single elements at the ends of an unaligned row are three packs' worth, so smaller packs pay. With
+  // few threads to a row, each store of a warp would touch too many cache lines.
+  std::int64_t least_team = 2;
+  if (!problem.is_in_packs()) {
+    problem.alignment = Alignment::elements;
+    problem.pack_size =
+        std::clamp(problem.cols <= shortest_bucket ? 2 : 4, problem.least_pack_size, problem.pack_size);
+    least_team = stores == Stores::row ? 2 * problem.pack_size : 2;
+  } else if (problem.pack_size == 2) {
+    least_team = 4;
+  }
+  const std::int64_t threads = team_of_at_least(
+      std::clamp<std::int64_t>(divide_up(problem.cols, thread_columns), least_team, warp_size));
+  return problem.plan(threads, std::max<std::int64_t>(divide_up(problem.packs(), threads), 1));
+}
+
+RowPlan plan_fixed_width(const RowProblem& problem, int inputs, const Gpu& gpu) {
   const std::int64_t held = problem.packs() * inputs;
   if (held > most_resident_packs) {
-    return problem.plan(full_block, 0);
+    return plan_long_rows(problem, inputs, gpu);
+  }
+  const std::int64_t thread_columns = short_row_slots * problem.widest_pack_size / inputs;
+  if (problem.cols <= warp_size * thread_columns) {
+    return plan_short_rows(problem, thread_columns);
   }
 
-  std::int64_t threads = std::min(team_of_at_least(std::max(divide_up(held, usual_slots),
-                                                            std::min(problem.packs(), least_coalesced_team))),
-                                  largest_usual_team);
+  std::int64_t threads = std::min(team_of_at_least(divide_up(held, usual_slots)), largest_usual_team);
   if (held > most_packs_of_usual_team) {
     // Loading the parameters skewed takes more warps to hide.
-    threads = problem.plan(0, 0).alignment == Alignment::packs ? half_block : full_block;
+    threads = problem.is_in_packs() ? half_block : full_block;
   }
   return problem.plan(threads, std::max<std::int64_t>(divide_up(problem.packs(), threads), 1));
 }
 
 RowPlan plan_any_width(const RowProblem& problem, std::size_t column_bytes, const Gpu& gpu) {
-  if (problem.packs() <= buckets.back().packs()) {
+  // The largest bucket has the registers for one input of a usual size.
+  if (problem.packs() * static_cast<std::int64_t>(column_bytes * problem.pack_size / access_bytes) <=
+      buckets.back().packs()) {
     return bucket_plan(problem);
   }
 
@@ -167,8 +222,11 @@ RowPlan plan_element_wise(const RowProblem& problem) {
 RowPlan plan_one_pass(const RowProblem& problem, const Gpu& gpu) {
   // With no stores to share the bus, it takes twice the loads in flight to fill it.
   constexpr std::int64_t slots = 2 * usual_slots;
-  if (problem.packs() <= warp_size * usual_slots) {
-    return bucket_plan(problem);
+  if (problem.packs() <= warp_size * slots) {
+    return plan_short_rows(problem, slots * problem.widest_pack_size, Stores::nothing);
+  }
+  if (problem.packs() <= warp_size * slots * 3 / 2) {
+    return problem.plan(warp_size, divide_up(problem.packs(), warp_size));
   }
   if (problem.packs() <= largest_usual_team * slots) {
     return problem.plan(team_of_at_least(divide_up(problem.packs(), slots)), slots);
@@ -187,7 +245,7 @@ RowPlan plan_one_pass(const RowProblem& problem, const Gpu& gpu) {
 
 std::vector<std::int64_t> widths_up_to(std::int64_t max_cols, int pack_size) {
   // The plan changes just past a power of two of packs, and once more where shared memory ends.
-  const std::int64_t most_packs = std::max<std::int64_t>(max_cols / pack_size, 1);
+  const std::int64_t most_packs = std::max<std::int64_t>(divide_up(max_cols, pack_size), 1);
   std::vector<std::int64_t> widths = {most_packs * pack_size};
   for (std::int64_t packs = 1; packs < most_packs; packs *= 2) {
     widths.push_back((packs + 1) * pack_size);

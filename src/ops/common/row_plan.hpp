@@ -75,13 +75,28 @@ struct RowPlan {
 
 std::string template_argument(const RowPlan& plan);
 
+/// Returns a smaller pack than the `widest` for short rows that then consist of whole ones.
+int pack_size_for_width(std::int64_t cols, int widest);
+
 /// A batch of rows of one width. A width that is no whole number of packs is unaligned wherever it starts.
 struct RowProblem : Batch {
   RowProblem(const Batch& batch, std::int64_t width, int elements_per_pack)
-      : Batch{batch.rows, batch.alignment, width, batch.largest_cluster}, pack_size(elements_per_pack) {}
+      : Batch{batch.rows, batch.alignment, width, batch.largest_cluster},
+        pack_size(elements_per_pack),
+        widest_pack_size(elements_per_pack) {}
+
+  /// Returns the problem of a kernel that is compiled for its width, with the packs of `pack_size_for_width`.
+  static RowProblem of_width(const Batch& batch, std::int64_t width, int widest) {
+    RowProblem problem(batch, width, widest);
+    problem.pack_size = pack_size_for_width(width, widest);
+    return problem;
+  }
 
   int pack_size;
+  int widest_pack_size;
+  int least_pack_size = 2;  ///< is what fills a word in every tensor
 
+  [[nodiscard]] bool is_in_packs() const { return alignment == Alignment::packs && cols % pack_size == 0; }
   [[nodiscard]] std::int64_t packs() const { return cols / pack_size; }
 
   /// Returns a plan with this problem's pack size and alignment, which keeps its slots in registers.
@@ -94,11 +109,17 @@ std::int64_t shared_bytes_for(int blocks, const Gpu& gpu);
 /// Returns the smallest team that the kernels support with at least this many threads.
 std::int64_t team_of_at_least(std::int64_t threads);
 
+/// Says what a kernel writes for each row, apart from a few numbers.
+enum class Stores : bool { row, nothing };
+
+/// Plans a team within a warp, whose threads have up to `thread_columns` each if that is enough.
+RowPlan plan_short_rows(RowProblem problem, std::int64_t thread_columns, Stores stores = Stores::row);
+
 /// Plans a kernel that is compiled for its width, and keeps `inputs` rows.
-RowPlan plan_fixed_width(const RowProblem& problem, int inputs);
+RowPlan plan_fixed_width(const RowProblem& problem, int inputs, const Gpu& gpu);
 
 /// Plans a kernel that keeps `column_bytes` of each column, and whose width is a run-time value. All widths
-/// come to ten kernels an alignment.
+/// come to a dozen kernels an alignment.
 RowPlan plan_any_width(const RowProblem& problem, std::size_t column_bytes, const Gpu& gpu);
 
 /// Plans a kernel without a reduction.

@@ -15,9 +15,10 @@ constexpr KernelFile decode_linear_file = shipped_file("dense/decode.cu");
 
 /// The template arguments of `DecodeLayer` in kernels_src/dense/decode.cu.
 struct DecodeLayer {
-  std::int64_t inputs;
-  std::int16_t threads;
+  std::int32_t inputs;
+  std::uint8_t warps;
   DType dtype;
+  DType x;
   DecodeNorm norm;
   bool is_gated;
   std::uint8_t pack_size;
@@ -27,9 +28,9 @@ struct DecodeLayer {
 
 std::string template_argument(const DecodeLayer& it) {
   constexpr std::array<std::string_view, 3> norms = {"none", "rms", "layer"};
-  return formatted("kiln::DecodeLayer<{}, kiln::DecodeNorm::{}, {}, {}, {}, {}, {}, {}>",
-                   device_type(it.dtype), norms.at(static_cast<std::size_t>(it.norm)), it.is_gated, it.inputs,
-                   it.pack_size, it.threads, it.rows, it.unroll);
+  return formatted("kiln::DecodeLayer<{}, {}, kiln::DecodeNorm::{}, {}, {}, {}, {}, {}, {}>",
+                   device_type(it.dtype), device_type(it.x), norms.at(static_cast<std::size_t>(it.norm)),
+                   it.is_gated, it.inputs, it.pack_size, it.warps * warp_size, it.rows, it.unroll);
 }
 
 struct DecodeLinear {
@@ -38,16 +39,16 @@ struct DecodeLinear {
   static constexpr std::string_view summary = "a dense layer for one token, with its norm, gate and residual";
   static constexpr std::string_view common_problems = "dtype=bf16 inputs=4096 norm=false,true";
 
-  static constexpr TensorRules norm_parameter{.shape = "inputs", .type_of = "x", .optional = true};
+  static constexpr TensorRules norm_parameter{.shape = "inputs", .type_of = "weight", .optional = true};
   static constexpr std::array arguments = {
       input<&Args::x>("x", {.shape = layer_inputs}),
-      input<&Args::weight>("weight", {.shape = "outputs, inputs", .type_of = "x"}),
-      input<&Args::bias>("bias", {.shape = "outputs", .type_of = "x", .optional = true}),
-      input<&Args::gate>("gate", {.shape = "outputs, inputs", .type_of = "x", .optional = true}),
-      input<&Args::residual>("residual", {.shape = layer_outputs, .type_of = "x", .optional = true}),
+      input<&Args::weight>("weight", {.shape = "outputs, inputs"}),
+      input<&Args::bias>("bias", {.shape = "outputs", .type_of = "weight", .optional = true}),
+      input<&Args::gate>("gate", {.shape = "outputs, inputs", .type_of = "weight", .optional = true}),
+      input<&Args::residual>("residual", {.shape = layer_outputs, .optional = true}),
       input<&Args::norm_weight>("norm_weight", norm_parameter),
       input<&Args::norm_bias>("norm_bias", norm_parameter),
-      output<&Args::y>("y", {.shape = layer_outputs, .may_be = "residual"}),
+      output<&Args::y>("y", {.shape = layer_outputs, .type_of = "residual", .may_be = "residual"}),
       activation_argument<Args>(),
       choice<&Args::norm>("norm", "none rms layer"),
       setting<&Args::eps>("eps", range::not_negative),
@@ -55,8 +56,9 @@ struct DecodeLinear {
   };
 
   static constexpr std::array fields = {
-      dtype_field("dtype", {.of = "x"}),
+      dtype_field("dtype", {.of = "weight"}),
       count_field("inputs"),
+      dtype_field("in_dtype", {.of = "x", .fallback = "dtype"}),
       dtype_field("out_dtype", {.of = "y", .fallback = "dtype"}),
       flag_field("norm", {.fallback = "false", .meaning = "whether x goes through a norm"}),
       flag_field("layer_norm",
@@ -67,7 +69,9 @@ struct DecodeLinear {
   };
 
   static void check(const Checked<DecodeLinear>& a) {
-    require_type_or_f32(a, a["y"], a["x"]);
+    require_type_or_f32(a, a["x"], a["weight"]);
+    require_type_or_f32(a, a["y"], a["weight"]);
+    check_matmul_extents(a);
     if (a.has("norm_weight") != (a->norm != InputNorm::none) ||
         a.has("norm_bias") != (a->norm == InputNorm::layer)) {
       a.refuse("an RMS norm needs norm_weight, a layer norm needs norm_bias too, and no norm takes neither");
@@ -94,9 +98,10 @@ struct DecodeLinear {
         std::min<std::int64_t>(divide_up(inputs / pack_size, threads), p.flag("norm") ? 2 : 4);
     const auto rows = static_cast<int>(std::bit_floor(packs_in_flight / unroll));
     const DecodeNorm norm = p.flag("layer_norm") ? DecodeNorm::layer : DecodeNorm::rms;
-    const DecodeLayer layer{inputs,
-                            static_cast<std::int16_t>(threads),
+    const DecodeLayer layer{static_cast<std::int32_t>(inputs),
+                            static_cast<std::uint8_t>(threads / warp_size),
                             p.dtype("dtype"),
+                            p.dtype("in_dtype"),
                             p.flag("norm") ? norm : DecodeNorm::none,
                             p.flag("gate"),
                             static_cast<std::uint8_t>(pack_size),
@@ -130,7 +135,7 @@ struct DecodeLinear {
     const Rows& y = a["y"];
     const Alignment alignment =
         alignment_of({&a["x"], &a["weight"], &a["gate"], &a["norm_weight"], &a["norm_bias"]},
-                     pack_size_for({a->x.dtype()}));
+                     pack_size_for({a->weight.dtype()}));
     call.launch(plan(a.problem, {y.rows, alignment, y.cols}, call.gpu()),
                 DecodeLinearParams{.x = to_read(a["x"]),
                                    .weight = to_read(a["weight"]),

@@ -82,10 +82,11 @@ struct EmbeddingBackward {
     }
   }
 
-  static std::array<KernelName, 4> steps(const Problem<EmbeddingBackward>& p) {
+  static std::array<KernelName, 5> steps(const Problem<EmbeddingBackward>& p) {
     return {{{embedding_file, "kiln::sort_tokens", int{sorted_by_block}},
              {embedding_file, "kiln::merge_tokens", int{embedding_threads}},
              {embedding_file, "kiln::sum_chunks", p.dtype("dtype")},
+             {embedding_file, "kiln::clear_entries", p.dtype("dtable_dtype")},
              {embedding_file, "kiln::sum_entries", p.dtype("dtype"), p.dtype("dtable_dtype")}}};
   }
 
@@ -123,7 +124,7 @@ struct EmbeddingBackward {
                                    .sorted = sorted_by_block,
                                    .accumulates = a->accumulate};
 
-    const auto [sort, merge, sum_chunks, sum_entries] = steps(a.problem);
+    const auto [sort, merge, sum_chunks, clear, sum_entries] = steps(a.problem);
     if (tokens > 0) {
       call.launch(sort, {.grid = divide_up(tokens, sorted_by_block), .block = sorted_by_block}, params);
     }
@@ -134,7 +135,15 @@ struct EmbeddingBackward {
     if (tokens >= embedding_chunk) {
       call.launch(sum_chunks, thread_for_each_run(tokens / embedding_chunk, params.cols), params);
     }
-    call.launch(sum_entries, thread_for_each_run(params.entries, params.cols), params);
+
+    // A call that accumulates has nothing to clear unless an id is bad, and so starts few blocks for that.
+    LaunchConfig whole_table = thread_for_each_run(params.entries, params.cols);
+    whole_table.grid.x = std::min<std::int64_t>(
+        whole_table.grid.x, (a->accumulate ? 1 : 64) * std::int64_t{call.gpu().multiprocessors});
+    call.launch(clear, whole_table, params);
+    if (tokens > 0) {
+      call.launch(sum_entries, thread_for_each_run(tokens, params.cols), params);
+    }
   }
 };
 

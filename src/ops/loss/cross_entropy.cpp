@@ -11,6 +11,14 @@ namespace {
 constexpr KernelFile cross_entropy_file = shipped_file("loss/cross_entropy.cu");
 constexpr int mean_loss_threads = 1024;
 
+/// Past this many packs, the exponentials leave too few registers for the row, which then stays in shared
+/// memory.
+RowPlan plan_with_gradient(const RowProblem& problem, DType dtype, const Gpu& gpu) {
+  constexpr std::int64_t most_held_packs = 2048;
+  return problem.packs() <= most_held_packs ? plan_fixed_width(problem, 1, gpu)
+                                            : plan_any_width(problem, size_of(dtype), gpu);
+}
+
 template <Pass Which, class A>
 struct CrossEntropy {
   static constexpr bool is_forward = Which == Pass::forward;
@@ -91,10 +99,10 @@ struct CrossEntropy {
 
   static Plan plan(const Problem<CrossEntropy>& p, const Batch& batch, const Gpu& gpu) {
     const DType dtype = p.dtype("dtype");
-    const RowProblem problem(batch, p.count("cols"), pack_size_for({dtype}));
+    const auto problem = RowProblem::of_width(batch, p.count("cols"), pack_size_for({dtype}));
     if constexpr (is_forward) {
       const RowPlan rows =
-          p.flag("gradient") ? plan_any_width(problem, size_of(dtype), gpu) : plan_one_pass(problem, gpu);
+          p.flag("gradient") ? plan_with_gradient(problem, dtype, gpu) : plan_one_pass(problem, gpu);
       return {{cross_entropy_file, "kiln::cross_entropy", dtype, p.flag("gradient"), rows},
               rows.launch_config(batch.rows, problem.cols, size_of(dtype))};
     } else {
@@ -132,7 +140,8 @@ struct CrossEntropy {
       call.launch(count_kernel(), {.block = mean_loss_threads}, params);
     }
     if (logits.rows > 0) {
-      call.launch(call.plan(a.problem, batch_of({&logits, &a["dlogits"]}, pack_size_for({logits.dtype}))),
+      call.launch(call.plan(a.problem, batch_of({&logits, &a["dlogits"]},
+                                                pack_size_for_width(classes, pack_size_for({logits.dtype})))),
                   params);
     }
     if (mean != nullptr) {

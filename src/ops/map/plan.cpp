@@ -126,6 +126,13 @@ bool has_unaligned_rows(const MapParams& params, MapOperands operands, const Map
   return params.axes[0].strides[runs.leader] == 1 && elements % runs.length != 0;
 }
 
+/// Returns how many threads share the `runs` of a row. Those of a long row take whole cache lines.
+std::int64_t threads_along_row(std::int64_t runs, int slots) {
+  constexpr std::int64_t line_runs = 8;
+  const std::int64_t least = std::max(divide_up(runs, slots), std::min<std::int64_t>(runs, 2));
+  return least > 2 * line_runs ? divide_up(least, line_runs) * line_runs : least;
+}
+
 /// Prepares the axes from `first` up to `end` for division, and returns the product of their sizes.
 std::uint64_t count_indices(MapParams& params, int first, int end) {
   std::uint64_t count = 1;
@@ -136,8 +143,9 @@ std::uint64_t count_indices(MapParams& params, int first, int end) {
   return count;
 }
 
-/// Shapes the blocks of a reduction, and returns how many threads of each share a kept index.
-std::int64_t shape_reducing_blocks(MapPlan& plan) {
+/// Shapes the blocks of a reduction, and returns how many threads of each share a kept index. An inner index
+/// that is reduced stands for so many `slots`.
+std::int64_t shape_reducing_blocks(MapPlan& plan, int slots) {
   constexpr std::int64_t terms_per_thread =
       8;  // With fewer, a thread spends its time on starting and ending.
   constexpr std::int64_t coalescing_lanes = 8;
@@ -150,9 +158,9 @@ std::int64_t shape_reducing_blocks(MapPlan& plan) {
   const auto outer = static_cast<std::int64_t>(params.outer_count);
   const bool reduces_inner = plan.kernel == MapKernel::reduce_inner;
   const std::int64_t team =
-      reduces_inner
-          ? std::max(threads_for(inner / terms_per_thread, map_threads), threads_for(inner, coalescing_lanes))
-          : threads_for(outer / terms_per_thread, map_threads / threads_for(inner, warp_size));
+      reduces_inner ? std::max(threads_for(inner * slots / terms_per_thread, map_threads),
+                               threads_for(inner, coalescing_lanes))
+                    : threads_for(outer / terms_per_thread, map_threads / threads_for(inner, warp_size));
   params.inner_threads = static_cast<unsigned>(reduces_inner ? team : map_threads / team);
   plan.config.grid = divide_up(reduces_inner ? outer : inner, map_threads / team);
   return team;
@@ -166,10 +174,11 @@ void plan_reduction(MapPlan& plan, const MapRuns& runs, const Gpu& gpu) {
   const auto reduced =
       static_cast<std::int64_t>(reduces_inner ? plan.params.inner_count : plan.params.outer_count);
   const std::uint64_t kept = reduces_inner ? plan.params.outer_count : plan.params.inner_count * runs.length;
-  const std::int64_t team = shape_reducing_blocks(plan);
+  const std::int64_t team = shape_reducing_blocks(plan, runs.slots);
   const std::int64_t to_fill =
       blocks_per_multiprocessor * gpu.multiprocessors / std::max<std::int64_t>(plan.config.grid.x, 1);
-  plan.config.grid.y = std::max<std::int64_t>(std::min(to_fill, reduced / team / least_terms_per_thread), 1);
+  plan.config.grid.y = std::max<std::int64_t>(
+      std::min(to_fill, reduced * (reduces_inner ? runs.slots : 1) / team / least_terms_per_thread), 1);
   plan.split_bytes = kept * runs.totals * sizeof(float);
 }
 
@@ -209,12 +218,15 @@ MapPlan::MapPlan(std::span<const MapOperand> operands, const Dims& shape, const 
   // A thread that keeps totals for its columns must have the same ones in every row.
   params.shifts = params.cols > runs.length && (runs.totals == 0 || reduces_inner) &&
                   has_unaligned_rows(params, operands, runs);
-  params.axes[0].size = divide_up(params.cols + (params.shifts ? runs.length - 1 : 0), runs.length);
+  const std::int64_t row_runs = divide_up(params.cols + (params.shifts ? runs.length - 1 : 0), runs.length);
+  const std::int64_t row_threads =
+      runs.totals == 0 || reduces_inner ? threads_along_row(row_runs, runs.slots) : row_runs;
+  params.axes[0].size = row_threads;
+  params.slot_cols = row_threads * runs.length;
   params.inner_count = count_indices(params, 0, params.inner_rank);
   params.outer_count = count_indices(params, params.inner_rank, params.rank);
   if (runs.totals == 0) {
-    config.grid =
-        divide_up(static_cast<std::int64_t>(params.inner_count), std::int64_t{map_threads} * runs.slots);
+    config.grid = divide_up(static_cast<std::int64_t>(params.inner_count), map_threads);
   } else {
     kernel = reduces_inner ? MapKernel::reduce_inner : MapKernel::reduce_outer;
     plan_reduction(*this, runs, gpu);
@@ -223,7 +235,7 @@ MapPlan::MapPlan(std::span<const MapOperand> operands, const Dims& shape, const 
 
 void MapPlan::plan_merge() {
   (kernel == MapKernel::reduce_inner ? params.inner_count : params.outer_count) = config.grid.y;
-  shape_reducing_blocks(*this);
+  shape_reducing_blocks(*this, 1);
 }
 
 }  // namespace kiln::ops

@@ -31,13 +31,15 @@ void launch_direct(const Call& call, const NormBackwardPlan& plan, NormBackwardP
 void launch_persistent(const Call& call, const NormBackwardPlan& plan, NormBackwardParams params,
                        std::int64_t teams, float* scratch) {
   params.teams = teams;
+  params.partial_rows = teams / plan.rows.rows_per_block();
   params.whole_rounds = static_cast<unsigned>(params.rows / teams);
   params.rows_left_over = static_cast<unsigned>(params.rows % teams);
   params.inverse_teams = 1 / static_cast<float>(teams);
   params.partials = scratch;
-  params.pace =
-      params.whole_rounds > 1 ? reinterpret_cast<unsigned*>(scratch + plan.partial_count(teams)) : nullptr;
-  params.depth = column_depth(teams, norm_total_threads);
+  params.pace = params.whole_rounds > 1 && plan.is_paced()
+                    ? reinterpret_cast<unsigned*>(scratch + plan.partial_count(teams))
+                    : nullptr;
+  params.depth = column_depth(params.partial_rows, norm_total_threads);
 
   LaunchConfig config = plan.rows.launch_config(teams, params.cols);
   config.shared_bytes = plan.config.shared_bytes;
@@ -196,18 +198,23 @@ struct NormBackward {
                                     .dx_stride = a["dx"].stride,
                                     .accumulates = a->accumulate};
 
-    const Batch batch =
-        batch_of({&a["dy"], &saved, &a["dsum"], &a["weight"], &bias, &a["dx"]}, options.pack_size());
-    const NormBackwardPlan preferred = plan_norm_backward(options, batch, call.gpu());
-    if (preferred.teams == 0) {
-      launch_direct(call, preferred, params);
+    const Batch batch = batch_of({&a["dy"], &saved, &a["dsum"], &a["weight"], &bias, &a["dx"]},
+                                 pack_size_for_width(options.cols, options.widest_pack()));
+    const NormBackwardPlan plan = call.plan(a.problem, batch);
+    if (plan.teams == 0) {
+      launch_direct(call, plan, params);
       return;
     }
 
-    // Where clusters do not fit, the teams stay as many, so that the same workspace serves every context.
+    // Where clusters do not fit, the teams are no more, so that the same workspace serves every context.
+    const NormBackwardPlan preferred =
+        options.cols > most_block_columns ? plan_norm_backward(options, batch, call.gpu()) : plan;
     const Scratch scratch(call, a->workspace, preferred.scratch_bytes());
-    launch_persistent(call, preferred.rows.cluster > 1 ? call.plan(a.problem, batch) : preferred, params,
-                      preferred.teams, scratch.as<float>());
+    const std::int64_t teams =
+        plan.rows.cluster > 2
+            ? preferred.teams_in_waves(batch.rows, call.resident_clusters<NormBackwardParams>(plan))
+            : preferred.teams;
+    launch_persistent(call, plan, params, teams, scratch.as<float>());
   }
 };
 

@@ -17,10 +17,12 @@ constexpr std::int64_t most_direct_rows = 256;
 
 /// A persistent thread keeps two sums for each of its columns, in up to half of its registers.
 constexpr std::int64_t usual_thread_columns = 16;
-constexpr std::int64_t most_block_columns = std::int64_t{32} * norm_resident_threads;
 
-/// A team keeps one row to work on, and has one on its way.
-constexpr int most_stages = 2;
+/// Teams within a warp take up to so many columns for each thread. More would spill.
+constexpr std::int64_t short_thread_columns = 20;
+
+/// Clusters of more than two blocks leave multiprocessors over, so their teams may run in so many waves.
+constexpr std::int64_t most_cluster_waves = 4;
 
 // The figures that follow were measured on an H100.
 
@@ -39,36 +41,47 @@ int most_blocks(const RowPlan& plan) {
 }
 
 RowPlan plan_for_columns(const RowProblem& rows, std::int64_t packs, std::int64_t thread_columns) {
-  // A team has at least 8 threads, so that the edge's sums fit in registers too.
   const std::int64_t most_slots =
       std::max(thread_columns / rows.pack_size, divide_up(packs, norm_resident_threads));
-  const std::int64_t least = std::max<std::int64_t>(divide_up(packs, most_slots), 8);
-  const std::int64_t threads =
-      least <= warp_size ? team_of_at_least(least) : divide_up(least, team_step) * team_step;
+  const std::int64_t threads = divide_up(divide_up(packs, most_slots), team_step) * team_step;
   return rows.plan(threads, divide_up(packs, threads));
 }
 
+/// Packs of 8 bytes leave fewer lanes without work, and shorten the ends of an unaligned row.
+RowPlan plan_short_persistent(RowProblem rows) {
+  const bool is_in_packs = rows.is_in_packs();
+  const bool is_16_bit = rows.widest_pack_size == 8;
+  rows.alignment = is_in_packs ? Alignment::packs : Alignment::elements;
+  if (is_16_bit || !is_in_packs) {
+    rows.pack_size = std::min(rows.pack_size, rows.widest_pack_size / 2);
+  }
+  const std::int64_t threads =
+      team_of_at_least(std::max<std::int64_t>(divide_up(rows.cols, short_thread_columns), is_16_bit ? 4 : 8));
+  return rows.plan(threads, std::max<std::int64_t>(divide_up(rows.packs(), threads), 1));
+}
+
 RowPlan plan_persistent(const RowProblem& rows, const Gpu& gpu) {
-  // Larger clusters do not fit on every multiprocessor, so it would be unknown how many are resident.
+  if (rows.cols <= warp_size * short_thread_columns) {
+    return plan_short_persistent(rows);
+  }
+
   const std::int64_t blocks = divide_up(rows.cols, most_block_columns);
-  if (blocks > (gpu.has_clusters() ? std::min(2, rows.largest_cluster) : 1)) {
+  if (blocks > (gpu.has_clusters() ? rows.largest_cluster : 1)) {
     return rows.plan(norm_resident_threads, 0);
   }
 
-  const std::int64_t packs =
-      blocks > 1 ? segment_packs(rows.packs(), 2) : std::max<std::int64_t>(rows.packs(), 1);
+  const std::int64_t packs = blocks > 1 ? segment_packs(rows.packs(), static_cast<unsigned>(blocks))
+                                        : std::max<std::int64_t>(rows.packs(), 1);
   RowPlan plan = plan_for_columns(rows, packs, usual_thread_columns);
 
-  // 16-bit rows leave no time for idle threads, so they take a third pack each if that keeps more busy. A
-  // team of one warp would spill it.
+  // 16-bit rows leave no time for idle threads, so they take a third pack each if that keeps more busy.
   const RowPlan longer = plan_for_columns(rows, packs, usual_thread_columns * 3 / 2);
-  if (rows.pack_size == 8 && longer.threads > warp_size &&
-      most_blocks(longer) * plan.slots > most_blocks(plan) * longer.slots) {
+  if (rows.pack_size == 8 && most_blocks(longer) * plan.slots > most_blocks(plan) * longer.slots) {
     plan = longer;
   }
   if (blocks > 1) {
     plan.split = Split::cluster;
-    plan.cluster = 2;
+    plan.cluster = static_cast<std::uint8_t>(blocks);
   }
   return plan;
 }
@@ -107,8 +120,14 @@ NormResidency::NormResidency(const NormBackwardOptions& options, const RowPlan& 
       divide_up(options.cols, rows.cluster) * rows.rows_per_block() * static_cast<std::int64_t>(column_bytes);
 
   const std::int64_t most = most_blocks(rows);
-  blocks = static_cast<int>(
-      std::clamp(divide_up(best_round_bytes, block_round_bytes), divide_up(3 * most, 4), most));
+  // Short rows, and 16-bit ones of moderate length, are bound by latency, and need all the warps and a third
+  // stage.
+  const bool is_latency_bound =
+      rows.rows_per_block() > 1 || (options.widest_pack() == 8 && options.cols < 4096);
+  blocks = static_cast<int>(is_latency_bound ? most
+                                             : std::clamp(divide_up(best_round_bytes, block_round_bytes),
+                                                          divide_up(3 * most, 4), most));
+  stages = is_latency_bound ? 3 : 2;
 
   // The counter takes only so many ticks a microsecond, so small teams tick less often too.
   const auto teams = static_cast<unsigned>(blocks * rows.rows_per_block());
@@ -118,9 +137,11 @@ NormResidency::NormResidency(const NormBackwardOptions& options, const RowPlan& 
 
 NormBackwardPlan plan_norm_backward(const NormBackwardOptions& options, const Batch& batch, const Gpu& gpu) {
   const NormGradientFormula& formula = options.formula;
-  const RowProblem problem(batch, options.cols, options.pack_size());
+  const auto problem = RowProblem::of_width(batch, options.cols, options.widest_pack());
   if (!options.wants_sums() || batch.rows <= most_direct_rows) {
-    const RowPlan rows = plan_fixed_width(problem, formula.has_dsum ? 3 : 2);
+    // The blocks that add up columns cannot be part of clusters.
+    const RowPlan rows =
+        plan_fixed_width(problem, formula.has_dsum ? 3 : 2, options.wants_sums() ? Gpu() : gpu);
     return {{{norm_direct_file, "kiln::norm_backward_direct", formula, options.gradients, options.cols, rows},
              rows.launch_config(batch.rows, options.cols)},
             options,
@@ -129,25 +150,45 @@ NormBackwardPlan plan_norm_backward(const NormBackwardOptions& options, const Ba
 
   const RowPlan rows = plan_persistent(problem, gpu);
   const NormResidency residency(options, rows);
-  int stages = rows.slots > 0 ? most_stages : 0;
+  int stages = rows.slots > 0 ? residency.stages : 0;
   while (persistent_shared_bytes(formula, rows, stages) > shared_bytes_for(residency.blocks, gpu)) {
     --stages;
   }
 
-  // The teams are as many as are resident at once, in a multiple that keeps each team's rows aligned alike.
+  NormBackwardPlan plan{
+      {{norm_persistent_file, "kiln::norm_backward_persistent", formula, options.wants_dbias, options.cols,
+        rows, stages, static_cast<int>(residency.rounds_per_tick)},
+       {}},
+      options,
+      rows};
   const std::int64_t resident =
       std::int64_t{gpu.multiprocessors} * residency.blocks * rows.rows_per_block() / rows.cluster;
-  const std::int64_t multiple = rows.alignment == Alignment::packs ? 1 : rows.pack_size;
-  const std::int64_t teams = std::min(batch.rows, std::max(resident / multiple, std::int64_t{1}) * multiple);
+  const std::int64_t wanted = std::min(
+      batch.rows,
+      resident * (rows.cluster > 2 && rows.alignment == Alignment::elements ? most_cluster_waves : 1));
+  plan.teams = std::max<std::int64_t>(wanted / plan.team_multiple(), 1) * plan.team_multiple();
 
-  LaunchConfig config = rows.launch_config(teams, options.cols);
-  config.shared_bytes = static_cast<std::size_t>(persistent_shared_bytes(formula, rows, stages));
-  return {{{norm_persistent_file, "kiln::norm_backward_persistent", formula, options.wants_dbias,
-            options.cols, rows, stages, static_cast<int>(residency.rounds_per_tick)},
-           config},
-          options,
-          rows,
-          teams};
+  // In the end, the teams of a block add up their sums in shared memory.
+  const std::int64_t sum_bytes =
+      rows.rows_per_block() > 1 ? rows.rows_per_block() * options.cols * std::int64_t{sizeof(float)} : 0;
+  plan.config = rows.launch_config(plan.teams, options.cols);
+  plan.config.shared_bytes =
+      static_cast<std::size_t>(std::max(persistent_shared_bytes(formula, rows, stages), sum_bytes));
+  return plan;
+}
+
+std::int64_t NormBackwardPlan::teams_in_waves(std::int64_t row_count, std::int64_t resident) const {
+  constexpr std::int64_t rounds_for_sums = 3;  // Writing a team's sums and reading them takes about so long.
+  const auto rounds = [&](std::int64_t count) {
+    return divide_up(count, std::max<std::int64_t>(resident, 1)) *
+           (divide_up(row_count, count) + rounds_for_sums);
+  };
+
+  std::int64_t best = team_multiple();
+  for (std::int64_t count = best; count <= teams; count += team_multiple()) {
+    best = rounds(count) < rounds(best) ? count : best;
+  }
+  return best;
 }
 
 std::size_t most_scratch_bytes(const NormBackwardOptions& options, std::int64_t rows, const Gpu& gpu) {

@@ -9,6 +9,9 @@
 
 namespace kiln::ops {
 
+/// The threads of one block have the registers for the sums of so many columns.
+inline constexpr std::int64_t most_block_columns = std::int64_t{32} * norm_resident_threads;
+
 /// The template arguments of `NormGradients` in kernels_src/norm/.
 struct NormGradientFormula {
   Norm kind;
@@ -31,18 +34,30 @@ struct NormBackwardOptions {
   bool wants_dbias;
   std::int64_t cols;
 
-  [[nodiscard]] int pack_size() const { return pack_size_for({formula.saved, formula.dy, formula.dx}); }
+  [[nodiscard]] int widest_pack() const { return pack_size_for({formula.saved, formula.dy, formula.dx}); }
   [[nodiscard]] bool wants_sums() const { return wants_dweight || wants_dbias; }
 };
 
 struct NormBackwardPlan : Plan {
   NormBackwardOptions options;
   RowPlan rows;
-  std::int64_t teams = 0;  ///< how many stay resident, or 0 for the direct kernel
+  std::int64_t teams = 0;  ///< the most that are launched, or 0 for the direct kernel
+
+  /// Says whether the teams are slowed down to keep level. Those that share a block are too many for that.
+  [[nodiscard]] bool is_paced() const { return rows.rows_per_block() == 1; }
+
+  /// Returns what the number of teams must be a multiple of: whole blocks, and as many as keep each team's
+  /// rows aligned alike.
+  [[nodiscard]] std::int64_t team_multiple() const {
+    return std::max(rows.alignment == Alignment::packs ? 1 : int{rows.pack_size}, rows.rows_per_block());
+  }
+
+  /// Returns how many of the `teams` finish so many rows soonest, if only `resident` of them run at once.
+  [[nodiscard]] std::int64_t teams_in_waves(std::int64_t row_count, std::int64_t resident) const;
 
   /// Returns the floats that the sums of so many teams take. The pacer's counter follows them.
   [[nodiscard]] std::int64_t partial_count(std::int64_t team_count) const {
-    return (options.wants_dbias ? 2 : 1) * team_count * options.cols;
+    return (options.wants_dbias ? 2 : 1) * (team_count / rows.rows_per_block()) * options.cols;
   }
 
   [[nodiscard]] std::size_t scratch_bytes() const {
@@ -56,6 +71,7 @@ struct NormResidency {
 
   std::int64_t block_round_bytes;  ///< what one block reads in a round
   int blocks;                      ///< on each multiprocessor
+  int stages;                      ///< the rows that a team should have in shared memory or on their way
   unsigned rounds_per_tick;        ///< of the pacer
 };
 

@@ -12,13 +12,13 @@ constexpr KernelFile norm_forward_file = shipped_file("norm/forward.cu");
 /// An unaligned 16-bit row is long on arithmetic. On an H100 it reaches 96% of the floor rate with a small
 /// team, where the usual one has 85%. With a large team it reaches 91% against 84%, once the usual one runs
 /// short of registers.
-RowPlan plan_norm_rows(const RowProblem& rows, bool has_residual) {
+RowPlan plan_norm_rows(const RowProblem& rows, bool has_residual, const Gpu& gpu) {
   constexpr std::int64_t small_team = 128;
   constexpr std::int64_t large_team = 512;
 
-  const RowPlan usual = plan_fixed_width(rows, has_residual ? 2 : 1);
+  const RowPlan usual = plan_fixed_width(rows, has_residual ? 2 : 1, gpu);
   std::int64_t threads = usual.threads;
-  if (usual.alignment == Alignment::elements && rows.pack_size == 8 && !has_residual) {
+  if (usual.alignment == Alignment::elements && usual.pack_size == 8 && usual.cluster == 1 && !has_residual) {
     if (rows.packs() <= 8 * small_team) {
       threads = std::min(threads, small_team);
     } else if (usual.slots >= 12) {
@@ -91,13 +91,14 @@ struct NormForward {
     }
   }
 
-  static int pack_size(const Problem<NormForward>& p) {
+  static int widest_pack(const Problem<NormForward>& p) {
     return pack_size_for({p.dtype("dtype"), p.dtype("residual_dtype"), p.dtype("out_dtype")});
   }
 
-  static Plan plan(const Problem<NormForward>& p, const Batch& batch, const Gpu& /*gpu*/) {
+  static Plan plan(const Problem<NormForward>& p, const Batch& batch, const Gpu& gpu) {
     const std::int64_t cols = p.count("cols");
-    const RowPlan rows = plan_norm_rows({batch, cols, pack_size(p)}, p.flag("residual"));
+    const RowPlan rows =
+        plan_norm_rows(RowProblem::of_width(batch, cols, widest_pack(p)), p.flag("residual"), gpu);
     return {{norm_forward_file, "kiln::norm_forward", Kind, p.dtype("dtype"), p.dtype("residual_dtype"),
              p.dtype("weight_dtype"), p.dtype("out_dtype"), p.flag("residual"), p.flag("weight"),
              p.flag_if_declared("bias"), cols, rows},
@@ -110,9 +111,9 @@ struct NormForward {
     }
 
     const Rows& bias = a.if_declared("bias");
-    const Batch batch =
-        batch_of({&a["x"], &a["residual"], &a["weight"], &bias, &a["y"], &a["sum"]}, pack_size(a.problem));
-    call.launch(plan(a.problem, batch, call.gpu()),
+    const Batch batch = batch_of({&a["x"], &a["residual"], &a["weight"], &bias, &a["y"], &a["sum"]},
+                                 pack_size_for_width(a["x"].cols, widest_pack(a.problem)));
+    call.launch(call.plan(a.problem, batch),
                 NormForwardParams{.x = a["x"].data,
                                   .residual = a["residual"].data,
                                   .weight = a["weight"].data,

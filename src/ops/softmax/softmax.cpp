@@ -144,7 +144,9 @@ struct Softmax {
     const MaskKind mask = p.flag("additive") ? MaskKind::additive : hiding;
     const std::size_t column_bytes =
         p.flag("additive") ? 2 * size_of(dtype) : size_of(dtype) + (p.flag("mask") ? 1 : 0);
-    const RowPlan rows = plan_any_width({batch, batch.cols, pack_size_for({dtype})}, column_bytes, gpu);
+    RowProblem problem(batch, batch.cols, pack_size_for({dtype}));
+    problem.least_pack_size = mask == MaskKind::hiding ? 4 : 2;
+    const RowPlan rows = plan_any_width(problem, column_bytes, gpu);
     return {{softmax_file, "kiln::softmax_forward", dtype, mask, p.flag("causal"), p.flag("dropout"), rows},
             rows.launch_config(batch.rows, batch.cols, column_bytes)};
   }

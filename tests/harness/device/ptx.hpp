@@ -96,6 +96,12 @@ void await_copies() {
 
 inline void await_previous_kernel() {}
 
+inline void start_next_kernel() {}
+
+inline float max_or_nan(float a, float b) {
+  return b > a || __builtin_isnan(b) ? b : a;
+}
+
 inline unsigned cluster_size() {
   return harness::services->cluster_blocks;
 }
@@ -108,13 +114,25 @@ inline void await_cluster_start() {
   harness::services->await_cluster();
 }
 
-inline void sync_cluster() {
-  harness::services->arrive_in_cluster();
-  harness::services->await_cluster();
+inline void open_mailbox(unsigned long long* mailbox) {
+  *mailbox = 0;
 }
 
-inline void store_in_block(const float* shared, unsigned block, float value) {
+inline void send_to_block(const float* shared, unsigned block, float value, unsigned long long* /*mailbox*/) {
   harness::services->store_in_block(shared, block, value);
+}
+
+inline void expect_mail(unsigned long long* mailbox, unsigned /*bytes*/) {
+  ++*mailbox;
+}
+
+/// All mail has come once every thread is here. A wrong parity would let a GPU's threads through too soon.
+inline void await_mail(unsigned long long* mailbox, unsigned parity) {
+  harness::services->arrive_in_cluster();
+  harness::services->await_cluster();
+  if (*mailbox % 2 == parity) {
+    __builtin_trap();
+  }
 }
 
 inline void keep_loads_above() {}

@@ -16,7 +16,7 @@ struct TokenLayerCase {
   InputNorm norm = InputNorm::none;
   bool is_gated = false;
   DType dtype = DType::bf16;
-  DType result = dtype;
+  DType result = dtype;  ///< of x and y
 };
 
 class DecodeLinearTest : public ExtremeValuesTest {
@@ -26,21 +26,18 @@ class DecodeLinearTest : public ExtremeValuesTest {
     const std::int64_t outputs = 1 + below(scaled(700, 20));
     const std::int64_t count = std::ssize(rows) / it.inputs;
     const double spread = 1 / std::sqrt(it.inputs);
-    Matrix x = holding(it.dtype, it.inputs, rows);
+    Matrix x = holding(it.result, it.inputs, rows);
     Matrix weight = holding(it.dtype, it.inputs, draw(outputs * it.inputs, 0, spread), anywhere(true));
     Matrix gate = holding(it.dtype, it.inputs, draw(outputs * it.inputs, 0, spread));
     Matrix bias = holding(it.dtype, draw(outputs));
     Matrix scales = holding(it.dtype, draw(it.inputs, 1, 0.2));
     Matrix shifts = holding(it.dtype, it.norm == InputNorm::layer ? draw(it.inputs) : Values(it.inputs));
-    Matrix residual = holding(it.dtype, outputs, draw(count * outputs), anywhere(false));
-    Matrix separate(runtime, it.result, count, outputs);
-    Matrix& y = it.result == it.dtype ? residual : separate;
-    const Values before = residual.read();
+    Matrix y = holding(it.result, outputs, draw(count * outputs), anywhere(false));
+    const Values before = y.read();
     const auto activation = it.is_gated ? ops::Activation::silu : ops::Activation::gelu_tanh;
     run(ops::decode_linear,
-        {x.tensor(), weight.tensor(), bias.vector(), it.is_gated ? gate.tensor() : Tensor(),
-         residual.tensor(), y.tensor(), activation, it.norm,
-         it.norm != InputNorm::none ? scales.vector() : Tensor(),
+        {x.tensor(), weight.tensor(), bias.vector(), it.is_gated ? gate.tensor() : Tensor(), y.tensor(),
+         y.tensor(), activation, it.norm, it.norm != InputNorm::none ? scales.vector() : Tensor(),
          it.norm == InputNorm::layer ? shifts.vector() : Tensor(), 1e-5F, it.inputs % 512 == 0});
 
     const NormReference norm{it.norm == InputNorm::layer ? Norm::layer : Norm::rms, scales.read(),

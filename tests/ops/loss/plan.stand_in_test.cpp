@@ -38,8 +38,8 @@ TEST_F(LossChoiceTest, CrossEntropysKernelsCoverEveryLimitOnClusters) {
   for (int trial = 0; trial < 500; ++trial) {
     const bool has_gradient = one_in(2);
     const ops::Batch batch{any_rows(), static_cast<ops::Alignment>(below(2)), 0,
-                           static_cast<int>(1 + below(max_cluster_blocks))};
-    const ops::RowProblem rows(batch, any_width(), 4);
+                           static_cast<int>(1 + below(max_row_blocks))};
+    const ops::RowProblem rows(batch, 8192 + 4 * any_width(), 4);
     const ops::RowPlan plan =
         has_gradient ? ops::plan_any_width(rows, sizeof(float), gpu) : ops::plan_one_pass(rows, gpu);
     ASSERT_LE(plan.cluster, batch.largest_cluster);

@@ -92,7 +92,7 @@ TEST_F(NormChoiceTest, ABackwardPlanHoldsItsRowWithinTheLimitsOfTheGpu) {
                                            one_in(2),
                                            any_width()};
     const ops::Batch batch{any_rows(), static_cast<ops::Alignment>(below(2)), 0,
-                           static_cast<int>(1 + below(2))};
+                           static_cast<int>(1 + below(max_row_blocks))};
     const ops::Gpu gpu =
         std::array{ops::Gpu{7, 5}, ops::Gpu{8, 0}, ops::Gpu{8, 6}, ops::Gpu{9, 0}, ops::Gpu{12, 0}}.at(
             below(5));
@@ -102,14 +102,15 @@ TEST_F(NormChoiceTest, ABackwardPlanHoldsItsRowWithinTheLimitsOfTheGpu) {
     ASSERT_LE(plan.config.shared_bytes, ops::shared_bytes_for(1, gpu));
     ASSERT_TRUE(plan.rows.slots == 0 ||
                 std::int64_t{plan.rows.slots} * plan.rows.threads * plan.rows.cluster >=
-                    options.cols / options.pack_size());
+                    options.cols / plan.rows.pack_size);
   }
 }
 
 TEST_F(NormChoiceTest, EveryWidthGetsATeamThatTheKernelSupports) {
   for (const int pack_size : {4, 8}) {
     for (std::int64_t cols = 1; cols < 1LL << 33; cols += 1 + cols / 200) {
-      const ops::RowPlan plan = ops::plan_fixed_width({{1, ops::Alignment::elements}, cols, pack_size}, 1);
+      const ops::RowPlan plan =
+          ops::plan_fixed_width({{1, ops::Alignment::elements}, cols, pack_size}, 1, {9, 0});
       const bool is_part_of_a_warp = 32 % plan.threads == 0;
       const bool is_whole_block = plan.threads % 32 == 0 && plan.rows_per_block() == 1;
       ASSERT_TRUE(is_part_of_a_warp || is_whole_block) << cols;

@@ -46,7 +46,7 @@ TEST_F(SoftmaxChoiceTest, AMaskWithDenseKeysIsNotCopied) {
   }
 }
 
-TEST_F(SoftmaxChoiceTest, AllLengthsBatchSizesAndClustersComeToTwentyKernelsThatFit) {
+TEST_F(SoftmaxChoiceTest, AllLengthsBatchSizesAndClustersComeToTwoDozenKernelsThatFit) {
   struct Case {
     std::string_view operation;
     ops::FieldLists fields;
@@ -62,8 +62,10 @@ TEST_F(SoftmaxChoiceTest, AllLengthsBatchSizesAndClustersComeToTwentyKernelsThat
       std::set<std::string> layouts;
       for (std::int64_t cols = 1; cols < 4'000'000; cols += 1 + cols / 500) {
         const ops::Batch batch{any_rows(), static_cast<ops::Alignment>(below(2)), cols,
-                               static_cast<int>(1 + below(max_cluster_blocks))};
-        const ops::RowPlan plan = ops::plan_any_width({batch, cols, it.pack_size}, it.column_bytes, gpu);
+                               static_cast<int>(1 + below(max_row_blocks))};
+        ops::RowProblem rows(batch, cols, it.pack_size);
+        rows.least_pack_size = it.operation == "softmax" ? 4 : 2;
+        const ops::RowPlan plan = ops::plan_any_width(rows, it.column_bytes, gpu);
         layouts.insert(template_argument(plan));
         ASSERT_LE(plan.cluster, batch.largest_cluster);
         ASSERT_LE(plan.launch_config(batch.rows, cols, it.column_bytes).shared_bytes,
@@ -71,7 +73,7 @@ TEST_F(SoftmaxChoiceTest, AllLengthsBatchSizesAndClustersComeToTwentyKernelsThat
       }
 
       const auto warmed = ops::kernels_of(operation, ops::expand_problems(operation, it.fields).at(0), gpu);
-      EXPECT_LE(warmed.size(), 20);
+      EXPECT_LE(warmed.size(), 24);
       for (const std::string& layout : layouts) {
         EXPECT_TRUE(std::ranges::any_of(warmed, [&](const ops::KernelName& kernel) {
           return kernel.text().find(layout) != std::string::npos;

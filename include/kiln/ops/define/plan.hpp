@@ -81,7 +81,7 @@ struct Batch {
   std::int64_t rows = 1;                   ///< the operation's measure of the batch
   Alignment alignment = Alignment::packs;  ///< of the tensors
   std::int64_t cols = 0;                   ///< the width, where that is no field of the problem
-  int largest_cluster = 8;                 ///< the most blocks in a cluster, which MIG can lower
+  int largest_cluster = 16;                ///< the most blocks in a cluster, which MIG can lower
 };
 
 /// The text of some kernels. Make it `static constexpr`, because kernels are looked up by its address.
