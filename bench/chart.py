@@ -78,19 +78,21 @@ def legend(y: float) -> list[str]:
     ]
 
 
+def document(title: str, height: int, shapes: list[str]) -> str:
+    frame = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
+    pen = f'font-family="Helvetica, Arial, sans-serif" fill="{INK}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {frame} {pen}>'
+    heading = text(8, 22, title, size=17, bold=True)
+    return "\n".join([opening, f"<title>{title}</title>", heading, *shapes, "</svg>\n"])
+
+
 def svg_of(gpu: str, families: dict[str, list[Comparison]]) -> str:
-    title = "The fastest peer's time over kiln's"
     bottom = HEADING_HEIGHT + ROW_HEIGHT * len(families)
-    height = bottom + LEGEND_HEIGHT + 8
     count = sum(len(cases) for cases in families.values())
 
-    shapes = [text(8, 22, title, size=17, bold=True), text(8, 42, f"All {count} cases with a peer, on {gpu}")]
+    shapes = [text(8, 42, f"All {count} cases with a peer, on {gpu}")]
     shapes += axis(bottom)
     for place, (family, cases) in enumerate(families.items()):
         shapes += row(HEADING_HEIGHT + ROW_HEIGHT * (place + 0.5), family, cases)
     shapes += legend(bottom + LEGEND_HEIGHT - 6)
-
-    frame = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
-    pen = f'font-family="Helvetica, Arial, sans-serif" fill="{INK}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {frame} {pen}>'
-    return "\n".join([opening, f"<title>{title}</title>", *shapes, "</svg>\n"])
+    return document("The fastest peer's time over kiln's", bottom + LEGEND_HEIGHT + 8, shapes)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import chart
+import sweep_chart
 
 BENCH = Path(__file__).resolve().parent
 HOST_FAMILIES = (
@@ -113,7 +114,7 @@ def comparison_of(case: Case) -> chart.Comparison:
 
 def update_chart() -> None:
     measured = {file.stem for file in (BENCH / "results").glob("*.json")}
-    unknown = measured - {*FAMILY_TITLES, *HOST_FAMILIES}
+    unknown = measured - {*FAMILY_TITLES, *HOST_FAMILIES, "sweep"}
     if unknown:
         raise SystemExit(f"The chart would leave out {', '.join(sorted(unknown))}. Add to FAMILY_TITLES.")
 
@@ -129,6 +130,18 @@ def update_chart() -> None:
     (BENCH.parent / "docs/performance/peers.svg").write_text(svg, encoding="utf-8")
 
 
+def update_sweep_chart() -> None:
+    results = read_results("sweep.json")
+    operations: dict[str, dict[str, sweep_chart.Curve]] = {}
+    for case in results["cases"]:
+        problem = case["problem"]
+        curve = operations.setdefault(problem["op"], {}).setdefault(problem["dtype"], [])
+        curve.append((problem["width"], 100 * case["floor_us"] / case["us"]))
+    svg = sweep_chart.svg_of(results["gpu"], operations)
+    (BENCH.parent / "docs/performance/sweep.svg").write_text(svg, encoding="utf-8")
+
+
 if __name__ == "__main__":
     update_docs()
     update_chart()
+    update_sweep_chart()

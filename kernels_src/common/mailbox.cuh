@@ -6,7 +6,7 @@ namespace kiln {
 
 /// Lets the blocks of a cluster write floats into each other's shared memory, round after round. It lies in
 /// shared memory itself. The cluster's own barrier would also wait for every earlier store to global memory,
-/// which takes a microsecond.
+/// which takes a microsecond. In a cluster of one block, sending is an illegal instruction.
 ///
 /// A block may be one round ahead of another, so rounds must take two buffers in turn. Between reading one
 /// round and sending the next, a block must pass a `__syncthreads`.

@@ -90,15 +90,18 @@ template <int Threads, class Reduction, int N>
 __device__ inline Floats<N> cluster_reduce(const Floats<N>& partial, unsigned round, Reduction reduction) {
   __shared__ Floats<N> buffers[2][max_row_blocks];
   __shared__ Mailbox mailbox;
-  if (round == 0) {
+  const unsigned blocks = ptx::cluster_size();
+  if (round == 0 && blocks > 1) {
     mailbox.open();
   }
   const Floats<N> block_total = block_reduce<Threads, Reduction>(partial, round, reduction);
+  if (blocks == 1) {
+    return block_total;
+  }
   if (round == 0) {
     ptx::await_cluster_start();
   }
 
-  const unsigned blocks = ptx::cluster_size();
   Floats<N>* const block_totals = buffers[round % 2];
   if (threadIdx.x < blocks) {
 #pragma unroll

@@ -24,6 +24,7 @@ struct DecodeLayer {
   enum : bool {
     is_gated = Gated,
     has_norm = Kind != DecodeNorm::none,
+    is_rms = Kind == DecodeNorm::rms,
     is_centred = Kind == DecodeNorm::layer
   };
   enum : int { threads = Threads, rows = Rows, unroll = Unroll, outputs = Gated ? Rows / 2 : Rows };
@@ -42,6 +43,8 @@ struct DecodeLayer {
     }
   }
 
+  static __device__ i64 first_output() { return i64{blockIdx.x} * outputs; }
+
   static __device__ Pack<X, N> load_x(const X* x, i64 column) { return Pack<X, N>::load(x + column); }
 
   static __device__ Elements load(const void* data, i64 offset) {
@@ -55,6 +58,7 @@ struct DecodeMoments {
   float correction = 0;  ///< is what rounding left of the mean
   float r = 1;
 
+  /// Serves a layer norm.
   template <class Layer>
   static __device__ DecodeMoments of(const typename Layer::Input* x, float eps) {
     const auto mean_of = [&](unsigned round, auto terms) {
@@ -67,12 +71,10 @@ struct DecodeMoments {
       return block_reduce<Layer::threads, Sum<2>>(sums, round) * (1.0F / Layer::inputs);
     };
 
-    const float mean =
-        Layer::is_centred ? mean_of(0, [](auto it) { return Floats<2>{it.sum()}; }).values[0] : 0;
-    const auto [correction, squares] =
-        mean_of(1, [&](auto it) {
-          return Floats<2>{Layer::is_centred ? (it - mean).sum() : 0, (it - mean).dot(it - mean, 0)};
-        }).values;
+    const float mean = mean_of(0, [](auto it) { return Floats<2>{it.sum()}; }).values[0];
+    const auto [correction, squares] = mean_of(1, [&](auto it) {
+                                         return Floats<2>{(it - mean).sum(), (it - mean).dot(it - mean, 0)};
+                                       }).values;
     const float divisor = squares - correction * correction + eps;
     if (unlikely(!(divisor >= 0x1p-100F && divisor < 0x1p127F && correction * correction <= divisor))) {
       return in_f64<Layer>(x, eps);
@@ -104,12 +106,12 @@ struct DecodeWeights {
   typename Layer::Elements norm_bias[Layer::unroll];
 
   /// Rows past the last one repeat the last.
-  __device__ void load(const DecodeLinearParams& params, i64 first_output, i64 first) {
+  __device__ void load(const DecodeLinearParams& params, i64 first) {
     Layer::for_each_pack(first, [&](int i, i64 column) {
 #pragma unroll
       for (int row = 0; row < Layer::rows; ++row) {
         const Strided<const void>& matrix = Layer::is_gated && row % 2 == 1 ? params.gate : params.weight;
-        const i64 output = min(first_output + (Layer::is_gated ? row / 2 : row), params.outputs - 1);
+        const i64 output = min(Layer::first_output() + (Layer::is_gated ? row / 2 : row), params.outputs - 1);
         weights[i][row] = Layer::load(matrix.data, matrix.at(0, output, column));
       }
       if constexpr (Layer::has_norm) {
@@ -121,15 +123,17 @@ struct DecodeWeights {
     });
   }
 
+  /// Adds this round's products to `sums`, and the squares of x to `squares`.
   __device__ void multiply(const typename Layer::Input* x, i64 first, const DecodeMoments& moments,
-                           Floats<Layer::rows>& sums) const {
+                           Floats<Layer::rows>& sums, float& squares) const {
     Layer::for_each_pack(first, [&](int i, i64 column) {
       auto n = Layer::load_x(x, column).to_floats();
       if constexpr (Layer::is_centred) {
         // The difference is taken between halves, where it cannot overflow.
         n = ((n * 0.5F - 0.5F * moments.mean - 0.5F * moments.correction) * (2 * moments.r))
                 .multiply_add(norm_weight[i].to_floats(), norm_bias[i].to_floats());
-      } else if constexpr (Layer::has_norm) {
+      } else if constexpr (Layer::is_rms) {
+        squares = n.dot(n, squares);
         n = n * moments.r * norm_weight[i].to_floats();
       }
       sums = sums.map([&](float sum, int row) { return n.dot(weights[i][row].to_floats(), sum); });
@@ -137,23 +141,69 @@ struct DecodeWeights {
   }
 };
 
+/// Holds each warp's part of a block's sums, in shared memory.
+template <class Layer>
+struct DecodeSums {
+  float products[Layer::threads];
+  float squares[Layer::threads / warp_size];
+
+  /// `weights` must hold the first round.
+  __device__ void find(const DecodeLinearParams& params, const typename Layer::Input* x,
+                       DecodeWeights<Layer>& weights, const DecodeMoments& moments) {
+    Floats<Layer::rows> sums{};
+    float own_squares = 0;
+    weights.multiply(x, 0, moments, sums, own_squares);
+#pragma unroll 1
+    for (i64 first = Layer::unroll * Layer::step; first < Layer::inputs;
+         first += Layer::unroll * Layer::step) {
+      weights.load(params, first);
+      weights.multiply(x, first, moments, sums, own_squares);
+    }
+
+    products[threadIdx.x] = scattered_sums(sums);
+    if constexpr (Layer::is_rms) {
+      const float total = scattered_sums(Floats<1>{own_squares});
+      if (threadIdx.x % warp_size == 0) {
+        squares[threadIdx.x / warp_size] = total;
+      }
+    }
+    __syncthreads();
+  }
+
+  [[nodiscard]] __device__ float product(unsigned row) const {
+    return over_warps(products + row * (warp_size / Layer::rows), warp_size);
+  }
+
+  [[nodiscard]] __device__ float mean_square() const {
+    return over_warps(squares, 1) * (1.0F / Layer::inputs);
+  }
+
+  static __device__ float over_warps(const float* parts, i64 stride) {
+    float total = 0;
+#pragma unroll
+    for (int warp = 0; warp < Layer::threads / warp_size; ++warp) {
+      total += parts[warp * stride];
+    }
+    return total;
+  }
+};
+
 template <class Y, bool ConstantWeights, class Layer>
 __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Layer::threads)
     decode_linear(const DecodeLinearParams params) {
   using T = typename Layer::Element;
-  const i64 first_output = i64{blockIdx.x} * Layer::outputs;
   if constexpr (!ConstantWeights) {
     ptx::await_previous_kernel();
   }
   DecodeWeights<Layer> weights;
-  weights.load(params, first_output, 0);
+  weights.load(params, 0);
   if constexpr (ConstantWeights) {
     ptx::start_next_kernel();
     ptx::await_previous_kernel();
   }
 
   // The threads that store the outputs start to load their terms now.
-  const i64 output = first_output + threadIdx.x;
+  const i64 output = Layer::first_output() + threadIdx.x;
   const bool stores = threadIdx.x < Layer::outputs && output < params.outputs;
   const auto bias = load_or_zeros<1, T>(stores ? params.bias : nullptr, output);
   const auto residual =
@@ -161,30 +211,28 @@ __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Laye
 
   const auto* const x =
       static_cast<const typename Layer::Input*>(params.x.data) + params.x.at(0, blockIdx.y, 0);
-  const DecodeMoments moments = Layer::has_norm ? DecodeMoments::of<Layer>(x, params.eps) : DecodeMoments();
-  Floats<Layer::rows> sums{};
-  weights.multiply(x, 0, moments, sums);
-#pragma unroll 1
-  for (i64 first = Layer::unroll * Layer::step; first < Layer::inputs; first += Layer::unroll * Layer::step) {
-    weights.load(params, first_output, first);
-    weights.multiply(x, first, moments, sums);
-  }
+  __shared__ DecodeSums<Layer> sums;
+  sums.find(params, x, weights,
+            Layer::is_centred ? DecodeMoments::of<Layer>(x, params.eps) : DecodeMoments());
 
-  __shared__ float totals[Layer::threads];
-  totals[threadIdx.x] = scattered_sums(sums);
-  __syncthreads();
+  // An RMS norm can scale the products afterwards, unless x is so large or small that they could have left
+  // the range of f32.
+  float scale = 1;
+  if constexpr (Layer::is_rms) {
+    if (const float divisor = sums.mean_square() + params.eps;
+        unlikely(!(divisor > 0x1p-40F && divisor < 0x1p40F))) {
+      const DecodeMoments moments = DecodeMoments::in_f64<Layer>(x, params.eps);
+      weights.load(params, 0);
+      sums.find(params, x, weights, moments);
+    } else {
+      scale = rsqrtf(divisor);
+    }
+  }
   if (!stores) {
     return;
   }
 
-  const auto product = [&](unsigned row) {
-    float total = 0;
-#pragma unroll
-    for (int warp = 0; warp < Layer::threads / warp_size; ++warp) {
-      total += totals[warp * warp_size + row * (warp_size / Layer::rows)];
-    }
-    return Floats<1>{nan_unless_finite(total)};
-  };
+  const auto product = [&](unsigned row) { return Floats<1>{nan_unless_finite(sums.product(row) * scale)}; };
   const Floats<1> z = product(Layer::is_gated ? 2 * threadIdx.x : threadIdx.x) + bias.to_floats();
   const Floats<1> y = Layer::is_gated ? activated(params.activation, product(2 * threadIdx.x + 1)) * z
                                       : activated(params.activation, z);

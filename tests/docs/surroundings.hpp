@@ -84,6 +84,15 @@ extern float *pixels, *planes;
 extern int batch, height, width;
 }  // namespace operations_copy
 
+namespace operations_dense {
+extern kiln::Tensor gate, scales;
+}
+
+namespace operations_tokens {
+extern kiln::Tensor ids;
+extern std::uint64_t seed, step;
+}  // namespace operations_tokens
+
 namespace operations_index {
 extern kiln::Tensor a, da, index;
 }
@@ -109,7 +118,7 @@ extern std::int32_t* flag;
 }  // namespace operations_optim
 
 namespace operations_rope {
-extern kiln::Tensor q, dq, cos, sin;
+extern kiln::Tensor q, k, v, ids, keys, values, dq, cos, sin;
 }
 
 namespace operations_softmax {

@@ -119,6 +119,9 @@ inline void open_mailbox(unsigned long long* mailbox) {
 }
 
 inline void send_to_block(const float* shared, unsigned block, float value, unsigned long long* /*mailbox*/) {
+  if (cluster_size() == 1) {
+    __builtin_trap();
+  }
   harness::services->store_in_block(shared, block, value);
 }
 

@@ -95,12 +95,14 @@ def generated(folder, tmp_path, *options, prompt=PROMPT, **environment):
         return text, json.loads(saved.metadata()["tokens"]), saved.get_tensor("logits")[0]
 
 
-def assert_same_logits(logits, tokens, model):
+def assert_same_logits(logits, tokens, folder):
     """They may be half as far again from those of f32 as transformers' own are in bf16."""
     ids = torch.tensor([tokens], device=machine.DEVICE)
     with torch.no_grad():
-        exact = model.float()(ids).logits[0, -1].cpu()
-        rounded = model.bfloat16()(ids).logits[0, -1].cpu()
+        exact, rounded = (
+            transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=it).to(machine.DEVICE)(ids).logits[0, -1].cpu()
+            for it in (torch.float32, torch.bfloat16)
+        )
     assert (logits - exact).norm() < 1.5 * (rounded - exact).norm()
     assert logits.log_softmax(0).sub(exact.log_softmax(0)).norm() < 0.1 * (exact - exact.mean()).norm()
 
@@ -115,21 +117,21 @@ def warmed(example, tmp_path):
 @pytest.mark.parametrize("make", [small_gpt2, small_llama])
 @pytest.mark.parametrize("tokens", [0, 18])
 def test_generate_gives_the_logits_of_transformers_from_shards(make, tokens, tmp_path):
-    model = save(make(), tmp_path, max_shard_size="100KB")
+    save(make(), tmp_path, max_shard_size="100KB")
     assert (tmp_path / "model.safetensors.index.json").exists()
     text, ids, logits = generated(tmp_path, tmp_path, "--tokens", tokens)
     assert text.startswith(PROMPT)
     assert len(ids) == len(PROMPT.encode()) + tokens
-    assert_same_logits(logits, ids, model)
+    assert_same_logits(logits, ids, tmp_path)
 
 
 @machine.needs_gpu
 @pytest.mark.parametrize(("make", "repeats"), [(full_gpt2, 15), (full_llama, 45)])
 def test_generate_runs_full_sizes_without_nvrtc(make, repeats, tmp_path):
-    model = save(make(), tmp_path)
+    save(make(), tmp_path)
     options = ["--tokens", 40, "--temperature", 0.8, "--top-k", 50, "--top-p", 0.9]
     _, ids, logits = generated(tmp_path, tmp_path, *options, prompt=PROMPT * repeats, **warmed("generate", tmp_path))
-    assert_same_logits(logits, ids, model)
+    assert_same_logits(logits, ids, tmp_path)
 
 
 @pytest.mark.skipif(machine.HAS_GPU, reason="downloads weights, which the CPU harness checks")
@@ -145,7 +147,7 @@ def test_generate_runs_published_weights(name, answer, tmp_path):
     prompt = "Italy: Rome. Spain: Madrid. France:"
     text, ids, logits = generated(folder, tmp_path, "--tokens", 1, prompt=prompt)
     assert text == f"{prompt}{answer}\n"
-    assert_same_logits(logits, ids, transformers.AutoModelForCausalLM.from_pretrained(folder))
+    assert_same_logits(logits, ids, folder)
 
 
 def test_generate_draws_by_its_seed_and_ends_at_a_stop_token(tmp_path):
@@ -227,7 +229,7 @@ def test_train_follows_pytorchs_loss_curve_and_saves_a_model_that_transformers_l
     for ours, theirs in zip(trained.parameters(), model.parameters(), strict=True):
         assert (ours - theirs).abs().median() < 2e-4  # A step moves a weight by about 2e-3.
     _, ids, logits = generated(tmp_path / "out", tmp_path, "--tokens", 1)
-    assert_same_logits(logits, ids, trained)
+    assert_same_logits(logits, ids, tmp_path / "out")
 
 
 @machine.needs_gpu
