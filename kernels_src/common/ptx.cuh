@@ -152,6 +152,12 @@ __device__ inline void start_next_kernel() {
 #endif
 }
 
+/// Starts to bring the line at `address` into the L2 cache. That changes no value, so it may come before
+/// `await_previous_kernel`.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 /// Returns the larger float, or NaN if either is.
 __device__ inline float max_or_nan(float a, float b) {
 #if __CUDA_ARCH__ >= 800

@@ -188,6 +188,19 @@ struct DecodeSums {
   }
 };
 
+/// Holds what is added to one output.
+template <class T, class Y>
+struct DecodeTerms {
+  Pack<T, 1> bias;
+  Pack<Y, 1> residual;
+
+  static __device__ DecodeTerms load(const DecodeLinearParams& params, i64 output, bool is_wanted) {
+    return {load_or_zeros<1, T>(is_wanted ? params.bias : nullptr, output),
+            load_or_zeros<1, Y>(is_wanted ? params.residual.data : nullptr,
+                                params.residual.at(0, blockIdx.y, output))};
+  }
+};
+
 template <class Y, bool ConstantWeights, class Layer>
 __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Layer::threads)
     decode_linear(const DecodeLinearParams params) {
@@ -202,12 +215,10 @@ __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Laye
     ptx::await_previous_kernel();
   }
 
-  // The threads that store the outputs start to load their terms now.
+  // The threads that store the outputs start to load their terms now, unless a norm needs the registers.
   const i64 output = Layer::first_output() + threadIdx.x;
   const bool stores = threadIdx.x < Layer::outputs && output < params.outputs;
-  const auto bias = load_or_zeros<1, T>(stores ? params.bias : nullptr, output);
-  const auto residual =
-      load_or_zeros<1, Y>(stores ? params.residual.data : nullptr, params.residual.at(0, blockIdx.y, output));
+  auto terms = DecodeTerms<T, Y>::load(params, output, stores && !Layer::has_norm);
 
   const auto* const x =
       static_cast<const typename Layer::Input*>(params.x.data) + params.x.at(0, blockIdx.y, 0);
@@ -232,11 +243,14 @@ __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Laye
     return;
   }
 
+  if constexpr (Layer::has_norm) {
+    terms = DecodeTerms<T, Y>::load(params, output, true);
+  }
   const auto product = [&](unsigned row) { return Floats<1>{nan_unless_finite(sums.product(row) * scale)}; };
-  const Floats<1> z = product(Layer::is_gated ? 2 * threadIdx.x : threadIdx.x) + bias.to_floats();
+  const Floats<1> z = product(Layer::is_gated ? 2 * threadIdx.x : threadIdx.x) + terms.bias.to_floats();
   const Floats<1> y = Layer::is_gated ? activated(params.activation, product(2 * threadIdx.x + 1)) * z
                                       : activated(params.activation, z);
-  store_rounded<Y>(params.y.data, params.y.at(0, blockIdx.y, output), y + residual.to_floats());
+  store_rounded<Y>(params.y.data, params.y.at(0, blockIdx.y, output), y + terms.residual.to_floats());
 }
 
 }  // namespace kiln

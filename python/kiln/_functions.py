@@ -39,10 +39,17 @@ def _mark_written(value: Any) -> None:
             library.mark_written(list(arrays))
 
 
-def _records_of(operation: Operation, argument: Argument, values: object) -> list[dict[str, Any]]:
-    if not isinstance(values, Mapping):
-        raise ArgumentTypeError(f"{operation.name}: {argument.name} must be a dict, from names to values")
-    return [dict(zip((it.name for it in argument.members), item, strict=True)) for item in values.items()]
+def _with_records(operation: Operation, named: Sequence[Argument], given: dict[str, Any]) -> dict[str, Any]:
+    """Returns the arguments, with each of the `named` dicts as the records that the operation takes."""
+    arguments = dict(given)
+    for argument in named:
+        if (values := given.get(argument.name)) is None:
+            continue
+        if not isinstance(values, Mapping):
+            raise ArgumentTypeError(f"{operation.name}: {argument.name} must be a dict, from names to values")
+        members = [it.name for it in argument.members]
+        arguments[argument.name] = [dict(zip(members, item, strict=True)) for item in values.items()]
+    return arguments
 
 
 def function_for(operation: Operation) -> Callable[..., Any]:
@@ -89,10 +96,9 @@ def function_for(operation: Operation) -> Callable[..., Any]:
             if given.get(name) is None:
                 given[name] = allocate(name, given)
 
-        dicts = [it for it in named if given.get(it.name) is not None]
-        run(**given | {it.name: _records_of(operation, it, given[it.name]) for it in dicts})
-        for argument in dicts:
-            if argument.members[1].is_written:
+        run(**_with_records(operation, named, given) if named else given)
+        for argument in named:
+            if argument.members[1].is_written and given.get(argument.name):
                 _mark_written(list(given[argument.name].values()))
         for name in written:
             _mark_written(given.get(name))

@@ -15,6 +15,7 @@ __all__ = [
     "adagrad",
     "adam",
     "adam_undo",
+    "add",
     "attention",
     "attention_backward",
     "attention_decode",
@@ -29,11 +30,18 @@ __all__ = [
     "cast",
     "check_finite",
     "clip_by_norm",
+    "convert",
     "copy",
     "cross_entropy",
     "cross_entropy_backward",
+    "decode_linear",
+    "dropout",
+    "embedding",
+    "embedding_backward",
     "flatten",
     "focal_loss",
+    "geglu",
+    "geglu_backward",
     "group_norm",
     "group_norm_backward",
     "index_multiply",
@@ -50,6 +58,7 @@ __all__ = [
     "linear_gelu_linear",
     "linear_gelu_linear_backward",
     "list_norm",
+    "map",
     "matmul",
     "mlp",
     "mlp_backward",
@@ -57,7 +66,9 @@ __all__ = [
     "rms_norm",
     "rms_norm_backward",
     "rope",
+    "rope_and_cache",
     "rope_backward",
+    "sample",
     "scale",
     "score_permutations",
     "score_swaps",
@@ -65,6 +76,8 @@ __all__ = [
     "sgd",
     "softmax",
     "softmax_backward",
+    "swiglu",
+    "swiglu_backward",
     "transducer_joint",
     "transducer_joint_backward",
     "transducer_loss",
@@ -142,6 +155,7 @@ def layer_norm_backward(
     eps: float = 1e-05,
     axes: int = 0,
     workspace: _Array | None = None,
+    accumulate: bool = False,
     stream: object = None,
 ) -> Any:
     """The gradients of layer_norm.
@@ -155,12 +169,13 @@ def layer_norm_backward(
         mean: [rows...] of float32. Is read.
         rstd: [rows...] of float32. Is read.
         dx: [rows..., cols...] of float32/float16/bfloat16. Is written.
-        dweight: [cols...] of float32/float16/bfloat16. Is written.
-        dbias: [cols...] of float32/float16/bfloat16. Is written.
+        dweight: [cols...] of float32/float16/bfloat16. Is updated.
+        dbias: [cols...] of float32/float16/bfloat16. Is updated.
         dsum: [rows..., cols...] of float32/float16/bfloat16. Is read.
         eps: A float.
         axes: An int.
         workspace: Scratch memory. By default the arrays' library allocates it.
+        accumulate: A bool.
     """
 
 def rms_norm_backward(
@@ -176,6 +191,7 @@ def rms_norm_backward(
     eps: float = 1e-05,
     axes: int = 0,
     workspace: _Array | None = None,
+    accumulate: bool = False,
     stream: object = None,
 ) -> Any:
     """The gradients of rms_norm.
@@ -187,11 +203,12 @@ def rms_norm_backward(
         y: [rows..., cols...] of float32/float16/bfloat16. Is read.
         rstd: [rows...] of float32. Is read.
         dx: [rows..., cols...] of float32/float16/bfloat16. Is written.
-        dweight: [cols...] of float32/float16/bfloat16. Is written.
+        dweight: [cols...] of float32/float16/bfloat16. Is updated.
         dsum: [rows..., cols...] of float32/float16/bfloat16. Is read.
         eps: A float.
         axes: An int.
         workspace: Scratch memory. By default the arrays' library allocates it.
+        accumulate: A bool.
     """
 
 def softmax(
@@ -262,6 +279,9 @@ def cross_entropy(
     smoothing: float = 0.0,
     ignore_label: int = -100,
     status: _Array | None = None,
+    classes: int = 0,
+    mean: _Array | bool | None = None,
+    count: _Array | bool | None = None,
     stream: object = None,
 ) -> Any:
     """Cross entropy with label smoothing, and optionally its gradient.
@@ -277,6 +297,9 @@ def cross_entropy(
         smoothing: A float.
         ignore_label: An int.
         status: One int32 on the GPU.
+        classes: An int.
+        mean: [1] of float32. Is written.
+        count: [1] of float32. Is written.
     """
 
 def cross_entropy_backward(
@@ -290,6 +313,8 @@ def cross_entropy_backward(
     smoothing: float = 0.0,
     ignore_label: int = -100,
     status: _Array | None = None,
+    classes: int = 0,
+    count: _Array | None = None,
     stream: object = None,
 ) -> Any:
     """The gradient of cross_entropy, from its log-sum-exp.
@@ -304,6 +329,8 @@ def cross_entropy_backward(
         smoothing: A float.
         ignore_label: An int.
         status: One int32 on the GPU.
+        classes: An int.
+        count: [1] of float32. Is read.
     """
 
 def focal_loss(
@@ -351,6 +378,7 @@ def rope(
     offsets: _Array | None = None,
     pairing: Literal["halves", "interleaved"] = "halves",
     status: _Array | None = None,
+    position_ids: _Array | None = None,
     stream: object = None,
 ) -> Any:
     """Rotary position embedding.
@@ -364,6 +392,7 @@ def rope(
         offsets: [sequences+1] of int32. Is read.
         pairing: One of halves, interleaved.
         status: One int32 on the GPU.
+        position_ids: [tokens...] of int32/int64. Is read.
     """
 
 def rope_backward(
@@ -376,6 +405,7 @@ def rope_backward(
     offsets: _Array | None = None,
     pairing: Literal["halves", "interleaved"] = "halves",
     status: _Array | None = None,
+    position_ids: _Array | None = None,
     stream: object = None,
 ) -> Any:
     """The gradient of rope.
@@ -389,6 +419,7 @@ def rope_backward(
         offsets: [sequences+1] of int32. Is read.
         pairing: One of halves, interleaved.
         status: One int32 on the GPU.
+        position_ids: [tokens...] of int32/int64. Is read.
     """
 
 def transducer_joint(
@@ -668,7 +699,7 @@ def matmul(
     transpose_b: bool = False,
     alpha: float = 1.0,
     beta: float = 0.0,
-    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid"] = "none",
+    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid", "silu"] = "none",
     accumulation: Literal["f32", "tf32", "f16"] = "f32",
     tune: bool = False,
     fuse: bool = True,
@@ -686,7 +717,7 @@ def matmul(
         transpose_b: A bool.
         alpha: A float.
         beta: A float.
-        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid.
+        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid, silu.
         accumulation: One of f32, tf32, f16.
         tune: A bool.
         fuse: A bool.
@@ -700,7 +731,7 @@ def linear(
     *,
     y: _Array | bool | None = None,
     z: _Array | bool | None = None,
-    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid"] = "none",
+    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid", "silu"] = "none",
     accumulation: Literal["f32", "tf32", "f16"] = "f32",
     tune: bool = False,
     fuse: bool = True,
@@ -715,7 +746,7 @@ def linear(
         bias: [outputs] of float32/float16/bfloat16. Is read.
         y: [rows..., outputs] of float32/float16/bfloat16. Is written.
         z: [rows..., outputs] of float32/float16/bfloat16. Is written.
-        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid.
+        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid, silu.
         accumulation: One of f32, tf32, f16.
         tune: A bool.
         fuse: A bool.
@@ -732,7 +763,7 @@ def linear_gelu_linear(
     z: _Array | bool | None = None,
     hidden: _Array | bool | None = None,
     y: _Array | bool | None = None,
-    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid"] = "gelu_tanh",
+    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid", "silu"] = "gelu_tanh",
     accumulation: Literal["f32", "tf32", "f16"] = "f32",
     tune: bool = False,
     fuse: bool = True,
@@ -750,7 +781,7 @@ def linear_gelu_linear(
         z: [rows..., hidden] of float32/float16/bfloat16. Is written.
         hidden: [rows..., hidden] of float32/float16/bfloat16. Is written.
         y: [rows..., outputs] of float32/float16/bfloat16. Is written.
-        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid.
+        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid, silu.
         accumulation: One of f32, tf32, f16.
         tune: A bool.
         fuse: A bool.
@@ -788,7 +819,7 @@ def linear_backward(
     dx: _Array | bool | None = None,
     dweight: _Array | bool | None = None,
     dbias: _Array | bool | None = None,
-    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid"] = "none",
+    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid", "silu"] = "none",
     accumulate: bool = False,
     accumulation: Literal["f32", "tf32", "f16"] = "f32",
     tune: bool = False,
@@ -807,7 +838,7 @@ def linear_backward(
         dx: [rows..., inputs] of float32/float16/bfloat16. Is written.
         dweight: [outputs, inputs] of float32/float16/bfloat16. Is updated.
         dbias: [outputs] of float32/float16/bfloat16. Is updated.
-        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid.
+        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid, silu.
         accumulate: A bool.
         accumulation: One of f32, tf32, f16.
         tune: A bool.
@@ -828,7 +859,7 @@ def linear_gelu_linear_backward(
     dbias1: _Array | bool | None = None,
     dweight2: _Array | bool | None = None,
     dbias2: _Array | bool | None = None,
-    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid"] = "gelu_tanh",
+    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid", "silu"] = "gelu_tanh",
     accumulate: bool = False,
     accumulation: Literal["f32", "tf32", "f16"] = "f32",
     tune: bool = False,
@@ -850,7 +881,7 @@ def linear_gelu_linear_backward(
         dbias1: [hidden] of float32/float16/bfloat16. Is updated.
         dweight2: [outputs, hidden] of float32/float16/bfloat16. Is updated.
         dbias2: [outputs] of float32/float16/bfloat16. Is updated.
-        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid.
+        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid, silu.
         accumulate: A bool.
         accumulation: One of f32, tf32, f16.
         tune: A bool.
@@ -2060,4 +2091,287 @@ def copy(
     Args:
         from_: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16/float8_e5m2. Is read.
         to: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16/float8_e5m2. Is written.
+    """
+
+def map(
+    formula: str | None = None,
+    *,
+    inputs: Mapping[str, _Array] | None = None,
+    scalars: Mapping[str, float] | None = None,
+    outputs: Mapping[str, _Array] | None = None,
+    sums: Mapping[str, _Array] | None = None,
+    maxima: Mapping[str, _Array] | None = None,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """A formula of your own on each element, with sums or maxima.
+
+    Args:
+        formula: A str.
+        inputs: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is read.
+        scalars: A dict by name. A float.
+        outputs: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
+        sums: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
+        maxima: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def add(
+    a: _Array,
+    b: _Array,
+    *,
+    y: _Array | bool | None = None,
+    alpha: float = 1.0,
+    stream: object = None,
+) -> Any:
+    """The sum of two tensors, which broadcast.
+
+    Args:
+        a: [a_axes...] of float32/float16/bfloat16. Is read.
+        b: [b_axes...] of float32/float16/bfloat16. Is read.
+        y: [axes...] of float32/float16/bfloat16. Is written.
+        alpha: A float.
+    """
+
+def convert(
+    x: _Array,
+    *,
+    y: _Array | bool | None = None,
+    stream: object = None,
+) -> Any:
+    """A cast of one tensor to another type.
+
+    Args:
+        x: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is read.
+        y: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
+    """
+
+def swiglu(
+    gate: _Array,
+    up: _Array,
+    *,
+    y: _Array | bool | None = None,
+    stream: object = None,
+) -> Any:
+    """Silu(gate) times up.
+
+    Args:
+        gate: [axes...] of float32/float16/bfloat16. Is read.
+        up: [axes...] of float32/float16/bfloat16. Is read.
+        y: [axes...] of float32/float16/bfloat16. Is written.
+    """
+
+def swiglu_backward(
+    dy: _Array,
+    gate: _Array,
+    up: _Array,
+    *,
+    dgate: _Array | bool | None = None,
+    dup: _Array | bool | None = None,
+    stream: object = None,
+) -> Any:
+    """The gradients of swiglu.
+
+    Args:
+        dy: [axes...] of float32/float16/bfloat16. Is read.
+        gate: [axes...] of float32/float16/bfloat16. Is read.
+        up: [axes...] of float32/float16/bfloat16. Is read.
+        dgate: [axes...] of float32/float16/bfloat16. Is written.
+        dup: [axes...] of float32/float16/bfloat16. Is written.
+    """
+
+def geglu(
+    gate: _Array,
+    up: _Array,
+    *,
+    y: _Array | bool | None = None,
+    approximate: bool = False,
+    stream: object = None,
+) -> Any:
+    """Gelu(gate) times up.
+
+    Args:
+        gate: [axes...] of float32/float16/bfloat16. Is read.
+        up: [axes...] of float32/float16/bfloat16. Is read.
+        y: [axes...] of float32/float16/bfloat16. Is written.
+        approximate: A bool.
+    """
+
+def geglu_backward(
+    dy: _Array,
+    gate: _Array,
+    up: _Array,
+    *,
+    dgate: _Array | bool | None = None,
+    dup: _Array | bool | None = None,
+    approximate: bool = False,
+    stream: object = None,
+) -> Any:
+    """The gradients of geglu.
+
+    Args:
+        dy: [axes...] of float32/float16/bfloat16. Is read.
+        gate: [axes...] of float32/float16/bfloat16. Is read.
+        up: [axes...] of float32/float16/bfloat16. Is read.
+        dgate: [axes...] of float32/float16/bfloat16. Is written.
+        dup: [axes...] of float32/float16/bfloat16. Is written.
+        approximate: A bool.
+    """
+
+def embedding(
+    ids: _Array,
+    table: _Array,
+    *,
+    y: _Array | bool | None = None,
+    residual: _Array | None = None,
+    status: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """The rows of a table that some ids name.
+
+    Args:
+        ids: [tokens...] of int32/int64. Is read.
+        table: [entries, cols] of float32/float16/bfloat16. Is read.
+        y: [tokens..., cols] of float32/float16/bfloat16. Is written.
+        residual: [tokens..., cols] of float32/float16/bfloat16. Is read.
+        status: One int32 on the GPU.
+    """
+
+def embedding_backward(
+    dy: _Array,
+    ids: _Array,
+    dtable: _Array | bool,
+    *,
+    accumulate: bool = False,
+    padding_id: int = -1,
+    status: _Array | None = None,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """The gradient of embedding, which repeats bit for bit.
+
+    Args:
+        dy: [tokens..., cols] of float32/float16/bfloat16. Is read.
+        ids: [tokens...] of int32/int64. Is read.
+        dtable: [entries, cols] of float32/float16/bfloat16. Is updated.
+        accumulate: A bool.
+        padding_id: An int.
+        status: One int32 on the GPU.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def dropout(
+    x: _Array,
+    *,
+    y: _Array | bool | None = None,
+    residual: _Array | None = None,
+    dropout: float = 0.0,
+    seed: int = 0,
+    offset: int = 0,
+    random_state: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """Dropout, which is also its own gradient.
+
+    Args:
+        x: [axes...] of float32/float16/bfloat16. Is read.
+        y: [axes...] of float32/float16/bfloat16. Is written.
+        residual: [axes...] of float32/float16/bfloat16. Is read.
+        dropout: A float.
+        seed: An int.
+        offset: An int.
+        random_state: [2] of int64. Is read.
+    """
+
+def sample(
+    logits: _Array,
+    *,
+    tokens: _Array | bool | None = None,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    seed: int = 0,
+    offset: int = 0,
+    random_state: _Array | None = None,
+    status: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """Greedy, temperature, top-k or top-p sampling.
+
+    Args:
+        logits: [rows..., cols] of float32/float16/bfloat16. Is read.
+        tokens: [rows...] of int32/int64. Is written.
+        temperature: A float.
+        top_k: An int.
+        top_p: A float.
+        seed: An int.
+        offset: An int.
+        random_state: [2] of int64. Is read.
+        status: One int32 on the GPU.
+    """
+
+def rope_and_cache(
+    k: _Array,
+    v: _Array,
+    position_ids: _Array,
+    k_cache: _Array | bool,
+    v_cache: _Array | bool,
+    q: _Array | None = None,
+    *,
+    rotated_q: _Array | bool | None = None,
+    cos: _Array | None = None,
+    sin: _Array | None = None,
+    page_table: _Array | None = None,
+    pairing: Literal["halves", "interleaved"] = "halves",
+    status: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """Rotary embedding by position, into a cache of keys and values.
+
+    Args:
+        k: [batch, key_heads, tokens, features] of float32/float16/bfloat16. Is read.
+        v: [batch, key_heads, tokens, features] of float32/float16/bfloat16. Is read.
+        position_ids: [batch, tokens] of int32/int64. Is read.
+        k_cache: [pages, key_heads, capacity, features] of float32/float16/bfloat16. Is updated.
+        v_cache: [pages, key_heads, capacity, features] of float32/float16/bfloat16. Is updated.
+        q: [batch, heads, tokens, features] of float32/float16/bfloat16. Is read.
+        rotated_q: [batch, heads, tokens, features] of float32/float16/bfloat16. Is written.
+        cos: [positions, rotated] of float32/float16/bfloat16. Is read.
+        sin: [positions, rotated] of float32/float16/bfloat16. Is read.
+        page_table: [batch, most_pages] of int32. Is read.
+        pairing: One of halves, interleaved.
+        status: One int32 on the GPU.
+    """
+
+def decode_linear(
+    x: _Array,
+    weight: _Array,
+    bias: _Array | None = None,
+    gate: _Array | None = None,
+    residual: _Array | None = None,
+    *,
+    y: _Array | bool | None = None,
+    activation: Literal["none", "relu", "gelu_tanh", "gelu_erf", "sigmoid", "silu"] = "none",
+    norm: Literal["none", "rms", "layer"] = "none",
+    norm_weight: _Array | None = None,
+    norm_bias: _Array | None = None,
+    eps: float = 1e-05,
+    constant_weights: bool = False,
+    stream: object = None,
+) -> Any:
+    """A dense layer for one token, with its norm, gate and residual.
+
+    Args:
+        x: [rows..., inputs] of float32/float16/bfloat16. Is read.
+        weight: [outputs, inputs] of float32/float16/bfloat16. Is read.
+        bias: [outputs] of float32/float16/bfloat16. Is read.
+        gate: [outputs, inputs] of float32/float16/bfloat16. Is read.
+        residual: [rows..., outputs] of float32/float16/bfloat16. Is read.
+        y: [rows..., outputs] of float32/float16/bfloat16. Is written.
+        activation: One of none, relu, gelu_tanh, gelu_erf, sigmoid, silu.
+        norm: One of none, rms, layer.
+        norm_weight: [inputs] of float32/float16/bfloat16. Is read.
+        norm_bias: [inputs] of float32/float16/bfloat16. Is read.
+        eps: A float.
+        constant_weights: A bool.
     """

@@ -364,6 +364,29 @@ TEST_F(COperationTest, RunsTheLayersOfAnMlp) {
   EXPECT_EQ(host, std::vector(256, 8.0F));
 }
 
+TEST_F(COperationTest, TakesAFormulaAndItsNamesAsTextThatNeedsNoTerminator) {
+  use("map");
+  const std::string_view text = "y = xz";
+  const auto named = [](const char* name, const kiln_tensor& view) {
+    return std::array{kiln_value{0, KILN_VALUE_TEXT, name, 1, 0, 0},
+                      kiln_value{1, KILN_VALUE_TENSOR, &view, 0, 0, 0}};
+  };
+  const std::array input = named(&text[4], x);
+  const std::array output = named(text.data(), y);
+  const kiln_record inputs{input.data(), input.size()};
+  const kiln_record outputs{output.data(), output.size()};
+  const auto run_with = [&](const char* formula) {
+    const std::array values = {pointer("formula", KILN_VALUE_TEXT, formula, 5),
+                               pointer("inputs", KILN_VALUE_RECORDS, &inputs, 1),
+                               pointer("outputs", KILN_VALUE_RECORDS, &outputs, 1)};
+    return kiln_operation_run(operation, c_runtime.get(), values.data(), values.size(), {});
+  };
+
+  EXPECT_TRUE(succeeds(run_with(text.data())));
+  EXPECT_EQ(machine.launches, 1);
+  EXPECT_TRUE(is_invalid(run_with(nullptr), {"formula", "null"}));
+}
+
 TEST_F(COperationTest, TellsWhatACallerMustAllocate) {
   x.dtype = {KILN_DTYPE_BFLOAT, 16, 1};
   std::size_t bytes = 0;

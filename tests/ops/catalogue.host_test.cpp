@@ -174,11 +174,18 @@ TEST_F(CatalogueTest, NoCompiledKernelTouchesGlobalMemoryBeforeItWaitsForThePrev
     EXPECT_FALSE(contains(result.binary->image, "ld.global.nc"))
         << result.name << " has a load that the assembler may move above the wait";
     for (const std::string_view preamble : preambles_of(result.binary->image)) {
-      for (const std::string_view access :
-           {"ld.global", "st.global", "atom.", "red.global", "cp.async", "launch_dependents"}) {
-        EXPECT_FALSE(contains(preamble, access))
-            << access << " in " << preamble.substr(0, preamble.find('('));
+      const std::string_view name = preamble.substr(0, preamble.find('('));
+      for (const std::string_view access : {"st.global", "atom.", "red.global", "cp.async"}) {
+        EXPECT_FALSE(contains(preamble, access)) << access << " in " << name;
       }
+
+      // This matches `decode_linear<Y, true, ...>`, whose caller has promised that the weights are constant.
+      const bool has_constant_weights =
+          contains(name, "decode_linear") && contains(name, "Lb1ENS_11DecodeLayer");
+      EXPECT_EQ(contains(preamble, "ld.global"), has_constant_weights) << name;
+      EXPECT_EQ(contains(preamble, "launch_dependents"),
+                has_constant_weights || contains(name, "merge_splits"))
+          << name;
       ++kernels;
     }
   }

@@ -88,8 +88,7 @@ RowPlan plan_long_rows(const RowProblem& problem, int inputs, const Gpu& gpu) {
     return problem.plan(full_block, 0);
   }
 
-  const std::int64_t threads =
-      packs * inputs > largest_usual_team * held_slots ? half_block : largest_usual_team;
+  const std::int64_t threads = packs * inputs > most_packs_of_usual_team ? half_block : largest_usual_team;
   RowPlan plan = problem.plan(threads, divide_up(packs, threads));
   plan.split = Split::cluster;
   plan.cluster = static_cast<std::uint8_t>(blocks);

@@ -85,7 +85,9 @@ struct DecodeLinear {
 
   /// The batch has the layer's outputs as its columns.
   static Plan plan(const Problem<DecodeLinear>& p, const Batch& batch, const Gpu& /*gpu*/) {
-    constexpr std::int64_t max_threads = 256;
+    // A norm's parameters take registers for each pack of a round, so such a layer has more threads and fewer
+    // packs.
+    const std::int64_t max_threads = p.flag("norm") ? 512 : 256;
     constexpr std::uint64_t packs_in_flight = 8;  // They take half of a thread's registers.
 
     const std::int64_t inputs = p.count("inputs");
@@ -93,7 +95,6 @@ struct DecodeLinear {
     const int pack_size = batch.alignment == Alignment::packs && inputs % widest == 0 ? widest : 1;
     const std::int64_t threads = std::min(divide_up(inputs / pack_size, warp_size) * warp_size, max_threads);
 
-    // A norm's parameters take registers for each pack of a round.
     const std::int64_t unroll =
         std::min<std::int64_t>(divide_up(inputs / pack_size, threads), p.flag("norm") ? 2 : 4);
     const auto rows = static_cast<int>(std::bit_floor(packs_in_flight / unroll));

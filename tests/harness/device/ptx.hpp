@@ -138,6 +138,8 @@ inline void await_mail(unsigned long long* mailbox, unsigned parity) {
   }
 }
 
+inline void prefetch(const void* /*address*/) {}
+
 inline void keep_loads_above() {}
 
 inline unsigned opaque(unsigned word) {

@@ -27,6 +27,23 @@ TEST_F(RopeCheckTest, RefusesTensorsThatDoNotMatchOrOverlap) {
       refuses(with(good, &Args::y, at(100, {3, 2, 2, 8}, {32, 16, 4, 1})), "the elements of y overlap"));
 }
 
+TEST_F(RopeCheckTest, RefusesACacheThatDoesNotFit) {
+  using Cached = ops::RopeAndCacheArgs;
+  const Cached fitting{.k = at(0, {2, 1, 1, 8}),
+                       .v = at(16, {2, 1, 1, 8}),
+                       .position_ids = at(40, DType::i32, {2, 1}),
+                       .k_cache = at(100, {2, 1, 4, 8}),
+                       .v_cache = at(200, {2, 1, 4, 8})};
+  const auto refuses_cache = [&](const Cached& args, std::string_view message) {
+    return refused("rope_and_cache", [&] { ops::rope_and_cache(runtime, args); }, message);
+  };
+  EXPECT_TRUE(refuses_cache(with(fitting, &Cached::v_cache, fitting.k_cache), "overlaps"));
+  EXPECT_TRUE(refuses_cache(with(fitting, &Cached::q, at(300, {2, 2, 1, 8})), "rotated_q"));
+  EXPECT_TRUE(refuses_cache(
+      with(with(fitting, &Cached::k_cache, at(100, {3, 1, 4, 8})), &Cached::v_cache, at(200, {3, 1, 4, 8})),
+      "needs a page_table"));
+}
+
 TEST_F(RopeCheckTest, RefusesTablesThatDoNotFit) {
   const Args cached{.x = good.x, .y = good.y, .cos = at(200, {3, 8}), .sin = at(300, {3, 8})};
   EXPECT_TRUE(refuses(with(good, &Args::angles, {}), "either angles, or cos and sin, but has neither"));

@@ -1,0 +1,38 @@
+"""Runs formulas on PyTorch's tensors."""
+
+import pytest
+import torch
+from machine import drawn
+from torch.testing import assert_close
+
+import kiln
+from kiln import ops
+
+
+def test_a_formula_takes_mixed_strided_and_broadcast_tensors():
+    x, bias, keep = drawn(40, 24).T, drawn(40, dtype=torch.bfloat16), drawn(24, 1) > 0
+    y, total = drawn(24, 40), drawn(40)
+    ops.map(
+        "y = keep ? x * scale + bias : 0; total = y",
+        inputs={"x": x, "bias": bias, "keep": keep},
+        scalars={"scale": 2},
+        outputs={"y": y},
+        sums={"total": total},
+    )
+    assert_close(y, torch.where(keep, x * 2 + bias, 0))
+    assert_close(total, y.sum(0))
+
+
+def test_autograd_learns_that_an_output_was_overwritten():
+    y = drawn(8).requires_grad_().exp()
+    ops.map("y = 1", outputs={"y": y.detach()})
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_mistakes_get_messages():
+    x = drawn(8)
+    with pytest.raises(TypeError, match="inputs must be a dict"):
+        ops.map("y = x", inputs=[x], outputs={"y": x})
+    with pytest.raises(kiln.CompileError, match='"z" is undefined|z.* was not declared|undeclared identifier'):
+        ops.map("y = z", inputs={"x": x}, outputs={"y": x})
