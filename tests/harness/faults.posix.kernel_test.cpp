@@ -103,15 +103,16 @@ TEST_F(HarnessTest, CatchesEitherMissingWaitInACluster) {
     std::vector<EmbeddedFile>& folder =
         folders.emplace_back(ops::shipped_files().begin(), ops::shipped_files().end());
     folder.push_back({"exchange.cu", R"(
-      #include "common/ptx.cuh"
+      #include "common/mailbox.cuh"
       template <bool AwaitsStart, bool AwaitsStore>
       __global__ void exchange(float* received) {
         __shared__ float box;
-        kiln::ptx::announce_cluster_start();
+        __shared__ kiln::Mailbox mailbox;
+        mailbox.open();
         if (AwaitsStart) kiln::ptx::await_cluster_start();
-        kiln::ptx::store_in_block(&box, 1 - blockIdx.x, blockIdx.x);
+        mailbox.send(0, &box, 1 - blockIdx.x, blockIdx.x);
         if (!AwaitsStore) received[blockIdx.x] = box;
-        kiln::ptx::sync_cluster();
+        mailbox.receive(0, 1);
         if (AwaitsStore) received[blockIdx.x] = box;
       })"});
     DeviceBuffer<float> received(runtime, 2);

@@ -129,8 +129,9 @@ RowPlan RowProblem::plan(std::int64_t threads, std::int64_t slots) const {
           .keep = slots > 0 ? Keep::registers : Keep::nowhere};
 }
 
-std::int64_t shared_bytes_for(int blocks, const Gpu& gpu) {
-  constexpr std::int64_t taken_per_block = 1024 + 768;  // by the driver, and by the reductions
+std::int64_t shared_bytes_for(int blocks, const Gpu& gpu, Split split) {
+  // The driver takes a kibibyte of each block, and the reductions take the rest.
+  const std::int64_t taken_per_block = 1024 + (split == Split::cluster ? 1280 : 768);
   std::int64_t kibibytes = gpu.major < 8 ? 64 : 100;
   if (gpu.major == 8 && (gpu.minor == 0 || gpu.minor == 7)) {
     kibibytes = 164;
@@ -198,14 +199,14 @@ RowPlan plan_any_width(const RowProblem& problem, std::size_t column_bytes, cons
   plan.keep = Keep::shared_memory;
   if (gpu.has_clusters()) {
     const std::int64_t needed = divide_up(problem.cols * static_cast<std::int64_t>(column_bytes),
-                                          shared_bytes_for(blocks_of_long_rows, gpu));
+                                          shared_bytes_for(blocks_of_long_rows, gpu, Split::cluster));
     plan.split = Split::cluster;
     plan.cluster = static_cast<std::uint8_t>(
         std::min<std::int64_t>(std::max(needed, cluster_to_fill_gpu(problem)), problem.largest_cluster));
   }
 
-  const bool fits =
-      segment_bytes(problem.cols, problem.pack_size, plan.cluster, column_bytes) <= shared_bytes_for(1, gpu);
+  const bool fits = segment_bytes(problem.cols, problem.pack_size, plan.cluster, column_bytes) <=
+                    shared_bytes_for(1, gpu, plan.split);
   return fits ? plan : problem.plan(full_block, 0);
 }
 

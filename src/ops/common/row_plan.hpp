@@ -104,7 +104,7 @@ struct RowProblem : Batch {
 };
 
 /// Returns the most dynamic shared memory that each of a multiprocessor's `blocks` can have.
-std::int64_t shared_bytes_for(int blocks, const Gpu& gpu);
+std::int64_t shared_bytes_for(int blocks, const Gpu& gpu, Split split = Split::never);
 
 /// Returns the smallest team that the kernels support with at least this many threads.
 std::int64_t team_of_at_least(std::int64_t threads);

@@ -151,7 +151,8 @@ NormBackwardPlan plan_norm_backward(const NormBackwardOptions& options, const Ba
   const RowPlan rows = plan_persistent(problem, gpu);
   const NormResidency residency(options, rows);
   int stages = rows.slots > 0 ? residency.stages : 0;
-  while (persistent_shared_bytes(formula, rows, stages) > shared_bytes_for(residency.blocks, gpu)) {
+  while (persistent_shared_bytes(formula, rows, stages) >
+         shared_bytes_for(residency.blocks, gpu, rows.split)) {
     --stages;
   }
 
