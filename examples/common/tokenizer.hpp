@@ -51,7 +51,11 @@ class Tokenizer {
   }
 
   /// Throws unless the text is UTF-8.
-  [[nodiscard]] std::vector<int> encode(const std::string& text) const { return ask(text); }
+  [[nodiscard]] std::vector<int> encode(const std::string& text) const try {
+    return ask(text);
+  } catch (const nlohmann::json::type_error&) {
+    throw std::runtime_error("the text is not UTF-8. Save it in that encoding");
+  }
 
   /// Returns the text that these tokens add to those of earlier calls. It holds back half a character.
   [[nodiscard]] std::string decode(const std::vector<int>& tokens) const { return ask(tokens); }

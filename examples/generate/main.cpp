@@ -77,12 +77,12 @@ void generate(const Options& options) {
       graph ? graph->launch(stream) : step();
     }
     std::vector<int> tokens = decoder.tokens(length, count);
-    if (std::ranges::min(tokens) < 0) {
-      throw std::runtime_error("the model's logits are not finite");
-    }
     length += count;
 
     tokens.erase(std::ranges::find_first_of(tokens, stops), tokens.end());
+    if (std::ranges::count(tokens, -1) > 0) {
+      throw std::runtime_error("the model's logits are not finite");
+    }
     has_stopped = std::ssize(tokens) < count;
     std::cout << tokenizer.decode(tokens) << std::flush;
   }
@@ -113,7 +113,9 @@ int main(int argc, char** argv) try {
                  "Draw only from the likeliest that have this probability");
   app.add_option("--seed", options.sampling.seed, "Makes the draws repeat")->default_str("random");
   app.add_option("--python", options.python, "A Python that has the package tokenizers");
-  app.add_option("--save-logits", options.logits, "A safetensors file for the last logits and the tokens");
+  app.add_option(
+      "--save-logits", options.logits,
+      "A safetensors file for the last logits and all tokens, with any that were drawn past the end");
   app.add_flag("--eager", options.is_eager, "Launch each kernel by itself, and not in a graph");
   CLI11_PARSE(app, argc, argv);
 

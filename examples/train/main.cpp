@@ -104,18 +104,30 @@ class Trainer {
                   static_cast<double>(options_.batch.tokens() * std::ssize(replicas_)) / seconds.count());
       std::fflush(stdout);
 
-      if (!std::isfinite(loss)) {
-        throw std::runtime_error("the loss is not finite. The last checkpoint is left as it was");
-      }
+      require_finite(loss);
       if (step_ % options_.save_every == 0 || step_ == last) {
-        replicas_[0].model.parameters.save(
-            checkpoint_,
-            {{"format", "pt"}, {"step", std::to_string(step_)}, {"next_token", std::to_string(next_token_)}});
+        save();
       }
     }
   }
 
  private:
+  static void require_finite(double loss) {
+    if (!std::isfinite(loss)) {
+      throw std::runtime_error("the loss is not finite. The last checkpoint is left as it was");
+    }
+  }
+
+  void save() {
+    // A step's loss is from before its update, so the new weights have not been tried yet.
+    example::Gpt2& model = replicas_[0].model;
+    model.find_gradients();
+    require_finite(model.loss());
+    model.parameters.save(
+        checkpoint_,
+        {{"format", "pt"}, {"step", std::to_string(step_)}, {"next_token", std::to_string(next_token_)}});
+  }
+
   /// Resumes from the output folder if that has a checkpoint.
   void start(example::Parameters& parameters) {
     if (fs::exists(checkpoint_)) {
@@ -180,6 +192,27 @@ class Trainer {
   std::int64_t next_token_ = 0;
 };
 
+/// Copies the files that `generate` and transformers need beside the weights.
+void prepare_output_folder(const Options& options) {
+  const auto refuse = [](const fs::path& file) {
+    throw std::runtime_error(file.string() + " belongs to another model. Choose another output folder");
+  };
+  if (const fs::path index = options.out / "model.safetensors.index.json"; fs::exists(index)) {
+    refuse(index);
+  }
+
+  fs::create_directories(options.out);
+  for (const char* const name : {"config.json", "tokenizer.json"}) {
+    if (!fs::exists(options.model / name)) {
+      continue;
+    }
+    fs::copy_file(options.model / name, options.out / name, fs::copy_options::skip_existing);
+    if (example::read_json(options.model / name) != example::read_json(options.out / name)) {
+      refuse(options.out / name);
+    }
+  }
+}
+
 void train(const Options& options) {
   const example::Config config(example::read_json(options.model / "config.json"));
   if (config.is_llama || !config.ties_embedding || options.batch.length > config.positions) {
@@ -187,14 +220,7 @@ void train(const Options& options) {
         "the model must be a GPT-2 with tied embeddings, and with positions for --length");
   }
   Trainer trainer(options, config, read_tokens(options));
-
-  // With these files, `generate` and transformers can load the output folder.
-  fs::create_directories(options.out);
-  for (const char* const name : {"config.json", "tokenizer.json"}) {
-    if (fs::exists(options.model / name) && !fs::exists(options.out / name)) {
-      fs::copy_file(options.model / name, options.out / name);
-    }
-  }
+  prepare_output_folder(options);
   trainer.run();
 }
 

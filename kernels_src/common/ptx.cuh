@@ -132,9 +132,9 @@ __device__ inline void await_copies() {
 /// of the wait.
 ///
 /// On sm_90 it then lets the next kernel start, if that one was launched to start early too. Doing so only
-/// after the wait means that the next kernel overlaps this one alone, and never an earlier one. Later GPUs
-/// skip that step, because there the matmuls of cuBLAS 13.1 to 13.6 read an alpha and beta in device memory
-/// before they wait, and so would miss what this kernel writes.
+/// after the wait means that the next kernel overlaps this one alone, unless `start_next_kernel` came first.
+/// Later GPUs skip that step, because there the matmuls of cuBLAS 13.1 to 13.6 read an alpha and beta in
+/// device memory before they wait, and so would miss what this kernel writes.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 1000
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -61,8 +61,8 @@ __global__ void __launch_bounds__(map_threads) map_transposed(const __grid_const
   using Shape = MapShape<Tensors...>;
   constexpr int side = Shape::run_length;
   const u64 tile = (u64{blockIdx.x} * map_threads + threadIdx.x) / warp_size;
-  const auto [tile_cols, tile_row] = divide(tile, params.axes[1]);
-  const auto [matrix, tile_col] = divide(tile_cols, params.axes[0]);
+  const auto [strip, tile_row] = divide(tile, params.axes[1]);
+  const auto [matrix, tile_col] = divide(strip, params.axes[0]);
   const auto col = static_cast<i64>(tile_col * map_tile_cols + threadIdx.x % map_tile_cols) * side;
   const auto row =
       static_cast<i64>(tile_row * map_tile_rows + threadIdx.x % warp_size / map_tile_cols) * side;
@@ -71,7 +71,9 @@ __global__ void __launch_bounds__(map_threads) map_transposed(const __grid_const
     return;
   }
 
-  typename Shape::Place place{{}, col, {0, static_cast<int>(min(params.cols - col, i64{side}))}, true};
+  auto place = Shape::Place::origin();
+  place.col = col;
+  place.extent.end = static_cast<int>(min(params.cols - col, i64{side}));
   place.step(params, matrix, 2, params.rank);
   place.step(params.axes[1], row);
   const int rows = static_cast<int>(min(params.rows - row, i64{side}));

@@ -1,6 +1,7 @@
 // These formulas are the operations that kiln builds on `map`. Each gets its scalars, inputs and outputs.
 #include "common/activations.cuh"
 #include "map/elements.cuh"
+#include "map/totals.cuh"  // The tests compile its kernels for every target with these formulas.
 
 namespace kiln {
 

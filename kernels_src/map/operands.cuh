@@ -2,6 +2,7 @@
 // tensor, hold the runs in registers, and pass their elements to the formula.
 #pragma once
 
+#include "common/log_sum_exp.cuh"
 #include "common/run.cuh"
 #include "map/params.hpp"
 
@@ -39,6 +40,19 @@ struct MapPlace {
   i64 col;
   Extent extent;
   bool exists;  ///< A run that does not exist may be loaded, but must not count.
+
+  /// NVRTC would keep an empty initialiser in a device variable, and load that.
+  static __device__ MapPlace origin() {
+    MapPlace place;
+#pragma unroll
+    for (i64& offset : place.offsets) {
+      offset = 0;
+    }
+    place.col = 0;
+    place.extent = {0, 1};
+    place.exists = true;
+    return place;
+  }
 
   __device__ void step(const MapAxis& axis, i64 steps) {
 #pragma unroll
@@ -88,7 +102,19 @@ struct MapOperand {
 template <class Tensor, int N>
 struct MapOperand<Tensor, N, false> {
   using Elements = Run<typename Tensor::Element, N>;
-  typename Elements::Value values[N] = {};
+  typename Elements::Value values[N];
+
+  /// An element that the formula skips counts for nothing.
+  __device__ MapOperand() {
+#pragma unroll
+    for (auto& value : values) {
+      if constexpr (Tensor::is_total && !Tensor::is_sum) {
+        value = minus_infinity();
+      } else {
+        value = 0;
+      }
+    }
+  }
 
   template <class Place>
   __device__ void load(const MapParams& /*params*/, const Place& /*place*/) {}
@@ -117,7 +143,7 @@ struct MapShape {
   using Place = MapPlace<sizeof...(Tensors)>;
 
   /// Returns the row that has the flat index `index`, counted from `place`, with the column of its first run.
-  static __device__ Place locate(const MapParams& params, u64 index, Place place = {}) {
+  static __device__ Place locate(const MapParams& params, u64 index, Place place = Place::origin()) {
     place.exists = index < params.inner_count;
     u64 run = place.exists ? index : 0;
     if (params.inner_rank > 1) {

@@ -22,8 +22,9 @@ constexpr int map_run_length(int widest_bytes, int inputs) {
   return widest_bytes <= 2 && inputs <= 4 ? 8 : 4;
 }
 
-/// Returns how many runs a thread loads before it uses any. Inputs that broadcast may leave only one of the
-/// `run_bytes` to come from memory.
+/// Returns how many runs a thread loads before it uses any. `run_bytes` has one run of each input. The
+/// count is generous, because an input that broadcasts comes from the cache and adds nothing to the bytes in
+/// flight.
 constexpr int map_slots(int run_bytes) {
   if (run_bytes <= 48) {
     return 4;

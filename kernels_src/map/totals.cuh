@@ -37,7 +37,8 @@ struct ReducingThread {
   template <class Shape>
   __device__ auto origin(const MapParams& params) const {
     if constexpr (ReducesInner) {
-      typename Shape::Place place{{}, 0, {0, 1}, kept < kept_count};
+      auto place = Shape::Place::origin();
+      place.exists = kept < kept_count;
       place.step(params, place.exists ? kept : 0, params.inner_rank, params.rank);
       return place;
     } else {

@@ -2143,7 +2143,7 @@ def convert(
 
     Args:
         x: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is read.
-        y: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
+        y: [axes...] of float32/float16/bfloat16/int32/int64/int16. Is written.
     """
 
 def swiglu(

@@ -257,7 +257,8 @@ OutputInfo CheckedArguments::output_info(std::size_t argument) {
       dtype = rows_at(index).dtype;
     }
   }
-  return {dtype.value_or(DType::f32), ShapeMatcher(*this).shape_of(argument)};
+  return {dtype.value_or(output.rules.types.has(DType::f32) ? DType::f32 : DType::i64),
+          ShapeMatcher(*this).shape_of(argument)};
 }
 
 void CheckedArguments::set_shape_at(std::size_t index, const Dims& shape) {

@@ -74,7 +74,9 @@ struct DecodeLinear {
     check_matmul_extents(a);
     if (a.has("norm_weight") != (a->norm != InputNorm::none) ||
         a.has("norm_bias") != (a->norm == InputNorm::layer)) {
-      a.refuse("an RMS norm needs norm_weight, a layer norm needs norm_bias too, and no norm takes neither");
+      a.refuse(
+          "an RMS norm needs norm_weight alone, and a layer norm needs norm_bias too. Without a norm, leave "
+          "both out");
     }
     constexpr std::int64_t max_rows = 65535;
     if (a.size("rows") > max_rows || (a.size("inputs") == 0 && a->y.size() > 0)) {

@@ -29,7 +29,7 @@ struct CrossEntropy {
       is_forward ? "cross entropy with label smoothing, and optionally its gradient"
                  : "the gradient of cross_entropy, from its log-sum-exp";
   static constexpr std::string_view common_problems =
-      is_forward ? "dtype=f32,bf16 cols=32000,50257,128256 gradient=false,true"
+      is_forward ? "dtype=f32,bf16 cols=32000,50257,128256 gradient=false,true mean=true"
                  : "dtype=f32,bf16 cols=32000,50257,128256";
 
   static constexpr auto arguments = [] {

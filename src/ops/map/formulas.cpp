@@ -124,13 +124,16 @@ struct Convert : RunsFormula<Convert> {
   static constexpr std::string_view summary = "a cast of one tensor to another type";
   static constexpr std::string_view common_problems = "dtype=f32 out_dtype=bf16; dtype=bf16 out_dtype=f32";
 
+  /// A tensor of bool reaches an operation as u8, and a cast to that would leave other values than 0 and 1.
+  static constexpr DTypes result_types = floats | DType::i16 | DType::i32 | DType::i64;
+
   static constexpr std::array arguments = {
       input<&Args::x>("x", with_any_strides({.types = map_types})),
-      output<&Args::y>("y", with_any_strides({.types = map_types, .may_be = "x"})),
+      output<&Args::y>("y", with_any_strides({.types = result_types, .may_be = "x"})),
   };
 
   static constexpr std::array fields = {dtype_field("dtype", {.of = "x", .types = map_types}),
-                                        dtype_field("out_dtype", {.of = "y", .types = map_types})};
+                                        dtype_field("out_dtype", {.of = "y", .types = result_types})};
 
   static ShippedFormula formula(const Problem<Convert>& p) {
     return {"kiln::Convert", {1, 1, {p.dtype("dtype"), p.dtype("out_dtype")}}};

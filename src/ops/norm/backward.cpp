@@ -206,7 +206,8 @@ struct NormBackward {
       return;
     }
 
-    // Where clusters do not fit, the teams are no more, so that the same workspace serves every context.
+    // A context with smaller clusters gets no more teams than this plan has, so that one workspace serves
+    // all.
     const NormBackwardPlan preferred =
         options.cols > most_block_columns ? plan_norm_backward(options, batch, call.gpu()) : plan;
     const Scratch scratch(call, a->workspace, preferred.scratch_bytes());

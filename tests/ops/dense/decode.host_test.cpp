@@ -15,7 +15,7 @@ TEST_F(DecodeLinearCheckTest, RefusesANormWithOtherParametersThanItsOwnAndAnOutp
   };
   const Args weighted = with(good, &Args::norm_weight, at(300, {8}));
   EXPECT_TRUE(refuses(with(good, &Args::norm, ops::InputNorm::rms), "needs norm_weight"));
-  EXPECT_TRUE(refuses(weighted, "no norm takes neither"));
+  EXPECT_TRUE(refuses(weighted, "leave both out"));
   EXPECT_TRUE(refuses(with(weighted, &Args::norm, ops::InputNorm::layer), "needs norm_bias"));
   EXPECT_TRUE(refuses(with(good, &Args::y, at(0, {1, 8})), "y overlaps x"));
 }

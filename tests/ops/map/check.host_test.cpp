@@ -18,6 +18,7 @@ TEST_F(MapCheckTest, MapRefusesBadNamesShapesAndOverlaps) {
 
   EXPECT_TRUE(refuses(with(good, &Args::outputs, {}), "no outputs"));
   EXPECT_TRUE(refuses(with(good, &Args::formula, "x + 1"), "does not assign y"));
+  EXPECT_TRUE(refuses(with(good, &Args::formula, "float dy = x, y2 = x"), "does not assign y"));
   EXPECT_TRUE(refuses(with(good, &Args::scalars, {{"x", 1}}), "'x' cannot name"));
   EXPECT_TRUE(refuses(with(good, &Args::scalars, {{"a b", 1}}), "'a b' cannot name"));
   EXPECT_TRUE(refuses(with(good, &Args::inputs, std::vector(32, good.inputs[0])), "33 tensors"));

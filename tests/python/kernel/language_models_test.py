@@ -250,9 +250,25 @@ def test_train_resumes_with_the_same_bits(tmp_path, text):
     saved = [(tmp_path / it / "model.safetensors").read_bytes() for it in ("whole", "parts")]
     assert saved[0] == saved[1]
 
+
+def test_train_costs_no_checkpoint_and_mixes_no_models(tmp_path, text):
+    save(small_gpt2(), tmp_path)
+    run(*training(tmp_path, text, "out", steps=1))
+    good = (tmp_path / "out" / "model.safetensors").read_bytes()
+    assert "not finite" in run(*training(tmp_path, text, "out", steps=2, rate=6e37), fails=True)
+    assert (tmp_path / "out" / "model.safetensors").read_bytes() == good
+
+    for name in ("config.json", "model.safetensors.index.json"):
+        (tmp_path / f"with {name}").mkdir()
+        (tmp_path / f"with {name}" / name).write_text("{}")
+        assert f"{name} belongs to another" in run(*training(tmp_path, text, f"with {name}"), fails=True)
+
     before = (tmp_path / "model.safetensors").read_bytes()
     assert "Choose another output folder" in run(*training(tmp_path, text, "."), fails=True)
     assert (tmp_path / "model.safetensors").read_bytes() == before
+
+    text[0].write_text("café", encoding="latin-1")
+    assert "not UTF-8" in run(*training(tmp_path, text, "out"), fails=True)
 
 
 @pytest.mark.skipif(machine.HAS_GPU and torch.cuda.device_count() < 2, reason="needs two GPUs")

@@ -1,4 +1,4 @@
-"""Runs formulas on PyTorch's tensors."""
+"""Runs formulas and sampling on PyTorch's tensors."""
 
 import pytest
 import torch
@@ -21,6 +21,22 @@ def test_a_formula_takes_mixed_strided_and_broadcast_tensors():
     )
     assert_close(y, torch.where(keep, x * 2 + bias, 0))
     assert_close(total, y.sum(0))
+
+
+def test_an_element_that_the_formula_skips_is_left_out_of_a_maximum():
+    x, most = -1 - drawn(50).abs(), drawn(1)
+    ops.map("if (x < -2) most = x", inputs={"x": x}, maxima={"most": most})
+    assert most == x[x < -2].max()
+
+
+def test_convert_refuses_to_leave_other_values_than_0_and_1_in_a_bool():
+    with pytest.raises(TypeError, match="y has the dtype"):
+        ops.convert(drawn(8), y=drawn(8) > 0)
+
+
+def test_sample_allocates_its_tokens():
+    logits = drawn(3, 20)
+    assert_close(ops.sample(logits, temperature=0), logits.argmax(1))
 
 
 def test_autograd_learns_that_an_output_was_overwritten():
