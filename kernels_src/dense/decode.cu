@@ -54,13 +54,16 @@ struct DecodeLayer {
 
 /// Says how to normalise x.
 struct DecodeMoments {
-  float mean = 0;
-  float correction = 0;  ///< is what rounding left of the mean
-  float r = 1;
+  float mean;
+  float correction;  ///< is what rounding left of the mean
+  float r;
 
-  /// Serves a layer norm.
+  /// Returns those of a layer norm. Any other layer starts with moments that change nothing.
   template <class Layer>
   static __device__ DecodeMoments of(const typename Layer::Input* x, float eps) {
+    if constexpr (!Layer::is_centred) {
+      return {0, 0, 1};
+    }
     const auto mean_of = [&](unsigned round, auto terms) {
       Floats<2> sums{};
 #pragma unroll
@@ -223,8 +226,7 @@ __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Laye
   const auto* const x =
       static_cast<const typename Layer::Input*>(params.x.data) + params.x.at(0, blockIdx.y, 0);
   __shared__ DecodeSums<Layer> sums;
-  sums.find(params, x, weights,
-            Layer::is_centred ? DecodeMoments::of<Layer>(x, params.eps) : DecodeMoments());
+  sums.find(params, x, weights, DecodeMoments::of<Layer>(x, params.eps));
 
   // An RMS norm can scale the products afterwards, unless x is so large or small that they could have left
   // the range of f32.

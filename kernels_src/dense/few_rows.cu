@@ -115,8 +115,14 @@ __device__ inline void multiply_columns(const MatrixVectorParams& params, i64 fi
 
 template <class T, class Y, class Bias, bool IsAligned, int Groups, int Unroll>
 __global__ void __launch_bounds__(max_few_rows_threads) few_rows(const MatrixVectorParams params) {
-  ptx::await_previous_kernel();
+  // The weights of each warp's first run come into L2 while the previous kernel ends.
   const i64 first_output = i64{blockIdx.x} * few_rows_outputs;
+  const i64 column = i64{threadIdx.x / few_rows_outputs} * Unroll * few_rows_step_columns / 2;
+  ptx::prefetch(static_cast<const T*>(params.weight.data) +
+                params.weight.at(0, min(first_output + threadIdx.x % few_rows_outputs, params.outputs - 1),
+                                 min(column, params.inputs - 1)));
+  ptx::await_previous_kernel();
+
   float sums[Groups][4] = {};
   multiply_columns<T, IsAligned, Groups, Unroll>(params, first_output, sums);
 

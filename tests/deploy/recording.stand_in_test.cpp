@@ -96,13 +96,13 @@ TEST_F(RecordingTest, OfOperationsServesOtherBatchesAlignmentsAndGpus) {
 
 TEST_F(RecordingTest, TellsApartProblemsThatShareAKernel) {
   Runtime host(recording());
-  for (const std::int64_t cols : {40, 48}) {
+  for (const std::int64_t cols : {40000, 48000}) {
     const auto at = [](std::uintptr_t region) { return reinterpret_cast<void*>(region << 40U); };
     ops::cross_entropy(host,
                        {{at(1), DType::f32, {2, cols}}, {at(2), DType::i64, {2}}, {at(3), DType::f32, {2}}});
   }
   EXPECT_EQ(host.counters().compiles, 1);
-  EXPECT_TRUE(mentions(read(manifest), {"\"cols\": 40", "\"cols\": 48"}));
+  EXPECT_TRUE(mentions(read(manifest), {"\"cols\": 40000", "\"cols\": 48000"}));
 }
 
 TEST_F(RecordingTest, OfTheExampleServiceIsWarmedWholeByTheCommand) {

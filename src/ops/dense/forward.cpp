@@ -188,7 +188,8 @@ struct BatchedMatmul : UsesCublasLt {
     const Dims batch = batch_axes(it->c.shape());
     for (const Rows* const factor : {&it["a"], &it["b"]}) {
       if (const Dims own = batch_axes(factor->layout->shape()); !broadcasts_to(own, batch)) {
-        refuse(it, "{} is a batch of {}, but c is one of {}", factor->name, to_string(own), to_string(batch));
+        refuse(it, "{}'s batch axes {} do not broadcast to c's {}", factor->name, to_string(own),
+               to_string(batch));
       }
     }
 

@@ -41,9 +41,12 @@ struct Sample {
     }
   }
 
+  /// The random numbers of a longer pack would not fit in the registers.
+  static constexpr int pack_size = 4;
+
   static Plan plan(const Problem<Sample>& p, const Batch& batch, const Gpu& gpu) {
     const DType dtype = p.dtype("dtype");
-    const RowPlan rows = plan_one_pass({batch, p.count("cols"), pack_size_for({dtype})}, gpu);
+    const RowPlan rows = plan_one_pass({batch, p.count("cols"), pack_size}, gpu);
     return {{sample_file, "kiln::sample", dtype, rows}, rows.launch_config(batch.rows, p.count("cols"))};
   }
 
@@ -52,7 +55,7 @@ struct Sample {
     if (logits.rows == 0) {
       return;
     }
-    call.launch(call.plan(a.problem, batch_of({&logits}, pack_size_for({logits.dtype}))),
+    call.launch(call.plan(a.problem, batch_of({&logits}, pack_size)),
                 SampleParams{logits.data, indices_of(a["tokens"]), a->status, logits.rows, logits.cols,
                              logits.stride, random_params(a.args()), a->temperature,
                              a->top_k < logits.cols ? static_cast<float>(a->top_k) : 0, a->top_p});

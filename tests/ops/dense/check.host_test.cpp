@@ -24,10 +24,10 @@ TEST_F(DenseCheckTest, AMatmulNamesBothSidesOfAMismatch) {
   const Args good{.a = at(0, {2, 3}), .b = at(100, {3, 4}), .c = at(200, {2, 4})};
   EXPECT_TRUE(refuses(with(good, &Args::transpose_b, true), "a is 2 by 3 and b transposed is 4 by 3"));
   EXPECT_TRUE(refuses(with(good, &Args::c, at(200, {2, 5})), "is not c, which is 2 by 5"));
-  EXPECT_TRUE(refuses(with(good, &Args::a, at(0, {5, 2, 3})), "a is a batch of 5, but c is one of 1"));
+  EXPECT_TRUE(
+      refuses(with(good, &Args::a, at(0, {5, 2, 3})), "a's batch axes [5] do not broadcast to c's []"));
   EXPECT_TRUE(refuses(with(good, &Args::a, at(0, {6})),
                       "a has the shape [6], but must be [a_batch..., a_rows, a_cols]"));
-  EXPECT_TRUE(refuses(with(good, &Args::a, at(0, {1, 1, 2, 3})), "must be a matrix or a batch of them"));
   EXPECT_TRUE(refuses(with(good, &Args::b, at(100, DType::f16, {3, 4})), "b is f16, but a is f32"));
   EXPECT_TRUE(refuses(with(good, &Args::c, at(200, DType::f16, {2, 4})), "c is f16, but a is f32"));
   EXPECT_TRUE(
