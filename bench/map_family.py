@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -30,7 +30,10 @@ def mapped(text: str, inputs: str, **written: str) -> Callable[..., object]:
     def call(*tensors: Tensor) -> None:
         rest = iter(tensors)
         groups = {"inputs": inputs, **written}
-        ops.map(text, **{kind: {it: next(rest) for it in names.split()} for kind, names in groups.items()})
+        named: dict[str, Any] = {
+            kind: {it: next(rest) for it in names.split()} for kind, names in groups.items()
+        }
+        ops.map(text, **named)
 
     return call
 
@@ -84,7 +87,9 @@ def formulas(dtype: torch.dtype) -> Iterator[Formula]:
     for name, axes in (("rows", [1]), ("columns", [0]), ("all", [0, 1])):
         dot = functools.partial(lambda axes, a, b: (a * b).sum(axes, keepdim=True), axes)
         yield Formula(f"sums of {name}", mapped("s = a * b", "a b", sums="s"), dot, [x, y])
-    yield Formula("maxima of rows", mapped("m = fabsf(x)", "x", maxima="m"), lambda x: x.abs().amax(1, True), [x])
+    yield Formula(
+        "maxima of rows", mapped("m = fabsf(x)", "x", maxima="m"), lambda x: x.abs().amax(1, True), [x]
+    )
     yield Formula(
         "output and sums of columns",
         mapped("dx = y > 0 ? dy : 0; dbias = dx", "dy y", outputs="dx", sums="dbias"),

@@ -1,4 +1,4 @@
-"""Draws the sweep as an SVG: a panel for each operation, with its share of the floor rate against the width."""
+"""Draws the sweep as an SVG: a panel for each operation, with its share against the width."""
 
 import math
 
@@ -41,7 +41,10 @@ def svg_of(gpu: str, operations: dict[str, dict[str, Curve]]) -> str:
     shapes = [text(8, 42, f"On {gpu}")]
     for place, (dtype, colour) in enumerate(COLOURS.items()):
         left = 300 + 90 * place
-        shapes += [f'<path d="M{left} 38h24" stroke="{colour}" stroke-width="2"/>', text(left + 30, 42, dtype)]
+        shapes += [
+            f'<path d="M{left} 38h24" stroke="{colour}" stroke-width="2"/>',
+            text(left + 30, 42, dtype),
+        ]
     for place, (operation, curves) in enumerate(operations.items()):
         shapes += panel(place, operation, curves)
     height = HEADING_HEIGHT + math.ceil(len(operations) / COLUMNS) * PANEL_HEIGHT

@@ -98,11 +98,12 @@ def generated(folder, tmp_path, *options, prompt=PROMPT, **environment):
 def assert_same_logits(logits, tokens, folder):
     """They may be half as far again from those of f32 as transformers' own are in bf16."""
     ids = torch.tensor([tokens], device=machine.DEVICE)
+    models = (
+        transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=it)
+        for it in (torch.float32, torch.bfloat16)
+    )
     with torch.no_grad():
-        exact, rounded = (
-            transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=it).to(machine.DEVICE)(ids).logits[0, -1].cpu()
-            for it in (torch.float32, torch.bfloat16)
-        )
+        exact, rounded = (it.to(machine.DEVICE)(ids).logits[0, -1].cpu() for it in models)
     assert (logits - exact).norm() < 1.5 * (rounded - exact).norm()
     assert logits.log_softmax(0).sub(exact.log_softmax(0)).norm() < 0.1 * (exact - exact.mean()).norm()
 
@@ -130,15 +131,15 @@ def test_generate_gives_the_logits_of_transformers_from_shards(make, tokens, tmp
 def test_generate_runs_full_sizes_without_nvrtc(make, repeats, tmp_path):
     save(make(), tmp_path)
     options = ["--tokens", 40, "--temperature", 0.8, "--top-k", 50, "--top-p", 0.9]
-    _, ids, logits = generated(tmp_path, tmp_path, *options, prompt=PROMPT * repeats, **warmed("generate", tmp_path))
+    _, ids, logits = generated(
+        tmp_path, tmp_path, *options, prompt=PROMPT * repeats, **warmed("generate", tmp_path)
+    )
     assert_same_logits(logits, ids, tmp_path)
 
 
 @pytest.mark.skipif(machine.HAS_GPU, reason="downloads weights, which the CPU harness checks")
-@pytest.mark.parametrize(
-    ("name", "answer"), [("openai-community/gpt2", " Paris"), ("HuggingFaceTB/SmolLM2-135M-Instruct", " Paris")]
-)
-def test_generate_runs_published_weights(name, answer, tmp_path):
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_generate_runs_published_weights(name, tmp_path):
     try:
         for file in ("config.json", "tokenizer.json", "model.safetensors"):
             folder = Path(hub.hf_hub_download(name, file)).parent
@@ -146,7 +147,7 @@ def test_generate_runs_published_weights(name, answer, tmp_path):
         pytest.skip(f"{name} cannot be had: {error}")
     prompt = "Italy: Rome. Spain: Madrid. France:"
     text, ids, logits = generated(folder, tmp_path, "--tokens", 1, prompt=prompt)
-    assert text == f"{prompt}{answer}\n"
+    assert text == f"{prompt} Paris\n"
     assert_same_logits(logits, ids, folder)
 
 
@@ -160,7 +161,9 @@ def test_generate_draws_by_its_seed_and_ends_at_a_stop_token(tmp_path):
     assert len(set(first)) > 3
 
     (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [999, first[1]]}))
-    assert generated(tmp_path, tmp_path, "--tokens", 6, "--temperature", 2, "--seed", 1, prompt="a")[0] == "a\n"
+    assert (
+        generated(tmp_path, tmp_path, "--tokens", 6, "--temperature", 2, "--seed", 1, prompt="a")[0] == "a\n"
+    )
 
 
 def test_generate_refuses_what_it_cannot_run(tmp_path):

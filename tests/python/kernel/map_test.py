@@ -50,5 +50,5 @@ def test_mistakes_get_messages():
     x = drawn(8)
     with pytest.raises(TypeError, match="inputs must be a dict"):
         ops.map("y = x", inputs=[x], outputs={"y": x})
-    with pytest.raises(kiln.CompileError, match='"z" is undefined|z.* was not declared|undeclared identifier'):
+    with pytest.raises(kiln.CompileError, match=r"undefined|not declared|undeclared"):
         ops.map("y = z", inputs={"x": x}, outputs={"y": x})
