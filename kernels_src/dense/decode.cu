@@ -232,8 +232,8 @@ __global__ void __launch_bounds__(Layer::threads, decode_resident_threads / Laye
   // the range of f32.
   float scale = 1;
   if constexpr (Layer::is_rms) {
-    if (const float divisor = sums.mean_square() + params.eps;
-        unlikely(!(divisor > 0x1p-40F && divisor < 0x1p40F))) {
+    const float divisor = sums.mean_square() + params.eps;
+    if (const bool is_moderate = divisor > 0x1p-40F && divisor < 0x1p40F; unlikely(!is_moderate)) {
       const DecodeMoments moments = DecodeMoments::in_f64<Layer>(x, params.eps);
       weights.load(params, 0);
       sums.find(params, x, weights, moments);

@@ -47,7 +47,7 @@ class ColumnSums {
     if constexpr (teams == 1) {
       store(partials_, columns);
     } else {
-      float* const all = SharedMemory().take<float>(teams * Cols);
+      auto* const all = SharedMemory().take<float>(teams * Cols);
       __syncthreads();
       store(all + threadIdx.x / Layout::threads * Cols, columns);
       __syncthreads();

@@ -44,7 +44,7 @@ struct ShippedFormula {
 /// Gives an operation its kernels and its launch. Its tensors are its first arguments, in the order of
 /// `Op::formula`.
 template <class Op>
-struct RunsFormula {
+struct RunsFormula {  // NOLINT(bugprone-crtp-constructor-accessibility): no object is ever made
   static std::vector<KernelName> kernels(const Problem<Op>& p, const Gpu& /*gpu*/) {
     return {Op::formula(p).kernel(MapKernel::elements), Op::formula(p).kernel(MapKernel::transposed)};
   }
@@ -61,7 +61,7 @@ struct RunsFormula {
       return;
     }
 
-    MapPlan plan(operands, result.shape(), call.gpu());
+    MapPlan plan(operands, result.shape(), call.gpu());  // NOLINT(misc-const-correctness): not for every Op
     if constexpr (requires { a->alpha; }) {
       plan.params.scalars[0] = a->alpha;
     }
@@ -151,8 +151,8 @@ struct GatedUnit : RunsFormula<GatedUnit<A>> {
                                                             "geglu"};
   static constexpr std::array<std::string_view, 4> summaries = {
       "the gradients of swiglu", "silu(gate) times up", "the gradients of geglu", "gelu(gate) times up"};
-  static constexpr std::string_view name = names[2 * is_gelu + is_forward];
-  static constexpr std::string_view summary = summaries[2 * is_gelu + is_forward];
+  static constexpr std::string_view name = names[2 * int{is_gelu} + int{is_forward}];
+  static constexpr std::string_view summary = summaries[2 * int{is_gelu} + int{is_forward}];
   static constexpr std::string_view common_problems = "dtype=bf16";
 
   static constexpr auto tensors = [] {

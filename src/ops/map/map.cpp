@@ -117,7 +117,7 @@ struct Map {
   using Args = MapArgs;
   static constexpr std::string_view name = "map";
   static constexpr std::string_view summary = "a formula of your own on each element, with sums or maxima";
-  static constexpr std::string_view recorded_as = "";
+  static constexpr std::string_view recorded_as{};  // Its program is recorded instead.
 
   static constexpr std::array arguments = {
       setting<&Args::formula>("formula"),

@@ -21,7 +21,7 @@ class ModelExtremeValuesTest : public ExtremeValuesTest {
   static constexpr std::int64_t cols = 16;
   static constexpr std::size_t count = rows * cols;
 
-  bool is_bad(std::size_t i) const { return !std::isfinite(values[i]); }
+  [[nodiscard]] bool is_bad(std::size_t i) const { return !std::isfinite(values[i]); }
 
   Values values = extreme_rows(all_extremes, DType::f32, rows, cols);
   Matrix x = holding(DType::f32, cols, values);

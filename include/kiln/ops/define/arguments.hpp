@@ -311,7 +311,7 @@ constexpr ArgumentSpec records(std::string_view name, std::span<const ArgumentSp
   using Record = Span::value_type;
   const auto make = [](void* span, std::size_t count) {
     const auto all = std::make_shared<std::vector<Record>>(count);
-    Span& member = *static_cast<Span*>(span) = *all;
+    const Span& member = *static_cast<Span*>(span) = *all;
     return std::shared_ptr<void>(all, const_cast<Record*>(member.data()));
   };
   return {.name = name,
