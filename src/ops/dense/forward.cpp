@@ -228,8 +228,10 @@ struct BatchedMatmul : UsesCublasLt {
   static void run(const Call& call, const Checked<BatchedMatmul>& it) {
     DenseSteps steps(call, it->options, it->workspace, 0);
     const MatmulBatches batches(it->a, it->b, it->c);
-    for (std::int64_t i = 0; i < batches.count() && it->c.size() > 0; ++i) {
-      run_matmul(steps, batches.at(matmul_of(it), i));
+    const Matmul first = matmul_of(it);
+    const std::int64_t count = it->c.size() > 0 ? batches.count() : 0;
+    for (std::int64_t i = 0; i < count; ++i) {
+      run_matmul(steps, batches.at(first, i));
     }
   }
 };

@@ -9,18 +9,6 @@
 namespace kiln::ops {
 namespace {
 
-bool has_identifier(std::string_view text, std::string_view name) {
-  const auto joins = [&](std::size_t at) {
-    return at < text.size() && is_identifier(std::string{'_', text[at]});
-  };
-  for (std::size_t at = text.find(name); at != std::string_view::npos; at = text.find(name, at + 1)) {
-    if (!joins(at - 1) && !joins(at + name.size())) {
-      return true;
-    }
-  }
-  return false;
-}
-
 std::string_view variable_type(DType dtype) {
   if (floats.has(dtype)) {
     return "float";
@@ -43,7 +31,7 @@ MapProgram::MapProgram(const Call& call, const MapArgs& args, std::span<const Ma
   for (const auto& [tensor, role] : operands) {
     types.push_back(map_tensor_type(tensors_.size(), tensor->dtype, role));
     tensors_.push_back({checked(tensor->name), tensor->dtype, role});
-    if (role != MapRole::input && !has_identifier(formula_, tensor->name)) {
+    if (role != MapRole::input && find_word(formula_, tensor->name) == std::string_view::npos) {
       refuse(call, "the formula does not assign {}. Write it as '{} = ...'", tensor->name, tensor->name);
     }
   }
