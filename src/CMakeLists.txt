@@ -1,5 +1,5 @@
 # The layers, lowest first. Each includes only those before it.
-set(layers core platform cuda compile cache remote manifest device jit tuning runtime define ops checkpoint deploy c_api)
+set(layers core platform cuda compile cache remote manifest device jit tuning runtime define storage ops checkpoint deploy c_api)
 set(patterns ${layers})
 list(TRANSFORM patterns APPEND "/*.cpp")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})

@@ -30,11 +30,12 @@ enum class ErrorCode {
   compile_aborted,           ///< a worker process crashed, or was stopped at its time limit
   unknown_variable,          ///< the kernel's binary has no variable of that name
   tuning_failed,             ///< no candidate ran, or the stream is being captured
-  no_library,                ///< cuBLASLt, NCCL or libsodium is missing or unusable
-  library_failed,            ///< a call to cuBLASLt or NCCL failed
+  no_library,                ///< cuBLASLt, NCCL, cuFile or libsodium is missing or unusable
+  library_failed,            ///< a call to cuBLASLt, NCCL or cuFile failed
   cancelled,                 ///< `RuntimeOptions::keep_waiting` ended a wait
   remote_failed,             ///< a push to the remote cache, or a check of it, could not be done
   invalid_checkpoint,        ///< a safetensors file or index that is cut short, or makes no sense
+  peer_failed,               ///< another rank has died, has not arrived in time, or sent something else
 };
 
 /// The base of kiln's exceptions. The message says what failed, with which values, and what to do. It is

@@ -38,18 +38,19 @@ enum kiln_error_code {
   KILN_ERROR_NO_DEVICE = 9,                 ///< there is no such GPU
   KILN_ERROR_NO_COMPILER = 10,              ///< NVRTC or nvJitLink is missing or unusable
   KILN_ERROR_DRIVER_FAILED = 11,            ///< a call to the driver failed
-  KILN_ERROR_SHUT_DOWN = 12,          ///< the runtime was shut down, or the process is exiting or was forked
-  KILN_ERROR_SYSTEM_FAILED = 13,      ///< the operating system refused a file, a thread or memory
-  KILN_ERROR_INVALID_MANIFEST = 14,   ///< a manifest that cannot be read, or makes no sense
-  KILN_ERROR_CACHE_MISS = 15,         ///< a kernel is in no cache, and compiling it is forbidden
-  KILN_ERROR_COMPILE_ABORTED = 16,    ///< a worker process crashed, or was stopped at its time limit
-  KILN_ERROR_UNKNOWN_VARIABLE = 17,   ///< the kernel's binary has no variable of that name
-  KILN_ERROR_TUNING_FAILED = 18,      ///< no candidate ran, or the stream is being captured
-  KILN_ERROR_NO_LIBRARY = 19,         ///< cuBLASLt, NCCL or libsodium is missing or unusable
-  KILN_ERROR_LIBRARY_FAILED = 20,     ///< a call to cuBLASLt or NCCL failed
-  KILN_ERROR_CANCELLED = 21,          ///< a callback ended the call
-  KILN_ERROR_REMOTE_FAILED = 22,      ///< a push to the remote cache, or a check of it, could not be done
-  KILN_ERROR_INVALID_CHECKPOINT = 23  ///< a safetensors file or index that is cut short, or makes no sense
+  KILN_ERROR_SHUT_DOWN = 12,           ///< the runtime was shut down, or the process is exiting or was forked
+  KILN_ERROR_SYSTEM_FAILED = 13,       ///< the operating system refused a file, a thread or memory
+  KILN_ERROR_INVALID_MANIFEST = 14,    ///< a manifest that cannot be read, or makes no sense
+  KILN_ERROR_CACHE_MISS = 15,          ///< a kernel is in no cache, and compiling it is forbidden
+  KILN_ERROR_COMPILE_ABORTED = 16,     ///< a worker process crashed, or was stopped at its time limit
+  KILN_ERROR_UNKNOWN_VARIABLE = 17,    ///< the kernel's binary has no variable of that name
+  KILN_ERROR_TUNING_FAILED = 18,       ///< no candidate ran, or the stream is being captured
+  KILN_ERROR_NO_LIBRARY = 19,          ///< cuBLASLt, NCCL, cuFile or libsodium is missing or unusable
+  KILN_ERROR_LIBRARY_FAILED = 20,      ///< a call to cuBLASLt, NCCL or cuFile failed
+  KILN_ERROR_CANCELLED = 21,           ///< a callback ended the call
+  KILN_ERROR_REMOTE_FAILED = 22,       ///< a push to the remote cache, or a check of it, could not be done
+  KILN_ERROR_INVALID_CHECKPOINT = 23,  ///< a safetensors file or index that is cut short, or makes no sense
+  KILN_ERROR_PEER_FAILED = 24  ///< another rank has died, has not arrived in time, or sent something else
 };
 
 /// Describes a failure. The caller that gets one owns it, and may read or destroy it on any thread.

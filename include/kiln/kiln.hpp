@@ -12,11 +12,13 @@
 #include <kiln/log.hpp>
 #include <kiln/manifest.hpp>
 #include <kiln/memory.hpp>
+#include <kiln/peer_pool.hpp>
 #include <kiln/preload.hpp>
 #include <kiln/program.hpp>
 #include <kiln/runtime.hpp>
 #include <kiln/safetensors.hpp>
 #include <kiln/source.hpp>
+#include <kiln/storage.hpp>
 #include <kiln/stream.hpp>
 #include <kiln/template_argument.hpp>
 #include <kiln/tensor.hpp>

@@ -24,6 +24,23 @@ KILN_API void copy(Runtime& runtime, void* destination, const void* source, std:
 /// Queues setting `bytes` of device memory to zero.
 KILN_API void zero(Runtime& runtime, void* destination, std::size_t bytes, StreamRef stream = {});
 
+/// Owns page-locked host memory. Copies to and from it run in the background, and kernels can address it.
+class KILN_API PinnedBuffer {
+ public:
+  /// Allocates uninitialised bytes, which last no longer than the context of `stream`.
+  PinnedBuffer(Runtime& runtime, std::size_t bytes, StreamRef stream = {});
+  PinnedBuffer(PinnedBuffer&&) noexcept;
+  PinnedBuffer& operator=(PinnedBuffer&&) noexcept;
+  ~PinnedBuffer();
+
+  /// Returns the address, which is the same on the host and on the device.
+  [[nodiscard]] void* data() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
 namespace detail {
 
 /// The untyped part of a DeviceBuffer.

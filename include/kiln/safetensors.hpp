@@ -49,6 +49,9 @@ class KILN_API Safetensors {
   /// may be partly written.
   void load(Runtime& runtime, std::string_view name, const Tensor& to, StreamRef stream = {}) const;
 
+  /// Copies several tensors by name. That is faster than one at a time, because their transfers overlap.
+  void load(Runtime& runtime, const std::map<std::string, Tensor>& destinations, StreamRef stream = {}) const;
+
  private:
   struct State;
   std::shared_ptr<const State> state_;

@@ -46,8 +46,27 @@ class Pipeline {
   ptx::Barrier empty_[Stages];
 };
 
+/// Counts the items of a pipeline that uses only the first few of its `Stages`, as the host chooses. It
+/// leaves out the numbers of the items that would go to the others.
+template <int Stages>
+class Cursor {
+ public:
+  __device__ explicit Cursor(int used_stages) : used_(used_stages) {}
+
+  [[nodiscard]] __device__ unsigned item() const { return item_; }
+  [[nodiscard]] __device__ unsigned stage() const { return item_ % Stages; }
+  [[nodiscard]] __device__ bool has_wrapped() const { return item_ >= Stages; }
+
+  __device__ void advance() { item_ += stage() + 1 == used_ ? Stages + 1 - used_ : 1; }
+  __device__ void skip(unsigned items) { item_ += items + (stage() + items) / used_ * (Stages - used_); }
+
+ private:
+  unsigned item_ = 0;
+  unsigned used_;
+};
+
 /// Makes `Count` warpgroups take turns, so that one feeds the tensor cores while the others do arithmetic.
-/// It uses the named barriers from 1 to `Count`. All must take the same number of turns.
+/// It uses the named barriers from 1 to `Count`. None may leave out a turn but at the end.
 template <int Count>
 class Turns {
  public:

@@ -196,6 +196,25 @@ __device__ inline void publish_value(int* counter, int value) {
   asm volatile("st.release.gpu.global.b32 [%0], %1;" : : "l"(counter), "r"(value) : "memory");
 }
 
+/// Sets a word that another GPU or process reads, after all that earlier kernels of the stream have written.
+__device__ inline void publish_to_peer(unsigned long long* word, unsigned long long value) {
+  asm volatile("fence.acq_rel.sys; st.relaxed.sys.global.b64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+}
+
+/// Reads such a word. What its writer did before is then visible.
+__device__ inline unsigned long long read_from_peer(const unsigned long long* word) {
+  unsigned long long value;
+  asm volatile("ld.acquire.sys.global.b64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+  return value;
+}
+
+/// Returns the GPU's wall clock, which also runs while another process has the GPU.
+__device__ inline unsigned long long clock_ns() {
+  unsigned long long time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
 /// Fills each half of `word` with its own highest bit.
 __device__ inline unsigned spread_signs(unsigned word) {
   asm("prmt.b32 %0, %0, 0, 0xbb99;" : "+r"(word));

@@ -96,4 +96,21 @@ __device__ inline unsigned transpose_matrix(unsigned word) {
   return word;
 }
 
+/// Stores the transposes of four 8 x 8 matrices (`stmatrix`), at addresses as for `load_matrices`.
+__device__ inline void store_transposed_matrices(const unsigned* words, unsigned address) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%4], {%0, %1, %2, %3};"
+               :
+               : "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(address)
+               : "memory");
+#else
+  const unsigned lane = threadIdx.x % 32;
+#pragma unroll
+  for (unsigned matrix = 0; matrix < 4; ++matrix) {
+    const unsigned to = __shfl_sync(~0U, address, 8 * matrix + lane / 4) + lane % 4 * 4;
+    asm volatile("st.shared.b32 [%0], %1;" : : "r"(to), "r"(transpose_matrix(words[matrix])) : "memory");
+  }
+#endif
+}
+
 }  // namespace kiln::ptx

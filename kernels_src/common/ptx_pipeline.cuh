@@ -75,6 +75,19 @@ __device__ inline void load_box(void* shared, const TensorMap& map, const int (&
       : "memory");
 }
 
+/// Starts to store a box. What lies outside the tensor is dropped.
+__device__ inline void store_box(const void* shared, const TensorMap& map, const int (&at)[4]) {
+  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%1, {%2, %3, %4, %5}], [%0];"
+               :
+               : "r"(shared_address(shared)), "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3])
+               : "memory");
+}
+
+/// Waits until this thread's calls of `store_box` have read their shared memory.
+__device__ inline void await_stores_read() {
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
 /// Starts to load a multiple of 16 `bytes`, between addresses that are aligned to 16.
 __device__ inline void load_bytes(void* shared, const void* global, int bytes, Barrier& barrier) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"

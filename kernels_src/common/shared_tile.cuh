@@ -39,6 +39,7 @@ struct __align__(1024) SharedTile {
 
   char bytes[panels][Rows][panel_row_bytes];
 
+  __device__ char* data() { return bytes[0][0]; }
   __device__ TileView<Rows, false> rows_from(int row) const { return {ptx::shared_address(this), row}; }
   __device__ TileView<Rows, true> cols_from(int col) const { return {ptx::shared_address(this), col}; }
 

@@ -28,6 +28,19 @@ __device__ inline u64 operand_of_step(TileView<Rows, Transposed> view, int step)
          ((view.address + start) / 16 + (offset / 16 + to_next_panel));
 }
 
+/// Describes an operand that is summed down its columns, and whose panels lie any distance apart.
+struct PanelsView {
+  enum : bool { is_transposed = true };
+
+  unsigned address;
+  int panel_bytes;
+};
+
+__device__ inline u64 operand_of_step(PanelsView view, int step) {
+  // A tile without rows leaves the field for that distance at 0.
+  return operand_of_step(TileView<0, true>{view.address, 0}, step) + (view.panel_bytes / 16 << 16);
+}
+
 template <int Depth>
 __device__ inline const auto& operand_of_step(const Operand<Depth>& operand, int step) {
   return operand.steps[step];
@@ -49,9 +62,7 @@ __device__ inline void pin(Operand<Cols>& operand) {
 template <int Rows, bool Transposed>
 __device__ inline void pin(TileView<Rows, Transposed> /*view*/) {}
 
-/// Gives its argument's type without qualifiers, for `decltype`.
-template <class T>
-__device__ T type_of(T value);
+__device__ inline void pin(PanelsView /*view*/) {}
 
 /// Starts `left` times `right`, summing over `Depth` elements. `right` is a view of a tile, and `left` is a
 /// view or an operand. Nothing may touch the sums or the operands until `finish_products` has covered it.

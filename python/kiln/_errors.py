@@ -27,6 +27,7 @@ _CODES = (
     "cancelled",
     "remote_failed",
     "invalid_checkpoint",
+    "peer_failed",
 )
 _IMPORTING_PROCESS = os.getpid()
 

@@ -93,7 +93,7 @@ StreamRef stream_of(kiln_stream_ref stream) {
 
 kiln_error* kiln_error_create(int32_t code, const char* message) {
   return kiln::c_api::guarded([&] {
-    if (code < KILN_ERROR_INVALID_ARGUMENT || code > KILN_ERROR_INVALID_CHECKPOINT) {
+    if (code < KILN_ERROR_INVALID_ARGUMENT || code > KILN_ERROR_PEER_FAILED) {
       kiln::fail(kiln::ErrorCode::invalid_argument, "{} is no kiln_error_code", code);
     }
     throw kiln::Error(static_cast<kiln::ErrorCode>(code - 1), &kiln::c_api::required(message, "message"));

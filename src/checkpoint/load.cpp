@@ -109,17 +109,27 @@ const CheckpointMetadata& Safetensors::metadata() const {
 }
 
 void Safetensors::load(Runtime& runtime, std::string_view name, const Tensor& to, StreamRef stream) const {
-  const StoredTensor& stored = at(name);
-  if (!to.has_value() || stored.dtype != to.dtype() || !std::ranges::equal(stored.shape, to.shape())) {
-    fail(ErrorCode::invalid_argument, "the tensor '{}' of {} is {} of {}, but its destination is {}",
-         excerpt(name), state_->name, to_string(stored.shape), excerpt(stored.type),
-         to.has_value() ? formatted("{} of {}", to_string(to.shape()), name_of(to.dtype())) : "absent");
+  load(runtime, {{std::string(name), to}}, stream);
+}
+
+void Safetensors::load(Runtime& runtime, const std::map<std::string, Tensor>& destinations,
+                       StreamRef stream) const {
+  std::map<std::size_t, std::vector<ops::TensorAt<Tensor>>> by_shard;
+  for (const auto& [name, to] : destinations) {
+    const StoredTensor& stored = at(name);
+    if (!to.has_value() || stored.dtype != to.dtype() || !std::ranges::equal(stored.shape, to.shape())) {
+      fail(ErrorCode::invalid_argument, "the tensor '{}' of {} is {} of {}, but its destination is {}",
+           excerpt(name), state_->name, to_string(stored.shape), excerpt(stored.type),
+           to.has_value() ? formatted("{} of {}", to_string(to.shape()), name_of(to.dtype())) : "absent");
+    }
+    const State::Place place = state_->places.find(name)->second;
+    by_shard[place.shard].push_back({to, place.offset});
   }
 
-  const State::Place place = state_->places.find(name)->second;
-  checkpoint::upload(runtime, to, stream, [&](std::size_t offset, std::size_t bytes) {
-    return state_->shards[place.shard].read(place.offset + offset, bytes);
-  });
+  for (auto& [shard, its_tensors] : by_shard) {
+    std::ranges::sort(its_tensors, {}, &ops::TensorAt<Tensor>::offset);
+    checkpoint::upload(runtime, state_->shards[shard].whole_file(), its_tensors, stream);
+  }
 }
 
 }  // namespace kiln

@@ -25,21 +25,21 @@ void save_safetensors(Runtime& runtime, const std::filesystem::path& path,
   }
   const checkpoint::Header header = checkpoint::parse_header(json, name);
 
-  const auto check = [&](std::error_code error) {
-    if (error) {
-      fail(ErrorCode::system_failed, "cannot write {}: {}", name, error.message());
-    }
-  };
-  check(platform::replace_named_file(path, [&](const platform::Descriptor& file) {
-    ByteWriter start;
-    start.string(json);
-    check(file.write(start.bytes()));
-    for (const checkpoint::Entry& entry : header.entries) {
-      checkpoint::download(runtime, tensors.at(entry.name), stream,
-                           [&](std::string_view part) { check(file.write(part)); });
+  ByteWriter start;
+  start.string(json);
+  std::vector<ops::TensorAt<ConstTensor>> placed;
+  for (const checkpoint::Entry& entry : header.entries) {
+    placed.push_back({tensors.at(entry.name), start.bytes().size() + entry.begin});
+  }
+
+  const auto write = [&](const platform::Descriptor& file) {
+    storage::check_file(file.write(start.bytes()), "write", name);
+    if (!placed.empty()) {
+      checkpoint::download(runtime, {file, name}, placed, stream);
     }
     return std::error_code();
-  }));
+  };
+  storage::check_file(platform::replace_named_file(path, write), "write", name);
 }
 
 }  // namespace kiln

@@ -6,11 +6,7 @@
 namespace kiln::checkpoint {
 
 Shard::Shard(const std::filesystem::path& path)
-    : name_(text_of(path)), file_(platform::Descriptor::for_reading(path)) {
-  std::error_code error;
-  size_ = file_.regular_file(error).bytes;
-  check(error);
-}
+    : name_(text_of(path)), file_(platform::Descriptor::for_reading(path)), size_(current_size()) {}
 
 Header Shard::read_header() const {
   const std::string prefix = read(0, prefix_bytes);
@@ -40,17 +36,25 @@ Header Shard::read_header() const {
 std::string Shard::read(std::uint64_t offset, std::size_t size) const {
   std::error_code error;
   std::string bytes = offset + size <= size_ ? file_.read(offset, size, error) : std::string();
-  check(error);
+  storage::check_file(error, "read", name_);
   if (bytes.size() != size) {
     refuse(name_, "the file is cut short: it ends before byte {}", offset + size);
   }
   return bytes;
 }
 
-void Shard::check(std::error_code error) const {
-  if (error) {
-    fail(ErrorCode::system_failed, "cannot read {}: {}", name_, error.message());
+storage::OpenFile Shard::whole_file() const {
+  if (current_size() < size_) {
+    refuse(name_, "the file is cut short: it ends before byte {}", size_);
   }
+  return {file_, name_};
+}
+
+std::uint64_t Shard::current_size() const {
+  std::error_code error;
+  const std::uint64_t size = file_.regular_file(error).bytes;
+  storage::check_file(error, "read", name_);
+  return size;
 }
 
 }  // namespace kiln::checkpoint

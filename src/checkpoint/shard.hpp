@@ -5,7 +5,7 @@
 #include <string>
 
 #include "checkpoint/header.hpp"
-#include "platform/descriptor.hpp"
+#include "storage/transfer.hpp"
 
 namespace kiln::checkpoint {
 
@@ -19,15 +19,18 @@ class Shard {
   /// Returns the header, with offsets that count from the start of the file.
   [[nodiscard]] Header read_header() const;
 
+  /// Returns the open file. Throws if it has been cut short since it was opened.
+  [[nodiscard]] storage::OpenFile whole_file() const;
+
+ private:
   /// Returns exactly `size` bytes, or throws.
   [[nodiscard]] std::string read(std::uint64_t offset, std::size_t size) const;
 
- private:
-  void check(std::error_code error) const;
+  [[nodiscard]] std::uint64_t current_size() const;
 
   std::string name_;
   platform::Descriptor file_;
-  std::uint64_t size_ = 0;
+  std::uint64_t size_;
 };
 
 }  // namespace kiln::checkpoint

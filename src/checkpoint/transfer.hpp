@@ -1,25 +1,18 @@
-// Moves a tensor's bytes between the host and the device a part at a time, so that the host never holds it
-// all.
+// Moves the tensors of a checkpoint between one open file and the device.
 #pragma once
 
-#include <cstddef>
-#include <functional>
-#include <string>
-#include <string_view>
+#include <span>
 
-#include <kiln/stream.hpp>
-#include <kiln/tensor.hpp>
+#include <kiln/ops/storage.hpp>
+
+#include "storage/transfer.hpp"
 
 namespace kiln::checkpoint {
 
-inline constexpr std::size_t part_bytes = std::size_t{4} << 20U;
-
-/// Fills `to` in row-major order with the parts that `read(offset, bytes)` returns.
-void upload(Runtime& runtime, const Tensor& to, StreamRef stream,
-            const std::function<std::string(std::size_t, std::size_t)>& read);
-
-/// Gives `write` the parts of `from` in row-major order.
-void download(Runtime& runtime, const ConstTensor& from, StreamRef stream,
-              const std::function<void(std::string_view)>& write);
+/// These wait until they have finished. Tensors that are not dense go through a copy, one at a time.
+void upload(Runtime& runtime, const storage::OpenFile& file, std::span<const ops::TensorAt<Tensor>> tensors,
+            StreamRef stream);
+void download(Runtime& runtime, const storage::OpenFile& file,
+              std::span<const ops::TensorAt<ConstTensor>> tensors, StreamRef stream);
 
 }  // namespace kiln::checkpoint

@@ -62,6 +62,12 @@ namespace kiln::cuda {
   X(memory_free, "cuMemFree_v2", PFN_cuMemFree_v3020)                                                     \
   X(memory_copy, "cuMemcpyAsync", PFN_cuMemcpyAsync_v4000)                                                \
   X(memory_set, "cuMemsetD8Async", PFN_cuMemsetD8Async_v3020)                                             \
+  X(host_allocate, "cuMemHostAlloc", PFN_cuMemHostAlloc_v2020)                                            \
+  X(host_free, "cuMemFreeHost", PFN_cuMemFreeHost_v2000)                                                  \
+  X(ipc_export, "cuIpcGetMemHandle", PFN_cuIpcGetMemHandle_v4010)                                         \
+  X(ipc_open, "cuIpcOpenMemHandle_v2", PFN_cuIpcOpenMemHandle_v11000)                                     \
+  X(ipc_close, "cuIpcCloseMemHandle", PFN_cuIpcCloseMemHandle_v4010)                                      \
+  X(enable_peer_access, "cuCtxEnablePeerAccess", PFN_cuCtxEnablePeerAccess_v4000)                         \
   X(pool_create, "cuMemPoolCreate", PFN_cuMemPoolCreate_v11020)                                           \
   X(pool_destroy, "cuMemPoolDestroy", PFN_cuMemPoolDestroy_v11020)                                        \
   X(pool_set_attribute, "cuMemPoolSetAttribute", PFN_cuMemPoolSetAttribute_v11020)                        \

@@ -1,4 +1,4 @@
-// The code that the loaders of NVRTC, nvJitLink, cuBLASLt and NCCL share.
+// The code that the loaders of NVRTC, nvJitLink, cuBLASLt, NCCL and cuFile share.
 #pragma once
 
 #include <filesystem>

@@ -17,6 +17,8 @@ struct LibraryNames {
   std::string_view cublaslt;
 };
 
+inline constexpr const char* cufile_file = "libcufile.so.0";
+
 // `library_names` has the newest first, which is the order of preference within one directory. A stem is what
 // all of a library's names start with.
 #ifdef _WIN32

@@ -97,4 +97,11 @@ fs::path find_nccl(const std::optional<fs::path>& setting, const std::optional<f
   return find_library(wanted, setting, nvrtc_setting, std::nullopt);
 }
 
+fs::path find_cufile(const std::optional<fs::path>& setting, const std::optional<fs::path>& nvrtc_setting) {
+  constexpr std::string_view wheels =
+      "nvidia-cufile for CUDA 13, nvidia-cufile-cu12 for CUDA 12, on Linux only";
+  const WantedLibrary wanted{"cuFile", "KILN_CUFILE", wheels, "cufile libcufile", cufile_file, {cufile_file}};
+  return find_library(wanted, setting, nvrtc_setting, std::nullopt);
+}
+
 }  // namespace kiln::cuda

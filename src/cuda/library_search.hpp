@@ -19,4 +19,8 @@ std::filesystem::path find_cublaslt(const std::optional<std::filesystem::path>& 
 std::filesystem::path find_nccl(const std::optional<std::filesystem::path>& setting,
                                 const std::optional<std::filesystem::path>& nvrtc_setting = {});
 
+/// Looks for cuFile likewise.
+std::filesystem::path find_cufile(const std::optional<std::filesystem::path>& setting,
+                                  const std::optional<std::filesystem::path>& nvrtc_setting = {});
+
 }  // namespace kiln::cuda

@@ -166,7 +166,7 @@ class Doctor {
       return formatted("version {}, in {}", library.version(), text_of(library.file()));
     });
     if (!is_found) {
-      findings_.push_back({"NCCL", Health::limited, "only batch_norm with a communicator needs it"});
+      findings_.push_back({"NCCL", Health::limited, "only batch_norm and halos across GPUs need it"});
     }
   }
 

@@ -22,6 +22,11 @@ Operations attention_decode_operations();
 Operations dense_operations();
 Operations dense_backward_operations();
 
+Operations conv_operations();
+Operations bottleneck_operations();
+Operations halo_operations();
+Operations storage_operations();
+
 Operations list_operations();
 Operations optimizer_operations();
 Operations list_update_operations();

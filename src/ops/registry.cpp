@@ -30,6 +30,11 @@ struct Registry {
              dense_operations,
              dense_backward_operations,
 
+             conv_operations,
+             bottleneck_operations,
+             halo_operations,
+             storage_operations,
+
              list_operations,
              optimizer_operations,
              list_update_operations,

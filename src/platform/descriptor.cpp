@@ -20,18 +20,22 @@ Descriptor::~Descriptor() {
 
 std::string Descriptor::read(std::uint64_t offset, std::size_t size, std::error_code& error) const {
   std::string bytes(size, '\0');
-  std::size_t done = 0;
-  for (std::size_t count = 1; done < size && count > 0; done += count) {
-    count = read_some(offset + done, std::span(bytes).subspan(done), error);
-  }
-  bytes.resize(error ? 0 : done);
+  bytes.resize(read_into(offset, bytes, error));
   return bytes;
 }
 
-std::error_code Descriptor::write(std::string_view bytes) const {
+std::size_t Descriptor::read_into(std::uint64_t offset, std::span<char> bytes, std::error_code& error) const {
+  std::size_t done = 0;
+  for (std::size_t count = 1; done < bytes.size() && count > 0; done += count) {
+    count = read_some(offset + done, bytes.subspan(done), error);
+  }
+  return error ? 0 : done;
+}
+
+std::error_code Descriptor::write_at(std::optional<std::uint64_t> offset, std::string_view bytes) const {
   std::error_code error = open_error_;
-  while (!error && !bytes.empty()) {
-    bytes.remove_prefix(write_some(bytes, error));
+  for (std::size_t done = 0; !error && done < bytes.size();) {
+    done += write_some(offset ? std::optional(*offset + done) : std::nullopt, bytes.substr(done), error);
   }
   return error;
 }

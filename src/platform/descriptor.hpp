@@ -51,7 +51,16 @@ class Descriptor {
   /// Returns `size` bytes, or fewer if the file ends before that.
   std::string read(std::uint64_t offset, std::size_t size, std::error_code& error) const;
 
-  [[nodiscard]] std::error_code write(std::string_view bytes) const;
+  /// Fills `bytes` likewise, and returns how many there were.
+  std::size_t read_into(std::uint64_t offset, std::span<char> bytes, std::error_code& error) const;
+
+  [[nodiscard]] std::error_code write(std::string_view bytes) const { return write_at(std::nullopt, bytes); }
+
+  /// Writes at an `offset`, which several threads may do at once, or else at the file's position.
+  [[nodiscard]] std::error_code write_at(std::optional<std::uint64_t> offset, std::string_view bytes) const;
+
+  /// Opens the file again, for access that passes the page cache by. Only Linux has that.
+  [[nodiscard]] Descriptor unbuffered(bool writes) const;
 
   /// Waits until what was written has reached the disk.
   [[nodiscard]] std::error_code flush_to_disk() const;
@@ -62,7 +71,8 @@ class Descriptor {
  private:
   // Each system defines these three.
   std::size_t read_some(std::uint64_t offset, std::span<char> bytes, std::error_code& error) const;
-  std::size_t write_some(std::string_view bytes, std::error_code& error) const;
+  std::size_t write_some(std::optional<std::uint64_t> offset, std::string_view bytes,
+                         std::error_code& error) const;
   static std::error_code close_handle(NativeHandle handle);
 
   NativeHandle handle_ = no_handle;

@@ -1,4 +1,5 @@
-// Implements the public handles that own an object of the driver: streams, events, graphs and device memory.
+// Implements the public handles that own an object of the driver: streams, events, graphs and memory.
+#include <algorithm>
 #include <limits>
 #include <memory>
 
@@ -9,49 +10,9 @@
 
 #include "core/fail.hpp"
 #include "core/tensor.hpp"
-#include "runtime/access.hpp"
+#include "runtime/resource.hpp"
 
 namespace kiln {
-namespace detail {
-
-/// Owns a driver object that belongs to a context, and keeps the runtime, and so that context, alive.
-/// `Destroy` is the member of the driver's function table that frees it.
-template <class Handle, auto Destroy>
-class Resource {  // NOLINT(misc-use-internal-linkage): the states of public classes derive from it
- public:
-  /// Calls `create(driver, &handle)` in the context of `stream`. If that fails, the error is "cannot
-  /// `action`".
-  template <class Create>
-  Resource(Runtime& runtime, StreamRef stream, std::string_view action, Create create)
-      : runtime_(Access::state(runtime)) {
-    const ContextScope scope(gpus(), stream);
-    const cuda::RelaxedCapture relaxed(scope.driver());
-    context_ = scope.context();
-    context_id_ = scope.id();
-    scope.driver().check(create(scope.driver(), &handle_), action);
-  }
-
-  Resource(const Resource&) = delete;
-  Resource& operator=(const Resource&) = delete;
-
-  ~Resource() {
-    if (const cuda::Driver* const driver = runtime_->driver_if_usable()) {
-      driver->destroy_in(context_, context_id_, [&] { (driver->*Destroy)(handle_); });
-    }
-  }
-
-  [[nodiscard]] Handle handle() const { return handle_; }
-  [[nodiscard]] Gpus& gpus() const { return runtime_->gpus(); }
-
- private:
-  std::shared_ptr<RuntimeState> runtime_;
-  CUcontext context_ = nullptr;
-  ContextId context_id_ = 0;
-  Handle handle_{};
-};
-
-}  // namespace detail
-
 namespace {
 
 using OwnedStream = detail::Resource<CUstream, &cuda::Driver::stream_destroy>;
@@ -228,6 +189,26 @@ void zero(Runtime& runtime, void* destination, std::size_t bytes, StreamRef stre
         scope.driver().memory_set(cuda::device_address(destination), 0, bytes, scope.stream()),
         "set memory to zero");
   }
+}
+
+struct PinnedBuffer::State : detail::Resource<void*, &cuda::Driver::host_free> {
+  using Resource::Resource;
+};
+
+PinnedBuffer::PinnedBuffer(Runtime& runtime, std::size_t bytes, StreamRef stream) {
+  const auto create = [&](const cuda::Driver& driver, void** data) {
+    return driver.host_allocate(data, std::max<std::size_t>(bytes, 1),
+                                CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+  };
+  state_ = std::make_unique<State>(runtime, stream, formatted("pin {} bytes of host memory", bytes), create);
+}
+
+PinnedBuffer::PinnedBuffer(PinnedBuffer&&) noexcept = default;
+PinnedBuffer& PinnedBuffer::operator=(PinnedBuffer&&) noexcept = default;
+PinnedBuffer::~PinnedBuffer() = default;
+
+void* PinnedBuffer::data() const {
+  return state_of(state_, "PinnedBuffer").handle();
 }
 
 namespace detail {

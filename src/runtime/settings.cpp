@@ -194,6 +194,7 @@ Settings resolve_settings(const RuntimeOptions& options) {
       .nvrtc = library_setting(options.nvrtc, "KILN_NVRTC"),
       .cublaslt = library_setting(options.cublaslt, "KILN_CUBLASLT"),
       .nccl = library_setting(options.nccl, "KILN_NCCL"),
+      .cufile = library_setting(std::nullopt, "KILN_CUFILE"),
       .check = word_setting(options.check, "KILN_CHECK", "0", parse_flag, "1 or 0"),
       .log_level =
           word_setting(options.log_level, "KILN_LOG", "warn", parse_log_level, "error, warn, info or debug"),

@@ -20,6 +20,7 @@ struct Settings {
   std::optional<std::filesystem::path> nvrtc;     ///< absolute, or "none"
   std::optional<std::filesystem::path> cublaslt;  ///< absolute, or "none"
   std::optional<std::filesystem::path> nccl;      ///< absolute, or "none"
+  std::optional<std::filesystem::path> cufile;    ///< absolute, or "none"
   bool check;
   LogLevel log_level;
   int device;

@@ -34,7 +34,7 @@ TEST_F(CheckpointTest, WritesTheBytesThatTheFormatPrescribes) {
 }
 
 TEST_F(CheckpointTest, KeepsATensorOfSeveralPartsAndEveryType) {
-  Numbers numbers(checkpoint::part_bytes / 2 + 2);
+  Numbers numbers(storage::part_bytes / 2 + 2);
   std::iota(numbers.begin(), numbers.end(), 1);
   const DeviceBuffer<std::int32_t> from(runtime, numbers);
   for (const DType dtype :

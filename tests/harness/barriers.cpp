@@ -42,6 +42,7 @@ struct NamedBarrier {
 struct BlockBarriers {
   std::map<void*, PhaseBarrier> phased;
   std::array<NamedBarrier, 16> named;
+  std::map<unsigned, std::vector<std::function<void()>>> stores;  ///< that each thread has started
 };
 
 BlockBarriers& own_barriers() {
@@ -106,38 +107,74 @@ void load_bytes(void* to, const void* from, int bytes, void* barrier) {
   start_load(to, barrier, {bytes, [=] { std::memcpy(to, from, bytes); }});
 }
 
-/// Takes boxes of rows of 16-bit elements, which fill the 128-byte swizzle.
-void load_box(void* to, const void* encoded, const int* coordinates, void* barrier) {
-  stand_in::TensorMap map{};
-  std::memcpy(static_cast<void*>(&map), encoded, sizeof map);
-  if (map.swizzle != CU_TENSOR_MAP_SWIZZLE_128B || map.box[0] != 64 || map.box[2] != 1 || map.box[3] != 1) {
-    stop_kernel("loads a box that the harness does not model");
+/// Models a box whose rows are 64 elements of 16 bits, which fill the 128-byte swizzle.
+class MappedBox {
+ public:
+  MappedBox(const void* shared, const void* encoded, const int* coordinates)
+      : first_{coordinates[0], coordinates[1], coordinates[2], coordinates[3]} {
+    std::memcpy(static_cast<void*>(&map_), encoded, sizeof map_);
+    if (map_.swizzle != CU_TENSOR_MAP_SWIZZLE_128B || map_.box[0] != 64) {
+      stop_kernel("moves a box that the harness does not model");
+    }
+    start_ = shared_address_of(shared, bytes(), 128);
   }
 
-  const int bytes = 128 * map.box[1];
-  const unsigned start = shared_address_of(to, bytes, 128);
-  const std::array<std::int64_t, 4> first = {coordinates[0], coordinates[1], coordinates[2], coordinates[3]};
-  start_load(to, barrier,
-             {bytes, [=] {
-                for (unsigned element = 0; element < bytes / 2U; ++element) {
-                  const std::array<std::int64_t, 4> at = {first[0] + element % 64, first[1] + element / 64,
-                                                          first[2], first[3]};
-                  bool exists = true;
-                  auto from = reinterpret_cast<std::uintptr_t>(map.address);
-                  for (std::size_t axis = 0; axis < at.size(); ++axis) {
-                    exists = exists && at[axis] >= 0 && std::cmp_less(at[axis], map.sizes[axis]);
-                    from +=
-                        static_cast<std::uint64_t>(at[axis]) * (axis == 0 ? 2 : map.stride_bytes[axis - 1]);
-                  }
+  [[nodiscard]] int bytes() const { return 2 * extent(0) * extent(1) * extent(2) * extent(3); }
 
-                  const unsigned address = start + 2 * element;
-                  // NOLINTNEXTLINE(performance-no-int-to-ptr): the sum may wrap around, as a pointer's may
-                  // not
-                  const std::uint16_t bits = exists ? *reinterpret_cast<const std::uint16_t*>(from) : 0;
-                  std::memcpy(&dynamic_shared()[(address ^ (address >> 3U & 0x70U)) - first_shared_address],
-                              &bits, sizeof bits);
-                }
-              }});
+  /// Calls `visit(shared, global)` for each element. `global` is null outside the tensor.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (int element = 0; element < bytes() / 2; ++element) {
+      bool exists = true;
+      auto global = reinterpret_cast<std::uintptr_t>(map_.address);
+      int rest = element;
+      for (std::size_t axis = 0; axis < first_.size(); rest /= extent(axis++)) {
+        const std::int64_t at = first_[axis] + std::int64_t{rest % extent(axis)} * map_.steps[axis];
+        exists = exists && at >= 0 && std::cmp_less(at, map_.sizes[axis]);
+        global += static_cast<std::uint64_t>(at) * (axis == 0 ? 2 : map_.stride_bytes[axis - 1]);
+      }
+
+      const unsigned address = start_ + 2 * element;
+      visit(&dynamic_shared()[(address ^ (address >> 3U & 0x70U)) - first_shared_address],
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): the sum may wrap around, as a pointer's may not
+            exists ? reinterpret_cast<char*>(global) : nullptr);
+    }
+  }
+
+ private:
+  [[nodiscard]] int extent(std::size_t axis) const {
+    return (map_.box[axis] + map_.steps[axis] - 1) / map_.steps[axis];
+  }
+
+  stand_in::TensorMap map_{};
+  std::array<std::int64_t, 4> first_;
+  unsigned start_;
+};
+
+void load_box(void* to, const void* encoded, const int* coordinates, void* barrier) {
+  const MappedBox box(to, encoded, coordinates);
+  start_load(to, barrier, {box.bytes(), [box] {
+                             box.for_each([](char* shared, const char* global) {
+                               std::memcpy(shared, global != nullptr ? global : "\0", 2);
+                             });
+                           }});
+}
+
+void store_box(const void* from, const void* encoded, const int* coordinates) {
+  own_barriers().stores[thread_rank()].emplace_back([box = MappedBox(from, encoded, coordinates)] {
+    box.for_each([](const char* shared, char* global) {
+      if (global != nullptr) {
+        std::memcpy(global, shared, 2);
+      }
+    });
+  });
+}
+
+/// A store reads its shared memory as late as it may.
+void await_stores_read() {
+  for (const auto& store : std::exchange(own_barriers().stores[thread_rank()], {})) {
+    store();
+  }
 }
 
 void meet_threads(int id, int threads, bool waits) {
@@ -157,7 +194,8 @@ void await_value(const int* counter, int value) {
 
 }  // namespace
 
-const Barriers barriers = {initialise, arrive, await_phase, load_box, load_bytes, meet_threads, await_value};
+const Barriers barriers = {initialise,        arrive,     await_phase,  load_box,   store_box,
+                           await_stores_read, load_bytes, meet_threads, await_value};
 
 void reset_barriers() {
   own_barriers() = {};

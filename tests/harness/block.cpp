@@ -1,6 +1,7 @@
 #include "harness/block.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -91,6 +92,10 @@ unsigned shuffle(unsigned mask, unsigned value, unsigned source_lane) {
 void start_copy(void* to, const void* from, unsigned bytes) {
   std::memset(to, 0xff, bytes);
   running->copies.push_back({to, from, bytes, running->closed_groups});
+}
+
+unsigned long long clock_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 void close_copy_group() {
@@ -211,7 +216,8 @@ Block::Block(const Grid& grid, Index index, void (*store_in_block)(const float*,
                 await_cluster,
                 store_in_block,
                 &tensor_cores,
-                &barriers},
+                &barriers,
+                clock_ns},
       threads_(std::size_t{grid.block_size.x} * grid.block_size.y * grid.block_size.z) {
   constexpr std::size_t stack_bytes = 64 * std::size_t{1024};
   static boost::context::pooled_fixedsize_stack stacks(stack_bytes);

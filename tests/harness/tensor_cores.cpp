@@ -30,12 +30,16 @@ float widen(unsigned bits, bool is_bf16) {
   return std::bit_cast<float>((bits & 0x8000U) << 16U | (bits & 0x7fffU) << 13U | exponent_fill) * 0x1p112F;
 }
 
-unsigned shared_element(unsigned address) {
+char* shared_at(unsigned address) {
   if (address - first_shared_address >= dynamic_shared().size()) {
     stop_kernel("gives a matrix instruction an address outside shared memory");
   }
+  return &dynamic_shared()[address - first_shared_address];
+}
+
+unsigned shared_element(unsigned address) {
   std::uint16_t bits = 0;
-  std::memcpy(&bits, &dynamic_shared()[address - first_shared_address], sizeof bits);
+  std::memcpy(&bits, shared_at(address), sizeof bits);
   return bits;
 }
 
@@ -116,6 +120,27 @@ void load_matrices(bool transposed, unsigned* words, unsigned address) {
         it.words[matrix] = word_of(lane, it.transposed, [&](unsigned row, unsigned col) {
           return shared_element(static_cast<Offer*>(offers[8 * matrix + row])->address + 2 * col);
         });
+      }
+    }
+  });
+}
+
+void store_transposed_matrices(const unsigned* words, unsigned address) {
+  if (address % 16 != 0) {
+    stop_kernel("stores a matrix whose row is not aligned");
+  }
+  struct Offer {
+    const unsigned* words;
+    unsigned address;
+  } offer{words, address};
+
+  meet_warp(&offer, [](const Offers& offers) {
+    for (unsigned lane = 0; lane < warp_lanes; ++lane) {
+      for (unsigned i = 0; i < 8; ++i) {
+        const auto bits =
+            static_cast<std::uint16_t>(static_cast<Offer*>(offers[lane])->words[i / 2] >> i % 2 * 16);
+        const unsigned row = static_cast<Offer*>(offers[i / 2 * 8 + lane % 4 * 2 + i % 2])->address;
+        std::memcpy(shared_at(row + lane / 4 * 2), &bits, sizeof bits);
       }
     }
   });
@@ -246,7 +271,8 @@ void await_products(int pending_groups) {
 
 }  // namespace
 
-const TensorCores tensor_cores = {multiply_tiles, load_matrices,       transpose_matrix,
-                                  start_product,  close_product_group, await_products};
+const TensorCores tensor_cores = {multiply_tiles,   load_matrices, store_transposed_matrices,
+                                  transpose_matrix, start_product, close_product_group,
+                                  await_products};
 
 }  // namespace harness

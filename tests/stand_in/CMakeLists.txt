@@ -7,7 +7,7 @@ function(kiln_name_as target folder linux_name windows_name)
                                              WINDOWS_EXPORT_ALL_SYMBOLS ON)
 endfunction()
 
-set(sources contexts.cpp cublaslt.cpp kernels.cpp nccl.cpp pages.posix.cpp pages.windows.cpp resources.cpp)
+set(sources contexts.cpp cublaslt.cpp cufile.posix.cpp kernels.cpp nccl.cpp pages.posix.cpp pages.windows.cpp resources.cpp)
 kiln_keep_own_system(sources)
 add_library(kiln_stand_in OBJECT ${sources})
 kiln_set_warnings(kiln_stand_in)

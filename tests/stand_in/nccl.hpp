@@ -1,6 +1,11 @@
 #pragma once
 
 #include <barrier>
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <string>
 #include <vector>
 
 namespace stand_in {
@@ -11,7 +16,12 @@ struct Ranks {
 
   std::vector<const void*> offers;
   std::barrier<> meeting;
+  int state = 0;   ///< as `ncclCommGetAsyncError` tells it
   int result = 0;  ///< of each exchange
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::map<std::pair<int, int>, std::deque<std::string>> messages;  ///< by sender and receiver
 };
 
 }  // namespace stand_in
@@ -19,4 +29,5 @@ struct Ranks {
 struct ncclComm {
   stand_in::Ranks& ranks;
   int rank;
+  bool is_aborted = false;
 };

@@ -22,4 +22,18 @@ void release_pages(char* reserved, std::size_t /*bytes*/) {
   VirtualFree(reserved, 0, MEM_RELEASE);
 }
 
+int share_pages(char* /*first*/, std::size_t /*bytes*/) {
+  return -1;
+}
+
+bool map_shared_pages(char* /*first*/, std::size_t /*bytes*/, long /*process*/, int /*descriptor*/) {
+  return false;
+}
+
+void stop_sharing(int /*descriptor*/) {}
+
+long this_process() {
+  return static_cast<long>(GetCurrentProcessId());
+}
+
 }  // namespace stand_in

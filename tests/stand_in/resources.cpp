@@ -18,6 +18,13 @@ CUresult check_context() {
   return stand_in::live_context() != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+/// This is what the stand-in's handle of shared memory holds.
+struct SharedBlock {
+  long process;
+  int descriptor;
+  std::size_t size;
+};
+
 CUresult touch(CUstream stream) {
   const Entry world;
   world->machine.last_awaited = stream;
@@ -40,6 +47,13 @@ stand_in::Block::Block(std::size_t bytes, int owner) : size(bytes), device(owner
 
 stand_in::Block::~Block() {
   release_pages(mapping_, mapped_size_);
+  if (shared_as >= 0) {
+    stop_sharing(shared_as);
+  }
+}
+
+std::span<char> stand_in::Block::pages() const {
+  return {mapping_ + page_bytes(), mapped_size_ - 2 * page_bytes()};
 }
 
 CUresult stand_in::check_stream(CUstream stream) {
@@ -174,6 +188,53 @@ CUresult cuMemFree(CUdeviceptr address) {
   return world->memory.remove_if([&](const auto& block) { return block.address == address; }) == 1
              ? CUDA_SUCCESS
              : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemHostAlloc(void** data, size_t size, unsigned /*flags*/) {
+  stand_in::note_unsafe_call();
+  *data = new char[size];
+  return check_context();
+}
+
+CUresult cuMemFreeHost(void* data) {
+  stand_in::note_unsafe_call();
+  delete[] static_cast<char*>(data);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
+  const Entry world;
+  const auto block = std::ranges::find(world->memory, address, &stand_in::Block::address);
+  if (block == world->memory.end()) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  block->shared_as = stand_in::share_pages(block->pages().data(), block->pages().size());
+  const SharedBlock shared{stand_in::this_process(), block->shared_as, block->size};
+  std::memcpy(handle, &shared, sizeof shared);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned /*flags*/) {
+  const Entry world;
+  SharedBlock shared{};
+  std::memcpy(&shared, &handle, sizeof shared);
+  if (shared.process == stand_in::this_process() || cuMemAlloc(address, shared.size) != CUDA_SUCCESS) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
+  const std::span pages = world->memory.back().pages();
+  if (!stand_in::map_shared_pages(pages.data(), pages.size(), shared.process, shared.descriptor)) {
+    cuMemFree(*address);
+    return CUDA_ERROR_INVALID_HANDLE;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  return cuMemFree(address);
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext /*peer*/, unsigned /*flags*/) {
+  return Entry()->machine.has_peer_access ? CUDA_SUCCESS : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* /*properties*/) {

@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -57,9 +58,13 @@ class Block {
   Block& operator=(const Block&) = delete;
   ~Block();
 
+  /// Returns the pages that can be used.
+  [[nodiscard]] std::span<char> pages() const;
+
   CUdeviceptr address;
   std::size_t size;
   int device;
+  int shared_as = -1;  ///< the descriptor through which other processes map it
 
  private:
   std::size_t mapped_size_;

@@ -46,7 +46,7 @@ fs::path built(const fs::path& name);
 
 fs::path built_program(const std::string& name);
 
-/// The stand-in driver, which is a cuBLASLt and an NCCL as well.
+/// The stand-in driver, which is a cuBLASLt, an NCCL and a cuFile as well.
 fs::path stand_in_file();
 
 }  // namespace kiln::test

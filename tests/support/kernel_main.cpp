@@ -43,6 +43,7 @@ int main(int argc, char** argv) try {
     const ScopedEnvironment harness({{"LD_LIBRARY_PATH", harness_directory()},
                                      {"KILN_NVRTC", harness_directory()},
                                      {"KILN_CUBLASLT", harness_directory() / "libcuda.so.1"},
+                                     {"KILN_CUFILE", harness_directory() / "libcuda.so.1"},
                                      {"KILN_NCCL", harness_directory() / "libcuda.so.1"}});
     execv("/proc/self/exe", argv);
     std::perror("cannot start again on the harness");

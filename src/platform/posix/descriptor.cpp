@@ -1,3 +1,4 @@
+#include "platform/files.hpp"
 #include "platform/posix/api.hpp"
 
 namespace kiln::platform {
@@ -10,6 +11,11 @@ Descriptor::Descriptor(int handle) : handle_(handle), open_error_(error_of(handl
 
 Descriptor Descriptor::for_reading(const std::filesystem::path& path) {
   return open_file(path, O_RDONLY | O_NONBLOCK);  // Opening a named pipe would otherwise wait for a writer.
+}
+
+Descriptor Descriptor::unbuffered(bool writes) const {
+  // cuFile reads the blocks that it writes only in part.
+  return open_file(path_of_open_file(*this), (writes ? O_RDWR : O_RDONLY) | O_DIRECT);
 }
 
 Descriptor::RegularFile Descriptor::regular_file(std::error_code& error) const {
@@ -31,8 +37,12 @@ std::size_t Descriptor::read_some(std::uint64_t offset, std::span<char> bytes, s
   return error ? 0 : static_cast<std::size_t>(count);
 }
 
-std::size_t Descriptor::write_some(std::string_view bytes, std::error_code& error) const {
-  const ssize_t count = retry_interrupted([&] { return ::write(handle_, bytes.data(), bytes.size()); });
+std::size_t Descriptor::write_some(std::optional<std::uint64_t> offset, std::string_view bytes,
+                                   std::error_code& error) const {
+  const ssize_t count = retry_interrupted([&] {
+    return offset ? ::pwrite(handle_, bytes.data(), bytes.size(), static_cast<off_t>(*offset))
+                  : ::write(handle_, bytes.data(), bytes.size());
+  });
   error = error_of(count);
   return error ? 0 : static_cast<std::size_t>(count);
 }

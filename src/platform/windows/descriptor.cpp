@@ -11,6 +11,13 @@ bool was_delete_pending() {
   return last_kernel_status != nullptr && last_kernel_status() == delete_pending;
 }
 
+OVERLAPPED place_at(std::uint64_t offset) {
+  OVERLAPPED place{};
+  place.Offset = static_cast<DWORD>(offset);
+  place.OffsetHigh = static_cast<DWORD>(offset >> 32U);
+  return place;
+}
+
 }  // namespace
 
 Descriptor open_file(const std::filesystem::path& path, DWORD access, DWORD disposition, DWORD flags,
@@ -55,6 +62,12 @@ Descriptor Descriptor::for_reading(const std::filesystem::path& path) {
   return open_file(path, GENERIC_READ);
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): Linux uses the file
+Descriptor Descriptor::unbuffered(bool /*writes*/) const {
+  SetLastError(ERROR_NOT_SUPPORTED);
+  return Descriptor(INVALID_HANDLE_VALUE);
+}
+
 Descriptor::RegularFile Descriptor::regular_file(std::error_code& error) const {
   const BY_HANDLE_FILE_INFORMATION found = file_information(*this, error);
   if ((found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0) {
@@ -64,9 +77,7 @@ Descriptor::RegularFile Descriptor::regular_file(std::error_code& error) const {
 }
 
 std::size_t Descriptor::read_some(std::uint64_t offset, std::span<char> bytes, std::error_code& error) const {
-  OVERLAPPED place{};
-  place.Offset = static_cast<DWORD>(offset);
-  place.OffsetHigh = static_cast<DWORD>(offset >> 32U);
+  OVERLAPPED place = place_at(offset);
   DWORD count = 0;
   if (ReadFile(handle_, bytes.data(), transfer_size(bytes.size()), &count, &place) == 0 &&
       GetLastError() != ERROR_HANDLE_EOF) {
@@ -75,9 +86,12 @@ std::size_t Descriptor::read_some(std::uint64_t offset, std::span<char> bytes, s
   return count;
 }
 
-std::size_t Descriptor::write_some(std::string_view bytes, std::error_code& error) const {
+std::size_t Descriptor::write_some(std::optional<std::uint64_t> offset, std::string_view bytes,
+                                   std::error_code& error) const {
+  OVERLAPPED place = place_at(offset.value_or(0));
   DWORD count = 0;
-  error = error_of(WriteFile(handle_, bytes.data(), transfer_size(bytes.size()), &count, nullptr));
+  error = error_of(
+      WriteFile(handle_, bytes.data(), transfer_size(bytes.size()), &count, offset ? &place : nullptr));
   return count;
 }
 

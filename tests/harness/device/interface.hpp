@@ -29,6 +29,7 @@ struct Product {
 struct TensorCores {
   void (*multiply_tiles)(bool is_bf16, float* sums, const unsigned* a, const unsigned* b);
   void (*load_matrices)(bool transposed, unsigned* words, unsigned address);
+  void (*store_transposed_matrices)(const unsigned* words, unsigned address);
   unsigned (*transpose_matrix)(unsigned word);
   void (*start_product)(const Product& product);
   void (*close_product_group)();
@@ -41,6 +42,8 @@ struct Barriers {
   void (*arrive)(void* barrier, int expected_bytes);
   void (*await_phase)(void* barrier, unsigned parity);
   void (*load_box)(void* to, const void* map, const int* coordinates, void* barrier);
+  void (*store_box)(const void* from, const void* map, const int* coordinates);
+  void (*await_stores_read)();
   void (*load_bytes)(void* to, const void* from, int bytes, void* barrier);
   void (*meet_threads)(int id, int threads, bool waits);
   void (*await_value)(const int* counter, int value);
@@ -70,6 +73,7 @@ struct Services {
 
   const TensorCores* tensor_cores;
   const Barriers* barriers;
+  unsigned long long (*clock_ns)();
 };
 
 /// The kernel's side, which its library exports under the kernel's symbol.

@@ -81,6 +81,18 @@ inline void publish_value(int* counter, int value) {
   *counter = value;
 }
 
+inline void publish_to_peer(unsigned long long* word, unsigned long long value) {
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
+inline unsigned long long read_from_peer(const unsigned long long* word) {
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+inline unsigned long long clock_ns() {
+  return harness::services->clock_ns();
+}
+
 inline unsigned spread_signs(unsigned word) {
   return (word >> 15 & 0x10001U) * 0xffffU;
 }

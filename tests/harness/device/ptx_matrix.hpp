@@ -15,6 +15,10 @@ void load_matrices(unsigned* words, unsigned address) {
   harness::services->tensor_cores->load_matrices(Transposed, words, address);
 }
 
+inline void store_transposed_matrices(const unsigned* words, unsigned address) {
+  harness::services->tensor_cores->store_transposed_matrices(words, address);
+}
+
 inline unsigned transpose_matrix(unsigned word) {
   return harness::services->tensor_cores->transpose_matrix(word);
 }

@@ -45,6 +45,14 @@ inline void load_box(void* shared, const TensorMap& map, const int (&at)[4], Bar
   harness::services->barriers->load_box(shared, &map, at, &barrier);
 }
 
+inline void store_box(const void* shared, const TensorMap& map, const int (&at)[4]) {
+  harness::services->barriers->store_box(shared, &map, at);
+}
+
+inline void await_stores_read() {
+  harness::services->barriers->await_stores_read();
+}
+
 inline void load_bytes(void* shared, const void* global, int bytes, Barrier& barrier) {
   harness::services->barriers->load_bytes(shared, global, bytes, &barrier);
 }

@@ -1,0 +1,274 @@
+// This kernel computes a convolution as an implicit GEMM with `wgmma` and TMA, on sm_90a. With a transposed
+// weight it computes the gradient of the input.
+//
+// A tile is some blocks of 64 output channels by one box of pixels, and each step of its sum is one tap of 64
+// input channels. TMA fills in the padding. One load of a taller box, a strip, serves a whole column of taps.
+//
+// One block stays on each multiprocessor. Its first warp loads strips and filters. Its two consumers take
+// tiles in turn, so that one's epilogue overlaps the other's products, or else share each tile, which loads
+// less. Each consumer has a warp, its mover, that fetches the side input and stores the result.
+#include "common/pipeline.cuh"
+#include "common/warpgroup_product.cuh"
+#include "conv/epilogue.cuh"
+
+namespace kiln {
+
+using ConvMaps = ConvMapsOf<ptx::TensorMap>;
+
+struct ConvBarriers {
+  Pipeline<most_conv_stages> strips;
+  Pipeline<most_conv_stages> filters;
+  Pipeline<1> results[2];
+};
+
+/// A consumer has `Blocks` blocks of channels by `Pixels` pixels.
+template <class T, int Pixels, int Blocks, bool Transposed>
+class ConvBlock {
+ public:
+  __device__ ConvBlock(const ConvParams& params, const ConvStages& stages, const ConvMaps& maps)
+      : params_(params), stages_(stages), maps_(maps) {}
+
+  __device__ void initialise() const {
+    barriers().strips.initialise(1, sharers() * warpgroup_warps);
+    barriers().filters.initialise(1, sharers() * warpgroup_warps);
+    for (Pipeline<1>& result : barriers().results) {
+      result.initialise(1, warpgroup_size);
+    }
+    ptx::publish_shared_writes();
+  }
+
+  __device__ void produce() const {
+    const Window& window = params_.window;
+    Cursor<most_conv_stages> strip(stages_.strips);
+    Cursor<most_conv_stages> filter(stages_.filters);
+    for (unsigned tile = blockIdx.x; tile < tiles(); tile += gridDim.x) {
+      const Place origin = origin_of(tile, 0);
+      for (Place tap{}; tap.channel < params_.x.channels; tap.channel += block_channels) {
+        for (tap.col = 0; tap.col < window.across.taps; ++tap.col) {
+#pragma unroll 1
+          for (tap.row = 0; tap.row < window.down.taps; ++tap.row) {
+            if (tap.row == 0 || stages_.strip_taps == 1) {
+              load_strip(strip, window.input_of(origin, tap));
+            }
+            load_filters(filter, origin.channel, tap);
+          }
+        }
+      }
+    }
+  }
+
+  __device__ void move_results(int consumer) const {
+    Pipeline<1>& results = barriers().results[consumer];
+    unsigned item = 0;
+    for (unsigned tile = first_tile(consumer); tile < tiles(); tile += tile_step()) {
+      const auto for_each_block = [&, origin = origin_of(tile, consumer)](auto move) {
+#pragma unroll
+        for (int block = 0; block < Blocks; ++block) {
+          move(result_tile(consumer, block),
+               {origin.channel + block * block_channels, origin.col, origin.sample, origin.row});
+        }
+      };
+
+      ptx::Barrier& arrival = results.acquire(item);
+      if (params_.epilogue.side_use == SideInput::none) {
+        ptx::arrive(arrival);
+      } else {
+        ptx::arrive_and_expect(arrival, Blocks * params_.boxes.box.pixels() * panel_row_bytes);
+        for_each_block([&](char* to, const int (&at)[4]) { ptx::load_box(to, maps_.side, at, arrival); });
+      }
+
+      // The tile is free for the next item once the consumer has written this one's results there.
+      results.acquire(++item);
+      for_each_block([&](const char* from, const int (&at)[4]) { ptx::store_box(from, maps_.y, at); });
+      ptx::await_stores_read();
+    }
+  }
+
+  __device__ void consume(int consumer, int warp) const {
+    Cursor<most_conv_stages> strip(stages_.strips);
+    Cursor<most_conv_stages> filter(stages_.filters);
+    const int steps = params_.window.steps(params_.x.channels);
+    const auto skip_tile = [&] {
+      strip.skip(steps / stages_.strip_taps);
+      filter.skip(steps);
+    };
+    if (!stages_.shares_tiles && consumer == 1) {
+      skip_tile();
+    }
+
+    const Turns<2> turns(consumer);
+    Pipeline<1>& results = barriers().results[consumer];
+    unsigned item = 0;
+    for (unsigned tile = first_tile(consumer); tile < tiles(); tile += tile_step(), ++item) {
+      Place origin = origin_of(tile, consumer);
+      ChannelEpilogue<T> epilogues[Blocks];
+#pragma unroll
+      for (int block = 0; block < Blocks; ++block) {
+        epilogues[block] = {params_.epilogue, origin.channel + block * block_channels + warp * fragment_rows};
+      }
+
+      Sums<Pixels> sums[Blocks] = {};
+      multiply(sums, consumer, steps, strip, filter, turns);
+      if (!stages_.shares_tiles) {
+        skip_tile();
+      }
+
+      results.await(item);
+#pragma unroll
+      for (int block = 0; block < Blocks; ++block, origin.channel += block_channels) {
+        epilogues[block].finish(params_, sums[block], result_tile(consumer, block), origin, 0, 2 * warp);
+      }
+      ptx::publish_shared_writes();
+      results.release_by_thread(item);
+    }
+  }
+
+ private:
+  enum : int { filter_bytes = block_channels * panel_row_bytes, result_bytes = Pixels * panel_row_bytes };
+
+  static __device__ ConvBarriers& barriers() {
+    static_assert(sizeof(ConvBarriers) <= conv_control_bytes);
+    return *reinterpret_cast<ConvBarriers*>(ptx::aligned_shared_memory());
+  }
+
+  static __device__ char* result_tile(int consumer, int block) {
+    return ptx::aligned_shared_memory() + conv_control_bytes + (consumer * Blocks + block) * result_bytes;
+  }
+
+  [[nodiscard]] __device__ char* filter_tile(unsigned stage, int block) const {
+    return result_tile(2, 0) + (stage * sharers() * Blocks + block) * filter_bytes;
+  }
+
+  [[nodiscard]] __device__ char* strip_tile(unsigned stage) const {
+    return filter_tile(stages_.filters, 0) + stage * stages_.strip_pixels * panel_row_bytes;
+  }
+
+  [[nodiscard]] __device__ int sharers() const { return stages_.shares_tiles ? 2 : 1; }
+  [[nodiscard]] __device__ unsigned tiles() const { return params_.boxes.count * params_.channel_tiles; }
+  [[nodiscard]] __device__ unsigned tile_step() const { return (stages_.shares_tiles ? 1 : 2) * gridDim.x; }
+
+  [[nodiscard]] __device__ unsigned first_tile(int consumer) const {
+    return blockIdx.x + (stages_.shares_tiles ? 0 : consumer * gridDim.x);
+  }
+
+  /// Returns which block of a tile is a consumer's first.
+  [[nodiscard]] __device__ int first_block(int consumer) const {
+    return stages_.shares_tiles ? consumer * Blocks : 0;
+  }
+
+  /// Tiles with the same pixels are neighbours, so that all but one find them in the L2 cache.
+  [[nodiscard]] __device__ Place origin_of(unsigned tile, int consumer) const {
+    const int block =
+        static_cast<int>(tile % params_.channel_tiles) * sharers() * Blocks + first_block(consumer);
+    return params_.boxes.origin(tile / params_.channel_tiles, block * block_channels);
+  }
+
+  __device__ void load_strip(Cursor<most_conv_stages>& strip, Place at) const {
+    const Box& box = params_.boxes.box;
+    ptx::Barrier& arrival = barriers().strips.acquire(strip.item());
+    ptx::arrive_and_expect(arrival, (box.rows + stages_.strip_taps - 1) * box.row_pixels() * panel_row_bytes);
+    ptx::load_box(strip_tile(strip.stage()), maps_.x, {at.channel, at.col, at.sample, at.row}, arrival);
+    strip.advance();
+  }
+
+  __device__ void load_filters(Cursor<most_conv_stages>& filter, int first_channel, Place tap) const {
+    ptx::Barrier& arrival = barriers().filters.acquire(filter.item());
+    if (stages_.keeps_filters && filter.has_wrapped()) {
+      ptx::arrive(arrival);
+    } else {
+      ptx::arrive_and_expect(arrival, sharers() * Blocks * filter_bytes);
+#pragma unroll 1
+      for (int block = 0; block < sharers() * Blocks; ++block) {
+        const Place at = params_.window.weight_of(first_channel + block * block_channels, tap, Transposed);
+        ptx::load_box(filter_tile(filter.stage(), block), maps_.weight,
+                      {at.channel, at.col, at.sample, at.row}, arrival);
+      }
+    }
+    filter.advance();
+  }
+
+  /// Sums one tile. A step's stages are released once the next step has started, which keeps the tensor cores
+  /// busy.
+  __device__ void multiply(Sums<Pixels> (&sums)[Blocks], int consumer, int steps,
+                           Cursor<most_conv_stages>& strip, Cursor<most_conv_stages>& filter,
+                           const Turns<2>& turns) const {
+    unsigned last_strip = 0;
+    unsigned last_filter = 0;
+    int tap = 0;
+    const auto release_last = [&] {
+      barriers().filters.release(last_filter);
+      if (tap == 0) {
+        barriers().strips.release(last_strip);
+      }
+    };
+
+    if (!stages_.shares_tiles) {
+      turns.await();
+    }
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      if (tap == 0) {
+        barriers().strips.await(strip.item());
+      }
+      barriers().filters.await(filter.item());
+      const TileView<Pixels, false> pixels{ptx::shared_address(strip_tile(strip.stage())),
+                                           tap * params_.boxes.box.row_pixels()};
+#pragma unroll
+      for (int block = 0; block < Blocks; ++block) {
+        const TileView<block_channels, Transposed> filters{
+            ptx::shared_address(filter_tile(filter.stage(), first_block(consumer) + block)), 0};
+        start_multiply<T, block_channels, Result::adds>(sums[block], filters, pixels);
+      }
+
+      if (step > 0) {
+        ptx::await_products<Blocks>();
+        release_last();
+      }
+      last_filter = filter.item();
+      filter.advance();
+      if (++tap == stages_.strip_taps) {
+        tap = 0;
+        last_strip = strip.item();
+        strip.advance();
+      }
+    }
+    if (!stages_.shares_tiles) {
+      turns.pass();
+    }
+
+    finish_products<0>(sums[0], sums[Blocks - 1]);
+    if (steps > 0) {
+      release_last();
+    }
+  }
+
+  const ConvParams& params_;
+  const ConvStages& stages_;
+  const ConvMaps& maps_;
+};
+
+template <class T, int Pixels, int Blocks, bool Transposed>
+__global__ void __launch_bounds__(3 * warpgroup_size, 1)
+    conv_hopper(const __grid_constant__ ConvParams params, const __grid_constant__ ConvStages stages,
+                const __grid_constant__ ConvMaps maps) {
+  ptx::await_previous_kernel();
+  const ConvBlock<T, Pixels, Blocks, Transposed> block(params, stages, maps);
+  if (threadIdx.x == 0) {
+    block.initialise();
+  }
+  __syncthreads();
+
+  if (const int warp = warp_index(); warp < warpgroup_warps) {
+    ptx::release_registers<56>();
+    if (threadIdx.x == 0) {
+      block.produce();
+    } else if (lane_index() == 0 && warp <= 2) {
+      block.move_results(warp - 1);
+    }
+  } else {
+    ptx::claim_registers<224>();
+    block.consume(warp / warpgroup_warps - 1, warp % warpgroup_warps);
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,81 @@
+// These kernels come before and after the products of a convolution's backward pass.
+#include "common/column_reduce.cuh"
+#include "common/tile.cuh"
+#include "conv/images.cuh"
+
+namespace kiln {
+
+/// Takes dy back through ReLU and the mask. Each output is that times its scale, and the parts sum it.
+template <class T>
+__global__ void __launch_bounds__(max_tile_threads)
+    conv_slope(const __grid_constant__ ConvSlopeParams params) {
+  ptx::await_previous_kernel();
+  constexpr int n = chunk_cols;
+  const Tile<> tile(params.tiling);
+  const int channel = static_cast<int>(tile.column_pack) * n;
+  const auto scales_of = [&](int output) {
+    return Floats<n>().map([&](float, int i) { return value_of<T>(params.scales[output], channel + i, 1); });
+  };
+  const Floats<n> scales[2] = {scales_of(0), scales_of(1)};
+
+  Floats<n> sums{};
+  tile.walk(
+      [&](i64 row, const Floats<n>& dy, const Floats<n>& y, const Floats<n>& mask) {
+        const Floats<n> dz = dy.map([&](float value, int i) {
+          const bool is_dropped = (params.y.data != nullptr && y.values[i] <= 0) ||
+                                  (params.mask.data != nullptr && mask.values[i] == 0);
+          return is_dropped ? 0 : value;
+        });
+        sums = sums + dz;
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+          if (const Strided<void>& output = params.outputs[i]; output.data != nullptr) {
+            store_rounded<T>(output.data, output.at(0, row, channel), dz * scales[i]);
+          }
+        }
+      },
+      [&](i64 row) { return load_or_zeros<n, T>(params.dy.data, params.dy.at(0, row, channel)); },
+      [&](i64 row) { return load_or_zeros<n, T>(params.y.data, params.y.at(0, row, channel)); },
+      [&](i64 row) { return load_or_zeros<n, Flag>(params.mask.data, params.mask.at(0, row, channel)); });
+
+  if (params.parts != nullptr) {
+    sums = tile.reduce<Sum<n>>(sums);
+    if (tile.is_leader()) {
+      store_rounded<float>(params.parts, tile.band * params.tiling.places * n + channel, sums);
+    }
+  }
+}
+
+/// Adds up the parts of dweight or dbias, in a fixed order.
+template <class T>
+__global__ void __launch_bounds__(image_threads) sum_parts(const __grid_constant__ SumPartsParams params) {
+  ptx::await_previous_kernel();
+  const Image& sums = params.sums;
+  const int pixel_fours = params.part_channels / 4;
+  const i64 fours = i64{sums.samples} * sums.rows * sums.cols * pixel_fours;
+  const auto write = [&](auto* pixel, int channel, const Floats<4>& totals) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (channel + i < sums.channels) {
+        auto& sum = pixel[(channel + i) * sums.channel_stride];
+        sum = from_float<decltype(type_of(sum))>(totals.values[i] + (params.accumulates ? to_float(sum) : 0));
+      }
+    }
+  };
+
+  reduce_columns<image_threads, Sum<4>>(
+      params.count, fours, params.depth,
+      [&](i64 part, i64 four) {
+        return Pack<float, 4>::load(params.parts + 4 * (part * fours + four)).to_floats();
+      },
+      [&](i64 four, const Floats<4>& totals) {
+        const Place at = place_of_piece(sums, four, pixel_fours, 4);
+        if (params.is_f32) {
+          write(pixel_at<float>(sums, at), at.channel, totals);
+        } else {
+          write(pixel_at<T>(sums, at), at.channel, totals);
+        }
+      });
+}
+
+}  // namespace kiln

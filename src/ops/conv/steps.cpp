@@ -1,0 +1,313 @@
+#include "ops/conv/steps.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include <kiln/tensor_map.hpp>
+
+#include "core/mutex.hpp"
+#include "ops/common/tile_plan.hpp"
+
+namespace kiln::ops {
+namespace {
+
+constexpr KernelFile conv_gradients_file = shipped_file("conv/gradients.cu");
+constexpr KernelFile pad_file = shipped_file("conv/pad.cu");
+
+/// TMA is fastest on whole lines of the L2 cache.
+constexpr std::int64_t buffer_alignment = 128;
+
+KernelName pad_kernel(DType dtype, bool crops) {
+  return {pad_file, "kiln::pad_image", dtype == DType::u8 ? DType::u8 : DType::bf16, crops};
+}
+
+KernelName conv_slope_kernel(DType dtype) {
+  return {conv_gradients_file, "kiln::conv_slope", dtype};
+}
+
+KernelName sum_parts_kernel(DType dtype) {
+  return {conv_gradients_file, "kiln::sum_parts", dtype};
+}
+
+/// Holds a runtime's plans of one kind, because a search takes longer than a small convolution. Thread-safe.
+template <class AnyPlan>
+class RememberedPlans {
+ public:
+  explicit RememberedPlans(const Call& /*call*/) {}
+
+  template <class Make>
+  AnyPlan get(const ConvTarget& target, const ConvShape& shape, WeightOrder order, Make make) {
+    const Key key{
+        shape, order, target.dtype, target.uses_wgmma, target.gpu.major, target.gpu.multiprocessors};
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = plans_.find(key); found != plans_.end()) {
+      return found->second;
+    }
+    if (plans_.size() == most_plans) {
+      plans_.clear();
+    }
+    return plans_.emplace(key, make()).first->second;
+  }
+
+ private:
+  using Key = std::tuple<ConvShape, WeightOrder, DType, bool, int, int>;
+  static constexpr std::size_t most_plans = 4096;
+
+  Mutex mutex_;
+  std::map<Key, AnyPlan> plans_;
+};
+
+ConvShape shape_of(const Image& x, const Window& window, const Image& y) {
+  return {y.samples,
+          y.rows,
+          y.cols,
+          x.channels,
+          y.channels,
+          window.down.taps,
+          window.across.taps,
+          window.down.stride,
+          window.across.stride};
+}
+
+bool is_empty(const Image& image) {
+  return pixels_of(image) == 0 || image.channels == 0;
+}
+
+/// Returns the map of a `box` that takes every so many rows and columns.
+TensorMap map_of(const Call& call, const Image& image, const Box& box, int row_step = 1, int col_step = 1) {
+  if (is_empty(image)) {
+    return {};  // No box of it is moved.
+  }
+  row_step = box.rows > 1 ? row_step : 1;
+  col_step = box.cols() > 1 ? col_step : 1;
+  return make_tensor_map(call.runtime(),
+                         {image.data,
+                          DType::bf16,
+                          {image.rows, image.samples, image.cols, image.channels},
+                          {image.row_stride, image.sample_stride, image.col_stride, 1}},
+                         {.box = {(box.rows - 1) * row_step + 1, box.samples(),
+                                  (box.cols() - 1) * col_step + 1, int{block_channels}},
+                          .steps = {row_step, 1, col_step, 1},
+                          .swizzle_bytes = 128,
+                          .l2_promotion_bytes = 128},
+                         call.stream());
+}
+
+/// Returns the map of x, whose boxes serve so many `taps` of a column.
+TensorMap map_of_input(const Call& call, const Image& x, Box box, const Window& window, int taps) {
+  box.rows += taps - 1;
+  return map_of(call, x, box, window.down.stride, window.across.stride);
+}
+
+/// Returns the rows of an image whose pixels all lie equally far apart.
+template <class Void>
+Strided<Void> pixel_rows(const Image& image) {
+  if (image.cols > 1) {
+    return {image.data, image.col_stride, 0};
+  }
+  return {image.data, image.rows > 1 ? image.row_stride : image.sample_stride, 0};
+}
+
+}  // namespace
+
+std::vector<KernelName> conv_step_kernels(const ConvTarget& target, Pass pass) {
+  std::vector kernels =
+      conv_kernels(target, pass == Pass::forward ? WeightOrder::plain : WeightOrder::transposed);
+  kernels.insert(kernels.end(), {pad_kernel(target.dtype, false), pad_kernel(target.dtype, true),
+                                 pad_kernel(DType::u8, false)});
+  if (pass == Pass::backward) {
+    std::ranges::copy(weight_gradient_kernels(target), std::back_inserter(kernels));
+    kernels.insert(kernels.end(), {conv_slope_kernel(target.dtype), sum_parts_kernel(target.dtype)});
+  }
+  return kernels;
+}
+
+ChannelValues channel_values_of(const ConstTensor& vector) {
+  return {vector.data(), static_cast<int>(vector.size()), vector.dtype() == DType::f32};
+}
+
+void* ConvSteps::borrow(std::size_t bytes) {
+  most_bytes_ = std::max(most_bytes_, kept_bytes_ + bytes);
+  return only_counts() ? nullptr : scratch_->as<std::byte>() + kept_bytes_;
+}
+
+Image ConvSteps::temporary(const Image& shape) {
+  Image image = dense_image(nullptr, shape);
+  const std::size_t bytes =
+      divide_up(2 * image.samples * image.sample_stride, buffer_alignment) * buffer_alignment;
+  image.data = borrow(bytes);
+  kept_bytes_ += bytes;
+  return image;
+}
+
+Image ConvSteps::padded_copy(const ConstTensor& tensor, int side_cols) {
+  const Image given = image_of(tensor);
+  const Image padded = temporary(cols_of(given, 0, given.cols + 2 * side_cols));
+  launch_pad({given, padded, side_cols}, tensor.dtype(), false);
+  return padded;
+}
+
+Image ConvSteps::image(const ConstTensor& tensor, Use use) {
+  const Image given = image_of(tensor);
+  if (is_empty(given)) {
+    return dense_image(nullptr, given);
+  }
+  if (suits_matrix_kernels(given, size_of(tensor.dtype()))) {
+    return given;
+  }
+  if (dense_image(nullptr, given).channels == given.channels) {
+    return only_counts() ? dense_image(nullptr, given) : image_of(call_.dense_copy(tensor, use));
+  }
+  if (use == Use::read) {
+    return padded_copy(tensor);
+  }
+  return (crops_.at(crop_count_++) = {given, temporary(given), 0}).padded;
+}
+
+void ConvSteps::launch_pad(const PadParams& params, DType dtype, bool crops) const {
+  const std::int64_t chunks = pixels_of(params.padded) * (params.padded.channels / 8);
+  if (!only_counts() && chunks > 0) {
+    call_.launch(pad_kernel(dtype, crops),
+                 {.grid = divide_up(chunks, image_threads), .block = int{image_threads}}, params);
+  }
+}
+
+void ConvSteps::crop_outputs() const {
+  for (const PadParams& crop : std::span(crops_).first(crop_count_)) {
+    launch_pad(crop, target_.dtype, true);
+  }
+}
+
+void ConvSteps::convolve(Image x, const Image& weight, Window window, ConvEpilogue epilogue, Image y,
+                         WeightOrder order) {
+  if (only_counts() || is_empty(y)) {
+    return;
+  }
+  simplify(x, window, {&y, &epilogue.side, &epilogue.mask});
+  if (is_empty(x) || window.down.taps == 0 || window.across.taps == 0) {
+    x = {};  // The sum has no terms.
+  }
+
+  const ConvShape shape = shape_of(x, window, y);
+  const ConvPlan plan = call_.state<RememberedPlans<ConvPlan>>().get(
+      target_, shape, order, [&] { return plan_conv(target_, shape, order); });
+  const ConvParams params{x, weight, y, window, plan.boxes, plan.channel_tiles, epilogue};
+  if (!target_.uses_wgmma) {
+    call_.launch(plan, params);
+    return;
+  }
+  const Box& box = plan.boxes.box;
+  call_.launch(plan, params, plan.stages,
+               ConvMapsOf<TensorMap>{map_of_input(call_, x, box, window, plan.stages.strip_taps),
+                                     map_of(call_, weight, Box::of_filters()), map_of(call_, y, box),
+                                     map_of(call_, epilogue.side, box)});
+}
+
+void ConvSteps::find_input_gradient(const Image& dz, const Image& weight, const Window& window,
+                                    const ConvEpilogue& epilogue, const Image& dx) {
+  const int row_stride = window.down.stride;
+  const int col_stride = window.across.stride;
+  const bool adds_in_place = epilogue.side_use == SideInput::residual && epilogue.side.data == dx.data;
+  for (int row = 0; row < std::min(row_stride, dx.rows); ++row) {
+    for (int col = 0; col < std::min(col_stride, dx.cols); ++col) {
+      const auto part_of = [&](const Image& image) {
+        return cols_of(
+            rows_of(image, row, static_cast<int>(divide_up(image.rows - row, row_stride)), row_stride), col,
+            static_cast<int>(divide_up(image.cols - col, col_stride)), col_stride);
+      };
+      const Window part{gradient_axis(window.down, row), gradient_axis(window.across, col)};
+      if (!adds_in_place || (part.down.taps > 0 && part.across.taps > 0)) {
+        ConvEpilogue part_epilogue = epilogue;
+        part_epilogue.side = part_of(epilogue.side);
+        convolve(dz, weight, part, part_epilogue, part_of(dx), WeightOrder::transposed);
+      }
+    }
+  }
+}
+
+void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Tensor& dweight,
+                                     bool accumulates) {
+  if (!dweight.has_value() || dweight.size() == 0) {
+    return;
+  }
+  const Image sums = image_of(dweight);
+  simplify(x, window, {&dz});
+  if (is_empty(dz) || is_empty(x)) {
+    sum_parts(nullptr, 0, sums, dweight.dtype(), accumulates);
+    return;
+  }
+
+  const ConvShape shape = shape_of(x, window, dz);
+  WeightGradientPlan plan = call_.state<RememberedPlans<WeightGradientPlan>>().get(
+      target_, shape, WeightOrder::plain, [&] { return plan_weight_gradient(target_, shape); });
+  WeightGradientParams& params = plan.params;
+  params.dz = dz;
+  params.x = x;
+  params.window = window;
+  params.filters = sums.samples;
+  params.parts = static_cast<float*>(
+      borrow(sizeof(float) * params.splits * sums.samples * dense_image(nullptr, sums).sample_stride));
+  if (only_counts()) {
+    return;
+  }
+
+  const Box& box = params.boxes.box;
+  if (target_.uses_wgmma) {
+    call_.launch(plan, params,
+                 WeightGradientMapsOf<TensorMap>{
+                     map_of(call_, dz, box),
+                     map_of_input(call_, x, box, window, params.has_strips ? window.down.taps : 1)});
+  } else {
+    call_.launch(plan, params);
+  }
+  sum_parts(params.parts, params.splits, sums, dweight.dtype(), accumulates);
+}
+
+void ConvSteps::sum_parts(const float* parts, std::int64_t count, const Image& sums, DType dtype,
+                          bool accumulates) const {
+  if (only_counts()) {
+    return;
+  }
+
+  // A thread has up to 8 loads under way.
+  const auto depth = std::min(std::bit_ceil(static_cast<unsigned>(divide_up(count, 8))), 32U);
+  const int channels = dense_image(nullptr, sums).channels;
+  call_.launch(
+      sum_parts_kernel(target_.dtype),
+      {.grid = divide_up(pixels_of(sums) * channels / 4, image_threads / depth), .block = int{image_threads}},
+      SumPartsParams{parts, count, channels, depth, sums, dtype == DType::f32, accumulates});
+}
+
+void ConvSteps::apply_slope(const ConvSlope& slope) {
+  const int channels = slope.dy.channels;
+  if (channels == 0) {
+    return;
+  }
+
+  const bool sums = slope.dbias.has_value();
+  const TileProblem tiles{1, pixels_of(slope.dy), channels / 8};
+  const TilePlan plan =
+      sums ? plan_few_tiles(tiles, std::int64_t{4} * target_.gpu.multiprocessors) : plan_tiles(tiles);
+  auto* const parts = static_cast<float*>(sums ? borrow(sizeof(float) * plan.bands() * channels) : nullptr);
+  if (only_counts()) {
+    return;
+  }
+
+  call_.launch(conv_slope_kernel(target_.dtype), plan.launch_config(),
+               ConvSlopeParams{plan.tiling,
+                               pixel_rows<const void>(slope.dy),
+                               pixel_rows<const void>(slope.y),
+                               pixel_rows<const void>(slope.mask),
+                               {pixel_rows<void>(slope.outputs[0]), pixel_rows<void>(slope.outputs[1])},
+                               {slope.scales[0], slope.scales[1]},
+                               parts});
+  if (sums) {
+    const Image dbias{slope.dbias.data(), 0, 0, 0, 1, 1, 1, 1, static_cast<int>(slope.dbias.size())};
+    sum_parts(parts, plan.bands(), dbias, slope.dbias.dtype(), slope.accumulates);
+  }
+}
+
+}  // namespace kiln::ops
