@@ -29,10 +29,6 @@ struct IsBf16<bf16> {
   enum : bool { value = true };
 };
 
-/// Gives its argument's type without qualifiers, for `decltype`.
-template <class T>
-__device__ T type_of(T value);
-
 /// An e5m2 is an 8-bit float: the high byte of an f16.
 struct e5m2 {
   unsigned char bits;

@@ -64,6 +64,10 @@ __device__ inline void pin(TileView<Rows, Transposed> /*view*/) {}
 
 __device__ inline void pin(PanelsView /*view*/) {}
 
+/// Gives its argument's type without qualifiers, for `decltype`.
+template <class T>
+__device__ T type_of(T value);
+
 /// Starts `left` times `right`, summing over `Depth` elements. `right` is a view of a tile, and `left` is a
 /// view or an operand. Nothing may touch the sums or the operands until `finish_products` has covered it.
 template <class T, int Depth, Result Mode, int Cols, class Left, class Right>

@@ -26,12 +26,11 @@ class ChannelEpilogue {
   /// Writes the pixels from `first_pixel` on, and the channels from `first_chunk` on, of the `tile` whose box
   /// starts at `origin`.
   template <int Pixels>
-  __device__ void finish(const ConvParams& params, const Sums<Pixels>& sums, char* tile, Place origin,
-                         int first_pixel, int first_chunk) const {
+  __device__ void finish(const ConvEpilogue& epilogue, const Box& box, const Sums<Pixels>& sums, char* tile,
+                         Place origin, int first_pixel, int first_chunk) const {
     const int lane = lane_index();
     const unsigned address = ptx::shared_address(tile) +
                              chunk_offset(first_pixel + lane / 16 * 8 + lane % 8, first_chunk + lane / 8 % 2);
-    const ConvEpilogue& epilogue = params.epilogue;
     const float floor = epilogue.relu ? 0 : __uint_as_float(0xff800000U);
     if (epilogue.side_use == SideInput::none) {
       write<SideInput::none>(sums, address, floor);
@@ -43,8 +42,7 @@ class ChannelEpilogue {
 
     if (epilogue.mask.data != nullptr) {
       __syncwarp();
-      apply_mask<Pixels>({epilogue.mask, params.boxes.box, origin}, tile, first_pixel + lane / 2,
-                         first_chunk + lane % 2);
+      apply_mask<Pixels>(epilogue.mask, box, origin, tile, first_pixel + lane / 2, first_chunk + lane % 2);
     }
   }
 
@@ -76,11 +74,14 @@ class ChannelEpilogue {
 
   /// Zeroes what the mask drops of one chunk in every 16th pixel.
   template <int Pixels>
-  static __device__ void apply_mask(const BoxView& mask, char* tile, int first_pixel, int chunk) {
+  static __device__ void apply_mask(const Image& mask, const Box& box, Place origin, char* tile,
+                                    int first_pixel, int chunk) {
 #pragma unroll 4
     for (int ahead = 0; ahead < Pixels; ahead += 16) {
+      const Place at = place_in(box, origin, first_pixel + ahead, chunk);
       const Floats<8> keeps =
-          load_or_zeros<8, Flag>(mask.find<Flag>(first_pixel + ahead, chunk), 0).to_floats();
+          load_or_zeros<8, Flag>(contains(mask, at) ? pixel_at<Flag>(mask, at) : nullptr, at.channel)
+              .to_floats();
       auto* const results = reinterpret_cast<T*>(tile + chunk_offset(first_pixel + ahead, chunk));
       store_rounded<T>(results, 0, Pack<T, 8>::load(results).to_floats().map([&](float value, int i) {
         return keeps.values[i] != 0 ? value : 0;

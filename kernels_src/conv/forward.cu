@@ -19,7 +19,8 @@ __global__ void __launch_bounds__(portable_conv_threads) conv(const __grid_const
   };
   auto* const stages = reinterpret_cast<Stage*>(ptx::aligned_shared_memory());
 
-  const Window& window = params.window;
+  const ConvPart& part = params.parts[blockIdx.y];
+  const Window& window = part.window;
   const Box& box = params.boxes.box;
   const auto origin_of = [&](int block) {
     const int first_block = static_cast<int>(blockIdx.x % params.channel_tiles) * Blocks;
@@ -32,10 +33,10 @@ __global__ void __launch_bounds__(portable_conv_threads) conv(const __grid_const
   const int own_pixel = warp / 2 * (pixels / 2);
 
   Sums<pixels / 2> sums[fragments] = {};
+  Place tap{};
   run_in_stages<Stages>(
       window.steps(params.x.channels),
-      [&](int step, int stage) {
-        const Place tap = window.tap_at(step);
+      [&](int /*step*/, int stage) {
         BoxView{params.x, box, window.input_of(origin, tap), window.down.stride, window.across.stride}
             .load<pixels>(stages[stage].x.data());
 #pragma unroll
@@ -44,6 +45,7 @@ __global__ void __launch_bounds__(portable_conv_threads) conv(const __grid_const
           BoxView{params.weight, Box::of_filters(), at}.load<block_channels>(
               stages[stage].filters[block].data());
         }
+        window.advance(tap);
       },
       [&](int stage) {
         const TileView<block_channels, Transposed> filters{
@@ -53,10 +55,10 @@ __global__ void __launch_bounds__(portable_conv_threads) conv(const __grid_const
 
   // The results of each block of channels take the place of one stage's pixels.
   static_assert(Blocks <= Stages);
-  if (params.epilogue.side_use != SideInput::none) {
+  if (part.epilogue.side_use != SideInput::none) {
 #pragma unroll
     for (int block = 0; block < Blocks; ++block) {
-      BoxView{params.epilogue.side, box, origin_of(block)}.load<pixels>(stages[block].x.data());
+      BoxView{part.epilogue.side, box, origin_of(block)}.load<pixels>(stages[block].x.data());
     }
     ptx::close_copy_group();
     ptx::await_copies<0>();
@@ -67,14 +69,14 @@ __global__ void __launch_bounds__(portable_conv_threads) conv(const __grid_const
 #pragma unroll
   for (int fragment = 0; fragment < fragments; ++fragment) {
     const int channel = own_channel + fragment * fragment_rows;
-    ChannelEpilogue<T>(params.epilogue, own_origin.channel + channel)
-        .finish(params, sums[fragment], stages[own_block].x.data(), own_origin, own_pixel,
+    ChannelEpilogue<T>(part.epilogue, own_origin.channel + channel)
+        .finish(part.epilogue, box, sums[fragment], stages[own_block].x.data(), own_origin, own_pixel,
                 channel / chunk_cols);
   }
   __syncthreads();
 #pragma unroll
   for (int block = 0; block < Blocks; ++block) {
-    BoxView{params.y, box, origin_of(block)}.store<pixels>(stages[block].x.data());
+    BoxView{part.y, box, origin_of(block)}.store<pixels>(stages[block].x.data());
   }
 }
 

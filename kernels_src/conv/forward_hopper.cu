@@ -4,9 +4,10 @@
 // A tile is some blocks of 64 output channels by one box of pixels, and each step of its sum is one tap of 64
 // input channels. TMA fills in the padding. One load of a taller box, a strip, serves a whole column of taps.
 //
-// One block stays on each multiprocessor. Its first warp loads strips and filters. Its two consumers take
-// tiles in turn, so that one's epilogue overlaps the other's products, or else share each tile, which loads
-// less. Each consumer has a warp, its mover, that fetches the side input and stores the result.
+// One block stays on each multiprocessor, with one warp that loads strips and one that loads filters. Its two
+// consumers take tiles in turn, so that one's epilogue overlaps the other's products, or else share each
+// tile, which loads less. Each consumer has a warp, its mover, that fetches the side input and stores the
+// result.
 #include "common/pipeline.cuh"
 #include "common/warpgroup_product.cuh"
 #include "conv/epilogue.cuh"
@@ -37,90 +38,99 @@ class ConvBlock {
     ptx::publish_shared_writes();
   }
 
-  __device__ void produce() const {
-    const Window& window = params_.window;
+  __device__ void load_strips() const {
+    const Box& box = params_.boxes.box;
+    const int bytes = (box.rows + stages_.strip_taps - 1) * box.row_pixels() * panel_row_bytes;
     Cursor<most_conv_stages> strip(stages_.strips);
+    for_each_step([&](const Window& window, Place origin, Place tap) {
+      if (tap.row == 0 || stages_.strip_taps == 1) {
+        ptx::Barrier& arrival = barriers().strips.acquire(strip.item());
+        ptx::arrive_and_expect(arrival, bytes);
+        load_box(strip_tile(strip.stage()), maps_.x, window.input_of(origin, tap), arrival);
+        strip.advance();
+      }
+    });
+  }
+
+  __device__ void load_filters() const {
     Cursor<most_conv_stages> filter(stages_.filters);
-    for (unsigned tile = blockIdx.x; tile < tiles(); tile += gridDim.x) {
-      const Place origin = origin_of(tile, 0);
-      for (Place tap{}; tap.channel < params_.x.channels; tap.channel += block_channels) {
-        for (tap.col = 0; tap.col < window.across.taps; ++tap.col) {
+    for_each_step([&](const Window& window, Place origin, Place tap) {
+      ptx::Barrier& arrival = barriers().filters.acquire(filter.item());
+      if (stages_.keeps_filters && filter.has_wrapped()) {
+        ptx::arrive(arrival);
+      } else {
+        ptx::arrive_and_expect(arrival, sharers() * Blocks * filter_bytes);
 #pragma unroll 1
-          for (tap.row = 0; tap.row < window.down.taps; ++tap.row) {
-            if (tap.row == 0 || stages_.strip_taps == 1) {
-              load_strip(strip, window.input_of(origin, tap));
-            }
-            load_filters(filter, origin.channel, tap);
-          }
+        for (int block = 0; block < sharers() * Blocks; ++block) {
+          load_box(filter_tile(filter.stage(), block), maps_.weight,
+                   window.weight_of(origin.channel + block * block_channels, tap, Transposed), arrival);
         }
       }
-    }
+      filter.advance();
+    });
   }
 
   __device__ void move_results(int consumer) const {
     Pipeline<1>& results = barriers().results[consumer];
     unsigned item = 0;
-    for (unsigned tile = first_tile(consumer); tile < tiles(); tile += tile_step()) {
-      const auto for_each_block = [&, origin = origin_of(tile, consumer)](auto move) {
-#pragma unroll
-        for (int block = 0; block < Blocks; ++block) {
-          move(result_tile(consumer, block),
-               {origin.channel + block * block_channels, origin.col, origin.sample, origin.row});
-        }
-      };
-
+    for_each_tile(consumer, [&](Place origin, int part, bool is_own) {
+      if (!is_own) {
+        return;
+      }
       ptx::Barrier& arrival = results.acquire(item);
-      if (params_.epilogue.side_use == SideInput::none) {
+      if (params_.parts[part].epilogue.side_use == SideInput::none) {
         ptx::arrive(arrival);
       } else {
         ptx::arrive_and_expect(arrival, Blocks * params_.boxes.box.pixels() * panel_row_bytes);
-        for_each_block([&](char* to, const int (&at)[4]) { ptx::load_box(to, maps_.side, at, arrival); });
+#pragma unroll
+        for (int block = 0; block < Blocks; ++block) {
+          load_box(result_tile(consumer, block), maps_.side[part], origin.of_block(block), arrival);
+        }
       }
 
-      // The tile is free for the next item once the consumer has written this one's results there.
+      // The stage is free for the next item once the consumer has written this one's results there.
       results.acquire(++item);
-      for_each_block([&](const char* from, const int (&at)[4]) { ptx::store_box(from, maps_.y, at); });
+#pragma unroll
+      for (int block = 0; block < Blocks; ++block) {
+        const Place at = origin.of_block(block);
+        ptx::store_box(result_tile(consumer, block), maps_.y[part], {at.channel, at.col, at.sample, at.row});
+      }
       ptx::await_stores_read();
-    }
+    });
   }
 
   __device__ void consume(int consumer, int warp) const {
     Cursor<most_conv_stages> strip(stages_.strips);
     Cursor<most_conv_stages> filter(stages_.filters);
-    const int steps = params_.window.steps(params_.x.channels);
-    const auto skip_tile = [&] {
-      strip.skip(steps / stages_.strip_taps);
-      filter.skip(steps);
-    };
-    if (!stages_.shares_tiles && consumer == 1) {
-      skip_tile();
-    }
-
     const Turns<2> turns(consumer);
     Pipeline<1>& results = barriers().results[consumer];
     unsigned item = 0;
-    for (unsigned tile = first_tile(consumer); tile < tiles(); tile += tile_step(), ++item) {
-      Place origin = origin_of(tile, consumer);
-      ChannelEpilogue<T> epilogues[Blocks];
-#pragma unroll
-      for (int block = 0; block < Blocks; ++block) {
-        epilogues[block] = {params_.epilogue, origin.channel + block * block_channels + warp * fragment_rows};
+    for_each_tile(consumer, [&](Place origin, int part, bool is_own) {
+      const int steps = params_.parts[part].window.steps(params_.x.channels);
+      if (!is_own) {
+        strip.skip(steps / stages_.strip_taps);
+        filter.skip(steps);
+        return;
       }
 
+      const ConvEpilogue& epilogue = params_.parts[part].epilogue;
+      ChannelEpilogue<T> channels[Blocks];
+#pragma unroll
+      for (int block = 0; block < Blocks; ++block) {
+        channels[block] = {epilogue, origin.of_block(block).channel + warp * fragment_rows};
+      }
       Sums<Pixels> sums[Blocks] = {};
       multiply(sums, consumer, steps, strip, filter, turns);
-      if (!stages_.shares_tiles) {
-        skip_tile();
-      }
 
       results.await(item);
 #pragma unroll
-      for (int block = 0; block < Blocks; ++block, origin.channel += block_channels) {
-        epilogues[block].finish(params_, sums[block], result_tile(consumer, block), origin, 0, 2 * warp);
+      for (int block = 0; block < Blocks; ++block) {
+        channels[block].finish(epilogue, params_.boxes.box, sums[block], result_tile(consumer, block),
+                               origin.of_block(block), 0, 2 * warp);
       }
       ptx::publish_shared_writes();
-      results.release_by_thread(item);
-    }
+      results.release_by_thread(item++);
+    });
   }
 
  private:
@@ -144,47 +154,43 @@ class ConvBlock {
   }
 
   [[nodiscard]] __device__ int sharers() const { return stages_.shares_tiles ? 2 : 1; }
-  [[nodiscard]] __device__ unsigned tiles() const { return params_.boxes.count * params_.channel_tiles; }
-  [[nodiscard]] __device__ unsigned tile_step() const { return (stages_.shares_tiles ? 1 : 2) * gridDim.x; }
-
-  [[nodiscard]] __device__ unsigned first_tile(int consumer) const {
-    return blockIdx.x + (stages_.shares_tiles ? 0 : consumer * gridDim.x);
-  }
 
   /// Returns which block of a tile is a consumer's first.
   [[nodiscard]] __device__ int first_block(int consumer) const {
     return stages_.shares_tiles ? consumer * Blocks : 0;
   }
 
-  /// Tiles with the same pixels are neighbours, so that all but one find them in the L2 cache.
-  [[nodiscard]] __device__ Place origin_of(unsigned tile, int consumer) const {
-    const int block =
-        static_cast<int>(tile % params_.channel_tiles) * sharers() * Blocks + first_block(consumer);
-    return params_.boxes.origin(tile / params_.channel_tiles, block * block_channels);
-  }
-
-  __device__ void load_strip(Cursor<most_conv_stages>& strip, Place at) const {
-    const Box& box = params_.boxes.box;
-    ptx::Barrier& arrival = barriers().strips.acquire(strip.item());
-    ptx::arrive_and_expect(arrival, (box.rows + stages_.strip_taps - 1) * box.row_pixels() * panel_row_bytes);
-    ptx::load_box(strip_tile(strip.stage()), maps_.x, {at.channel, at.col, at.sample, at.row}, arrival);
-    strip.advance();
-  }
-
-  __device__ void load_filters(Cursor<most_conv_stages>& filter, int first_channel, Place tap) const {
-    ptx::Barrier& arrival = barriers().filters.acquire(filter.item());
-    if (stages_.keeps_filters && filter.has_wrapped()) {
-      ptx::arrive(arrival);
-    } else {
-      ptx::arrive_and_expect(arrival, sharers() * Blocks * filter_bytes);
+  /// Calls `visit(origin, part, is_own)` for each of the block's tiles, as one consumer sees them. Tiles with
+  /// the same pixels go to neighbouring blocks, so that all but one find them in the L2 cache.
+  template <class Visit>
+  __device__ void for_each_tile(int consumer, Visit visit) const {
+    int turn = 0;
+    for (unsigned tile = blockIdx.x; tile < params_.boxes.count * params_.channel_tiles; tile += gridDim.x) {
+      const int block =
+          static_cast<int>(tile % params_.channel_tiles) * sharers() * Blocks + first_block(consumer);
+      const Place origin = params_.boxes.origin(tile / params_.channel_tiles, block * block_channels);
 #pragma unroll 1
-      for (int block = 0; block < sharers() * Blocks; ++block) {
-        const Place at = params_.window.weight_of(first_channel + block * block_channels, tap, Transposed);
-        ptx::load_box(filter_tile(filter.stage(), block), maps_.weight,
-                      {at.channel, at.col, at.sample, at.row}, arrival);
+      for (int part = 0; part < params_.part_count; ++part, turn ^= 1) {
+        visit(origin, part, stages_.shares_tiles || turn == consumer);
       }
     }
-    filter.advance();
+  }
+
+  /// Calls `visit(window, origin, tap)` for each step of each tile.
+  template <class Visit>
+  __device__ void for_each_step(Visit visit) const {
+    for_each_tile(0, [&](Place origin, int part, bool /*is_own*/) {
+      const Window window = params_.parts[part].window;
+      Place tap{};
+#pragma unroll 1
+      for (int steps = window.steps(params_.x.channels); steps > 0; --steps, window.advance(tap)) {
+        visit(window, origin, tap);
+      }
+    });
+  }
+
+  static __device__ void load_box(char* tile, const ptx::TensorMap& map, Place at, ptx::Barrier& arrival) {
+    ptx::load_box(tile, map, {at.channel, at.col, at.sample, at.row}, arrival);
   }
 
   /// Sums one tile. A step's stages are released once the next step has started, which keeps the tensor cores
@@ -260,10 +266,15 @@ __global__ void __launch_bounds__(3 * warpgroup_size, 1)
 
   if (const int warp = warp_index(); warp < warpgroup_warps) {
     ptx::release_registers<56>();
-    if (threadIdx.x == 0) {
-      block.produce();
-    } else if (lane_index() == 0 && warp <= 2) {
-      block.move_results(warp - 1);
+    if (lane_index() != 0) {
+      return;
+    }
+    if (warp < 2) {
+      block.move_results(warp);
+    } else if (warp == 2) {
+      block.load_strips();
+    } else {
+      block.load_filters();
     }
   } else {
     ptx::claim_registers<224>();

@@ -46,6 +46,25 @@ __global__ void __launch_bounds__(max_tile_threads)
   }
 }
 
+/// Writes four neighbouring channels of the sums, as far as they exist.
+template <class T>
+__device__ inline void write_sums(const SumPartsParams& params, Place at, const Floats<4>& totals) {
+  const Image& sums = params.sums;
+  T* const first = pixel_at<T>(sums, at) + at.channel * sums.channel_stride;
+  if (params.is_in_packs) {
+    store_rounded<T>(first, 0,
+                     totals + load_or_zeros<4, T>(params.accumulates ? first : nullptr, 0).to_floats());
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    if (at.channel + i < sums.channels) {
+      T& sum = first[i * sums.channel_stride];
+      sum = from_float<T>(totals.values[i] + (params.accumulates ? to_float(sum) : 0));
+    }
+  }
+}
+
 /// Adds up the parts of dweight or dbias, in a fixed order.
 template <class T>
 __global__ void __launch_bounds__(image_threads) sum_parts(const __grid_constant__ SumPartsParams params) {
@@ -53,16 +72,6 @@ __global__ void __launch_bounds__(image_threads) sum_parts(const __grid_constant
   const Image& sums = params.sums;
   const int pixel_fours = params.part_channels / 4;
   const i64 fours = i64{sums.samples} * sums.rows * sums.cols * pixel_fours;
-  const auto write = [&](auto* pixel, int channel, const Floats<4>& totals) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (channel + i < sums.channels) {
-        auto& sum = pixel[(channel + i) * sums.channel_stride];
-        sum = from_float<decltype(type_of(sum))>(totals.values[i] + (params.accumulates ? to_float(sum) : 0));
-      }
-    }
-  };
-
   reduce_columns<image_threads, Sum<4>>(
       params.count, fours, params.depth,
       [&](i64 part, i64 four) {
@@ -71,9 +80,9 @@ __global__ void __launch_bounds__(image_threads) sum_parts(const __grid_constant
       [&](i64 four, const Floats<4>& totals) {
         const Place at = place_of_piece(sums, four, pixel_fours, 4);
         if (params.is_f32) {
-          write(pixel_at<float>(sums, at), at.channel, totals);
+          write_sums<float>(params, at, totals);
         } else {
-          write(pixel_at<T>(sums, at), at.channel, totals);
+          write_sums<T>(params, at, totals);
         }
       });
 }

@@ -43,7 +43,17 @@ __device__ inline int chunk_offset(int pixel, int chunk) {
   return pixel * panel_row_bytes + (chunk ^ pixel % 8) * chunk_bytes;
 }
 
-/// This is one box of an image. It takes every so many rows and columns.
+/// Returns the place of a chunk of a pixel in the box that starts at `first`, and that takes every so many
+/// rows and columns.
+__device__ inline Place place_in(const Box& box, Place first, int pixel, int chunk, int row_step = 1,
+                                 int col_step = 1) {
+  return {first.channel + chunk * chunk_cols, first.col + (pixel & (box.cols() - 1)) * col_step,
+          first.sample + (pixel >> box.col_bits & (box.samples() - 1)),
+          first.row + (pixel >> (box.col_bits + box.sample_bits)) * row_step};
+}
+
+/// This is one box of an image, as the threads of a portable kernel move it. Each has one chunk of every 16th
+/// pixel, and those lie below each other.
 struct BoxView {
   const Image& image;
   Box box;
@@ -51,27 +61,17 @@ struct BoxView {
   int row_step = 1;
   int col_step = 1;
 
-  /// Returns the address of a chunk of a pixel, or null if it lies outside the box or the image.
-  template <class T>
-  [[nodiscard]] __device__ T* find(int pixel, int chunk) const {
-    const Place at{first.channel + chunk * chunk_cols, first.col + (pixel & (box.cols() - 1)) * col_step,
-                   first.sample + (pixel >> box.col_bits & (box.samples() - 1)),
-                   first.row + (pixel >> (box.col_bits + box.sample_bits)) * row_step};
-    return pixel < box.pixels() && contains(image, at) ? pixel_at<T>(image, at) + at.channel : nullptr;
-  }
-
   /// Starts to fill a `tile` of so many `Pixels`, with zeros where there is no image. All threads call it.
   template <int Pixels>
   __device__ void load(char* tile) const {
-    for_own_chunks<Pixels>([&](int offset, const bf16* from) {
-      ptx::copy_or_zero(tile + offset, from != nullptr ? from : image.data, from != nullptr);
-    });
+    for_own_chunks<Pixels>(
+        [&](int offset, const bf16* from, bool exists) { ptx::copy_or_zero(tile + offset, from, exists); });
   }
 
   template <int Pixels>
   __device__ void store(const char* tile) const {
-    for_own_chunks<Pixels>([&](int offset, bf16* to) {
-      if (to != nullptr) {
+    for_own_chunks<Pixels>([&](int offset, bf16* to, bool exists) {
+      if (exists) {
         *reinterpret_cast<Words<4>*>(to) = *reinterpret_cast<const Words<4>*>(tile + offset);
       }
     });
@@ -80,11 +80,18 @@ struct BoxView {
  private:
   template <int Pixels, class Visit>
   __device__ void for_own_chunks(Visit visit) const {
+    static_assert(portable_row_pixels * row_threads == portable_conv_threads);
     const int chunk = static_cast<int>(threadIdx.x % row_threads);
+    const int pixel = static_cast<int>(threadIdx.x / row_threads);
+    const Place at = place_in(box, first, pixel, chunk, row_step, col_step);
+    const unsigned rows = contains(image, {at.channel, at.col, at.sample, 0}) ? image.rows : 0;
+    const int rows_ahead = (portable_row_pixels >> (box.col_bits + box.sample_bits)) * row_step;
+    bf16* address = pixel_at<bf16>(image, at) + at.channel;
 #pragma unroll
-    for (int ahead = 0; ahead < Pixels; ahead += portable_conv_threads / row_threads) {
-      const int pixel = static_cast<int>(threadIdx.x / row_threads) + ahead;
-      visit(chunk_offset(pixel, chunk), find<bf16>(pixel, chunk));
+    for (int pass = 0; pass < Pixels / portable_row_pixels;
+         ++pass, address += rows_ahead * image.row_stride) {
+      visit(chunk_offset(pixel, chunk) + pass * portable_row_pixels * panel_row_bytes, address,
+            static_cast<unsigned>(at.row + pass * rows_ahead) < rows);
     }
   }
 };

@@ -5,21 +5,25 @@
 
 namespace kiln {
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): the device has no std::array
+
 enum : int {
   block_channels = 64,  ///< the channels of one box, which fill a row of a swizzled tile
   most_conv_stages = 16,
+  most_conv_parts = 4,
   conv_control_bytes = 1024,  ///< the shared memory for barriers, which comes before the tiles
 
   portable_conv_threads = 128,
   portable_conv_pixels = 128,
-  portable_gradient_pixels = 32,
-  portable_gradient_stages = 3,
+  portable_gradient_pixels = 64,
+  portable_row_pixels = 16,  ///< the most in one row of a box, which is what one pass of a block loads
 
   image_threads = 256,  ///< of the kernels that pad, crop and sum
 };
 
-/// Describes a tensor [samples, rows, cols, channels]. A weight is an image whose samples are its filters.
-/// The matrix kernels take only images whose pixels are dense and aligned multiples of 8 channels.
+/// Describes a tensor [samples, rows, cols, channels]. The matrix kernels take only images whose pixels are
+/// dense and aligned multiples of 8 channels. They take a weight as [taps down, filters, taps across,
+/// channels].
 struct Image {
   void* data;
   long long sample_stride;
@@ -38,6 +42,11 @@ struct Place {
   int col;
   int sample;
   int row;
+
+  /// Returns the place that is so many blocks of channels further on.
+  [[nodiscard]] constexpr Place of_block(int block) const {
+    return {channel + block * block_channels, col, sample, row};
+  }
 };
 
 /// A box is the pixels of one tile. They lie in shared memory by row, then sample, then column. So the box
@@ -48,7 +57,7 @@ struct Box {
   int rows;
 
   /// Returns the box of a weight: one tap of 64 filters.
-  static constexpr Box of_filters() { return {0, 6, 1}; }
+  static constexpr Box of_filters() { return {0, 0, block_channels}; }
 
   [[nodiscard]] constexpr int cols() const { return 1 << col_bits; }
   [[nodiscard]] constexpr int samples() const { return 1 << sample_bits; }
@@ -93,13 +102,24 @@ struct Window {
   /// Returns where a box of the weight starts. A `transposed` weight is summed over its filters.
   [[nodiscard]] constexpr Place weight_of(int output_channel, Place tap, bool transposed) const {
     return {transposed ? output_channel : tap.channel, across.first_tap + tap.col * across.tap_step,
-            transposed ? tap.channel : output_channel, down.first_tap + tap.row * down.tap_step};
+            down.first_tap + tap.row * down.tap_step, transposed ? tap.channel : output_channel};
   }
 
   /// Returns a tap and a block of channels by their number. The taps of a column are neighbours.
   [[nodiscard]] constexpr Place tap_at(int index) const {
     return {index / down.taps / across.taps * block_channels, index / down.taps % across.taps, 0,
             index % down.taps};
+  }
+
+  /// Goes on to the tap with the next number.
+  constexpr void advance(Place& tap) const {
+    if (++tap.row == down.taps) {
+      tap.row = 0;
+      if (++tap.col == across.taps) {
+        tap.col = 0;
+        tap.channel += block_channels;
+      }
+    }
   }
 
   /// Returns how many taps and blocks of channels there are.
@@ -131,14 +151,21 @@ struct ConvEpilogue {
   bool relu;
 };
 
+/// The gradient of a strided convolution is several convolutions, whose outputs interleave. One launch does a
+/// few such parts, and all others have only one.
+struct ConvPart {
+  Window window;
+  Image y;
+  ConvEpilogue epilogue;
+};
+
 struct ConvParams {
   Image x;
   Image weight;
-  Image y;
-  Window window;
-  Boxes boxes;  ///< of y
+  Boxes boxes;  ///< of the first part's y, which is the largest
   unsigned channel_tiles;
-  ConvEpilogue epilogue;
+  int part_count;
+  ConvPart parts[most_conv_parts];
 };
 
 /// Says how the kernel for Hopper uses its shared memory and its two consumers.
@@ -155,8 +182,8 @@ template <class Map>
 struct ConvMapsOf {
   Map x;
   Map weight;
-  Map y;
-  Map side;
+  Map y[most_conv_parts];
+  Map side[most_conv_parts];
 };
 
 /// A block sums one tile of dweight over every `splits`th box. The tile has `filter_blocks` blocks of 64
@@ -191,6 +218,7 @@ struct SumPartsParams {
   Image sums;
   bool is_f32;
   bool accumulates;
+  bool is_in_packs;  ///< whether four channels of the sums can be stored at once
 };
 
 struct ConvSlopeParams {
@@ -198,9 +226,9 @@ struct ConvSlopeParams {
   Strided<const void> dy;
   Strided<const void> y;  ///< for ReLU
   Strided<const void> mask;
-  Strided<void> outputs[2];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
-  ChannelValues scales[2];   // NOLINT(modernize-avoid-c-arrays): likewise
-  float* parts;              ///< gets each band's sums, for dbias
+  Strided<void> outputs[2];
+  ChannelValues scales[2];
+  float* parts;  ///< gets each band's sums, for dbias
 };
 
 struct PadParams {
@@ -208,5 +236,7 @@ struct PadParams {
   Image padded;  ///< is dense
   int left;      ///< the columns of zeros before those that are given
 };
+
+// NOLINTEND(modernize-avoid-c-arrays)
 
 }  // namespace kiln

@@ -25,9 +25,10 @@ __device__ inline void move_unit(const HaloMoveParams& params, unsigned index, i
     Unit* const packed = reinterpret_cast<Unit*>(params.packed[side] + slot * params.slot_bytes) + index;
     *(Receives ? unit : packed) = *(Receives ? packed : unit);
   } else if (Receives) {
-    const u64 bits = has_neighbour ? ~u64{0} : 0;
-    const u64 filler[2] = {bits, bits};
-    memcpy(unit, filler, sizeof(Unit));
+#pragma unroll
+    for (unsigned byte = 0; byte < sizeof(Unit); ++byte) {
+      reinterpret_cast<u8*>(unit)[byte] = has_neighbour ? 0xff : 0;
+    }
   }
 }
 

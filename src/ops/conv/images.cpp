@@ -131,4 +131,16 @@ void simplify(Image& x, Window& window, std::initializer_list<Image*> outputs) {
   }
 }
 
+void turn_if_flat(Image& x, Window& window, std::initializer_list<Image*> others) {
+  const auto turn = [](Image* image) {
+    std::swap(image->rows, image->cols);
+    std::swap(image->row_stride, image->col_stride);
+  };
+  if ((*others.begin())->rows == 1 && window.down.taps == 1) {
+    std::swap(window.down, window.across);
+    turn(&x);
+    std::ranges::for_each(others, turn);
+  }
+}
+
 }  // namespace kiln::ops

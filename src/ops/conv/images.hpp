@@ -38,4 +38,8 @@ WindowAxis gradient_axis(const WindowAxis& forward, int first);
 /// `outputs` become one axis where their layouts allow.
 void simplify(Image& x, Window& window, std::initializer_list<Image*> outputs);
 
+/// Boxes are tall. So if the filter and the first of the `others` have only one row, this exchanges the rows
+/// and the columns of everything.
+void turn_if_flat(Image& x, Window& window, std::initializer_list<Image*> others);
+
 }  // namespace kiln::ops

@@ -21,9 +21,11 @@ constexpr int filter_block_bytes = block_channels * pixel_bytes;
 constexpr int warpgroup_threads = 4 * warp_size;
 
 // The estimates count the cycles of one multiprocessor of an H100.
-constexpr double l2_bytes_per_cycle = 40;
+constexpr double l2_bytes_per_cycle = 52;
+constexpr double memory_bytes_per_cycle = 13;
 constexpr double shared_bytes_per_cycle = 128;
 constexpr double cycles_per_stage = 100;
+constexpr double load_latency = 2200;
 
 /// Holds the choice with the lowest estimate so far.
 template <class Choice>
@@ -43,8 +45,8 @@ int longest_side(int stride) {
   return stride > 8 ? 1 : 255 / stride + 1;
 }
 
-/// Calls `visit` with each shape of box that has at most so many `pixels`, and as many rows as that allows.
-/// Wide boxes come first, so that they win ties: their pixels are neighbours in memory.
+/// Calls `visit` with each shape of box that TMA can move and that has at most so many `pixels`, with as many
+/// rows as that allows. Wide boxes come first, so that they win ties: their pixels are neighbours in memory.
 template <class Visit>
 void for_each_box(const ConvShape& shape, int pixels, Visit visit) {
   for (int col_bits = 8; col_bits >= 0; --col_bits) {
@@ -94,7 +96,8 @@ struct ConsumerTile {
   int blocks;
 };
 
-constexpr std::array<ConsumerTile, 5> consumer_tiles = {{{256, 1}, {224, 1}, {128, 2}, {128, 1}, {64, 1}}};
+constexpr std::array<ConsumerTile, 8> consumer_tiles = {
+    {{256, 1}, {224, 1}, {192, 1}, {160, 1}, {128, 2}, {128, 1}, {96, 1}, {64, 1}}};
 
 KernelName conv_hopper_kernel(DType dtype, ConsumerTile tile, WeightOrder order) {
   return {conv_hopper_file, "kiln::conv_hopper", dtype,
@@ -109,6 +112,7 @@ class HopperConv {
       : tile_(tile),
         box_(box),
         steps_(steps_of(shape)),
+        parts_(shape.parts),
         tile_blocks_((shares_tiles ? 2 : 1) * tile.blocks),
         channel_tiles_(divide_up(blocks_of(shape.output_channels), tile_blocks_)),
         tiles_(count_of(box, shape) * channel_tiles_),
@@ -129,11 +133,14 @@ class HopperConv {
     }
     const double strip = (box_.rows + stages_.strip_taps - 1.0) * box_.row_pixels() * pixel_bytes;
     const double loaded = strip / stages_.strip_taps + (stages_.keeps_filters ? 0 : filter_bytes());
-    const double step = std::max(tile_blocks_ * product_cycles(tile_.pixels, loaded / tile_blocks_),
-                                 loaded / l2_bytes_per_cycle + cycles_per_stage);
+    const int steps_ahead = std::min((stages_.strips - 1) * stages_.strip_taps,
+                                     stages_.keeps_filters ? most_conv_stages : 2 * (stages_.filters - 1));
+    const double step =
+        std::max({tile_blocks_ * product_cycles(tile_.pixels, loaded / tile_blocks_),
+                  loaded / l2_bytes_per_cycle + cycles_per_stage, load_latency / steps_ahead});
 
     const double products = steps_ * step;
-    const double epilogue = tile_.blocks * tile_.pixels * 4.0 + 400;
+    const double epilogue = parts_ * (tile_.blocks * tile_.pixels * 4.0 + 400);
     const auto rounds = static_cast<double>(divide_up(tiles_, grid_));
     return stages_.shares_tiles ? rounds * (products + epilogue)
                                 : rounds * std::max(products, (products + epilogue) / 2) + epilogue;
@@ -178,6 +185,7 @@ class HopperConv {
   ConsumerTile tile_;
   Box box_;
   int steps_;
+  int parts_;
   int tile_blocks_;
   std::int64_t channel_tiles_;
   std::int64_t tiles_;
@@ -201,24 +209,32 @@ ConvPlan plan_hopper_conv(const ConvTarget& target, const ConvShape& shape, Weig
   return cheapest.choice.value().plan(target.dtype, shape, order);
 }
 
+/// Turing has room for only two stages.
+int portable_stages(const Gpu& gpu) {
+  return gpu.major >= 8 ? 3 : 2;
+}
+
 Plan plan_portable_tile(const ConvTarget& target, int blocks, WeightOrder order) {
+  const int stages = portable_stages(target.gpu);
   const int stage_bytes = portable_conv_pixels * pixel_bytes + blocks * filter_block_bytes;
-  const int stages = target.gpu.major >= 8 ? 3 : 2;
   return {
       {conv_file, "kiln::conv", target.dtype, blocks, stages, order == WeightOrder::transposed},
       {.block = int{portable_conv_threads}, .shared_bytes = static_cast<std::size_t>(stages * stage_bytes)}};
 }
 
-/// Returns the box of exactly so many `pixels`, of which the fewest cover the image.
-Boxes fewest_boxes(const ConvShape& shape, int pixels) {
+/// Returns the box of so many `pixels` for a portable kernel, of which the fewest cover the image.
+Boxes portable_boxes(ConvShape shape, int pixels) {
+  shape.col_stride = 1;  // The threads follow any stride.
   Cheapest<Box> cheapest;
-  for_each_box(shape, pixels,
-               [&](const Box& box) { cheapest.offer(static_cast<double>(count_of(box, shape)), box); });
+  for_each_box(shape, portable_row_pixels, [&](Box box) {
+    box.rows = pixels / box.row_pixels();
+    cheapest.offer(static_cast<double>(count_of(box, shape)), box);
+  });
   return boxes_of(cheapest.choice.value(), shape);
 }
 
 ConvPlan plan_portable_conv(const ConvTarget& target, const ConvShape& shape, WeightOrder order) {
-  const Boxes boxes = fewest_boxes(shape, portable_conv_pixels);
+  const Boxes boxes = portable_boxes(shape, portable_conv_pixels);
   const int all_blocks = blocks_of(shape.output_channels);
   const int blocks =
       all_blocks > 1 && boxes.count * std::int64_t{all_blocks} >= 2 * target.gpu.multiprocessors ? 2 : 1;
@@ -226,7 +242,7 @@ ConvPlan plan_portable_conv(const ConvTarget& target, const ConvShape& shape, We
                 boxes,
                 static_cast<unsigned>(divide_up(all_blocks, blocks)),
                 {}};
-  plan.config.grid = std::int64_t{boxes.count} * plan.channel_tiles;
+  plan.config.grid = {std::int64_t{boxes.count} * plan.channel_tiles, shape.parts};
   return plan;
 }
 
@@ -239,8 +255,8 @@ KernelName weight_gradient_hopper_kernel(DType dtype, int panels) {
   return {weight_gradient_hopper_file, "kiln::weight_gradient_hopper", dtype, panels, most_consumers(panels)};
 }
 
-KernelName weight_gradient_kernel(DType dtype) {
-  return {weight_gradient_file, "kiln::weight_gradient", dtype};
+KernelName weight_gradient_kernel(const ConvTarget& target) {
+  return {weight_gradient_file, "kiln::weight_gradient", target.dtype, portable_stages(target.gpu)};
 }
 
 /// This is one way to sum the gradient of a weight, on either kernel.
@@ -273,17 +289,20 @@ struct WeightSum {
             stage_bytes() / l2_bytes_per_cycle) +
         cycles_per_stage;
 
-    // Each block writes its part, and then the whole GPU reads the parts.
-    const double writing = consumers * panels * 2.0 * filter_block_bytes / l2_bytes_per_cycle;
-    const double reading = 4.0 * shape.output_channels * shape.input_channels * shape.taps_down *
-                           shape.taps_across / (l2_bytes_per_cycle / 2 * static_cast<double>(resident));
+    // A part is written and read again, and the L2 cache holds few of them.
+    const double memory_rate = memory_bytes_per_cycle * static_cast<double>(resident);
+    const double part = 8.0 * shape.output_channels * shape.input_channels * shape.taps_down *
+                        shape.taps_across / memory_rate;
     const double most = std::min<double>(static_cast<double>(resident / params.tiles), params.boxes.count);
     params.splits =
-        static_cast<unsigned>(std::max(std::min(most, std::sqrt(params.boxes.count * step / reading)), 1.0));
+        static_cast<unsigned>(std::max(std::min(most, std::sqrt(params.boxes.count * step / part)), 1.0));
 
     const auto waves = static_cast<double>(divide_up(std::int64_t{params.tiles} * params.splits, resident));
-    const auto steps = static_cast<double>(divide_up(params.boxes.count, params.splits) + 1);
-    return waves * (steps * step + writing) + params.splits * reading;
+    const double products =
+        waves * static_cast<double>(divide_up(params.boxes.count, params.splits) + 1) * step;
+    const double reading = 2.0 * shape.samples * shape.rows * shape.cols *
+                           (shape.input_channels + shape.output_channels) / memory_rate;
+    return std::max(products, reading) + std::min(products, reading) / 8 + params.splits * part;
   }
 };
 
@@ -327,21 +346,13 @@ WeightGradientPlan plan_hopper_weight_gradient(const ConvTarget& target, const C
 }
 
 WeightGradientPlan plan_portable_weight_gradient(const ConvTarget& target, const ConvShape& shape) {
-  Cheapest<WeightSum> cheapest;
-  for (const int filter_blocks : {2, 1, 4}) {
-    WeightSum it(shape, fewest_boxes(shape, portable_gradient_pixels).box, filter_blocks, 4 / filter_blocks,
-                 1);
-    const double cycles = it.split(shape, std::int64_t{2} * target.gpu.multiprocessors);
-    cheapest.offer(cycles, it);
-  }
-
-  const WeightGradientParams& params = cheapest.choice.value().params;
-  const int stage_bytes = (params.filter_blocks + params.groups) * portable_gradient_pixels * pixel_bytes;
-  return {{weight_gradient_kernel(target.dtype),
-           {.grid = std::int64_t{params.tiles} * params.splits,
+  WeightSum sum(shape, portable_boxes(shape, portable_gradient_pixels).box, 2, 2, 1);
+  sum.split(shape, std::int64_t{2} * target.gpu.multiprocessors);
+  return {{weight_gradient_kernel(target),
+           {.grid = std::int64_t{sum.params.tiles} * sum.params.splits,
             .block = int{portable_conv_threads},
-            .shared_bytes = static_cast<std::size_t>(portable_gradient_stages * stage_bytes)}},
-          params};
+            .shared_bytes = static_cast<std::size_t>(portable_stages(target.gpu) * sum.stage_bytes())}},
+          sum.params};
 }
 
 }  // namespace
@@ -369,7 +380,7 @@ std::vector<KernelName> conv_kernels(const ConvTarget& target, WeightOrder order
 
 std::vector<KernelName> weight_gradient_kernels(const ConvTarget& target) {
   if (!target.uses_wgmma) {
-    return {weight_gradient_kernel(target.dtype)};
+    return {weight_gradient_kernel(target)};
   }
   std::vector<KernelName> kernels;
   for (int panels = 1; panels <= 4; ++panels) {

@@ -27,6 +27,7 @@ struct ConvShape {
   int taps_across;
   int row_stride;
   int col_stride;
+  int parts = 1;  ///< If there are several, all their taps count as one row.
 
   auto operator<=>(const ConvShape&) const = default;
 };

@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <tuple>
 
 #include <kiln/tensor_map.hpp>
@@ -181,51 +182,88 @@ void ConvSteps::crop_outputs() const {
   }
 }
 
-void ConvSteps::convolve(Image x, const Image& weight, Window window, ConvEpilogue epilogue, Image y,
-                         WeightOrder order) {
-  if (only_counts() || is_empty(y)) {
+void ConvSteps::multiply(Image x, Image weight, std::span<ConvPart> parts, WeightOrder order) const {
+  ConvPart& first = parts.front();
+  if (only_counts() || is_empty(first.y)) {
     return;
   }
-  simplify(x, window, {&y, &epilogue.side, &epilogue.mask});
-  if (is_empty(x) || window.down.taps == 0 || window.across.taps == 0) {
+  if (parts.size() == 1) {
+    simplify(x, first.window, {&first.y, &first.epilogue.side, &first.epilogue.mask});
+    turn_if_flat(x, first.window, {&first.y, &first.epilogue.side, &first.epilogue.mask, &weight});
+  }
+  if (is_empty(x)) {
     x = {};  // The sum has no terms.
   }
+  std::swap(weight.samples, weight.rows);
+  std::swap(weight.sample_stride, weight.row_stride);
 
-  const ConvShape shape = shape_of(x, window, y);
+  ConvShape shape = shape_of(x, first.window, first.y);
+  if (parts.size() > 1) {
+    shape.parts = static_cast<int>(parts.size());
+    shape.taps_down = 1;
+    shape.taps_across = std::accumulate(parts.begin(), parts.end(), 0, [](int taps, const ConvPart& it) {
+      return taps + it.window.steps(1);
+    });
+  }
   const ConvPlan plan = call_.state<RememberedPlans<ConvPlan>>().get(
       target_, shape, order, [&] { return plan_conv(target_, shape, order); });
-  const ConvParams params{x, weight, y, window, plan.boxes, plan.channel_tiles, epilogue};
+  ConvParams params{x, weight, plan.boxes, plan.channel_tiles, shape.parts, {}};
+  std::ranges::copy(parts, params.parts);
   if (!target_.uses_wgmma) {
     call_.launch(plan, params);
     return;
   }
+
   const Box& box = plan.boxes.box;
-  call_.launch(plan, params, plan.stages,
-               ConvMapsOf<TensorMap>{map_of_input(call_, x, box, window, plan.stages.strip_taps),
-                                     map_of(call_, weight, Box::of_filters()), map_of(call_, y, box),
-                                     map_of(call_, epilogue.side, box)});
+  ConvMapsOf<TensorMap> maps{map_of_input(call_, x, box, first.window, plan.stages.strip_taps),
+                             map_of(call_, weight, Box::of_filters()),
+                             {},
+                             {}};
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    maps.y[part] = map_of(call_, parts[part].y, box);
+    maps.side[part] = map_of(call_, parts[part].epilogue.side, box);
+  }
+  call_.launch(plan, params, plan.stages, maps);
+}
+
+void ConvSteps::convolve(const Image& x, const Image& weight, const Window& window,
+                         const ConvEpilogue& epilogue, const Image& y) const {
+  ConvPart whole{window, y, epilogue};
+  multiply(x, weight, {&whole, 1}, WeightOrder::plain);
 }
 
 void ConvSteps::find_input_gradient(const Image& dz, const Image& weight, const Window& window,
-                                    const ConvEpilogue& epilogue, const Image& dx) {
+                                    const ConvEpilogue& epilogue, const Image& dx) const {
   const int row_stride = window.down.stride;
   const int col_stride = window.across.stride;
   const bool adds_in_place = epilogue.side_use == SideInput::residual && epilogue.side.data == dx.data;
+  std::array<ConvPart, most_conv_parts> parts{};
+  std::size_t count = 0;
+  const auto launch_parts = [&] {
+    if (count > 0) {
+      multiply(dz, weight, std::span(parts).first(std::exchange(count, 0)), WeightOrder::transposed);
+    }
+  };
+
   for (int row = 0; row < std::min(row_stride, dx.rows); ++row) {
     for (int col = 0; col < std::min(col_stride, dx.cols); ++col) {
       const auto part_of = [&](const Image& image) {
-        return cols_of(
-            rows_of(image, row, static_cast<int>(divide_up(image.rows - row, row_stride)), row_stride), col,
-            static_cast<int>(divide_up(image.cols - col, col_stride)), col_stride);
+        const Image rows =
+            rows_of(image, row, static_cast<int>(divide_up(image.rows - row, row_stride)), row_stride);
+        return cols_of(rows, col, static_cast<int>(divide_up(image.cols - col, col_stride)), col_stride);
       };
-      const Window part{gradient_axis(window.down, row), gradient_axis(window.across, col)};
-      if (!adds_in_place || (part.down.taps > 0 && part.across.taps > 0)) {
-        ConvEpilogue part_epilogue = epilogue;
-        part_epilogue.side = part_of(epilogue.side);
-        convolve(dz, weight, part, part_epilogue, part_of(dx), WeightOrder::transposed);
+      ConvPart part{
+          {gradient_axis(window.down, row), gradient_axis(window.across, col)}, part_of(dx), epilogue};
+      part.epilogue.side = part_of(epilogue.side);
+      if (count == parts.size() || part.y.cols > parts[0].y.cols) {
+        launch_parts();
+      }
+      if (!adds_in_place || part.window.steps(1) > 0) {
+        parts.at(count++) = part;
       }
     }
   }
+  launch_parts();
 }
 
 void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Tensor& dweight,
@@ -235,6 +273,7 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
   }
   const Image sums = image_of(dweight);
   simplify(x, window, {&dz});
+  turn_if_flat(x, window, {&dz});
   if (is_empty(dz) || is_empty(x)) {
     sum_parts(nullptr, 0, sums, dweight.dtype(), accumulates);
     return;
@@ -278,7 +317,8 @@ void ConvSteps::sum_parts(const float* parts, std::int64_t count, const Image& s
   call_.launch(
       sum_parts_kernel(target_.dtype),
       {.grid = divide_up(pixels_of(sums) * channels / 4, image_threads / depth), .block = int{image_threads}},
-      SumPartsParams{parts, count, channels, depth, sums, dtype == DType::f32, accumulates});
+      SumPartsParams{parts, count, channels, depth, sums, dtype == DType::f32, accumulates,
+                     suits_matrix_kernels(sums, size_of(dtype))});
 }
 
 void ConvSteps::apply_slope(const ConvSlope& slope) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include <kiln/ops/conv.hpp>
@@ -48,12 +49,12 @@ class ConvSteps {
 
   Image temporary(const Image& shape);
 
-  void convolve(Image x, const Image& weight, Window window, ConvEpilogue epilogue, Image y,
-                WeightOrder order = WeightOrder::plain);
+  void convolve(const Image& x, const Image& weight, const Window& window, const ConvEpilogue& epilogue,
+                const Image& y) const;
 
   /// The `window` is that of the forward pass.
   void find_input_gradient(const Image& dz, const Image& weight, const Window& window,
-                           const ConvEpilogue& epilogue, const Image& dx);
+                           const ConvEpilogue& epilogue, const Image& dx) const;
 
   /// `x` may have the taps of a row folded into its channels.
   void find_weight_gradient(Image dz, Image x, Window window, const Tensor& dweight, bool accumulates);
@@ -67,6 +68,7 @@ class ConvSteps {
   /// Returns scratch memory that is free again after the current step.
   void* borrow(std::size_t bytes);
 
+  void multiply(Image x, Image weight, std::span<ConvPart> parts, WeightOrder order) const;
   void sum_parts(const float* parts, std::int64_t count, const Image& sums, DType dtype,
                  bool accumulates) const;
   void launch_pad(const PadParams& params, DType dtype, bool crops) const;

@@ -146,7 +146,12 @@ struct NeighbourExchange {
   };
 
   static void check(const Checked<NeighbourExchange>& a) { check_halos(a, a->to_lower, a->neighbours); }
-  static void run(const Call& call, const Checked<NeighbourExchange>& a) { exchange(call, a.args()); }
+
+  static void run(const Call& call, const Checked<NeighbourExchange>& a) {
+    const Problem<HaloExchange> problem;
+    call.set_problem(problem);
+    exchange(call, a.args());
+  }
 };
 
 }  // namespace

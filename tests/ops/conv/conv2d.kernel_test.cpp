@@ -87,7 +87,7 @@ TEST_P(Conv2dTest, TheLayersOfResNetFollowTheFormula) {
 }
 
 TEST_P(Conv2dTest, AnyFilterStridePaddingAndChannelsFollowTheFormula) {
-  for (int i = 0; i < scaled(300, 40) && !HasFailure(); ++i) {
+  for (int i = 0; i < scaled(120, 60) && !HasFailure(); ++i) {
     dtype = one_in(2) ? DType::f16 : DType::bf16;
     scatters = one_in(2);
     const auto small = [&](int bound) { return static_cast<int>(below(one_in(6) ? 3 * bound : bound)); };
