@@ -13,8 +13,6 @@ namespace kiln {
 template <class T>
 class ChannelEpilogue {
  public:
-  ChannelEpilogue() = default;
-
   __device__ ChannelEpilogue(const ConvEpilogue& epilogue, int first_channel) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

@@ -1,7 +1,7 @@
 // This kernel computes a convolution as an implicit GEMM with `wgmma` and TMA, on sm_90a. With a transposed
 // weight it computes the gradient of the input.
 //
-// A tile is some blocks of 64 output channels by one box of pixels, and each step of its sum is one tap of 64
+// A tile is 64 or 128 output channels by one box of pixels, and each step of its sum is one tap of 64
 // input channels. TMA fills in the padding. One load of a taller box, a strip, serves a whole column of taps.
 //
 // One block stays on each multiprocessor, with one warp that loads strips and one that loads filters. Its two
@@ -22,8 +22,8 @@ struct ConvBarriers {
   Pipeline<1> results[2];
 };
 
-/// A consumer has `Blocks` blocks of channels by `Pixels` pixels.
-template <class T, int Pixels, int Blocks, bool Transposed>
+/// A consumer has 64 channels by `Pixels` pixels.
+template <class T, int Pixels, bool Transposed>
 class ConvBlock {
  public:
   __device__ ConvBlock(const ConvParams& params, const ConvStages& stages, const ConvMaps& maps)
@@ -39,11 +39,10 @@ class ConvBlock {
   }
 
   __device__ void load_strips() const {
-    const Box& box = params_.boxes.box;
-    const int bytes = (box.rows + stages_.strip_taps - 1) * box.row_pixels() * panel_row_bytes;
+    const int bytes = stages_.strip_rows * params_.boxes.box.row_pixels() * panel_row_bytes;
     Cursor<most_conv_stages> strip(stages_.strips);
     for_each_step([&](const Window& window, Place origin, Place tap) {
-      if (tap.row == 0 || stages_.strip_taps == 1) {
+      if (tap.row == 0 || !stages_.has_strips) {
         ptx::Barrier& arrival = barriers().strips.acquire(strip.item());
         ptx::arrive_and_expect(arrival, bytes);
         load_box(strip_tile(strip.stage()), maps_.x, window.input_of(origin, tap), arrival);
@@ -59,9 +58,9 @@ class ConvBlock {
       if (stages_.keeps_filters && filter.has_wrapped()) {
         ptx::arrive(arrival);
       } else {
-        ptx::arrive_and_expect(arrival, sharers() * Blocks * filter_bytes);
+        ptx::arrive_and_expect(arrival, sharers() * filter_bytes);
 #pragma unroll 1
-        for (int block = 0; block < sharers() * Blocks; ++block) {
+        for (int block = 0; block < sharers(); ++block) {
           load_box(filter_tile(filter.stage(), block), maps_.weight,
                    window.weight_of(origin.channel + block * block_channels, tap, Transposed), arrival);
         }
@@ -81,20 +80,14 @@ class ConvBlock {
       if (params_.parts[part].epilogue.side_use == SideInput::none) {
         ptx::arrive(arrival);
       } else {
-        ptx::arrive_and_expect(arrival, Blocks * params_.boxes.box.pixels() * panel_row_bytes);
-#pragma unroll
-        for (int block = 0; block < Blocks; ++block) {
-          load_box(result_tile(consumer, block), maps_.side[part], origin.of_block(block), arrival);
-        }
+        ptx::arrive_and_expect(arrival, params_.boxes.box.pixels() * panel_row_bytes);
+        load_box(result_tile(consumer), maps_.side[part], origin, arrival);
       }
 
       // The stage is free for the next item once the consumer has written this one's results there.
       results.acquire(++item);
-#pragma unroll
-      for (int block = 0; block < Blocks; ++block) {
-        const Place at = origin.of_block(block);
-        ptx::store_box(result_tile(consumer, block), maps_.y[part], {at.channel, at.col, at.sample, at.row});
-      }
+      ptx::store_box(result_tile(consumer), maps_.y[part],
+                     {origin.channel, origin.col, origin.sample, origin.row});
       ptx::await_stores_read();
     });
   }
@@ -106,28 +99,25 @@ class ConvBlock {
     Pipeline<1>& results = barriers().results[consumer];
     unsigned item = 0;
     for_each_tile(consumer, [&](Place origin, int part, bool is_own) {
-      const int steps = params_.parts[part].window.steps(params_.x.channels);
+      const Window& window = params_.parts[part].window;
+      const int steps = window.steps(params_.x.channels);
+      const int strip_steps = stages_.has_strips ? max(window.down.taps, 1) : 1;
       if (!is_own) {
-        strip.skip(steps / stages_.strip_taps);
+        strip.skip(steps / strip_steps);
         filter.skip(steps);
         return;
       }
 
       const ConvEpilogue& epilogue = params_.parts[part].epilogue;
-      ChannelEpilogue<T> channels[Blocks];
-#pragma unroll
-      for (int block = 0; block < Blocks; ++block) {
-        channels[block] = {epilogue, origin.of_block(block).channel + warp * fragment_rows};
+      const ChannelEpilogue<T> channels(epilogue, origin.channel + warp * fragment_rows);
+      Sums<Pixels> sums{};
+      if (!stages_.shares_tiles) {
+        turns.await();
       }
-      Sums<Pixels> sums[Blocks] = {};
-      multiply(sums, consumer, steps, strip, filter, turns);
+      multiply(sums, own_block(consumer), steps, strip_steps, strip, filter, turns);
 
       results.await(item);
-#pragma unroll
-      for (int block = 0; block < Blocks; ++block) {
-        channels[block].finish(epilogue, params_.boxes.box, sums[block], result_tile(consumer, block),
-                               origin.of_block(block), 0, 2 * warp);
-      }
+      channels.finish(epilogue, params_.boxes.box, sums, result_tile(consumer), origin, 0, 2 * warp);
       ptx::publish_shared_writes();
       results.release_by_thread(item++);
     });
@@ -141,12 +131,12 @@ class ConvBlock {
     return *reinterpret_cast<ConvBarriers*>(ptx::aligned_shared_memory());
   }
 
-  static __device__ char* result_tile(int consumer, int block) {
-    return ptx::aligned_shared_memory() + conv_control_bytes + (consumer * Blocks + block) * result_bytes;
+  static __device__ char* result_tile(int consumer) {
+    return ptx::aligned_shared_memory() + conv_control_bytes + consumer * result_bytes;
   }
 
   [[nodiscard]] __device__ char* filter_tile(unsigned stage, int block) const {
-    return result_tile(2, 0) + (stage * sharers() * Blocks + block) * filter_bytes;
+    return result_tile(2) + (stage * sharers() + block) * filter_bytes;
   }
 
   [[nodiscard]] __device__ char* strip_tile(unsigned stage) const {
@@ -155,10 +145,8 @@ class ConvBlock {
 
   [[nodiscard]] __device__ int sharers() const { return stages_.shares_tiles ? 2 : 1; }
 
-  /// Returns which block of a tile is a consumer's first.
-  [[nodiscard]] __device__ int first_block(int consumer) const {
-    return stages_.shares_tiles ? consumer * Blocks : 0;
-  }
+  /// Returns which block of a tile is a consumer's.
+  [[nodiscard]] __device__ int own_block(int consumer) const { return stages_.shares_tiles ? consumer : 0; }
 
   /// Calls `visit(origin, part, is_own)` for each of the block's tiles, as one consumer sees them. Tiles with
   /// the same pixels go to neighbouring blocks, so that all but one find them in the L2 cache.
@@ -166,8 +154,7 @@ class ConvBlock {
   __device__ void for_each_tile(int consumer, Visit visit) const {
     int turn = 0;
     for (unsigned tile = blockIdx.x; tile < params_.boxes.count * params_.channel_tiles; tile += gridDim.x) {
-      const int block =
-          static_cast<int>(tile % params_.channel_tiles) * sharers() * Blocks + first_block(consumer);
+      const int block = static_cast<int>(tile % params_.channel_tiles) * sharers() + own_block(consumer);
       const Place origin = params_.boxes.origin(tile / params_.channel_tiles, block * block_channels);
 #pragma unroll 1
       for (int part = 0; part < params_.part_count; ++part, turn ^= 1) {
@@ -195,7 +182,7 @@ class ConvBlock {
 
   /// Sums one tile. A step's stages are released once the next step has started, which keeps the tensor cores
   /// busy.
-  __device__ void multiply(Sums<Pixels> (&sums)[Blocks], int consumer, int steps,
+  __device__ void multiply(Sums<Pixels>& sums, int block, int steps, int strip_steps,
                            Cursor<most_conv_stages>& strip, Cursor<most_conv_stages>& filter,
                            const Turns<2>& turns) const {
     unsigned last_strip = 0;
@@ -208,9 +195,6 @@ class ConvBlock {
       }
     };
 
-    if (!stages_.shares_tiles) {
-      turns.await();
-    }
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       if (tap == 0) {
@@ -219,20 +203,17 @@ class ConvBlock {
       barriers().filters.await(filter.item());
       const TileView<Pixels, false> pixels{ptx::shared_address(strip_tile(strip.stage())),
                                            tap * params_.boxes.box.row_pixels()};
-#pragma unroll
-      for (int block = 0; block < Blocks; ++block) {
-        const TileView<block_channels, Transposed> filters{
-            ptx::shared_address(filter_tile(filter.stage(), first_block(consumer) + block)), 0};
-        start_multiply<T, block_channels, Result::adds>(sums[block], filters, pixels);
-      }
+      const TileView<block_channels, Transposed> filters{
+          ptx::shared_address(filter_tile(filter.stage(), block)), 0};
+      start_multiply<T, block_channels, Result::adds>(sums, filters, pixels);
 
       if (step > 0) {
-        ptx::await_products<Blocks>();
+        ptx::await_products<1>();
         release_last();
       }
       last_filter = filter.item();
       filter.advance();
-      if (++tap == stages_.strip_taps) {
+      if (++tap == strip_steps) {
         tap = 0;
         last_strip = strip.item();
         strip.advance();
@@ -242,7 +223,7 @@ class ConvBlock {
       turns.pass();
     }
 
-    finish_products<0>(sums[0], sums[Blocks - 1]);
+    finish_products<0>(sums);
     if (steps > 0) {
       release_last();
     }
@@ -253,12 +234,12 @@ class ConvBlock {
   const ConvMaps& maps_;
 };
 
-template <class T, int Pixels, int Blocks, bool Transposed>
+template <class T, int Pixels, bool Transposed>
 __global__ void __launch_bounds__(3 * warpgroup_size, 1)
     conv_hopper(const __grid_constant__ ConvParams params, const __grid_constant__ ConvStages stages,
                 const __grid_constant__ ConvMaps maps) {
   ptx::await_previous_kernel();
-  const ConvBlock<T, Pixels, Blocks, Transposed> block(params, stages, maps);
+  const ConvBlock<T, Pixels, Transposed> block(params, stages, maps);
   if (threadIdx.x == 0) {
     block.initialise();
   }

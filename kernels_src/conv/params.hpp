@@ -42,11 +42,6 @@ struct Place {
   int col;
   int sample;
   int row;
-
-  /// Returns the place that is so many blocks of channels further on.
-  [[nodiscard]] constexpr Place of_block(int block) const {
-    return {channel + block * block_channels, col, sample, row};
-  }
 };
 
 /// A box is the pixels of one tile. They lie in shared memory by row, then sample, then column. So the box
@@ -170,10 +165,11 @@ struct ConvParams {
 
 /// Says how the kernel for Hopper uses its shared memory and its two consumers.
 struct ConvStages {
-  int strip_taps;    ///< the taps of a column that one load of x serves: all of them, or one
+  int strip_rows;    ///< of one load of x
   int strip_pixels;  ///< the room for one such load
   int strips;
   int filters;
+  bool has_strips;     ///< whether one load of x serves a column of taps, and not only one tap
   bool shares_tiles;   ///< whether the consumers halve a tile's channels, and do not take turns
   bool keeps_filters;  ///< whether each stage would be filled with the same filters again and again
 };

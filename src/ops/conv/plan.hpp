@@ -23,11 +23,12 @@ struct ConvShape {
   int cols;
   int input_channels;
   int output_channels;
-  int taps_down;
-  int taps_across;
   int row_stride;
   int col_stride;
-  int parts = 1;  ///< If there are several, all their taps count as one row.
+  int parts = 0;
+  int taps = 0;         ///< of all parts
+  int tap_columns = 0;  ///< likewise
+  int taps_down = 0;    ///< of the tallest part
 
   auto operator<=>(const ConvShape&) const = default;
 };

@@ -4,7 +4,6 @@
 #include <bit>
 #include <map>
 #include <mutex>
-#include <numeric>
 #include <tuple>
 
 #include <kiln/tensor_map.hpp>
@@ -61,16 +60,18 @@ class RememberedPlans {
   std::map<Key, AnyPlan> plans_;
 };
 
-ConvShape shape_of(const Image& x, const Window& window, const Image& y) {
-  return {y.samples,
-          y.rows,
-          y.cols,
-          x.channels,
-          y.channels,
-          window.down.taps,
-          window.across.taps,
-          window.down.stride,
-          window.across.stride};
+ConvShape shape_of(const Image& x, std::span<const ConvPart> parts) {
+  const Image& y = parts.front().y;
+  const Window& window = parts.front().window;
+  ConvShape shape{y.samples,           y.rows, y.cols, x.channels, y.channels, window.down.stride,
+                  window.across.stride};
+  for (const ConvPart& part : parts) {
+    ++shape.parts;
+    shape.taps += part.window.steps(1);
+    shape.tap_columns += part.window.down.taps > 0 ? part.window.across.taps : 0;
+    shape.taps_down = std::max(shape.taps_down, part.window.steps(1) > 0 ? part.window.down.taps : 0);
+  }
+  return shape;
 }
 
 bool is_empty(const Image& image) {
@@ -97,10 +98,9 @@ TensorMap map_of(const Call& call, const Image& image, const Box& box, int row_s
                          call.stream());
 }
 
-/// Returns the map of x, whose boxes serve so many `taps` of a column.
-TensorMap map_of_input(const Call& call, const Image& x, Box box, const Window& window, int taps) {
-  box.rows += taps - 1;
-  return map_of(call, x, box, window.down.stride, window.across.stride);
+/// Returns the map of x, whose boxes have so many `rows`.
+TensorMap map_of_input(const Call& call, const Image& x, const Box& box, const Window& window, int rows) {
+  return map_of(call, x, {box.col_bits, box.sample_bits, rows}, window.down.stride, window.across.stride);
 }
 
 /// Returns the rows of an image whose pixels all lie equally far apart.
@@ -197,14 +197,7 @@ void ConvSteps::multiply(Image x, Image weight, std::span<ConvPart> parts, Weigh
   std::swap(weight.samples, weight.rows);
   std::swap(weight.sample_stride, weight.row_stride);
 
-  ConvShape shape = shape_of(x, first.window, first.y);
-  if (parts.size() > 1) {
-    shape.parts = static_cast<int>(parts.size());
-    shape.taps_down = 1;
-    shape.taps_across = std::accumulate(parts.begin(), parts.end(), 0, [](int taps, const ConvPart& it) {
-      return taps + it.window.steps(1);
-    });
-  }
+  const ConvShape shape = shape_of(x, parts);
   const ConvPlan plan = call_.state<RememberedPlans<ConvPlan>>().get(
       target_, shape, order, [&] { return plan_conv(target_, shape, order); });
   ConvParams params{x, weight, plan.boxes, plan.channel_tiles, shape.parts, {}};
@@ -215,7 +208,7 @@ void ConvSteps::multiply(Image x, Image weight, std::span<ConvPart> parts, Weigh
   }
 
   const Box& box = plan.boxes.box;
-  ConvMapsOf<TensorMap> maps{map_of_input(call_, x, box, first.window, plan.stages.strip_taps),
+  ConvMapsOf<TensorMap> maps{map_of_input(call_, x, box, first.window, plan.stages.strip_rows),
                              map_of(call_, weight, Box::of_filters()),
                              {},
                              {}};
@@ -279,7 +272,7 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
     return;
   }
 
-  const ConvShape shape = shape_of(x, window, dz);
+  const ConvShape shape = shape_of(x, std::array{ConvPart{window, dz, {}}});
   WeightGradientPlan plan = call_.state<RememberedPlans<WeightGradientPlan>>().get(
       target_, shape, WeightOrder::plain, [&] { return plan_weight_gradient(target_, shape); });
   WeightGradientParams& params = plan.params;
@@ -295,10 +288,11 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
 
   const Box& box = params.boxes.box;
   if (target_.uses_wgmma) {
-    call_.launch(plan, params,
-                 WeightGradientMapsOf<TensorMap>{
-                     map_of(call_, dz, box),
-                     map_of_input(call_, x, box, window, params.has_strips ? window.down.taps : 1)});
+    call_.launch(
+        plan, params,
+        WeightGradientMapsOf<TensorMap>{
+            map_of(call_, dz, box),
+            map_of_input(call_, x, box, window, box.rows + (params.has_strips ? window.down.taps - 1 : 0))});
   } else {
     call_.launch(plan, params);
   }
