@@ -8,7 +8,6 @@ import contextlib
 import functools
 import itertools
 import math
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,15 +17,13 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kiln import ops
-from peers.timing import device_time
+from peers.timing import ROTATED_BYTES, device_time, times_in_turns
 from peers.trial import require_close
 from tables import Case
 
 TOKENS = 16384
 FEATURES = 2048
-ROUNDS = 3
 BACK_ENDS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}
-ROTATED_BYTES = 400e6  # A smaller cache is one of several, so that none stays in L2.
 
 Call = Callable[[int], Sequence[Tensor]]
 
@@ -90,12 +87,6 @@ def deterministic(is_wanted: bool) -> Iterator[None]:
         torch.use_deterministic_algorithms(False)
 
 
-def times_of(calls: dict[str, Call]) -> dict[str, float]:
-    """Taking turns gives each the same temperature and clock."""
-    rounds = [[device_time(it, batches=1) for it in calls.values()] for _ in range(ROUNDS)]
-    return dict(zip(calls, map(statistics.median, zip(*rounds, strict=True)), strict=True))
-
-
 def ours(case: Training, inputs: list[Tensor], offsets: Tensor | None) -> Call:
     q, k, v, d_o = (it.detach() for it in inputs)
     arguments: dict[str, Any] = {"q": q, "k": k, "v": v, "o": torch.empty_like(q), "query_offsets": offsets}
@@ -144,7 +135,7 @@ def measure_training(case: Training, operations_per_us: float) -> Case:
             calls[peer] = theirs(case, peer, inputs, offsets)
             if not case.dropout:
                 require_close(calls["kiln"](0), calls[peer](0), 3e-2)
-        times = times_of(calls)
+        times = times_in_turns(calls)
 
     pairs = sum(it * (it + 1) / 2 if case.causal else it * it for it in lengths)
     operations = 4 * FEATURES * pairs * (2.5 if case.backward else 1)
@@ -183,7 +174,7 @@ def measure_decoding(batch: int, keys: int, page_size: int, bytes_per_us: float)
     for name in [] if page_size else BACK_ENDS:
         calls[name] = functools.partial(peer, name)
         require_close(kiln(0), calls[name](0), 3e-2)
-    times = times_of(calls)
+    times = times_in_turns(calls)
     name = f"decoding {batch}x{keys}{f' in pages of {page_size}' * (page_size > 0)}"
     return Case(
         family="attention",

@@ -25,6 +25,7 @@ FAMILY_TITLES = {
     "rope": "Rotary embedding",
     "optim": "Optimizers and lists",
     "dense": "Dense layers",
+    "conv": "Convolution and storage",
     "channel_norm": "Batch and group norm",
     "transducer": "Transducer",
     "index": "Indexed multiply",

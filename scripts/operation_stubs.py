@@ -14,7 +14,7 @@ HEADING = """\
 # scripts/operation_stubs.py writes this file from the operations' declarations.
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, SupportsIndex
 
 from kiln._lists import Counters as Counters
 from kiln._lists import TensorList as TensorList
@@ -33,7 +33,7 @@ TYPES = {
     Kind.SCALAR: "float | Sequence[float] | _Array",
     Kind.STEP: "int | _Array | Counters",
     Kind.TEXT: "str",
-    Kind.HANDLE: "int",
+    Kind.HANDLE: "SupportsIndex",
     Kind.RECORDS: "Sequence[Mapping[str, object]]",
 }
 

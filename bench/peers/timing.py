@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 
@@ -11,6 +11,8 @@ CALLS_PER_BATCH = 20
 LONGEST_BATCH_SECONDS = 0.1
 CYCLES_PER_SECOND = 2e9  # about
 CACHE_FLUSH_BYTES = 1 << 28
+ROTATED_BYTES = 400e6  # A smaller input is one of several, so that none stays in L2.
+ROUNDS = 3
 
 
 def calls_per_batch(call: Callable[[int], object]) -> int:
@@ -43,6 +45,12 @@ def device_time(call: Callable[[int], object], batches: int = BATCHES) -> float:
         end.synchronize()
         times.append(start.elapsed_time(end) * 1e3 / calls)
     return statistics.median(times[1:])  # the first batch warms up
+
+
+def times_in_turns(calls: Mapping[str, Callable[[int], object]]) -> dict[str, float]:
+    """Taking turns gives each the same temperature and clock."""
+    rounds = [[device_time(it, batches=1) for it in calls.values()] for _ in range(ROUNDS)]
+    return dict(zip(calls, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
 def host_time(call: Callable[[int], object]) -> float:

@@ -665,6 +665,106 @@ KILN_API kiln_error* kiln_tensor_map_encode(kiln_runtime* runtime, const kiln_te
                                             const kiln_tensor_map_options* options, kiln_stream_ref stream,
                                             kiln_tensor_map* map);
 
+// Peer memory and neighbours
+
+/// Device memory that the ranks on one machine share, as `kiln::PeerPool`.
+typedef struct kiln_peer_pool kiln_peer_pool;
+
+/// The handle of a pool, or the id of a communicator of NCCL. Send it to the other ranks in any way.
+typedef struct kiln_peer_id {
+  char bytes[128];  ///< mean nothing to the caller
+} kiln_peer_id;
+
+/// Allocates a pool on the GPU of `stream`, and fills it with zeros. All ranks must give the same sizes.
+KILN_API kiln_error* kiln_peer_pool_create(kiln_runtime* runtime, size_t permanent_bytes,
+                                           size_t resettable_bytes, kiln_stream_ref stream,
+                                           kiln_peer_pool** pool);
+
+/// Frees a pool. Its memory stays until the neighbours that were made with it are freed too.
+KILN_API void kiln_peer_pool_destroy(kiln_peer_pool* pool);
+
+/// Gives the handle of this rank's pool.
+KILN_API kiln_error* kiln_peer_pool_handle(const kiln_peer_pool* pool, kiln_peer_id* handle);
+
+/// Opens the pools of all ranks, whose `handles` are in the order of the ranks and include this one's.
+KILN_API kiln_error* kiln_peer_pool_connect(kiln_peer_pool* pool, const kiln_peer_id* handles, size_t count);
+
+/// Gives the offset of so many new bytes, in the permanent region or in the resettable one.
+KILN_API kiln_error* kiln_peer_pool_allocate(kiln_peer_pool* pool, size_t bytes, int32_t is_resettable,
+                                             size_t* offset);
+
+/// Frees all of the resettable region.
+KILN_API kiln_error* kiln_peer_pool_reset(kiln_peer_pool* pool);
+
+/// Gives the address at which this rank's kernels reach an `offset` of the pool of any `rank`.
+KILN_API kiln_error* kiln_peer_pool_address(const kiln_peer_pool* pool, int32_t rank, size_t offset,
+                                            void** address);
+
+/// Opens NCCL, and gives the id of a new communicator.
+KILN_API kiln_error* kiln_nccl_id_make(kiln_runtime* runtime, kiln_peer_id* id);
+
+/// A rank's connection with its two neighbours, as `kiln::ops::Neighbours`. Operations take it as an ADDRESS.
+typedef struct kiln_neighbours kiln_neighbours;
+
+/// Says how neighbours are connected. Give one of `pool`, `nccl_id` and `communicator`.
+typedef struct kiln_neighbours_options {
+  size_t struct_size;           ///< its `sizeof`
+  const kiln_peer_pool* pool;   ///< a connected pool
+  size_t most_halo_bytes;       ///< with a pool, the size of the largest halo
+  const kiln_peer_id* nccl_id;  ///< makes a communicator, and waits for all ranks to do so
+  int32_t rank;                 ///< with an id, this rank
+  int32_t ranks;                ///< with an id, how many there are
+  void* communicator;           ///< the host's `ncclComm_t`, which a timeout aborts
+  double timeout_seconds;       ///< the longest wait for a neighbour, or 0 for 60
+} kiln_neighbours_options;
+
+/// Gives the bytes that neighbours take from the permanent region of their pool.
+KILN_API kiln_error* kiln_neighbours_pool_bytes(size_t most_halo_bytes, size_t* bytes);
+
+/// Connects this rank with the one below it and the one above, on the GPU of `stream`.
+KILN_API kiln_error* kiln_neighbours_create(kiln_runtime* runtime, const kiln_neighbours_options* options,
+                                            kiln_stream_ref stream, kiln_neighbours** neighbours);
+
+/// Waits for the last exchange that was queued, and frees the neighbours.
+KILN_API void kiln_neighbours_destroy(kiln_neighbours* neighbours);
+
+/// Chooses other ranks, where -1 is none. With a pool, it must come before the first exchange.
+KILN_API kiln_error* kiln_neighbours_choose(kiln_neighbours* neighbours, int32_t lower, int32_t upper);
+
+/// Returns `KILN_ERROR_PEER_FAILED` if an exchange has failed. It does not wait.
+KILN_API kiln_error* kiln_neighbours_check(kiln_neighbours* neighbours);
+
+// Checkpoints
+
+/// An open checkpoint in the safetensors format, as `kiln::Safetensors`.
+typedef struct kiln_safetensors kiln_safetensors;
+
+/// Describes a tensor of a checkpoint.
+typedef struct kiln_stored_tensor {
+  size_t struct_size;    ///< its `sizeof`
+  const char* name;      ///< ends with a zero, and may have others within it
+  size_t name_size;      ///< without that last zero
+  const char* type;      ///< as the file spells it, such as "BF16"
+  const int64_t* shape;  ///< the size of each axis
+  size_t axis_count;     ///< how many there are
+} kiln_stored_tensor;
+
+/// Opens a file, an index of shards or a model's folder, and checks all headers.
+KILN_API kiln_error* kiln_safetensors_open(const char* path, kiln_safetensors** checkpoint);
+
+/// Closes a checkpoint.
+KILN_API void kiln_safetensors_destroy(kiln_safetensors* checkpoint);
+
+/// Returns the tensor with this index in the order of the names, or NULL past the last. It lasts as long as
+/// the checkpoint.
+KILN_API const kiln_stored_tensor* kiln_safetensors_tensor(const kiln_safetensors* checkpoint, size_t index);
+
+/// Copies the tensors with these `indices` into `tensors` on the device, and waits for that. Each has the
+/// stored type and shape, or is one axis of as many bytes.
+KILN_API kiln_error* kiln_safetensors_load(kiln_runtime* runtime, const kiln_safetensors* checkpoint,
+                                           const size_t* indices, const kiln_tensor* tensors, size_t count,
+                                           kiln_stream_ref stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -45,8 +45,10 @@ class KILN_API Safetensors {
   [[nodiscard]] const CheckpointMetadata& metadata() const;
 
   /// Copies a tensor into device memory of the same shape and type, with any strides that ops::copy() can
-  /// write. It runs after the work queued in `stream`, and waits until it has finished. After an error, `to`
-  /// may be partly written.
+  /// write. A tensor of any type also loads as its bytes, into one axis of u8.
+  ///
+  /// It runs after the work queued in `stream`, and waits until it has finished. After an error, `to` may be
+  /// partly written.
   void load(Runtime& runtime, std::string_view name, const Tensor& to, StreamRef stream = {}) const;
 
   /// Copies several tensors by name. That is faster than one at a time, because their transfers overlap.

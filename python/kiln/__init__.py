@@ -20,12 +20,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kiln import ops
     from kiln._deploy import Preload, WarmReport, preload, warm
+    from kiln._peers import Neighbours, PeerPool, make_nccl_id
     from kiln._reports import Counters, Device, KernelInfo, counters, devices
     from kiln._tensor_map import TensorMap
     from kiln._tune import Candidate, Trial, Tuned, find_tuned, tune
 else:
     _DEFERRED = {
         "kiln._deploy": ("Preload", "WarmReport", "preload", "warm"),
+        "kiln._peers": ("Neighbours", "PeerPool", "make_nccl_id"),
         "kiln._reports": ("Counters", "Device", "KernelInfo", "counters", "devices"),
         "kiln._tensor_map": ("TensorMap",),
         "kiln._tune": ("Candidate", "Trial", "Tuned", "find_tuned", "tune"),
@@ -57,6 +59,8 @@ __all__ = [
     "Error",
     "Kernel",
     "KernelInfo",
+    "Neighbours",
+    "PeerPool",
     "Preload",
     "Program",
     "Strided",
@@ -68,6 +72,7 @@ __all__ = [
     "counters",
     "devices",
     "find_tuned",
+    "make_nccl_id",
     "ops",
     "preload",
     "synchronize",

@@ -36,7 +36,7 @@ _MEANINGS = {
     Kind.SCALAR: "A float, a float for each tensor, or float32 on the GPU",
     Kind.STEP: "The step from 1: an int, int32 on the GPU, or `Counters`",
     Kind.TEXT: "A str",
-    Kind.HANDLE: "The address of another library's object",
+    Kind.HANDLE: "`kiln.Neighbours`, or the address of another library's object",
 }
 
 

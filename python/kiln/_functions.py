@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -59,6 +60,8 @@ def function_for(operation: Operation) -> Callable[..., Any]:
     outputs = {it.name: it for it in operation.arguments if it.kind == Kind.TENSOR and it.is_written}
     written = [it.name for it in operation.arguments if it.is_written]
     named = [it for it in operation.arguments if it.is_named_values]
+    listed = [it for it in operation.arguments if not it.is_named_values]
+    written_members = [(it.name, member.name) for it in listed for member in it.members if member.is_written]
     required_outputs = [it.name for it in operation.arguments if it.is_result and it.is_required]
 
     def allocate(name: str, given: dict[str, Any]) -> Any:
@@ -89,6 +92,9 @@ def function_for(operation: Operation) -> Callable[..., Any]:
             if given.get(name) is None:
                 raise ArgumentTypeError(f"{operation.name}: {name} is missing")
 
+        if isinstance(given.get("path"), os.PathLike):
+            given["path"] = os.fspath(given["path"])
+
         asked = [name for name, value in given.items() if value is True and name in outputs]
         given = {name: it for name, it in given.items() if name not in outputs or not isinstance(it, bool)}
         returned = required_outputs + [name for name in asked if name not in required_outputs]
@@ -100,6 +106,8 @@ def function_for(operation: Operation) -> Callable[..., Any]:
         for argument in named:
             if argument.members[1].is_written and given.get(argument.name):
                 _mark_written(list(given[argument.name].values()))
+        for name, member in written_members:
+            _mark_written([it.get(member) for it in given.get(name) or ()])
         for name in written:
             _mark_written(given.get(name))
         results = tuple(given[name] for name in returned)

@@ -1,7 +1,7 @@
 # scripts/operation_stubs.py writes this file from the operations' declarations.
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, SupportsIndex
 
 from kiln._lists import Counters as Counters
 from kiln._lists import TensorList as TensorList
@@ -27,9 +27,13 @@ __all__ = [
     "batch_norm_backward_reduce",
     "batch_norm_merge",
     "batch_norm_statistics",
+    "bottleneck",
+    "bottleneck_backward",
     "cast",
     "check_finite",
     "clip_by_norm",
+    "conv2d",
+    "conv2d_backward",
     "convert",
     "copy",
     "cross_entropy",
@@ -44,6 +48,7 @@ __all__ = [
     "geglu_backward",
     "group_norm",
     "group_norm_backward",
+    "halo_exchange",
     "index_multiply",
     "index_multiply_backward",
     "index_multiply_double_backward",
@@ -58,10 +63,12 @@ __all__ = [
     "linear_gelu_linear",
     "linear_gelu_linear_backward",
     "list_norm",
+    "load_tensors",
     "map",
     "matmul",
     "mlp",
     "mlp_backward",
+    "neighbour_exchange",
     "novograd",
     "rms_norm",
     "rms_norm_backward",
@@ -69,6 +76,7 @@ __all__ = [
     "rope_and_cache",
     "rope_backward",
     "sample",
+    "save_tensors",
     "scale",
     "score_permutations",
     "score_swaps",
@@ -916,6 +924,264 @@ def mlp_backward(
         workspace: Scratch memory. By default the arrays' library allocates it.
     """
 
+def conv2d(
+    x: _Array,
+    weight: _Array,
+    scale: _Array | None = None,
+    bias: _Array | None = None,
+    residual: _Array | None = None,
+    mask: _Array | None = None,
+    *,
+    y: _Array | bool | None = None,
+    stride: int = 1,
+    padding: int = 0,
+    width_stride: int | None = None,
+    width_padding: int | None = None,
+    relu: bool = False,
+    portable: bool = False,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """A convolution with its scale, bias, residual, ReLU and mask.
+
+    Args:
+        x: [batch, height, width, channels] of float16/bfloat16. Is read.
+        weight: [filters, filter_height, filter_width, channels] of float16/bfloat16. Is read.
+        scale: [filters] of float32/float16/bfloat16. Is read.
+        bias: [filters] of float32/float16/bfloat16. Is read.
+        residual: [batch, y_height, y_width, filters] of float16/bfloat16. Is read.
+        mask: [batch, y_height, y_width, filters] of uint8. Is read.
+        y: [batch, y_height, y_width, filters] of float16/bfloat16. Is written.
+        stride: An int.
+        padding: An int.
+        width_stride: An int.
+        width_padding: An int.
+        relu: A bool.
+        portable: A bool.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def conv2d_backward(
+    dy: _Array,
+    x: _Array,
+    weight: _Array,
+    y: _Array | None = None,
+    scale: _Array | None = None,
+    mask: _Array | None = None,
+    *,
+    dx: _Array | bool | None = None,
+    dweight: _Array | bool | None = None,
+    dbias: _Array | bool | None = None,
+    dresidual: _Array | bool | None = None,
+    accumulate: bool = False,
+    stride: int = 1,
+    padding: int = 0,
+    width_stride: int | None = None,
+    width_padding: int | None = None,
+    relu: bool = False,
+    portable: bool = False,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """The gradients of conv2d, which repeat bit for bit.
+
+    Args:
+        dy: [batch, y_height, y_width, filters] of float16/bfloat16. Is read.
+        x: [batch, height, width, channels] of float16/bfloat16. Is read.
+        weight: [filters, filter_height, filter_width, channels] of float16/bfloat16. Is read.
+        y: [batch, y_height, y_width, filters] of float16/bfloat16. Is read.
+        scale: [filters] of float32/float16/bfloat16. Is read.
+        mask: [batch, y_height, y_width, filters] of uint8. Is read.
+        dx: [batch, height, width, channels] of float16/bfloat16. Is written.
+        dweight: [filters, filter_height, filter_width, channels] of float32/float16/bfloat16. Is updated.
+        dbias: [filters] of float32/float16/bfloat16. Is updated.
+        dresidual: [batch, y_height, y_width, filters] of float16/bfloat16. Is written.
+        accumulate: A bool.
+        stride: An int.
+        padding: An int.
+        width_stride: An int.
+        width_padding: An int.
+        relu: A bool.
+        portable: A bool.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def bottleneck(
+    x: _Array,
+    weight1: _Array,
+    scale1: _Array | None = None,
+    bias1: _Array | None = None,
+    weight2: _Array | None = None,
+    scale2: _Array | None = None,
+    bias2: _Array | None = None,
+    weight3: _Array | None = None,
+    scale3: _Array | None = None,
+    bias3: _Array | None = None,
+    weight4: _Array | None = None,
+    scale4: _Array | None = None,
+    bias4: _Array | None = None,
+    *,
+    hidden1: _Array | bool | None = None,
+    hidden2: _Array | bool | None = None,
+    y: _Array | bool | None = None,
+    stride: int = 1,
+    stride_in_middle: bool = False,
+    neighbours: SupportsIndex | None = None,
+    portable: bool = False,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """A bottleneck block of ResNet, with frozen batch norms.
+
+    Args:
+        x: [batch, height, width, channels] of float16/bfloat16. Is read.
+        weight1: [hidden, 1, 1, channels] of float16/bfloat16. Is read.
+        scale1: [hidden] of float32/float16/bfloat16. Is read.
+        bias1: [hidden] of float32/float16/bfloat16. Is read.
+        weight2: [hidden, 3, 3, hidden] of float16/bfloat16. Is read.
+        scale2: [hidden] of float32/float16/bfloat16. Is read.
+        bias2: [hidden] of float32/float16/bfloat16. Is read.
+        weight3: [filters, 1, 1, hidden] of float16/bfloat16. Is read.
+        scale3: [filters] of float32/float16/bfloat16. Is read.
+        bias3: [filters] of float32/float16/bfloat16. Is read.
+        weight4: [filters, 1, 1, channels] of float16/bfloat16. Is read.
+        scale4: [filters] of float32/float16/bfloat16. Is read.
+        bias4: [filters] of float32/float16/bfloat16. Is read.
+        hidden1: [batch, hidden1_height, hidden1_width, hidden] of float16/bfloat16. Is written.
+        hidden2: [batch, y_height, y_width, hidden] of float16/bfloat16. Is written.
+        y: [batch, y_height, y_width, filters] of float16/bfloat16. Is written.
+        stride: An int.
+        stride_in_middle: A bool.
+        neighbours: `kiln.Neighbours`, or the address of another library's object.
+        portable: A bool.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def bottleneck_backward(
+    dy: _Array,
+    x: _Array,
+    weight1: _Array,
+    scale1: _Array | None = None,
+    weight2: _Array | None = None,
+    scale2: _Array | None = None,
+    weight3: _Array | None = None,
+    scale3: _Array | None = None,
+    weight4: _Array | None = None,
+    scale4: _Array | None = None,
+    hidden1: _Array | None = None,
+    hidden2: _Array | None = None,
+    y: _Array | None = None,
+    *,
+    dx: _Array | bool | None = None,
+    dweight1: _Array | bool | None = None,
+    dweight2: _Array | bool | None = None,
+    dweight3: _Array | bool | None = None,
+    dweight4: _Array | bool | None = None,
+    accumulate: bool = False,
+    stride: int = 1,
+    stride_in_middle: bool = False,
+    neighbours: SupportsIndex | None = None,
+    portable: bool = False,
+    workspace: _Array | None = None,
+    stream: object = None,
+) -> Any:
+    """The gradients of bottleneck, which repeat bit for bit.
+
+    Args:
+        dy: [batch, y_height, y_width, filters] of float16/bfloat16. Is read.
+        x: [batch, height, width, channels] of float16/bfloat16. Is read.
+        weight1: [hidden, 1, 1, channels] of float16/bfloat16. Is read.
+        scale1: [hidden] of float32/float16/bfloat16. Is read.
+        weight2: [hidden, 3, 3, hidden] of float16/bfloat16. Is read.
+        scale2: [hidden] of float32/float16/bfloat16. Is read.
+        weight3: [filters, 1, 1, hidden] of float16/bfloat16. Is read.
+        scale3: [filters] of float32/float16/bfloat16. Is read.
+        weight4: [filters, 1, 1, channels] of float16/bfloat16. Is read.
+        scale4: [filters] of float32/float16/bfloat16. Is read.
+        hidden1: [batch, hidden1_height, hidden1_width, hidden] of float16/bfloat16. Is read.
+        hidden2: [batch, y_height, y_width, hidden] of float16/bfloat16. Is read.
+        y: [batch, y_height, y_width, filters] of float16/bfloat16. Is read.
+        dx: [batch, height, width, channels] of float16/bfloat16. Is written.
+        dweight1: [hidden, 1, 1, channels] of float32/float16/bfloat16. Is updated.
+        dweight2: [hidden, 3, 3, hidden] of float32/float16/bfloat16. Is updated.
+        dweight3: [filters, 1, 1, hidden] of float32/float16/bfloat16. Is updated.
+        dweight4: [filters, 1, 1, channels] of float32/float16/bfloat16. Is updated.
+        accumulate: A bool.
+        stride: An int.
+        stride_in_middle: A bool.
+        neighbours: `kiln.Neighbours`, or the address of another library's object.
+        portable: A bool.
+        workspace: Scratch memory. By default the arrays' library allocates it.
+    """
+
+def halo_exchange(
+    x: _Array | bool,
+    *,
+    axis: int = 1,
+    halo: int = 1,
+    neighbours: SupportsIndex | None = None,
+    stream: object = None,
+) -> Any:
+    """Fills the halos of a tensor that is split across ranks.
+
+    Args:
+        x: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16/float8_e5m2. Is updated.
+        axis: An int.
+        halo: An int.
+        neighbours: `kiln.Neighbours`, or the address of another library's object.
+    """
+
+def neighbour_exchange(
+    to_lower: _Array,
+    to_upper: _Array,
+    *,
+    from_lower: _Array | bool | None = None,
+    from_upper: _Array | bool | None = None,
+    neighbours: SupportsIndex | None = None,
+    stream: object = None,
+) -> Any:
+    """Sends a tensor to each of a rank's two neighbours, and receives theirs.
+
+    Args:
+        to_lower: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16/float8_e5m2. Is read.
+        to_upper: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16/float8_e5m2. Is read.
+        from_lower: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16/float8_e5m2. Is written.
+        from_upper: [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16/float8_e5m2. Is written.
+        neighbours: `kiln.Neighbours`, or the address of another library's object.
+    """
+
+def load_tensors(
+    path: str | None = None,
+    *,
+    tensors: Sequence[Mapping[str, object]],
+    route: Literal["automatic", "direct", "buffered"] = "automatic",
+    stream: object = None,
+) -> Any:
+    """Fills tensors from any offsets of a file.
+
+    Args:
+        path: A str.
+        tensors: A dict for each, with the keys tensor, offset.
+        route: One of automatic, direct, buffered.
+    """
+
+def save_tensors(
+    path: str | None = None,
+    *,
+    tensors: Sequence[Mapping[str, object]],
+    truncate: bool = False,
+    route: Literal["automatic", "direct", "buffered"] = "automatic",
+    stream: object = None,
+) -> Any:
+    """Writes tensors to any offsets of a file.
+
+    Args:
+        path: A str.
+        tensors: A dict for each, with the keys tensor, offset.
+        truncate: A bool.
+        route: One of automatic, direct, buffered.
+    """
+
 def scale(
     x: Sequence[_Array | None] | _Array,
     *,
@@ -1563,7 +1829,7 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-05,
     relu: bool = False,
-    communicator: int | None = None,
+    communicator: SupportsIndex | None = None,
     workspace: _Array | None = None,
     stream: object = None,
 ) -> Any:
@@ -1585,7 +1851,7 @@ def batch_norm(
         momentum: A float.
         eps: A float.
         relu: A bool.
-        communicator: The address of another library's object.
+        communicator: `kiln.Neighbours`, or the address of another library's object.
         workspace: Scratch memory. By default the arrays' library allocates it.
     """
 
@@ -1605,7 +1871,7 @@ def batch_norm_backward(
     channels: Literal["first", "last"] = "first",
     training: bool = True,
     relu: bool = False,
-    communicator: int | None = None,
+    communicator: SupportsIndex | None = None,
     average_over_ranks: bool = False,
     workspace: _Array | None = None,
     stream: object = None,
@@ -1627,7 +1893,7 @@ def batch_norm_backward(
         channels: One of first, last.
         training: A bool.
         relu: A bool.
-        communicator: The address of another library's object.
+        communicator: `kiln.Neighbours`, or the address of another library's object.
         average_over_ranks: A bool.
         workspace: Scratch memory. By default the arrays' library allocates it.
     """
@@ -1715,7 +1981,7 @@ def batch_norm_statistics(
     momentum: float = 0.1,
     eps: float = 1e-05,
     relu: bool = False,
-    communicator: int | None = None,
+    communicator: SupportsIndex | None = None,
     workspace: _Array | None = None,
     record: _Array | bool | None = None,
     stream: object = None,
@@ -1738,7 +2004,7 @@ def batch_norm_statistics(
         momentum: A float.
         eps: A float.
         relu: A bool.
-        communicator: The address of another library's object.
+        communicator: `kiln.Neighbours`, or the address of another library's object.
         workspace: Scratch memory. By default the arrays' library allocates it.
         record: [record] of float32. Is written.
     """
@@ -1760,7 +2026,7 @@ def batch_norm_merge(
     momentum: float = 0.1,
     eps: float = 1e-05,
     relu: bool = False,
-    communicator: int | None = None,
+    communicator: SupportsIndex | None = None,
     workspace: _Array | None = None,
     records: _Array,
     stream: object = None,
@@ -1783,7 +2049,7 @@ def batch_norm_merge(
         momentum: A float.
         eps: A float.
         relu: A bool.
-        communicator: The address of another library's object.
+        communicator: `kiln.Neighbours`, or the address of another library's object.
         workspace: Scratch memory. By default the arrays' library allocates it.
         records: [ranks..., record] of float32. Is read.
     """
@@ -1805,7 +2071,7 @@ def batch_norm_apply(
     momentum: float = 0.1,
     eps: float = 1e-05,
     relu: bool = False,
-    communicator: int | None = None,
+    communicator: SupportsIndex | None = None,
     workspace: _Array | None = None,
     stream: object = None,
 ) -> Any:
@@ -1827,7 +2093,7 @@ def batch_norm_apply(
         momentum: A float.
         eps: A float.
         relu: A bool.
-        communicator: The address of another library's object.
+        communicator: `kiln.Neighbours`, or the address of another library's object.
         workspace: Scratch memory. By default the arrays' library allocates it.
     """
 
@@ -1847,7 +2113,7 @@ def batch_norm_backward_reduce(
     channels: Literal["first", "last"] = "first",
     training: bool = True,
     relu: bool = False,
-    communicator: int | None = None,
+    communicator: SupportsIndex | None = None,
     average_over_ranks: bool = False,
     workspace: _Array | None = None,
     record: _Array | bool | None = None,
@@ -1870,7 +2136,7 @@ def batch_norm_backward_reduce(
         channels: One of first, last.
         training: A bool.
         relu: A bool.
-        communicator: The address of another library's object.
+        communicator: `kiln.Neighbours`, or the address of another library's object.
         average_over_ranks: A bool.
         workspace: Scratch memory. By default the arrays' library allocates it.
         record: [record] of float32. Is written.
@@ -1892,7 +2158,7 @@ def batch_norm_backward_apply(
     channels: Literal["first", "last"] = "first",
     training: bool = True,
     relu: bool = False,
-    communicator: int | None = None,
+    communicator: SupportsIndex | None = None,
     average_over_ranks: bool = False,
     workspace: _Array | None = None,
     records: _Array,
@@ -1915,7 +2181,7 @@ def batch_norm_backward_apply(
         channels: One of first, last.
         training: A bool.
         relu: A bool.
-        communicator: The address of another library's object.
+        communicator: `kiln.Neighbours`, or the address of another library's object.
         average_over_ranks: A bool.
         workspace: Scratch memory. By default the arrays' library allocates it.
         records: [ranks..., record] of float32. Is read.

@@ -6,8 +6,10 @@
 #include "kernels.hpp"
 #include "nccl_memory.hpp"
 #include "operations.hpp"
+#include "peers.hpp"
 #include "prepared_lists.hpp"
 #include "runtime.hpp"
+#include "safetensors.hpp"
 #include "tensor_map.hpp"
 #include "tune.hpp"
 
@@ -48,6 +50,18 @@ PyMODINIT_FUNC PyInit__native() {
                                  function_named<make_prepared_list>("make_prepared_list"),
                                  function_named<addresses_in>("addresses_in"),
                                  function_named<adapt_nccl_memory>("adapt_nccl_memory"),
+                                 function_named<make_peer_pool>("make_peer_pool"),
+                                 function_named<connect_peer_pool>("connect_peer_pool"),
+                                 function_named<allocate_in_peer_pool>("allocate_in_peer_pool"),
+                                 function_named<reset_peer_pool>("reset_peer_pool"),
+                                 function_named<address_in_peer_pool>("address_in_peer_pool"),
+                                 function_named<make_nccl_id>("make_nccl_id"),
+                                 function_named<pool_bytes_of_neighbours>("pool_bytes_of_neighbours"),
+                                 function_named<make_neighbours>("make_neighbours"),
+                                 function_named<choose_neighbours>("choose_neighbours"),
+                                 function_named<check_neighbours>("check_neighbours"),
+                                 function_named<open_safetensors>("open_safetensors"),
+                                 function_named<load_safetensors>("load_safetensors"),
                                  PyMethodDef{}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,
                                 "kiln._native",

@@ -134,7 +134,7 @@ kiln_value Converter::value_of(const kiln_argument& argument, PyObject* value) {
     case KILN_ARGUMENT_TEXT:
       return text_from(value);
     case KILN_ARGUMENT_HANDLE:
-      return pointer_value(KILN_VALUE_ADDRESS, address_of(value));
+      return pointer_value(KILN_VALUE_ADDRESS, address_of(Object(PyNumber_Index(value))));
     default:
       return records_from(argument, value);
   }

@@ -36,6 +36,7 @@ struct Safetensors::State {
   struct Place {
     std::size_t shard;
     std::uint64_t offset;
+    std::uint64_t bytes;
   };
 
   explicit State(const std::filesystem::path& path) : name(text_of(path)) {
@@ -68,7 +69,8 @@ struct Safetensors::State {
     checkpoint::Header header = shards.emplace_back(path).read_header();
     metadata.merge(header.metadata);
     for (checkpoint::Entry& entry : header.entries) {
-      const auto [place, is_new] = places.emplace(entry.name, Place{shards.size() - 1, entry.begin});
+      const auto [place, is_new] =
+          places.emplace(entry.name, Place{shards.size() - 1, entry.begin, entry.end - entry.begin});
       if (!is_new) {
         checkpoint::refuse(name, "the tensor '{}' is in both {} and {}", excerpt(entry.name),
                            shards[place->second.shard].name(), shards.back().name());
@@ -117,12 +119,13 @@ void Safetensors::load(Runtime& runtime, const std::map<std::string, Tensor>& de
   std::map<std::size_t, std::vector<ops::TensorAt<Tensor>>> by_shard;
   for (const auto& [name, to] : destinations) {
     const StoredTensor& stored = at(name);
-    if (!to.has_value() || stored.dtype != to.dtype() || !std::ranges::equal(stored.shape, to.shape())) {
+    const State::Place place = state_->places.find(name)->second;
+    const bool takes_bytes = to.dtype() == DType::u8 && to.shape() == Dims(place.bytes);
+    if (!to.has_value() || !(takes_bytes || (stored.dtype == to.dtype() && stored.shape == to.shape()))) {
       fail(ErrorCode::invalid_argument, "the tensor '{}' of {} is {} of {}, but its destination is {}",
            excerpt(name), state_->name, to_string(stored.shape), excerpt(stored.type),
            to.has_value() ? formatted("{} of {}", to_string(to.shape()), name_of(to.dtype())) : "absent");
     }
-    const State::Place place = state_->places.find(name)->second;
     by_shard[place.shard].push_back({to, place.offset});
   }
 

@@ -1,5 +1,6 @@
 #include "cuda/communicator.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -32,8 +33,10 @@ WatchedCommunicator::~WatchedCommunicator() {
   stop_signal_.notify_one();
   watchdog_.join();
 
-  // Unlike `ncclCommDestroy`, an abort does not wait for ranks that may be gone.
+  // What this rank has sent may not have left yet. Unlike `ncclCommDestroy`, these two steps do not wait for
+  // ever for ranks that are gone.
   if (is_own_ && !has_given_up_ && Driver::usable()) {
+    await(nccl_.start_flushing(communicator_), std::min(watch_.timeout, Seconds(2)));
     nccl_.abort(communicator_);
   }
 }
@@ -56,13 +59,17 @@ bool WatchedCommunicator::exchange(std::span<const Transfer> transfers, std::siz
   return finish(result, "exchange halos");
 }
 
-bool WatchedCommunicator::finish(int result, const char* action) {
+int WatchedCommunicator::await(int result, Seconds limit) {
   const auto start = std::chrono::steady_clock::now();
-  while (result == Nccl::in_progress && !has_given_up_ &&
-         std::chrono::steady_clock::now() - start < watch_.timeout) {
+  while (result == Nccl::in_progress && !has_given_up_ && std::chrono::steady_clock::now() - start < limit) {
     std::this_thread::yield();
     result = nccl_.state(communicator_);
   }
+  return result;
+}
+
+bool WatchedCommunicator::finish(int result, const char* action) {
+  result = await(result, watch_.timeout);
   if (result == 0 || has_given_up_) {
     return !has_given_up_;
   }

@@ -49,7 +49,11 @@ class WatchedCommunicator {
   [[nodiscard]] bool exchange(std::span<const Transfer> transfers, std::size_t bytes, CUstream_st* stream);
 
  private:
-  /// Waits while `result` says that NCCL is still at work. Gives up, and returns false, at the timeout.
+  /// Waits while `result` says that NCCL is still at work, but no longer than `limit`. Returns the last
+  /// result.
+  int await(int result, Seconds limit);
+
+  /// Waits likewise. Gives up, and returns false, at the timeout.
   bool finish(int result, const char* action);
   void give_up();
   void watch();

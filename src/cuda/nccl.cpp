@@ -44,6 +44,7 @@ Nccl::Nccl(std::filesystem::path file) : file_(std::move(file)) {
     library.resolve(get_rank_, "ncclCommUserRank");
     library.resolve(get_id_, "ncclGetUniqueId");
     library.resolve(join_, "ncclCommInitRankConfig");
+    library.resolve(finalize_, "ncclCommFinalize");
     library.resolve(abort_, "ncclCommAbort");
     library.resolve(start_group_, "ncclGroupStart");
     library.resolve(end_group_, "ncclGroupEnd");

@@ -43,10 +43,11 @@ class Nccl {
   [[nodiscard]] Id new_id() const;
   void abort(ncclComm* communicator) const;
 
-  // The next four return NCCL's result.
+  // The next five return NCCL's result.
 
   /// Starts to make a communicator that does not block.
   int start_joining(ncclComm*& communicator, const Id& id, int rank, int ranks) const;
+  int start_flushing(ncclComm* communicator) const { return finalize_(communicator); }
   int state(ncclComm* communicator) const;
   int in_group(const std::function<int()>& calls) const;
   int transfer(ncclComm* communicator, bool sends, void* data, std::size_t bytes, int peer,
@@ -73,6 +74,7 @@ class Nccl {
   int (*get_rank_)(ncclComm* communicator, int* rank) = nullptr;
   int (*get_id_)(Id* id) = nullptr;
   int (*join_)(ncclComm** communicator, int ranks, Id id, int rank, void* config) = nullptr;
+  int (*finalize_)(ncclComm* communicator) = nullptr;
   int (*abort_)(ncclComm* communicator) = nullptr;
   int (*start_group_)() = nullptr;
   int (*end_group_)() = nullptr;

@@ -74,6 +74,10 @@ int ncclCommInitRankConfig(ncclComm** communicator, int ranks, std::array<char, 
   return 7;
 }
 
+int ncclCommFinalize(ncclComm* /*communicator*/) {
+  return 0;
+}
+
 int ncclCommAbort(ncclComm* communicator) {
   const std::scoped_lock lock(communicator->ranks.mutex);
   communicator->is_aborted = true;

@@ -55,7 +55,7 @@ class KILN_API Neighbours {
   Neighbours(const Neighbours&) = delete;
   Neighbours& operator=(const Neighbours&) = delete;
 
-  /// The exchanges that were queued must have finished.
+  /// Waits for the last exchange that was queued. Graphs that hold exchanges must have finished.
   ~Neighbours();
 
   /// Returns what the first constructor takes from its pool.

@@ -19,13 +19,16 @@ from kiln.torch._channel_norm import (
     group_norm,
 )
 from kiln.torch._clipping import clip_grad_norm_
+from kiln.torch._conv import Conv2d, bottleneck, conv2d
 from kiln.torch._dense import MLP, Linear, linear, linear_gelu_linear
 from kiln.torch._index import index_multiply
 from kiln.torch._loss import CrossEntropyLoss, FocalLoss, cross_entropy, focal_loss
 from kiln.torch._norm import LayerNorm, RMSNorm, add_layer_norm, add_rms_norm, layer_norm, rms_norm
 from kiln.torch._optimizer import Optimizer
 from kiln.torch._optimizers import LAMB, SGD, Adagrad, Adam, AdamW, NovoGrad
+from kiln.torch._peers import PeerPool, connect_neighbours, halo_exchange_
 from kiln.torch._rope import RotaryEmbedding, rope
+from kiln.torch._safetensors import load_safetensors
 from kiln.torch._softmax import Softmax, softmax
 from kiln.torch._swap import SwappedRMSNorm, swap_norms
 from kiln.torch._transducer import TransducerJoint, TransducerLoss, transducer_joint, transducer_loss
@@ -40,6 +43,7 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "Conv2d",
     "CrossEntropyLoss",
     "FocalLoss",
     "GroupNorm",
@@ -47,6 +51,7 @@ __all__ = [
     "Linear",
     "NovoGrad",
     "Optimizer",
+    "PeerPool",
     "RMSNorm",
     "RotaryEmbedding",
     "Softmax",
@@ -58,14 +63,19 @@ __all__ = [
     "add_rms_norm",
     "attention",
     "batch_norm",
+    "bottleneck",
     "clip_grad_norm_",
+    "connect_neighbours",
+    "conv2d",
     "cross_entropy",
     "focal_loss",
     "group_norm",
+    "halo_exchange_",
     "index_multiply",
     "layer_norm",
     "linear",
     "linear_gelu_linear",
+    "load_safetensors",
     "rms_norm",
     "rope",
     "scaled_dot_product_attention",

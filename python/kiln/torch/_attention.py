@@ -9,7 +9,7 @@ from torch.nn import functional
 from kiln.torch._dense import narrowed
 from kiln.torch._differentiable import Context, Kernels, Outputs, Passes, differentiable
 from kiln.torch._operators import KERNELS
-from kiln.torch._tensors import as_int32, is_plain, random_state_for, refuse_gradient
+from kiln.torch._tensors import as_int32, is_on_gpu, is_plain, random_state_for, refuse_gradient
 
 LARGEST_HEAD_SIZE = 256
 
@@ -126,10 +126,6 @@ def attention(
         unordered,
     )
     return o
-
-
-def is_on_gpu(tensor: Tensor) -> bool:
-    return tensor.is_cuda
 
 
 def _suits_kernels(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, enable_gqa: bool) -> bool:

@@ -15,6 +15,21 @@ def is_plain(tensor: Tensor) -> bool:
     return not (tensor.is_nested or is_distributed(tensor))
 
 
+def is_on_gpu(tensor: Tensor) -> bool:
+    return tensor.is_cuda
+
+
+def channels_last_view(image: Tensor) -> Tensor:
+    """Returns [batch, channels, height, width] as [batch, height, width, channels]."""
+    return image.permute(0, 2, 3, 1)
+
+
+def as_bits(tensor: Tensor) -> Tensor:
+    """Returns a view with a type of the same size that kiln knows, for an operation that only moves elements."""
+    sizes = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+    return tensor.detach().view(sizes.get(tensor.element_size(), tensor.dtype))
+
+
 def refuse_gradient(function: str, name: str, tensor: Tensor | None) -> None:
     if tensor is not None and tensor.requires_grad and torch.is_grad_enabled():
         raise ArgumentError(f"{function}: {name} requires a gradient, but gets none. Pass {name}.detach()")

@@ -63,8 +63,8 @@ struct WeightSum {
     return with_memory(static_cast<double>(steps) * step, shape, gpu) + params.splits * part;
   }
 
-  [[nodiscard]] WeightGradientPlan plan(const KernelName& kernel, int threads, int control_bytes) const {
-    const std::size_t shared_bytes = control_bytes + params.stages * stage_bytes();
+  [[nodiscard]] WeightGradientPlan plan(const KernelName& kernel, int threads, int barrier_bytes) const {
+    const std::size_t shared_bytes = barrier_bytes + params.stages * stage_bytes();
     return {{kernel,
              {.grid = std::int64_t{params.tiles} * params.splits,
               .block = threads,

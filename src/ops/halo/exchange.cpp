@@ -83,6 +83,7 @@ void exchange(const Call& call, const NeighbourExchangeArgs& a) {
   move(false, {a.to_lower, a.to_upper}, buffers.outgoing);
   call.launch(meeting_kernel(), {.grid = 1, .block = 1}, link.transfer(call, buffers, bytes));
   move(true, {a.from_lower, a.from_upper}, buffers.incoming);
+  link.mark_end(call);
 }
 
 struct HaloExchange {

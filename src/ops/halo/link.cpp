@@ -31,7 +31,8 @@ cuda::Nccl any_nccl(const Call& call) {
 Neighbours::Link::Link(const Call& call, Seconds timeout)
     : timeout_(timeout),
       context_id_(call.context_id()),
-      progress_(call.runtime(), sizeof(HaloProgress), call.stream()) {
+      progress_(call.runtime(), sizeof(HaloProgress), call.stream()),
+      last_end_(call.runtime(), call.stream()) {
   if (!Range{1e-3, 366 * 86400.0}.has(timeout.count())) {
     refuse(call, "the timeout is {} s, but must be from a millisecond to a year", timeout.count());
   }
@@ -66,6 +67,20 @@ Neighbours::Link::Link(const Call& call, ncclComm* communicator, Seconds timeout
   take_rank(nccl.rank(communicator), nccl.ranks(communicator));
   make_own_mailbox(call);
   communicator_ = std::make_unique<cuda::WatchedCommunicator>(nccl, communicator, watch());
+}
+
+Neighbours::Link::~Link() {
+  try {
+    last_end_.synchronize();
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): a GPU that has failed or shut down runs no exchange
+  }
+}
+
+void Neighbours::Link::mark_end(const Call& call) {
+  if (!call.is_capturing()) {
+    last_end_.record(call.stream());
+  }
 }
 
 void Neighbours::Link::take_rank(int rank, int ranks) {

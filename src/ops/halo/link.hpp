@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <memory>
 #include <optional>
 
+#include <kiln/event.hpp>
 #include <kiln/memory.hpp>
 #include <kiln/ops/halo.hpp>
 
@@ -27,6 +27,9 @@ class Neighbours::Link {
   Link(const Call& call, PeerPool pool, std::size_t most_halo_bytes, Seconds timeout);
   Link(const Call& call, const NcclId& id, int rank, int ranks, Seconds timeout);
   Link(const Call& call, ncclComm* communicator, Seconds timeout);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link();
 
   static std::size_t pool_bytes(std::size_t most_halo_bytes);
 
@@ -42,6 +45,9 @@ class Neighbours::Link {
   /// Queues what takes the packed halos across, if they are not there yet, and describes the meeting after
   /// it.
   [[nodiscard]] HaloMeetingParams transfer(const Call& call, const Buffers& buffers, std::size_t bytes);
+
+  /// Marks the end of an exchange, for the destructor to wait for.
+  void mark_end(const Call& call);
 
   [[nodiscard]] HaloMailbox* mailbox() const { return mailbox_; }
   [[nodiscard]] HaloProgress* progress() const { return static_cast<HaloProgress*>(progress_.data()); }
@@ -59,6 +65,7 @@ class Neighbours::Link {
   Seconds timeout_;
   std::uint64_t context_id_;
   PinnedBuffer progress_;
+  Event last_end_;
   int rank_ = 0;
   int ranks_ = 0;
   std::array<int, 2> peers_{};

@@ -18,6 +18,13 @@ DEVICE = "cuda" if HAS_GPU else "cpu"
 
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 
+
+def host_bytes_at(address, size, owner):
+    memory = (ctypes.c_ubyte * size).from_address(address)
+    memory.owner = owner
+    return torch.frombuffer(memory, dtype=torch.uint8)
+
+
 os.environ["KILN_CACHE_DIR"] = str(BUILD / "python" / "cache")
 if not HAS_GPU:
     driver = BUILD / "harness" / "libcuda.so.1"
@@ -25,7 +32,10 @@ if not HAS_GPU:
     ctypes.CDLL(str(driver))  # The loader then gives this one to kiln.
     kiln._arrays.torch_gpu = lambda tensor: 0
     kiln._arrays.torch_stream = lambda gpu: 0
-    importlib.import_module("kiln.torch._attention").is_on_gpu = lambda tensor: True
+    os.environ.update(KILN_NCCL=str(driver), KILN_CUFILE=str(driver))
+    for family in ("_attention", "_conv"):
+        importlib.import_module(f"kiln.torch.{family}").is_on_gpu = lambda tensor: True
+    importlib.import_module("kiln.torch._peers").bytes_at = host_bytes_at
     _kiln_apex.devices.is_on_gpu = lambda tensor: True
     _kiln_apex.devices.current_gpu = lambda: torch.device("cpu")
 

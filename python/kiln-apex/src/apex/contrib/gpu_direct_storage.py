@@ -1,1 +1,5 @@
-raise ImportError("kiln-apex has no apex.contrib.gpu_direct_storage. Use torch.cuda.gds")
+"""Tensors to and from files, as their raw bytes."""
+
+from _apex_gpu_direct_storage import _GDSFile as GDSFile
+
+__all__ = ["GDSFile"]

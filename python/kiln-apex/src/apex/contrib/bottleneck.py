@@ -1,1 +1,0 @@
-raise ImportError("kiln-apex has no apex.contrib.bottleneck. Use the Bottleneck of torchvision")
