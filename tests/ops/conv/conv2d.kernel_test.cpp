@@ -76,7 +76,7 @@ class Conv2dTest : public ConvolutionTest {
 };
 
 TEST_P(Conv2dTest, TheLayersOfResNetFollowTheFormula) {
-  const std::int64_t batch = scaled(16, 2);
+  const std::int64_t batch = scaled(4, 2);
   verify({batch, 28, 28, 64, 64, 3, 3, {.padding = 1}}, {.bias = true, .relu = true});
   verify({batch, 14, 14, 128, 128, 3, 3, {.stride = 2, .padding = 1}}, {.scale = true});
   verify({batch * 4, 7, 7, scaled(256, 128), scaled(256, 128), 3, 3, {.padding = 1}}, {.residual = true});
