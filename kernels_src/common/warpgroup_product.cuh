@@ -13,7 +13,8 @@ enum : int { warpgroup_warps = 4, warpgroup_size = 128, warpgroup_rows = 64 };
 enum class Result : bool { replaces, adds };
 
 /// Returns the descriptor of the 16 elements of a view's sum in this `step`. A transposed view must start at
-/// a panel, or lie within one. The fields count in 16 bytes.
+/// a panel, or lie within one. The fields count in 16 bytes. The kernel must have no clusters, in which an
+/// address has further bits.
 template <int Rows, bool Transposed>
 __device__ inline u64 operand_of_step(TileView<Rows, Transposed> view, int step) {
   constexpr unsigned panel_bytes = Rows * panel_row_bytes;

@@ -48,19 +48,18 @@ __global__ void __launch_bounds__(max_tile_threads)
 
 /// Writes four neighbouring channels of the sums, as far as they exist.
 template <class T>
-__device__ inline void write_sums(const SumPartsParams& params, Place at, const Floats<4>& totals) {
-  const Image& sums = params.sums;
+__device__ inline void write_sums(const GradientSums& to, Place at, const Floats<4>& totals) {
+  const Image& sums = to.image;
   T* const first = pixel_at<T>(sums, at) + at.channel * sums.channel_stride;
-  if (params.is_in_packs) {
-    store_rounded<T>(first, 0,
-                     totals + load_or_zeros<4, T>(params.accumulates ? first : nullptr, 0).to_floats());
+  if (to.is_in_packs) {
+    store_rounded<T>(first, 0, totals + load_or_zeros<4, T>(to.accumulates ? first : nullptr, 0).to_floats());
     return;
   }
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     if (at.channel + i < sums.channels) {
       T& sum = first[i * sums.channel_stride];
-      sum = from_float<T>(totals.values[i] + (params.accumulates ? to_float(sum) : 0));
+      sum = from_float<T>(totals.values[i] + (to.accumulates ? to_float(sum) : 0));
     }
   }
 }
@@ -69,7 +68,7 @@ __device__ inline void write_sums(const SumPartsParams& params, Place at, const 
 template <class T>
 __global__ void __launch_bounds__(image_threads) sum_parts(const __grid_constant__ SumPartsParams params) {
   ptx::await_previous_kernel();
-  const Image& sums = params.sums;
+  const Image& sums = params.sums.image;
   const int pixel_fours = params.part_channels / 4;
   const i64 fours = i64{sums.samples} * sums.rows * sums.cols * pixel_fours;
   reduce_columns<image_threads, Sum<4>>(
@@ -79,10 +78,10 @@ __global__ void __launch_bounds__(image_threads) sum_parts(const __grid_constant
       },
       [&](i64 four, const Floats<4>& totals) {
         const Place at = place_of_piece(sums, four, pixel_fours, 4);
-        if (params.is_f32) {
-          write_sums<float>(params, at, totals);
+        if (params.sums.is_f32) {
+          write_sums<float>(params.sums, at, totals);
         } else {
-          write_sums<T>(params, at, totals);
+          write_sums<T>(params.sums, at, totals);
         }
       });
 }

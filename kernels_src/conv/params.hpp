@@ -182,15 +182,23 @@ struct ConvMapsOf {
   Map side[most_conv_parts];
 };
 
+/// Says where the sums of dweight or dbias go.
+struct GradientSums {
+  Image image;
+  bool is_f32;
+  bool accumulates;
+  bool is_in_packs;  ///< whether four channels can be stored at once
+};
+
 /// A block sums one tile of dweight over every `splits`th box. The tile has `filter_blocks` blocks of 64
 /// filters by `groups` groups of panels, and a panel is one tap of 64 channels.
 struct WeightGradientParams {
   Image dz;
   Image x;
   Window window;
-  Boxes boxes;   ///< of dz
-  float* parts;  ///< [splits, filters, taps down, taps across, channels]
-  int filters;   ///< without those that pad dz
+  Boxes boxes;        ///< of dz
+  GradientSums sums;  ///< is in packs. It is dweight, or else the first part
+  long long part_floats;
   int filter_blocks;
   int groups;
   unsigned filter_tiles;
@@ -211,10 +219,7 @@ struct SumPartsParams {
   long long count;
   int part_channels;
   unsigned depth;
-  Image sums;
-  bool is_f32;
-  bool accumulates;
-  bool is_in_packs;  ///< whether four channels of the sums can be stored at once
+  GradientSums sums;
 };
 
 struct ConvSlopeParams {

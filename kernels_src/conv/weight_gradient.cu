@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(portable_conv_threads)
 
 #pragma unroll
   for (int fragment = 0; fragment < fragments; ++fragment) {
-    tile.store(sums[fragment], filter_block, fragment, group);
+    tile.store<T>(sums[fragment], filter_block, fragment, group);
   }
 }
 

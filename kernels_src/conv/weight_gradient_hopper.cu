@@ -72,7 +72,7 @@ class WeightGradientBlock {
       last = cursor.item();
     }
     finish_products<0>(sums);
-    tile_.store(sums, filter_block, warp, group);
+    tile_.template store<T>(sums, filter_block, warp, group);
   }
 
  private:

@@ -29,30 +29,39 @@ class WeightTile {
   }
 
   /// Stores a warp's sums, which are those of one `fragment` of a block of filters, by one `group`.
+  template <class T>
   __device__ void store(const Sums<Panels * block_channels>& sums, int filter_block, int fragment,
                         int group) const {
-    const Window& window = params_.window;
-    const int channels = params_.x.channels;
+    const int filter = first_filter(filter_block) + fragment * fragment_rows;
+    if (params_.sums.is_f32) {
+      store_as<float>(sums, filter, group);
+    } else {
+      store_as<T>(sums, filter, group);
+    }
+  }
+
+ private:
+  template <class T>
+  __device__ void store_as(const Sums<Panels * block_channels>& sums, int filter, int group) const {
+    const Image& image = params_.sums.image;
 #pragma unroll
-    for (int panel = 0; panel < Panels; ++panel) {
-      const Place at = tap(group * Panels + panel);
+    for (int row = 0; row < 2 * Panels; ++row) {
+      Place at = tap(group * Panels + row / 2);
+      at.sample = filter + fragment_row(row % 2);
+      T* const first = pixel_at<T>(image, at) + split_ * params_.part_floats + at.channel + fragment_col();
+      const int channels = at.sample < image.samples ? image.channels - at.channel : 0;
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int filter = first_filter(filter_block) + fragment * fragment_rows + fragment_row(half);
-        const i64 line = (i64{split_} * params_.filters + filter) * window.down.taps + at.row;
-        float* const row = params_.parts + (line * window.across.taps + at.col) * channels + at.channel;
-#pragma unroll
-        for (int col = 0; col < block_channels; col += 8) {
-          const float* const pair = sums.values + (panel * block_channels + col) / 2 + 2 * half;
-          if (filter < params_.filters && at.channel + col < channels) {
-            store_rounded<float>(row, col + fragment_col(), Floats<2>{{pair[0], pair[1]}});
-          }
+      for (int col = 0; col < block_channels; col += 8) {
+        const float* const pair = sums.values + (row / 2 * block_channels + col) / 2 + row % 2 * 2;
+        if (col < channels) {
+          const Floats<2> before =
+              load_or_zeros<2, T>(params_.sums.accumulates ? first : nullptr, col).to_floats();
+          store_rounded<T>(first, col, before + Floats<2>{{pair[0], pair[1]}});
         }
       }
     }
   }
 
- private:
   [[nodiscard]] __device__ int first_filter(int block) const {
     return (static_cast<int>(tile_ % params_.filter_tiles) * params_.filter_blocks + block) * block_channels;
   }

@@ -74,6 +74,10 @@ ConvShape shape_of(const Image& x, std::span<const ConvPart> parts) {
   return shape;
 }
 
+GradientSums sums_in(const Image& image, DType dtype, bool accumulates) {
+  return {image, dtype == DType::f32, accumulates, suits_matrix_kernels(image, size_of(dtype))};
+}
+
 bool is_empty(const Image& image) {
   return pixels_of(image) == 0 || image.channels == 0;
 }
@@ -264,11 +268,11 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
   if (!dweight.has_value() || dweight.size() == 0) {
     return;
   }
-  const Image sums = image_of(dweight);
+  const GradientSums sums = sums_in(image_of(dweight), dweight.dtype(), accumulates);
   simplify(x, window, {&dz});
   turn_if_flat(x, window, {&dz});
   if (is_empty(dz) || is_empty(x)) {
-    sum_parts(nullptr, 0, sums, dweight.dtype(), accumulates);
+    sum_parts(nullptr, 0, sums);
     return;
   }
 
@@ -279,9 +283,20 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
   params.dz = dz;
   params.x = x;
   params.window = window;
-  params.filters = sums.samples;
-  params.parts = static_cast<float*>(
-      borrow(sizeof(float) * params.splits * sums.samples * dense_image(nullptr, sums).sample_stride));
+
+  // One part is the gradient itself, if that lies as the kernel would store a part.
+  const std::int64_t parts = params.splits;
+  const Image& whole = sums.image;
+  const bool needs_parts =
+      parts > 1 || !sums.is_in_packs || whole.rows != window.down.taps || whole.cols != window.across.taps;
+  params.sums = sums;
+  if (needs_parts) {
+    Image part = dense_image(
+        nullptr, {{}, {}, {}, {}, {}, whole.samples, window.down.taps, window.across.taps, x.channels});
+    params.part_floats = part.samples * part.sample_stride;
+    part.data = borrow(sizeof(float) * parts * params.part_floats);
+    params.sums = sums_in(part, DType::f32, false);
+  }
   if (only_counts()) {
     return;
   }
@@ -296,23 +311,23 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
   } else {
     call_.launch(plan, params);
   }
-  sum_parts(params.parts, params.splits, sums, dweight.dtype(), accumulates);
+  if (needs_parts) {
+    sum_parts(params.sums.image.data, parts, sums);
+  }
 }
 
-void ConvSteps::sum_parts(const float* parts, std::int64_t count, const Image& sums, DType dtype,
-                          bool accumulates) const {
+void ConvSteps::sum_parts(const void* parts, std::int64_t count, const GradientSums& sums) const {
   if (only_counts()) {
     return;
   }
 
-  // A thread has up to 8 loads under way.
-  const auto depth = std::min(std::bit_ceil(static_cast<unsigned>(divide_up(count, 8))), 32U);
-  const int channels = dense_image(nullptr, sums).channels;
-  call_.launch(
-      sum_parts_kernel(target_.dtype),
-      {.grid = divide_up(pixels_of(sums) * channels / 4, image_threads / depth), .block = int{image_threads}},
-      SumPartsParams{parts, count, channels, depth, sums, dtype == DType::f32, accumulates,
-                     suits_matrix_kernels(sums, size_of(dtype))});
+  // A thread has a few loads under way.
+  const auto depth = std::min(std::bit_ceil(static_cast<unsigned>(divide_up(count, 4))), 32U);
+  const int channels = dense_image(nullptr, sums.image).channels;
+  call_.launch(sum_parts_kernel(target_.dtype),
+               {.grid = divide_up(pixels_of(sums.image) * channels / 4, image_threads / depth),
+                .block = int{image_threads}},
+               SumPartsParams{static_cast<const float*>(parts), count, channels, depth, sums});
 }
 
 void ConvSteps::apply_slope(const ConvSlope& slope) {
@@ -340,7 +355,7 @@ void ConvSteps::apply_slope(const ConvSlope& slope) {
                                parts});
   if (sums) {
     const Image dbias{slope.dbias.data(), 0, 0, 0, 1, 1, 1, 1, static_cast<int>(slope.dbias.size())};
-    sum_parts(parts, plan.bands(), dbias, slope.dbias.dtype(), slope.accumulates);
+    sum_parts(parts, plan.bands(), sums_in(dbias, slope.dbias.dtype(), slope.accumulates));
   }
 }
 

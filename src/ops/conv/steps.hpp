@@ -69,8 +69,7 @@ class ConvSteps {
   void* borrow(std::size_t bytes);
 
   void multiply(Image x, Image weight, std::span<ConvPart> parts, WeightOrder order) const;
-  void sum_parts(const float* parts, std::int64_t count, const Image& sums, DType dtype,
-                 bool accumulates) const;
+  void sum_parts(const void* parts, std::int64_t count, const GradientSums& sums) const;
   void launch_pad(const PadParams& params, DType dtype, bool crops) const;
 
   const Call& call_;

@@ -60,7 +60,8 @@ struct WeightSum {
 
     const std::int64_t waves = divide_up(std::int64_t{params.tiles} * params.splits, resident);
     const std::int64_t steps = waves * (divide_up(params.boxes.count, params.splits) + 1);
-    return with_memory(static_cast<double>(steps) * step, shape, gpu) + params.splits * part;
+    return with_memory(static_cast<double>(steps) * step, shape, gpu) +
+           (params.splits > 1 ? params.splits * part + 2000 : part / 4);
   }
 
   [[nodiscard]] WeightGradientPlan plan(const KernelName& kernel, int threads, int barrier_bytes) const {
@@ -80,7 +81,7 @@ struct WeightSum {
 void offer_consumers(Cheapest<WeightSum>& cheapest, const ConvShape& shape, const Gpu& gpu, const Box& box) {
   const int room = static_cast<int>(shared_bytes_for(1, gpu)) - conv_control_bytes;
   const Boxes boxes = boxes_of(box, shape);
-  for (int panels = most_panels; panels > 0; --panels) {
+  for (int panels = 1; panels <= most_panels; ++panels) {
     for (int filter_blocks = 1; filter_blocks <= most_consumers(panels); ++filter_blocks) {
       for (int groups = 1; filter_blocks * groups <= most_consumers(panels); ++groups) {
         WeightSum it(shape, boxes, filter_blocks, groups, panels);
