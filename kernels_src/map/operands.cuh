@@ -38,6 +38,7 @@ template <int Count>
 struct MapPlace {
   i64 offsets[Count];  ///< of the row
   i64 col;
+  int col_step;  ///< from one element of the run to the next
   Extent extent;
   bool exists;  ///< A run that does not exist may be loaded, but must not count.
 
@@ -49,6 +50,7 @@ struct MapPlace {
       offset = 0;
     }
     place.col = 0;
+    place.col_step = 1;
     place.extent = {0, 1};
     place.exists = true;
     return place;
@@ -75,6 +77,11 @@ struct MapPlace {
   }
 
   template <class Tensor>
+  __device__ i64 stride(const MapParams& params) const {
+    return col_step * params.axes[0].strides[Tensor::index];
+  }
+
+  template <class Tensor>
   __device__ auto* address(const MapParams& params) const {
     return static_cast<typename Tensor::Element*>(params.data[Tensor::index]) + offsets[Tensor::index] +
            col * params.axes[0].strides[Tensor::index];
@@ -89,7 +96,7 @@ struct MapOperand {
   template <class Place>
   __device__ void load(const MapParams& params, const Place& place) {
     run =
-        run.load(place.template address<Tensor>(params), params.axes[0].strides[Tensor::index], place.extent);
+        run.load(place.template address<Tensor>(params), place.template stride<Tensor>(params), place.extent);
   }
 
   __device__ auto at(int i) const { return run[i]; }
@@ -125,7 +132,7 @@ struct MapOperand<Tensor, N, false> {
   __device__ void store(const MapParams& params, const Place& place) const {
     if constexpr (Tensor::is_output) {
       Elements::round(values).store(place.template address<Tensor>(params),
-                                    params.axes[0].strides[Tensor::index], place.extent);
+                                    place.template stride<Tensor>(params), place.extent);
     }
   }
 };

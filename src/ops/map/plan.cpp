@@ -211,6 +211,7 @@ MapPlan::MapPlan(std::span<const MapOperand> operands, const Dims& shape, const 
   const bool reduces_inner = gather_axes(params, operands, shape);
   params.cols = static_cast<std::int64_t>(params.axes[0].size);
   if (const int axis = runs.totals == 0 ? transposed_map_axis(params, runs) : 0; axis > 0) {
+    params.interleaves = has_unaligned_rows(params, operands, runs);
     plan_transposed_map(*this, runs, axis);
     return;
   }
