@@ -1,8 +1,8 @@
-"""Times convolutions and bottleneck blocks beside PyTorch with cuDNN in benchmark mode, and the loading of a file.
+"""Times convolutions and bottleneck blocks beside cuDNN in benchmark mode, and the loading of a file.
 
-The layers are those of ResNet-50 at batch 128, and of a detector with that backbone on two images of 800 x 1344.
-All are bf16 and channels-last. A case's floor is the longer of two times: that of a large matmul with as many
-operations, and that of a copy of as many bytes.
+The layers are those of ResNet-50 at batch 128, and of a detector with that backbone on two images of
+800 x 1344. All are bf16 and channels-last. A case's floor is the longer of two times: that of a large matmul
+with as many operations, and that of a copy of as many bytes.
 """
 
 import functools
@@ -188,7 +188,7 @@ def measure_block(block: list[Layer], rates: Rates, peers: Sequence[str]) -> Cas
     }
     calls: dict[str, Call] = {name: functools.partial(both_passes, it) for name, it in functions.items()}
     for peer in peers:
-        # Rounding moves a few values across the kink of ReLU, which changes the gradients by more than itself.
+        # Rounding moves a few values across ReLU's kink, which changes the gradients by more than itself.
         require_close(calls["kiln"](0), calls[peer](0), 0.15)
 
     floor_us = 3 * sum(

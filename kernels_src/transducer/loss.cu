@@ -9,45 +9,12 @@
 // A team of threads reads each cell's row of logits once, and leaves four numbers for the cell. A block for
 // each sample then sweeps that small lattice for alpha or beta. A second read of the logits makes the
 // gradient.
-#include "common/log_sum_exp.cuh"
 #include "common/optional.cuh"
 #include "common/reduce.cuh"
 #include "common/row.cuh"
-#include "transducer/batch.cuh"
+#include "transducer/lattice.cuh"
 
 namespace kiln {
-
-/// Returns a cell's label, or -1 if it has none or a bad one.
-__device__ inline int label_at(const TransducerLossParams& params, unsigned sample, i64 u, bool has_label) {
-  const int label = has_label ? params.labels[sample * params.labels_stride + u] : -1;
-  return label >= 0 && label < params.cols ? label : -1;
-}
-
-/// Returns the beta that marks a bad sample for the gradient: infinity to skip it, or else NaN. A sample with
-/// cells has the mark in its first, and one without in each row that it may own.
-__device__ inline double mark_of_bad_sample(const BatchParams& batch) {
-  return skipped_or_nan(batch.status, -minus_infinity());
-}
-
-__device__ inline float gradient_of_bad_sample(double mark) {
-  return mark == -minus_infinity() ? 0 : not_a_number();
-}
-
-/// Addresses a sample's cells, which are stored by anti-diagonals, wrapped into as many rows as it has
-/// frames. The cells that are worked out together are then adjacent.
-class Lattice {
- public:
-  __device__ Lattice(LatticeCell* cells, const Sample& sample) : cells_(cells), sample_(sample) {}
-
-  __device__ LatticeCell& at(unsigned t, unsigned u) const {
-    const unsigned diagonal = (t + u) % sample_.frames;
-    return cells_[sample_.row_of(static_cast<int>(diagonal), static_cast<int>(u))];
-  }
-
- private:
-  LatticeCell* cells_;
-  const Sample& sample_;
-};
 
 /// Stores each cell's log-probabilities, and the maximum and sum of its softmax.
 template <class T, bool HasSoftmax, class Layout>
@@ -59,16 +26,14 @@ __global__ void __launch_bounds__(Layout::block_threads) transducer_cells(const 
   }
   const Cell cell(params.batch, static_cast<int>(row));
   if (cell.is_padding()) {
-    if (cell.sample.fault != 0 && Layout::is_leader(params.cols)) {
-      params.lattice[row].beta = mark_of_bad_sample(params.batch);
+    if (Layout::is_leader(params.cols)) {
+      record_padding(params, cell, row);
     }
     return;
   }
 
   const T* const logits = static_cast<const T*>(params.logits) + row * params.logits_stride;
-  const int label = label_at(params, cell.sample.index, cell.u, cell.has_label());
-  const T at_blank = logits[params.blank];
-  const T at_label = logits[max(label, 0)];
+  const Exits<T> exits(params, logits, label_at(params, cell.sample.index, cell.u, cell.has_label()));
 
   using Reduction = LogSumExp<>;
   Reduction::Value total{0, 1};
@@ -82,19 +47,7 @@ __global__ void __launch_bounds__(Layout::block_threads) transducer_cells(const 
   }
 
   if (Layout::is_leader(params.cols)) {
-    const float maximum = Reduction::maximum(total);
-    const float log_sum = logf(Reduction::sum(total));
-    LatticeCell& kept = Lattice(params.lattice, cell.sample).at(cell.t, cell.u);
-    kept.maximum = maximum;
-    kept.inverse_sum = ptx::reciprocal(Reduction::sum(total));
-
-    // A log-probability of plus infinity would pass for the mark of a skipped sample.
-    const auto log_probability = [&](T logit) {
-      const float log_p = to_float(logit) - maximum - log_sum;
-      return !HasSoftmax && log_p == -minus_infinity() ? not_a_number() : log_p;
-    };
-    kept.transitions.blank = log_probability(at_blank);
-    kept.transitions.emit = label >= 0 ? log_probability(at_label) : minus_infinity();
+    record_cell<HasSoftmax>(params, cell, exits, Reduction::maximum(total), Reduction::sum(total));
   }
 }
 
@@ -272,11 +225,6 @@ __global__ void __launch_bounds__(Threads) transducer_paths(const TransducerLoss
   }
 }
 
-__device__ inline float scaled_dloss(const TransducerLossParams& params, unsigned sample) {
-  const unsigned index = params.shares_dloss ? 0 : sample;
-  return params.scale * (params.dloss != nullptr ? params.dloss[index] : 1.0F);
-}
-
 template <class T, bool HasSoftmax, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads)
     transducer_gradient(const TransducerLossParams params) {
@@ -293,41 +241,27 @@ __global__ void __launch_bounds__(Layout::block_threads)
   };
   const Cell cell(params.batch, static_cast<int>(row));
   if (cell.is_padding()) {
-    fill(cell.sample.fault == 0 ? 0 : gradient_of_bad_sample(params.lattice[row].beta));
+    fill(CellGradient(params, cell, row).constant);
     return;
   }
 
   SharedMemory shared;
   const Optional<HasSoftmax, Row<T, Layout>> x(
       static_cast<const T*>(params.logits) + row * params.logits_stride, columns, shared);
-  const int label = label_at(params, cell.sample.index, cell.u, cell.has_label());
-  const Lattice lattice(params.lattice, cell.sample);
-  const LatticeCell* const kept = &lattice.at(cell.t, cell.u);
-  const double total = params.lattice[cell.sample.first].beta;
-  const double before = kept->alpha - total;
-  const double at_end = cell.has_label() ? minus_infinity() : 0;
-  const double after_blank = cell.is_last_frame() ? at_end : lattice.at(cell.t + 1, cell.u).beta;
-  const double after_label = cell.has_label() ? lattice.at(cell.t, cell.u + 1).beta : 0;
-  const float dloss = scaled_dloss(params, cell.sample.index);
-  if (!(total < -minus_infinity()) || (cell.has_label() && label < 0)) {
-    fill(gradient_of_bad_sample(total));
+  const CellGradient terms(params, cell, row);
+  if (terms.is_constant) {
+    fill(terms.constant);
     return;
   }
 
-  const float by_blank = dloss * fast_exp(static_cast<float>(before + kept->transitions.blank + after_blank));
-  const float by_label = dloss * fast_exp(static_cast<float>(before + kept->transitions.emit + after_label));
-  const float maximum = kept->maximum;
-  const float by_either = (by_blank + by_label) * kept->inverse_sum;
-
   columns.store(dlogits, [&](auto chunk) {
-    const auto gradient = x[chunk].map(
-        [&](float logit, int) { return HasSoftmax ? fast_exp(logit - maximum) * by_either : 0; });
-    if (!chunk.has(params.blank) && !chunk.has(label)) {
+    const auto gradient =
+        x[chunk].map([&](float logit, int) { return terms.through_softmax<HasSoftmax>(logit); });
+    if (!chunk.has(params.blank) && !chunk.has(terms.label)) {
       return gradient;
     }
     return gradient.map([&](float value, int i) {
-      return value - (i == chunk.index_of(params.blank) ? by_blank : 0) -
-             (i == chunk.index_of(label) ? by_label : 0);
+      return terms.with_exits(value, i == chunk.index_of(params.blank), i == chunk.index_of(terms.label));
     });
   });
 }

@@ -14,6 +14,7 @@ enum : int {
 
   joint_fault_threads = 256,
   max_lattice_threads = 256,
+  few_classes_threads = 128,
 };
 
 /// Says where the samples' cells lie among the rows, of which there are fewer than 2^31.

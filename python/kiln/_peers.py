@@ -12,8 +12,8 @@ DEFAULT_TIMEOUT = 60.0
 class PeerPool:
     """Device memory, filled with zeros, that the other ranks on this machine can address.
 
-    Each rank makes a pool of the same sizes, and allocates the same sizes from it in the same order. An allocation
-    then has one offset in all pools.
+    Each rank makes a pool of the same sizes, and allocates the same sizes from it in the same order. An
+    allocation then has one offset in all pools.
 
     Attributes:
         handle: Tells other ranks where the pool is.
@@ -28,7 +28,7 @@ class PeerPool:
         self.rank, self.ranks = 0, 1
 
     def connect(self, handles: Iterable[bytes]) -> None:
-        """Opens the pools of all ranks, whose handles are in the order of the ranks and include this one's."""
+        """Opens the pools of all ranks, whose handles are in the ranks' order and include this one's."""
         ordered = list(handles)
         _native.connect_peer_pool(pool=self._pool, handles=ordered)
         self.rank, self.ranks = ordered.index(self.handle), len(ordered)
@@ -61,8 +61,8 @@ class Neighbours:
         pool: A connected pool, of whose permanent region this takes `pool_bytes(most_halo_bytes)`.
         nccl_id: Makes a communicator in which this is `rank` of `ranks`, and waits for the others.
         communicator: The address of an `ncclComm_t`, which a timeout aborts.
-        timeout: The seconds after which a wait for a neighbour ends. What was to arrive is then NaN, and `check`
-            and all later exchanges raise.
+        timeout: The seconds after which a wait for a neighbour ends. What was to arrive is then NaN, and
+            `check` and all later exchanges raise.
         stream: Names the GPU.
     """
 

@@ -1,4 +1,4 @@
-"""Both passes of a bottleneck block. With `explicit_nhwc`, images and weights have their channels last in shape."""
+"""Both passes of a bottleneck block. With `explicit_nhwc`, the shapes of tensors end in channels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ def _channels_last(images: Sequence[Tensor], explicit_nhwc: bool) -> list[Tensor
 
 
 def forward(explicit_nhwc: bool, stride_1x1: int, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Takes x, three weights, their scales and their biases, and then the same three of the shortcut if it has any."""
+    """Takes x, three weights, their scales and biases, and then the shortcut's weight, scale and bias."""
     x, *weights = _channels_last([*inputs[:4], *inputs[10:11]], explicit_nhwc)
     layers = {
         "weight": weights,
@@ -38,8 +38,8 @@ def forward(explicit_nhwc: bool, stride_1x1: int, inputs: Sequence[Tensor]) -> l
 def backward(explicit_nhwc: bool, stride_1x1: int, inputs: Sequence[Tensor]) -> list[Tensor]:
     """Returns the gradients of x and of each weight.
 
-    It takes the first ten inputs of `forward`, the gradients at the third convolution and at the shortcut, both
-    hidden images, and the shortcut's weight if it has one.
+    It takes the first ten inputs of `forward`, the gradients at the third convolution and at the shortcut,
+    both hidden images, and the shortcut's weight if it has one.
     """
     x, weight1, weight2, weight3 = _channels_last(inputs[:4], explicit_nhwc)
     dz3, dz4, hidden1, hidden2, *shortcut = _channels_last(inputs[10:], explicit_nhwc)

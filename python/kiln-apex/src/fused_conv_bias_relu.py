@@ -1,4 +1,4 @@
-"""A convolution with its bias and ReLU. A bias or scale is [1, channels, 1, 1], and results lie channels-last."""
+"""A convolution with its bias and ReLU. A bias or scale is [1, channels, 1, 1]. Results are channels-last."""
 
 from collections.abc import Sequence
 

@@ -236,8 +236,8 @@ def bottleneck(
         scales: What each convolution's batch norm multiplies by. They get no gradient.
         biases: What it then adds, likewise.
         stride_in_middle: Gives the stride to the 3 x 3 convolution, as torchvision and timm do.
-        neighbours: Makes the input one band of rows of a taller image. A weight's gradient is then this rank's
-            share of the sum.
+        neighbours: Makes the input one band of rows of a taller image. A weight's gradient is then this
+            rank's share of the sum.
     """
     if not len(weights) == len(scales) == len(biases) or len(weights) not in (3, 4) or stride < 1:
         raise ArgumentError(

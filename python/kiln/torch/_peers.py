@@ -31,7 +31,7 @@ def bytes_at(address: int, size: int, owner: object) -> Tensor:
 
 
 class PeerPool(kiln._peers.PeerPool):
-    """A `kiln.PeerPool` on the current GPU that is connected with those of a process group. All ranks make it."""
+    """A `kiln.PeerPool` on the current GPU, connected with those of a process group. All ranks make it."""
 
     def __init__(self, permanent_bytes: int, resettable_bytes: int = 0, *, group: Group = None) -> None:
         super().__init__(permanent_bytes, resettable_bytes)
@@ -50,11 +50,11 @@ class PeerPool(kiln._peers.PeerPool):
 def connect_neighbours(
     group: Group = None, *, most_halo_bytes: int | None = None, timeout: float = DEFAULT_TIMEOUT
 ) -> Neighbours:
-    """Returns this rank's neighbours in a process group, on the current GPU. All of the group's ranks call it.
+    """Returns this rank's neighbours in a process group, on the current GPU. All its ranks call it.
 
     Args:
-        most_halo_bytes: Sends halos of up to this size through peer memory, which is the fastest way between the
-            GPUs of one machine. Without it, they go through a communicator of NCCL that kiln makes.
+        most_halo_bytes: Sends halos of up to this size through peer memory, which is the fastest way between
+            the GPUs of one machine. Without it, they go through a communicator of NCCL that kiln makes.
         timeout: As for `kiln.Neighbours`.
     """
     if most_halo_bytes is not None:

@@ -25,7 +25,7 @@ def channels_last_view(image: Tensor) -> Tensor:
 
 
 def as_bits(tensor: Tensor) -> Tensor:
-    """Returns a view with a type of the same size that kiln knows, for an operation that only moves elements."""
+    """Returns a view as a type of the same size that kiln knows, for operations that only move elements."""
     sizes = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
     return tensor.detach().view(sizes.get(tensor.element_size(), tensor.dtype))
 

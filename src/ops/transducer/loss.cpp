@@ -9,6 +9,7 @@ namespace kiln::ops {
 namespace {
 
 constexpr KernelFile transducer_loss_file = shipped_file("transducer/loss.cu");
+constexpr KernelFile few_classes_file = shipped_file("transducer/few_classes.cu");
 
 constexpr std::string_view lattice_shape = "cells..., 8";
 static_assert(transducer_cell_floats == 8 && sizeof(LatticeCell) == transducer_cell_floats * sizeof(float));
@@ -88,9 +89,29 @@ TransducerLossParams transducer_loss_params(const Checked<Op>& a, std::int32_t* 
           .shares_dloss = repeats_one_value(a->dloss)};
 }
 
+/// Says whether each cell gets a single thread. Rows of whole packs would lie on the same banks of shared
+/// memory, and longer ones leave too few blocks resident.
+template <class Op>
+bool has_few_classes(const Problem<Op>& p) {
+  constexpr std::size_t most_row_bytes = 256;
+  const std::size_t row_bytes = p.count("cols") * size_of(p.dtype("dtype"));
+  return row_bytes <= most_row_bytes && row_bytes % access_bytes != 0;
+}
+
+template <class Op>
+LaunchConfig few_classes_config(const Problem<Op>& p, const Batch& batch) {
+  return {.grid = divide_up(batch.rows, few_classes_threads),
+          .block = int{few_classes_threads},
+          .shared_bytes = few_classes_threads * p.count("cols") * size_of(p.dtype("dtype"))};
+}
+
 /// Plans the kernel that writes the gradient, with a team for each cell.
 template <class Op>
 Plan plan_transducer_gradient(const Problem<Op>& p, const Batch& batch) {
+  if (has_few_classes(p)) {
+    return {{few_classes_file, "kiln::few_classes_gradient", p.dtype("dtype"), p.flag("log_softmax")},
+            few_classes_config(p, batch)};
+  }
   const RowPlan rows = plan_element_wise({batch, p.count("cols"), pack_size_for({p.dtype("dtype")})});
   return {{transducer_loss_file, "kiln::transducer_gradient", p.dtype("dtype"), p.flag("log_softmax"), rows},
           rows.launch_config(batch.rows, p.count("cols"))};
@@ -120,6 +141,10 @@ struct TransducerLoss {
 
   /// Plans the kernel that reads the logits, with a team for each cell.
   static Plan plan(const Problem<TransducerLoss>& p, const Batch& batch, const Gpu& gpu) {
+    if (has_few_classes(p) && p.flag("log_softmax")) {
+      return {{few_classes_file, "kiln::few_classes_cells", p.dtype("dtype")}, few_classes_config(p, batch)};
+    }
+
     // Without a softmax only two logits are read. A lattice seldom has so few cells that they need spreading.
     const std::int64_t read_cols = p.flag("log_softmax") ? p.count("cols") : 1;
     const RowPlan rows = plan_one_pass(

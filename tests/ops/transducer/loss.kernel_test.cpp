@@ -12,6 +12,7 @@ struct TransducerCase {
   bool in_place = false;
   std::optional<double> last_label = {};  ///< of the last sample
   std::int32_t status = 0;                ///< with one, that sample is skipped
+  bool is_dense = false;
 };
 
 class TransducerLossTest : public TransducerTest {
@@ -35,8 +36,9 @@ class TransducerLossTest : public TransducerTest {
 
     Matrix labels(runtime, DType::i32, batch.samples(), most_labels, {0, below(3)});
     labels.write(label_values);
-    Matrix logits = holding(it.dtype, it.cols, draw(batch.rows() * it.cols, it.has_softmax ? 0 : -3, 2),
-                            anywhere(it.aligned));
+    const auto place = [&] { return it.is_dense ? Placement() : anywhere(it.aligned); };
+    Matrix logits =
+        holding(it.dtype, it.cols, draw(batch.rows() * it.cols, it.has_softmax ? 0 : -3, 2), place());
     Matrix dloss = holding(DType::f32, draw(batch.samples()));
 
     Results want_loss(batch.samples());
@@ -70,7 +72,7 @@ class TransducerLossTest : public TransducerTest {
       EXPECT_EQ(status.take(), it.status);
     };
     Matrix lattice(runtime, DType::f32, batch.rows(), ops::transducer_cell_floats);
-    Matrix dlogits(runtime, it.dtype, batch.rows(), it.cols, anywhere(it.aligned));
+    Matrix dlogits(runtime, it.dtype, batch.rows(), it.cols, place());
     forward({}, {});
     forward(batch.cells(lattice), {});
     run(ops::transducer_loss_backward, {.logits = batch.cells(logits),
@@ -109,6 +111,15 @@ TEST_F(TransducerLossTest, TakesOneFrameNoLabelsAndLongRows) {
   verify(silent, {});
 }
 
+TEST_F(TransducerLossTest, TakesAnAlphabetOfLettersOverSeveralBlocks) {
+  for (const bool is_dense : {true, false}) {
+    DeviceBatch batch(runtime, {{9, 17, 4}, {6, 7, 2}, is_dense});
+    verify(batch,
+           {.cols = 29, .dtype = DType::f16, .aligned = false, .in_place = true, .is_dense = is_dense});
+    verify(batch, {.cols = 63, .aligned = false, .has_softmax = is_dense, .is_dense = is_dense});
+  }
+}
+
 TEST_F(TransducerLossTest, KeepsItsDigitsOnLongPathsAndOverSeveralStripsOfLabels) {
   DeviceBatch batch(runtime, {{scaled(40.0, 5.0), scaled(2000.0, 300.0)}, {600, 3}, true});
   verify(batch, {});
@@ -120,21 +131,23 @@ TEST_F(TransducerLossTest, SkipsASampleWithBadSizesOrLabels) {
       DeviceBatch batch(runtime, {{3, 2}, {1, 2}, is_packed});
       spoil(batch);
       verify(batch, {.status = bits});
+      verify(batch, {.cols = 5, .status = bits});
     }
     for (const double label : {-1.0, 8.0}) {
       DeviceBatch batch(runtime, {{3, 2}, {1, 2}, is_packed});
       verify(batch, {.last_label = label, .status = ops::status_bad_label});
+      verify(batch, {.cols = 5, .last_label = label, .status = ops::status_bad_label});
     }
   }
 }
 
 TEST_F(TransducerLossTest, WithoutAStatusThatSampleIsNanInOnePassAndInTwo) {
-  const auto nans_of = [&](DeviceBatch& batch, double last_label, bool has_softmax) {
-    Matrix logits = holding(DType::f32, 8, draw(batch.rows() * 8, -3));
+  const auto nans_of = [&](DeviceBatch& batch, std::int64_t cols, double last_label, bool has_softmax) {
+    Matrix logits = holding(DType::f32, cols, draw(batch.rows() * cols, -3));
     Matrix labels = holding(DType::i32, 2, {1, 1, 1, last_label});
     Matrix loss(runtime, DType::f32, 2, 1);
     Matrix lattice = holding(DType::f32, 8, Values(batch.rows() * 8));
-    Matrix at_once = holding(DType::f32, 8, Values(batch.rows() * 8));
+    Matrix at_once = holding(DType::f32, cols, Values(batch.rows() * cols));
 
     ops::TransducerLossArgs forward = loss_args(batch, logits, labels, loss, lattice, has_softmax);
     forward.dlogits = batch.cells(at_once);
@@ -150,11 +163,13 @@ TEST_F(TransducerLossTest, WithoutAStatusThatSampleIsNanInOnePassAndInTwo) {
     for (const auto& [spoil, bits] : faults(is_packed)) {
       DeviceBatch batch(runtime, {{3, 2}, {1, 2}, is_packed});
       spoil(batch);
-      EXPECT_EQ(nans_of(batch, 1, true), is_packed ? "......NNNNNNNN" : ".........NNNNNNNNN");
+      for (const std::int64_t cols : {5, 8}) {
+        EXPECT_EQ(nans_of(batch, cols, 1, true), is_packed ? "......NNNNNNNN" : ".........NNNNNNNNN");
+      }
     }
     DeviceBatch batch(runtime, {{3, 2}, {1, 2}, is_packed});
-    EXPECT_EQ(nans_of(batch, 8, true), is_packed ? "......NNNNNN.." : ".........NNNNNN...");
-    EXPECT_EQ(nans_of(batch, -1, false), is_packed ? "......NNNNNN.." : ".........NNNNNN...");
+    EXPECT_EQ(nans_of(batch, 8, 8, true), is_packed ? "......NNNNNN.." : ".........NNNNNN...");
+    EXPECT_EQ(nans_of(batch, 5, -1, false), is_packed ? "......NNNNNN.." : ".........NNNNNN...");
   }
 }
 

@@ -1,5 +1,6 @@
 """Ranks that are processes, which share one GPU if there is no more."""
 
+import functools
 import os
 import time
 
@@ -54,7 +55,7 @@ def expect_halos(exchange, rank, dim, halo, dtype, layout):
 
 
 def expect_band_of_block(block, whole_block, rank, inputs):
-    """The bands of the output and of its input's gradient are the whole block's, and the weights' add up to it."""
+    """The output and the input's gradient are bands of the whole block's. The weights' gradients add up."""
     dy = integers_like(*whole_block(*inputs).shape, bound=1)
     want = with_gradients(whole_block, inputs, dy)
     got = with_gradients(block, [band_of(inputs[0], rank), *inputs[1:]], band_of(dy, rank))
@@ -73,8 +74,13 @@ def exchange_halos_and_split_blocks(rank, way):
         dtype = (torch.float16, torch.float32, torch.int8, torch.float64)[step % 4]
         time.sleep(0.02 * (step % RANKS == rank))
         expect_halos(
-            lambda x: kt.halo_exchange_(x, neighbours, dim=dim, halo=halo), rank, dim, halo, dtype, layout
-        )  # noqa: B023
+            functools.partial(kt.halo_exchange_, neighbours=neighbours, dim=dim, halo=halo),
+            rank,
+            dim,
+            halo,
+            dtype,
+            layout,
+        )
 
     for options in ({}, {"stride": 2}, {"stride": 2, "stride_in_middle": True}):
         weights, scales, biases = exact_block(16, 8, 16, bool(options))

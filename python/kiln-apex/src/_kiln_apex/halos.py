@@ -14,7 +14,7 @@ from kiln.torch._tensors import as_bits, channels_last_view
 class HaloPool(kiln.PeerPool):
     """Has room for one pair of neighbours beside the bytes that were asked for.
 
-    Apex takes 8 times a halo's bytes from its pool for each exchange, so no halo is larger than an eighth of that.
+    Apex takes 8 times a halo's bytes from its pool for each exchange, so no halo exceeds an eighth of it.
     """
 
     def __init__(self, permanent_bytes: int, resettable_bytes: int) -> None:

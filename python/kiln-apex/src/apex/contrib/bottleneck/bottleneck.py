@@ -36,7 +36,7 @@ class FrozenBatchNorm2d(nn.Module):
 
 
 class Bottleneck(nn.Module):
-    """Has its stride on the first convolution. `use_cudnn` chooses kiln's kernels, and not PyTorch's operators.
+    """Has its stride on the first convolution. `use_cudnn` chooses kiln's kernels over PyTorch's.
 
     With `explicit_nhwc`, the images and the weights have their channels last in shape.
     """
@@ -143,8 +143,8 @@ class _WithHalos(torch.autograd.Function):
 class SpatialBottleneck(Bottleneck):
     """Takes one band of an image's rows.
 
-    `spatial_parallel_args` are the size of the group, the rank in it, a communicator, the halo exchanger, a method
-    and whether to delay. Only the size and the exchanger matter, since all methods give the same result.
+    `spatial_parallel_args` are the size of the group, the rank in it, a communicator, the halo exchanger, a
+    method and whether to delay. Only the size and the exchanger matter, since all methods give one result.
     """
 
     def __init__(

@@ -99,7 +99,7 @@ class HaloExchangerPeer(HaloExchanger):
         rank_in_group: int,
         peer_pool: PeerMemoryPool,
         explicit_nhwc: bool,
-        numSM: int = 0,  # noqa: N803
+        numSM: int = 0,
     ) -> None:
         super().__init__(ranks, rank_in_group)
         self.peer_pool, self.explicit_nhwc = peer_pool, explicit_nhwc
@@ -114,7 +114,7 @@ class HaloPadder:
     def __init__(self, halo_ex: Any) -> None:
         self._exchange = getattr(halo_ex, "left_right_halo_exchange", halo_ex)
 
-    def __call__(self, y: Tensor, half_halo: int, explicit_nhwc: bool, H_split: bool) -> Tensor:  # noqa: N803
+    def __call__(self, y: Tensor, half_halo: int, explicit_nhwc: bool, H_split: bool) -> Tensor:
         axis = (1 if explicit_nhwc else 2) + (0 if H_split else 1)
         edges = [y.detach().narrow(axis, it, half_halo) for it in (0, -half_halo)]
         padded = torch.cat([edges[0], y, edges[1]], axis)

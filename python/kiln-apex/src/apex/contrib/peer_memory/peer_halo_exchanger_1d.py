@@ -9,7 +9,7 @@ from kiln.torch import halo_exchange_
 
 
 class PeerHaloExchanger1d:
-    """Fills the `half_halo` outer rows or columns on each side of an image from the neighbours, or with zeros."""
+    """Fills the `half_halo` outer rows or columns on each side from the neighbours, or with zeros."""
 
     def __init__(
         self, ranks: Sequence[int], rank_in_group: int, peer_pool: PeerMemoryPool, half_halo: int
@@ -20,9 +20,9 @@ class PeerHaloExchanger1d:
     def __call__(
         self,
         y: Tensor,
-        H_split: bool = True,  # noqa: N803
+        H_split: bool = True,
         explicit_nhwc: bool = False,
-        numSM: int = 0,  # noqa: N803
+        numSM: int = 0,
         diagnostics: bool = False,
     ) -> None:
         image = y.detach().permute(0, 3, 1, 2) if explicit_nhwc else y.detach()
