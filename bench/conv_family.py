@@ -6,6 +6,7 @@ with as many operations, and that of a copy of as many bytes.
 """
 
 import functools
+import importlib.metadata
 import math
 import statistics
 import tempfile
@@ -244,4 +245,7 @@ def measure(copy_gb_per_s: float, peers: Sequence[str]) -> list[Case]:
 
 
 def peer_versions() -> dict[str, str]:
-    return {"cudnn": str(torch.backends.cudnn.version()), "safetensors": safetensors.__version__}
+    return {
+        "cudnn": str(torch.backends.cudnn.version()),
+        "safetensors": importlib.metadata.version("safetensors"),
+    }

@@ -44,6 +44,9 @@ class KILN_API PeerPool {
   /// Returns how many ranks there are.
   [[nodiscard]] int ranks() const;
 
+  /// Says whether `connect` has succeeded.
+  [[nodiscard]] bool is_connected() const;
+
   /// Returns the offset of so many new bytes. Throws if the region has too few left.
   [[nodiscard]] std::size_t allocate(std::size_t bytes, Region region);
 

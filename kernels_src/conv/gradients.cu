@@ -8,7 +8,7 @@ namespace kiln {
 /// Takes dy back through ReLU and the mask. Each output is that times its scale, and the parts sum it.
 template <class T>
 __global__ void __launch_bounds__(max_tile_threads)
-    conv_slope(const __grid_constant__ ConvSlopeParams params) {
+    epilogue_gradient(const __grid_constant__ EpilogueGradientParams params) {
   ptx::await_previous_kernel();
   constexpr int n = chunk_cols;
   const Tile<> tile(params.tiling);

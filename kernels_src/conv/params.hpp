@@ -138,12 +138,12 @@ enum class SideInput : unsigned char {
 };
 
 struct ConvEpilogue {
-  ChannelValues scale;
-  ChannelValues bias;
-  Image side;
-  Image mask;
-  SideInput side_use;
-  bool relu;
+  ChannelValues scale = {};
+  ChannelValues bias = {};
+  Image side = {};
+  Image mask = {};
+  SideInput side_use = SideInput::none;
+  bool relu = false;
 };
 
 /// The gradient of a strided convolution is several convolutions, whose outputs interleave. One launch does a
@@ -222,7 +222,7 @@ struct SumPartsParams {
   GradientSums sums;
 };
 
-struct ConvSlopeParams {
+struct EpilogueGradientParams {
   Tiling tiling;
   Strided<const void> dy;
   Strided<const void> y;  ///< for ReLU

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Iterable
 
 from kiln import _native
+from kiln._errors import ArgumentError
 from kiln._runtime import RUNTIME
 
 DEFAULT_TIMEOUT = 60.0
@@ -78,6 +79,8 @@ class Neighbours:
         timeout: float = DEFAULT_TIMEOUT,
         stream: object = None,
     ) -> None:
+        if not timeout > 0:
+            raise ArgumentError(f"the timeout is {timeout} s, but must be positive")
         self._neighbours, self.address = _native.make_neighbours(
             runtime=RUNTIME,
             pool=pool and pool._pool,

@@ -1,6 +1,8 @@
 #include "peers.hpp"
 
 #include <algorithm>
+#include <mutex>
+#include <set>
 
 #include "arrays.hpp"
 #include "calls.hpp"
@@ -39,7 +41,33 @@ bool is_given(PyObject* object) {
   return object != nullptr && object != Py_None;
 }
 
+/// Operations take neighbours by their address, so any other number would crash the process.
+struct LiveNeighbours {
+  std::mutex mutex;
+  std::set<const void*> addresses;
+};
+
+LiveNeighbours& live_neighbours() {
+  static auto* const live = new LiveNeighbours();  // Python may free its objects after the static ones.
+  return *live;
+}
+
+void destroy_neighbours(kiln_neighbours* neighbours) {
+  {
+    const std::scoped_lock lock(live_neighbours().mutex);
+    live_neighbours().addresses.erase(neighbours);
+  }
+  kiln_neighbours_destroy(neighbours);
+}
+
 }  // namespace
+
+void check_are_neighbours(const void* address) {
+  const std::scoped_lock lock(live_neighbours().mutex);
+  if (!live_neighbours().addresses.contains(address)) {
+    refuse_value("must be live Neighbours, or their address");
+  }
+}
 
 Object make_peer_pool(Keywords& given) {
   kiln_runtime* const runtime = given.handle<Runtime>("runtime").get();
@@ -112,9 +140,13 @@ Object make_neighbours(Keywords& given) {
       given.real("timeout")};
   const kiln_stream_ref stream = ArrayReader(given.object("stream")).stream();
   auto neighbours =
-      std::make_unique<OwnedNeighbours>(create_in_kiln(kiln_neighbours_destroy, [&](kiln_neighbours** it) {
+      std::make_unique<OwnedNeighbours>(create_in_kiln(destroy_neighbours, [&](kiln_neighbours** it) {
         return kiln_neighbours_create(runtime, &options, stream, it);
       }));
+  {
+    const std::scoped_lock lock(live_neighbours().mutex);
+    live_neighbours().addresses.insert(neighbours->get());
+  }
   const Object address(PyLong_FromVoidPtr(neighbours->get()));
   return build("(OO)", handle_for(std::move(neighbours)).get(), address.get());
 }

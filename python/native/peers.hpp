@@ -20,4 +20,7 @@ Object make_neighbours(Keywords& given);
 Object choose_neighbours(Keywords& given);
 Object check_neighbours(Keywords& given);
 
+/// Raises unless `make_neighbours` has returned this address, and those neighbours still exist.
+void check_are_neighbours(const void* address);
+
 }  // namespace kiln::python

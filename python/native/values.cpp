@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "peers.hpp"
 #include "prepared_lists.hpp"
 
 namespace kiln::python {
@@ -133,8 +134,13 @@ kiln_value Converter::value_of(const kiln_argument& argument, PyObject* value) {
       return step_from(argument, value);
     case KILN_ARGUMENT_TEXT:
       return text_from(value);
-    case KILN_ARGUMENT_HANDLE:
-      return pointer_value(KILN_VALUE_ADDRESS, address_of(Object(PyNumber_Index(value))));
+    case KILN_ARGUMENT_HANDLE: {
+      void* const address = address_of(Object(PyNumber_Index(value)));
+      if (std::string_view(argument.name) == "neighbours") {
+        check_are_neighbours(address);
+      }
+      return pointer_value(KILN_VALUE_ADDRESS, address);
+    }
     default:
       return records_from(argument, value);
   }

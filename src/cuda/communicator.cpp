@@ -100,10 +100,13 @@ void WatchedCommunicator::watch() {
       last = running;
       since = now;
     } else if (now - since > watch_.timeout) {
-      // A thread keeps the lock for long only inside a blocking communicator, from where only an abort frees
-      // it.
-      const std::unique_lock use(use_mutex_, std::chrono::system_clock::now() + std::chrono::seconds(1));
-      give_up();
+      // The flag ends `await`. A thread that keeps the lock even so is blocked inside NCCL, from where only
+      // the abort frees it.
+      if (!has_given_up_.exchange(true)) {
+        watch_.giving_up();
+        const std::unique_lock use(use_mutex_, std::chrono::system_clock::now() + std::chrono::seconds(1));
+        nccl_.abort(communicator_);
+      }
       return;
     }
   }

@@ -153,6 +153,10 @@ int PeerPool::ranks() const {
   return static_cast<int>(state_->addresses.size());
 }
 
+bool PeerPool::is_connected() const {
+  return state_->is_connected;
+}
+
 std::size_t PeerPool::allocate(std::size_t bytes, Region region) {
   State::Arena& arena = state_->arenas.at(region == Region::permanent ? 0 : 1);
   if (bytes > arena.end - arena.next) {

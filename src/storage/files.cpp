@@ -55,7 +55,11 @@ void keep_other_bytes(const std::filesystem::path& path, std::span<const FileRan
     for (; begin < end; begin += piece_bytes) {
       const std::string piece = old.read(begin, std::min(piece_bytes, end - begin), error);
       storage::check_file(error, "read", replacement.name);
-      storage::check_file(replacement.descriptor.write_at(begin, piece), "write", replacement.name);
+
+      // Zeros stay a hole, as they may have been. The last piece is written, since it sets the file's size.
+      if (piece.find_first_not_of('\0') != std::string::npos || begin + piece.size() == size) {
+        storage::check_file(replacement.descriptor.write_at(begin, piece), "write", replacement.name);
+      }
     }
   };
   std::uint64_t done = 0;

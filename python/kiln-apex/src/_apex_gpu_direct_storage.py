@@ -1,12 +1,19 @@
-"""A file that tensors are loaded from and saved to, as their raw bytes in row-major order."""
+"""A file that tensors are loaded from and saved to, as their raw bytes."""
 
 import os
 
+import torch
 from torch import Tensor
 
 import kiln
 from kiln import ops
 from kiln.torch._tensors import as_bits
+
+
+def _in_memory_order(tensor: Tensor) -> Tensor:
+    """Returns a view whose row-major order is that of the memory, which Apex moves as it lies."""
+    bits = as_bits(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
+    return bits.permute(sorted(range(bits.dim()), key=bits.stride, reverse=True))
 
 
 class _GDSFile:
@@ -25,6 +32,8 @@ class _GDSFile:
             raise kiln.ArgumentError(f"the mode is {mode!r}, but must be 'r', 'w', 'rn' or 'wn'")
         if mode.startswith("r") and not os.path.isfile(filename):
             raise kiln.ArgumentError(f"there is no file {filename}")
+        if not os.path.isdir(os.path.dirname(filename) or "."):
+            raise kiln.ArgumentError(f"there is no folder for {filename}")
         self._path, self._mode, self._has_saved = os.path.abspath(filename), mode, False
 
     def close(self) -> None:
@@ -42,12 +51,12 @@ class _GDSFile:
 
     def _load(self, mode: str, tensor: Tensor, offset: int) -> None:
         self._require(mode)
-        tensors = [{"tensor": as_bits(tensor), "offset": offset}]
+        tensors = [{"tensor": _in_memory_order(tensor), "offset": offset}]
         ops.load_tensors(path=self._path, tensors=tensors, route="automatic" if mode == "r" else "buffered")
 
     def _save(self, mode: str, tensor: Tensor, offset: int) -> None:
         self._require(mode)
-        tensors = [{"tensor": as_bits(tensor), "offset": offset}]
+        tensors = [{"tensor": _in_memory_order(tensor), "offset": offset}]
         ops.save_tensors(
             path=self._path,
             tensors=tensors,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 import kiln
-from _kiln_apex.halos import exchange
+from _kiln_apex.halos import exchange, timeout
 
 _FASTEST_CYCLES_PER_NANOSECOND = 3
 _COMMUNICATORS: list[kiln.Neighbours] = []
@@ -15,9 +15,8 @@ def get_unique_nccl_id(n: int) -> Tensor:
 
 
 def init_nccl_comm(unique_nccl_id: Tensor, my_rank: int, num_ranks: int) -> int:
-    _COMMUNICATORS.append(
-        kiln.Neighbours(nccl_id=bytes(unique_nccl_id.flatten().tolist()), rank=my_rank, ranks=num_ranks)
-    )
+    nccl_id = bytes(unique_nccl_id.flatten().tolist())
+    _COMMUNICATORS.append(kiln.Neighbours(nccl_id=nccl_id, rank=my_rank, ranks=num_ranks, timeout=timeout()))
     return len(_COMMUNICATORS) - 1
 
 

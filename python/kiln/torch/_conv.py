@@ -98,7 +98,7 @@ _conv2d = differentiable(_Conv2d)
 
 
 def _pair(name: str, sides: Sides, least: int) -> tuple[int, int]:
-    values = list(sides) if isinstance(sides, tuple | list) else [sides]
+    values: list[Any] = list(sides) if isinstance(sides, tuple | list) else [sides]
     if len(values) not in (1, 2) or any(isinstance(it, str | float) or it < least for it in values):
         raise ArgumentError(
             f"conv2d: {name} is {sides!r}, but must be one or two integers of at least {least}"
@@ -106,12 +106,29 @@ def _pair(name: str, sides: Sides, least: int) -> tuple[int, int]:
     return values[0], values[-1]
 
 
+def _named_padding(name: str, weight: Tensor, stride: Sides) -> Sides:
+    if name == "valid":
+        return 0
+    if name != "same" or _pair("stride", stride, 1) != (1, 1) or any(it % 2 == 0 for it in weight.shape[2:]):
+        raise ArgumentError(
+            f"conv2d: padding is {name!r}, but can be 'valid', or 'same' for odd filters at stride 1"
+        )
+    return [it // 2 for it in weight.shape[2:]]
+
+
+def _per_channel(vector: Tensor | None) -> Tensor | None:
+    """The kernels take a scale or bias in float32 too, so autocast need not round it."""
+    return vector if vector is None or vector.dtype == torch.float32 else narrowed(vector)
+
+
 def conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Sides = 1,
-    padding: Sides = 0,
+    padding: Sides | str = 0,
+    dilation: Sides = 1,
+    groups: int = 1,
     *,
     scale: Tensor | None = None,
     residual: Tensor | None = None,
@@ -120,7 +137,8 @@ def conv2d(
 ) -> Tensor:
     """Returns `relu(conv(input, weight) * scale + bias + residual)`, in float16 or bfloat16.
 
-    Any layout works, and `torch.channels_last` is the fastest. There are no groups and no dilation.
+    Any layout works, and `torch.channels_last` is the fastest. `dilation` and `groups` must be 1. Errors
+    name shapes with their channels last.
 
     Args:
         scale: A frozen factor for each output channel, which gets no gradient.
@@ -129,7 +147,11 @@ def conv2d(
     _require_images("conv2d", input=input, weight=weight)
     refuse_gradient("conv2d", "scale", scale)
     x = narrowed(input)
-    bias, scale = (it if it is None or it.dtype == torch.float32 else narrowed(it) for it in (bias, scale))
+    if _pair("dilation", dilation, 1) != (1, 1) or groups != 1:
+        raise ArgumentError(f"conv2d: dilation is {dilation} and groups is {groups}, but both must be 1")
+    if isinstance(padding, str):
+        padding = _named_padding(padding, weight, stride)
+    bias, scale = _per_channel(bias), _per_channel(scale)
     if mask is not None and mask.dtype == torch.int8:
         mask = mask.view(torch.uint8)
     sides = (*_pair("stride", stride, 1), *_pair("padding", padding, 0))
@@ -148,7 +170,8 @@ class Conv2d(nn.Conv2d):
         )
         if is_usual and has_kernel and x.dim() == 4 and not isinstance(self.padding, str):
             return conv2d(x, filters, bias, self.stride, self.padding)
-        return super()._conv_forward(input, weight, bias)
+        y: Tensor = super()._conv_forward(input, weight, bias)
+        return y
 
 
 def _layers(kind: str, tensors: Sequence[Tensor | None]) -> dict[str, Tensor]:
@@ -248,10 +271,7 @@ def bottleneck(
         refuse_gradient("bottleneck", "a scale or bias", it)
 
     absent = [None] * (4 - len(weights))
-    vectors = [
-        it if it is None or it.dtype == torch.float32 else narrowed(it)
-        for it in (*scales, *absent, *biases, *absent)
-    ]
+    vectors = map(_per_channel, (*scales, *absent, *biases, *absent))
     address = None if neighbours is None else neighbours.address
     y: Tensor = _bottleneck(
         narrowed(input), *map(narrowed, weights), *absent, *vectors, stride, stride_in_middle, address

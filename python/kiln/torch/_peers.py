@@ -1,6 +1,7 @@
 """Peer memory and halo exchange for ranks that meet through `torch.distributed`."""
 
 import math
+import time
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 import kiln._peers
-from kiln._errors import ArgumentError
+from kiln._errors import ArgumentError, Error
 from kiln._peers import DEFAULT_TIMEOUT, Neighbours, make_nccl_id
 from kiln.torch._operators import KERNELS
 from kiln.torch._tensors import as_bits, channels_last_view, mark_written, refuse_gradient
@@ -18,10 +19,26 @@ from kiln.torch._tensors import as_bits, channels_last_view, mark_written, refus
 Group = Any
 
 
-def gathered(value: object, group: Group = None) -> list[Any]:
-    values: list[Any] = [None] * dist.get_world_size(group)
-    dist.all_gather_object(values, value, group)
-    return values
+def gathered(value: bytes, group: Group = None, timeout: float = DEFAULT_TIMEOUT) -> list[bytes]:
+    """Returns the value of each rank. They meet in the group's store, since a collective has no timeout."""
+    store = dist.distributed_c10d._get_process_group_store(
+        group or dist.distributed_c10d._get_default_group()
+    )
+    rank, ranks = dist.get_rank(group), dist.get_world_size(group)
+    counter = f"kiln/meetings/{rank}"
+    meeting = store.add(counter, 1)
+    keys = [f"kiln/{meeting}/{it}" for it in range(ranks)]
+    store.set(keys[rank], value.hex())
+    deadline = time.monotonic() + timeout
+    while not store.check(keys):
+        if time.monotonic() > deadline:
+            store.delete_key(keys[rank])
+            store.add(counter, -1)
+            error = Error(f"not all {ranks} ranks have arrived within {timeout} s")
+            error.code = "peer_failed"
+            raise error
+        time.sleep(0.005)
+    return [bytes.fromhex(store.get(it).decode()) for it in keys]
 
 
 def bytes_at(address: int, size: int, owner: object) -> Tensor:
@@ -33,9 +50,16 @@ def bytes_at(address: int, size: int, owner: object) -> Tensor:
 class PeerPool(kiln._peers.PeerPool):
     """A `kiln.PeerPool` on the current GPU, connected with those of a process group. All ranks make it."""
 
-    def __init__(self, permanent_bytes: int, resettable_bytes: int = 0, *, group: Group = None) -> None:
+    def __init__(
+        self,
+        permanent_bytes: int,
+        resettable_bytes: int = 0,
+        *,
+        group: Group = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
         super().__init__(permanent_bytes, resettable_bytes)
-        self.connect(gathered(self.handle, group))
+        self.connect(gathered(self.handle, group, timeout))
 
     def tensors(self, shape: Sequence[int], dtype: torch.dtype, *, resettable: bool = False) -> list[Tensor]:
         """Allocates a tensor, and returns the view of each rank's."""
@@ -55,13 +79,13 @@ def connect_neighbours(
     Args:
         most_halo_bytes: Sends halos of up to this size through peer memory, which is the fastest way between
             the GPUs of one machine. Without it, they go through a communicator of NCCL that kiln makes.
-        timeout: As for `kiln.Neighbours`.
+        timeout: As for `kiln.Neighbours`. It also limits the wait for the other ranks here.
     """
     if most_halo_bytes is not None:
-        pool = PeerPool(Neighbours.pool_bytes(most_halo_bytes), group=group)
+        pool = PeerPool(Neighbours.pool_bytes(most_halo_bytes), group=group, timeout=timeout)
         return Neighbours(pool=pool, most_halo_bytes=most_halo_bytes, timeout=timeout)
     rank = dist.get_rank(group)
-    ids = gathered(make_nccl_id() if rank == 0 else None, group)
+    ids = gathered(make_nccl_id() if rank == 0 else b"", group, timeout)
     return Neighbours(nccl_id=ids[0], rank=rank, ranks=len(ids), timeout=timeout)
 
 
@@ -73,6 +97,10 @@ def halo_exchange_(x: Tensor, neighbours: Neighbours, *, dim: int = 2, halo: int
     refuse_gradient("halo_exchange_", "x", x)
     if not -x.dim() <= dim < x.dim():
         raise ArgumentError(f"halo_exchange_: dim is {dim}, but x has {x.dim()} axes")
+    if x.shape[dim] < 3 * halo:
+        raise ArgumentError(
+            f"halo_exchange_: x has {x.shape[dim]} slices along dim {dim}, but needs {3 * halo}"
+        )
     bits, axis = as_bits(x), dim % x.dim()
     if x.dim() == 4:
         bits, axis = channels_last_view(bits), (0, 3, 1, 2)[axis]

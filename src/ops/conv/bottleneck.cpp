@@ -137,7 +137,7 @@ struct Bottleneck : ConvOperation<Bottleneck, Pass::forward> {
       epilogue.bias = channel_values_of(bias);
       steps.convolve(input, steps.image(weight), window, epilogue, output);
     };
-    constexpr ConvEpilogue relu{{}, {}, {}, {}, SideInput::none, true};
+    constexpr ConvEpilogue relu{.relu = true};
 
     const BlockWindows windows(a.options);
     const Image x = steps.image(a.x);
@@ -151,7 +151,7 @@ struct Bottleneck : ConvOperation<Bottleneck, Pass::forward> {
       layer(x, a.weight4, windows.shortcut, a.scale4, a.bias4, y, {});
     }
     layer(hidden2, a.weight3, windows.last, a.scale3, a.bias3, y,
-          {{}, {}, a.weight4.has_value() ? y : x, {}, SideInput::residual, true});
+          {.side = a.weight4.has_value() ? y : x, .side_use = SideInput::residual, .relu = true});
   }
 };
 
@@ -163,8 +163,8 @@ struct BottleneckBackward : ConvOperation<BottleneckBackward, Pass::backward> {
   static constexpr auto arguments =
       concatenate(block_inputs<Args>,
                   std::array{
-                      input<&Args::dy>("dy", slope_rules(block_output_shape)),
-                      input<&Args::y>("y", slope_rules(block_output_shape)),
+                      input<&Args::dy>("dy", pixel_run_rules(block_output_shape)),
+                      input<&Args::y>("y", pixel_run_rules(block_output_shape)),
                       input<&Args::hidden1>("hidden1", image_rules(hidden1_shape)),
                       input<&Args::hidden2>("hidden2", image_rules(hidden2_shape)),
                       output<&Args::dx>("dx", image_rules(conv_input_rules.shape, true)),
@@ -183,10 +183,10 @@ struct BottleneckBackward : ConvOperation<BottleneckBackward, Pass::backward> {
   /// that back through the ReLU and the scale of the layer before.
   static void queue(ConvSteps& steps, const Args& a) {
     const auto through_layer = [](const Image& output, const ConstTensor& scale) {
-      return ConvEpilogue{channel_values_of(scale), {}, output, {}, SideInput::gate, false};
+      return ConvEpilogue{.scale = channel_values_of(scale), .side = output, .side_use = SideInput::gate};
     };
     const auto plus = [](const Image& residual) {
-      return ConvEpilogue{{}, {}, residual, {}, SideInput::residual, false};
+      return ConvEpilogue{.side = residual, .side_use = SideInput::residual};
     };
 
     const BlockWindows windows(a.options);
@@ -196,10 +196,10 @@ struct BottleneckBackward : ConvOperation<BottleneckBackward, Pass::backward> {
     const Image dy = steps.image(a.dy);
     const Image dz3 = steps.temporary(dy);
     const Image dz4 = steps.temporary(dy);
-    steps.apply_slope({.dy = dy,
-                       .y = steps.image(a.y),
-                       .outputs = {dz3, dz4},
-                       .scales = {channel_values_of(a.scale3), channel_values_of(a.scale4)}});
+    steps.undo_epilogue({.dy = dy,
+                         .y = steps.image(a.y),
+                         .outputs = {dz3, dz4},
+                         .scales = {channel_values_of(a.scale3), channel_values_of(a.scale4)}});
 
     const Image dz2 = steps.temporary(rows_of(hidden2, 0, hidden2.rows + 2 * windows.halo));
     steps.find_input_gradient(dz3, steps.image(a.weight3), windows.last, through_layer(hidden2, a.scale2),

@@ -126,14 +126,14 @@ struct Conv2dBackward : ConvOperation<Conv2dBackward, Pass::backward> {
       std::array{
           input<&Args::x>("x", conv_input_rules),
           input<&Args::weight>("weight", image_rules(weight_shape)),
-          input<&Args::dy>("dy", slope_rules(output_shape)),
-          input<&Args::y>("y", slope_rules(output_shape, true)),
+          input<&Args::dy>("dy", pixel_run_rules(output_shape)),
+          input<&Args::y>("y", pixel_run_rules(output_shape, true)),
           input<&Args::scale>("scale", channel_rules("filters")),
           input<&Args::mask>("mask", {.shape = output_shape, .types = DType::u8, .optional = true}),
           output<&Args::dx>("dx", image_rules(conv_input_rules.shape, true)),
           update<&Args::dweight>("dweight", weight_gradient_rules(weight_shape)),
           update<&Args::dbias>("dbias", channel_rules("filters")),
-          output<&Args::dresidual>("dresidual", slope_rules(output_shape, true)),
+          output<&Args::dresidual>("dresidual", pixel_run_rules(output_shape, true)),
           setting<&Args::accumulate>("accumulate"),
       },
       conv_options<Args>);
@@ -148,31 +148,31 @@ struct Conv2dBackward : ConvOperation<Conv2dBackward, Pass::backward> {
   }
 
   /// Finds dbias and dresidual, and returns the gradient of the bare convolution.
-  static Image apply_slope(ConvSteps& steps, const Args& a) {
-    ConvSlope slope{.dy = steps.image(a.dy), .dbias = a.dbias, .accumulates = a.accumulate};
+  static Image undo_epilogue(ConvSteps& steps, const Args& a) {
+    EpilogueGradient gradient{.dy = steps.image(a.dy), .dbias = a.dbias, .accumulates = a.accumulate};
     if (a.options.relu) {
-      slope.y = steps.image(a.y);
+      gradient.y = steps.image(a.y);
     } else {
-      slope.mask = steps.image(a.mask);
+      gradient.mask = steps.image(a.mask);
     }
-    slope.outputs[0] = steps.image(a.dresidual, Use::write);
+    gradient.outputs[0] = steps.image(a.dresidual, Use::write);
 
     const bool drops = a.options.relu || a.mask.has_value();
     const bool needs_own = (a.dx.has_value() || a.dweight.has_value()) &&
                            (a.scale.has_value() || (drops && !a.dresidual.has_value()));
     if (needs_own) {
-      slope.outputs[1] = steps.temporary(slope.dy);
-      slope.scales[1] = channel_values_of(a.scale);
+      gradient.outputs[1] = steps.temporary(gradient.dy);
+      gradient.scales[1] = channel_values_of(a.scale);
     }
     if (needs_own || a.dresidual.has_value() || a.dbias.has_value()) {
-      steps.apply_slope(slope);
+      steps.undo_epilogue(gradient);
     }
-    return needs_own || drops ? slope.outputs.at(needs_own ? 1 : 0) : slope.dy;
+    return needs_own || drops ? gradient.outputs.at(needs_own ? 1 : 0) : gradient.dy;
   }
 
   static void queue(ConvSteps& steps, const Args& a) {
     const Window window = window_of(a.weight, a.options);
-    const Image dz = apply_slope(steps, a);
+    const Image dz = undo_epilogue(steps, a);
     if (a.dx.has_value()) {
       const Image weight = steps.image(a.weight);
       steps.find_input_gradient(dz, weight, window, {}, steps.image(a.dx, Use::write));

@@ -17,8 +17,8 @@ constexpr TensorRules image_rules(std::string_view shape, bool optional = false)
   return {.shape = shape, .types = conv_types, .type_of = "x", .optional = optional, .strides = Strides::any};
 }
 
-/// Returns the rules of a tensor that `ConvSteps::apply_slope` takes.
-constexpr TensorRules slope_rules(std::string_view shape, bool optional = false) {
+/// Returns the rules of a tensor that `ConvSteps::undo_epilogue` takes.
+constexpr TensorRules pixel_run_rules(std::string_view shape, bool optional = false) {
   return {.shape = shape, .types = conv_types, .type_of = "x", .optional = optional};
 }
 

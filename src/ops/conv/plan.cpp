@@ -43,18 +43,22 @@ class HopperConv {
     }
 
     // A step takes no less than the producers need to start its loads, and than its share of their latency.
+    constexpr double producer_cycles = 270;
+    constexpr double load_latency = 2300;
     const double loaded = stages_.strip_rows * boxes_.box.row_pixels() * pixel_bytes / strip_steps_ +
                           (stages_.keeps_filters ? 0 : filter_bytes());
     const double steps_ahead = std::min((stages_.strips - 1) * strip_steps_,
                                         stages_.keeps_filters ? 16 : 2.0 * (stages_.filters - 1));
-    const double products =
-        steps_ * std::max({step_cycles(sharers_, pixels_, loaded), 270.0, 2300 / steps_ahead});
+    const double products = steps_ * std::max({step_cycles(sharers_, pixels_, loaded), producer_cycles,
+                                               load_latency / steps_ahead});
 
-    const double epilogue = shape.parts * (5.0 * pixels_ + 450);
+    constexpr double epilogue_cycles_per_pixel = 5;
+    constexpr double epilogue_latency = 450;
+    const double epilogue = shape.parts * (epilogue_cycles_per_pixel * pixels_ + epilogue_latency);
     const double tile =
         stages_.shares_tiles ? products + epilogue : std::max(products, (products + epilogue) / 2);
     const auto rounds = static_cast<double>(divide_up(boxes_.count * channel_tiles_, grid_));
-    const double last_store = 2.5 * sharers_ * pixels_;
+    const double last_store = epilogue_cycles_per_pixel / 2 * sharers_ * pixels_;
     return with_memory(rounds * tile + (stages_.shares_tiles ? 0 : epilogue), shape, gpu) + last_store;
   }
 

@@ -24,8 +24,8 @@ KernelName pad_kernel(DType dtype, bool crops) {
   return {pad_file, "kiln::pad_image", dtype == DType::u8 ? DType::u8 : DType::bf16, crops};
 }
 
-KernelName conv_slope_kernel(DType dtype) {
-  return {conv_gradients_file, "kiln::conv_slope", dtype};
+KernelName epilogue_gradient_kernel(DType dtype) {
+  return {conv_gradients_file, "kiln::epilogue_gradient", dtype};
 }
 
 KernelName sum_parts_kernel(DType dtype) {
@@ -125,7 +125,7 @@ std::vector<KernelName> conv_step_kernels(const ConvTarget& target, Pass pass) {
                                  pad_kernel(DType::u8, false)});
   if (pass == Pass::backward) {
     std::ranges::copy(weight_gradient_kernels(target), std::back_inserter(kernels));
-    kernels.insert(kernels.end(), {conv_slope_kernel(target.dtype), sum_parts_kernel(target.dtype)});
+    kernels.insert(kernels.end(), {epilogue_gradient_kernel(target.dtype), sum_parts_kernel(target.dtype)});
   }
   return kernels;
 }
@@ -198,6 +198,8 @@ void ConvSteps::multiply(Image x, Image weight, std::span<ConvPart> parts, Weigh
   if (is_empty(x)) {
     x = {};  // The sum has no terms.
   }
+
+  // A box of filters is many rows of one sample, so the output channels become the weight's rows.
   std::swap(weight.samples, weight.rows);
   std::swap(weight.sample_stride, weight.row_stride);
 
@@ -291,8 +293,11 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
       parts > 1 || !sums.is_in_packs || whole.rows != window.down.taps || whole.cols != window.across.taps;
   params.sums = sums;
   if (needs_parts) {
-    Image part = dense_image(
-        nullptr, {{}, {}, {}, {}, {}, whole.samples, window.down.taps, window.across.taps, x.channels});
+    Image part = whole;
+    part.rows = window.down.taps;
+    part.cols = window.across.taps;
+    part.channels = x.channels;
+    part = dense_image(nullptr, part);
     params.part_floats = part.samples * part.sample_stride;
     part.data = borrow(sizeof(float) * parts * params.part_floats);
     params.sums = sums_in(part, DType::f32, false);
@@ -330,14 +335,14 @@ void ConvSteps::sum_parts(const void* parts, std::int64_t count, const GradientS
                SumPartsParams{static_cast<const float*>(parts), count, channels, depth, sums});
 }
 
-void ConvSteps::apply_slope(const ConvSlope& slope) {
-  const int channels = slope.dy.channels;
+void ConvSteps::undo_epilogue(const EpilogueGradient& gradient) {
+  const int channels = gradient.dy.channels;
   if (channels == 0) {
     return;
   }
 
-  const bool sums = slope.dbias.has_value();
-  const TileProblem tiles{1, pixels_of(slope.dy), channels / 8};
+  const bool sums = gradient.dbias.has_value();
+  const TileProblem tiles{1, pixels_of(gradient.dy), channels / 8};
   const TilePlan plan =
       sums ? plan_few_tiles(tiles, std::int64_t{4} * target_.gpu.multiprocessors) : plan_tiles(tiles);
   auto* const parts = static_cast<float*>(sums ? borrow(sizeof(float) * plan.bands() * channels) : nullptr);
@@ -345,17 +350,18 @@ void ConvSteps::apply_slope(const ConvSlope& slope) {
     return;
   }
 
-  call_.launch(conv_slope_kernel(target_.dtype), plan.launch_config(),
-               ConvSlopeParams{plan.tiling,
-                               pixel_rows<const void>(slope.dy),
-                               pixel_rows<const void>(slope.y),
-                               pixel_rows<const void>(slope.mask),
-                               {pixel_rows<void>(slope.outputs[0]), pixel_rows<void>(slope.outputs[1])},
-                               {slope.scales[0], slope.scales[1]},
-                               parts});
+  call_.launch(
+      epilogue_gradient_kernel(target_.dtype), plan.launch_config(),
+      EpilogueGradientParams{plan.tiling,
+                             pixel_rows<const void>(gradient.dy),
+                             pixel_rows<const void>(gradient.y),
+                             pixel_rows<const void>(gradient.mask),
+                             {pixel_rows<void>(gradient.outputs[0]), pixel_rows<void>(gradient.outputs[1])},
+                             {gradient.scales[0], gradient.scales[1]},
+                             parts});
   if (sums) {
-    const Image dbias{slope.dbias.data(), 0, 0, 0, 1, 1, 1, 1, static_cast<int>(slope.dbias.size())};
-    sum_parts(parts, plan.bands(), sums_in(dbias, slope.dbias.dtype(), slope.accumulates));
+    const Image dbias{gradient.dbias.data(), 0, 0, 0, 1, 1, 1, 1, static_cast<int>(gradient.dbias.size())};
+    sum_parts(parts, plan.bands(), sums_in(dbias, gradient.dbias.dtype(), gradient.accumulates));
   }
 }
 

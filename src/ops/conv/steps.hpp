@@ -19,7 +19,7 @@ std::vector<KernelName> conv_step_kernels(const ConvTarget& target, Pass pass);
 ChannelValues channel_values_of(const ConstTensor& vector);
 
 /// Takes dy back through ReLU and a mask. Each image must be one run of rows.
-struct ConvSlope {
+struct EpilogueGradient {
   Image dy;
   Image y = {};
   Image mask = {};
@@ -59,7 +59,7 @@ class ConvSteps {
   /// `x` may have the taps of a row folded into its channels.
   void find_weight_gradient(Image dz, Image x, Window window, const Tensor& dweight, bool accumulates);
 
-  void apply_slope(const ConvSlope& slope);
+  void undo_epilogue(const EpilogueGradient& gradient);
 
   /// Copies each output that needed padding to the caller's. It is the last step.
   void crop_outputs() const;

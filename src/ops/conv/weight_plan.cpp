@@ -47,8 +47,13 @@ struct WeightSum {
 
   /// Splits the sum among as many blocks as pays and as run at once, and returns the cycles of all.
   double split(const ConvShape& shape, const Gpu& gpu, int blocks_per_multiprocessor) {
+    constexpr double shortest_step = 600;
+    constexpr double handover_cycles = 50;
+    constexpr double sum_kernel_cycles = 2000;
     const double products = consumers() * params.boxes.box.pixels() / double{block_channels};
-    const double step = std::max(step_cycles(products, panels * block_channels, stage_bytes()), 600.0) + 50;
+    const double step =
+        std::max(step_cycles(products, panels * block_channels, stage_bytes()), shortest_step) +
+        handover_cycles;
 
     // A part is written and read again, and the L2 cache holds few of them.
     const double part = 10.0 * shape.output_channels * shape.input_channels * shape.taps /
@@ -61,7 +66,7 @@ struct WeightSum {
     const std::int64_t waves = divide_up(std::int64_t{params.tiles} * params.splits, resident);
     const std::int64_t steps = waves * (divide_up(params.boxes.count, params.splits) + 1);
     return with_memory(static_cast<double>(steps) * step, shape, gpu) +
-           (params.splits > 1 ? params.splits * part + 2000 : part / 4);
+           (params.splits > 1 ? params.splits * part + sum_kernel_cycles : part / 4);
   }
 
   [[nodiscard]] WeightGradientPlan plan(const KernelName& kernel, int threads, int barrier_bytes) const {

@@ -1,7 +1,9 @@
 #include "ops/halo/link.hpp"
 
 #include <atomic>
+#include <mutex>
 #include <utility>
+#include <vector>
 
 #include "core/fail.hpp"
 #include "ops/common/row_plan.hpp"
@@ -26,6 +28,14 @@ cuda::Nccl any_nccl(const Call& call) {
   return cuda::Nccl::of_host_or_installed(paths.nccl, paths.nvrtc);
 }
 
+/// Keeps a pool until the process ends. A neighbour that was only late may still write to it.
+void keep_for_late_neighbours(PeerPool pool) {
+  static std::mutex mutex;
+  static auto* const kept = new std::vector<PeerPool>();
+  const std::scoped_lock lock(mutex);
+  kept->push_back(std::move(pool));
+}
+
 }  // namespace
 
 Neighbours::Link::Link(const Call& call, Seconds timeout)
@@ -42,6 +52,9 @@ Neighbours::Link::Link(const Call& call, Seconds timeout)
 
 Neighbours::Link::Link(const Call& call, PeerPool pool, std::size_t most_halo_bytes, Seconds timeout)
     : Link(call, timeout) {
+  if (!pool.is_connected()) {
+    call.refuse("the pool must be connected first");
+  }
   take_rank(pool.rank(), pool.ranks());
   most_halo_bytes_ = room_for(most_halo_bytes);
   offset_ = pool.allocate(pool_bytes(most_halo_bytes), PeerPool::Region::permanent);
@@ -72,8 +85,10 @@ Neighbours::Link::Link(const Call& call, ncclComm* communicator, Seconds timeout
 Neighbours::Link::~Link() {
   try {
     last_end_.synchronize();
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): a GPU that has failed or shut down runs no exchange
+    if (pool_ && std::atomic_ref(progress()->fault) != HaloFault::none) {
+      keep_for_late_neighbours(*pool_);
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed GPU runs no exchange
   }
 }
 

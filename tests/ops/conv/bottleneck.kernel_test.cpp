@@ -136,7 +136,9 @@ TEST_P(BottleneckTest, BothPassesFollowTheFormula) {
 // Blocks across several ranks are tested from Python, where ranks are processes.
 TEST_P(BottleneckTest, ARankWithoutNeighboursIsTheWholeBlock) {
   dtype = DType::f16;
-  ops::Neighbours alone(runtime, PeerPool(runtime, 1 << 20, 0), 1 << 16);
+  PeerPool pool(runtime, 1 << 20, 0);
+  pool.connect(std::array{pool.handle()});
+  ops::Neighbours alone(runtime, pool, 1 << 16);
   for (const bool in_middle : {false, true}) {
     make_block({2, 6, 5, 16}, 8, 32, {.stride = 2, .stride_in_middle = in_middle, .neighbours = &alone});
     const Dims shape = hidden1->tensor().shape();

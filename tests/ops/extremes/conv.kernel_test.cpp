@@ -98,7 +98,9 @@ TEST_F(ConvExtremeValuesTest, NanPassesTheReluOfABlockAndSpoilsNoOtherSample) {
 }
 
 TEST_F(ConvExtremeValuesTest, HalosArriveUnchanged) {
-  ops::Neighbours ring(runtime, PeerPool(runtime, 1 << 16, 0), 1024);
+  PeerPool pool(runtime, 1 << 16, 0);
+  pool.connect(std::array{pool.handle()});
+  ops::Neighbours ring(runtime, pool, 1024);
   ring.choose(0, 0);
   for (const Extreme kind : all_extremes) {
     Scattered x = of_kind(kind, DType::f32, {3, 50});

@@ -101,6 +101,8 @@ TEST_F(HaloTest, APoolRefusesHandlesThatDoNotFit) {
   EXPECT_TRUE(refuses({pool.handle(), pool.handle()}, "have it 2 times"));
   EXPECT_TRUE(refuses({pool.handle(), larger.handle()}, "rank 1 has 512 and 0 bytes"));
   EXPECT_TRUE(refuses({{}, pool.handle()}, "not the handle of a pool"));
+  EXPECT_TRUE(fails([&] { const ops::Neighbours early(runtime, pool, 0); }, ErrorCode::invalid_argument,
+                    {"must be connected"}));
   pool.connect(std::vector<PeerPool::Handle>{pool.handle()});
   EXPECT_TRUE(refuses({pool.handle()}, "connected already"));
 }

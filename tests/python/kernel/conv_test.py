@@ -199,3 +199,17 @@ def test_a_block_of_resnet50_gives_pytorchs_output(resnet50, block, stride, dtyp
     biases = [bias - mean * scale for (mean, _, _, bias), scale in zip(norms, scales, strict=True)]
     got = kt.bottleneck(x, weights, scales, biases, stride=stride, stride_in_middle=True)
     assert (got - want).norm() < torch.finfo(dtype).eps * want.norm()
+
+
+def test_conv2d_takes_pytorchs_arguments_where_it_has_a_kernel():
+    inputs = [integers_like(1, 8, 5, 5), integers_like(8, 8, 3, 1)]
+    for padding in ("same", "valid"):
+        arguments = (None, 1, padding, 1, 1)
+        assert torch.equal(
+            kt.conv2d(*inputs, *arguments).double(),
+            functional.conv2d(*(it.double() for it in inputs), *arguments),
+        )
+    with pytest.raises(ValueError, match="both must be 1"):
+        kt.conv2d(*inputs, dilation=2)
+    with pytest.raises(ValueError, match="at stride 1"):
+        kt.conv2d(*inputs, stride=2, padding="same")

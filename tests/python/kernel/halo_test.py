@@ -172,6 +172,25 @@ def test_neighbours_need_one_way_and_bytes_of_the_right_size():
         kiln.PeerPool(-1)
     with pytest.raises(TypeError, match="neighbours"):
         kiln.ops.halo_exchange(x=integers_like(1, 3), neighbours="left")
+    with pytest.raises(ValueError, match="live Neighbours"):
+        kiln.ops.halo_exchange(x=integers_like(1, 3), neighbours=1)
+    with pytest.raises(ValueError, match="timeout"):
+        kiln.Neighbours(nccl_id=bytes(128), timeout=0)
+
+
+def meet_without_the_first_rank(rank):
+    if rank > 0:
+        with pytest.raises(kiln.Error, match="within 0.5 s"):
+            kt.connect_neighbours(most_halo_bytes=1024, timeout=0.5)
+    dist.barrier()
+    x = torch.full((3, 8), float(rank), device=DEVICE)
+    kt.halo_exchange_(x, neighbours := kt.connect_neighbours(most_halo_bytes=1024), dim=0)
+    assert x[:, 0].tolist() == [it * (0 <= it < RANKS) for it in (rank - 1, rank, rank + 1)]
+    neighbours.check()
+
+
+def test_a_meeting_that_a_rank_misses_ends_in_time_and_can_be_held_again(tmp_path):
+    run_ranks(tmp_path, meet_without_the_first_rank)
 
 
 def test_a_block_keeps_its_neighbours_until_its_backward_pass():
@@ -179,7 +198,9 @@ def test_a_block_keeps_its_neighbours_until_its_backward_pass():
     x = integers_like(1, 16, 3, 3, bound=1)
 
     def alone(x):
-        neighbours = kiln.Neighbours(pool=kiln.PeerPool(1 << 16), most_halo_bytes=1024)
+        pool = kiln.PeerPool(1 << 16)
+        pool.connect([pool.handle])
+        neighbours = kiln.Neighbours(pool=pool, most_halo_bytes=1024)
         return kt.bottleneck(x, weights, scales, biases, neighbours=neighbours)
 
     assert_close(

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from machine import DEVICE, drawn
@@ -44,3 +46,12 @@ def test_a_file_that_is_no_checkpoint_is_refused(tmp_path):
     (tmp_path / "bad").write_bytes(b"1234")
     with pytest.raises(kiln.Error, match="cut short"):
         kt.load_safetensors(tmp_path / "bad", DEVICE)
+
+
+def test_a_save_leaves_the_holes_of_a_sparse_file(tmp_path):
+    path, x = tmp_path / "sparse", torch.ones(12, device=DEVICE)
+    path.write_bytes(b"")
+    os.truncate(path, 64 << 20)
+    ops.save_tensors(path=path, tensors=[{"tensor": x, "offset": 32 << 20}])
+    assert path.stat().st_size == 64 << 20
+    assert path.stat().st_blocks * 512 < 4 << 20

@@ -1,5 +1,6 @@
 """What Apex's halo exchanges have in common."""
 
+import os
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,11 @@ import kiln
 import kiln.torch._peers
 from kiln import ops
 from kiln.torch._tensors import as_bits, channels_last_view
+
+
+def timeout() -> float:
+    """Returns the seconds to wait for another rank. The default is that of PyTorch's collectives on NCCL."""
+    return float(os.environ.get("KILN_APEX_TIMEOUT", "600"))
 
 
 class HaloPool(kiln.PeerPool):
@@ -25,7 +31,9 @@ class HaloPool(kiln.PeerPool):
 
     def open(self, handles: Sequence[bytes]) -> None:
         self.connect(handles)
-        self._neighbours = kiln.Neighbours(pool=self, most_halo_bytes=self._most_halo_bytes)
+        self._neighbours = kiln.Neighbours(
+            pool=self, most_halo_bytes=self._most_halo_bytes, timeout=timeout()
+        )
 
     def neighbours(self, lower: int, upper: int) -> kiln.Neighbours:
         self._neighbours.choose(lower, upper)

@@ -209,3 +209,15 @@ def test_a_file_holds_a_tensors_bytes_and_nothing_older(tmp_path, suffix):
         with pytest.raises(RuntimeError, match="has only 120"):
             getattr(file, f"load_data{suffix}")(drawn(31))
     exactly(loaded, x)
+
+
+def test_a_file_has_the_order_of_the_memory_as_in_apex(tmp_path):
+    path, x = tmp_path / "tensor", drawn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    with GDSFile(str(path), "w") as file:
+        file.save_data(x)
+    assert path.read_bytes() == x.permute(0, 2, 3, 1).cpu().numpy().tobytes()
+    with GDSFile(str(path), "r") as file:
+        file.load_data(loaded := torch.empty_like(x))
+    exactly(loaded, x)
+    with pytest.raises(ValueError, match="no folder"):
+        GDSFile(str(tmp_path / "missing" / "tensor"), "w")

@@ -192,6 +192,6 @@ class SpatialBottleneck(Bottleneck):
         def layer(index: int, image: Tensor, **options: Any) -> Tensor:
             return kiln.torch.conv2d(image, weights[index], biases[index], scale=scales[index], **options)
 
-        hidden = _WithHalos.apply(exchanger, layer(0, x, stride=self.stride, relu=True))  # type: ignore[no-untyped-call]
+        hidden = _WithHalos.apply(exchanger, layer(0, x, stride=self.stride, relu=True))
         shortcut = layer(3, x, stride=self.stride) if self.downsample else x
         return layer(2, layer(1, hidden, padding=(0, 1), relu=True), residual=shortcut, relu=True)

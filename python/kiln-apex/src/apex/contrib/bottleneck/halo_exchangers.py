@@ -9,7 +9,7 @@ from torch import Tensor
 
 import kiln
 import nccl_p2p_cuda
-from _kiln_apex.halos import exchange
+from _kiln_apex.halos import exchange, timeout
 from apex.contrib.peer_memory import PeerMemoryPool
 from kiln.torch._peers import gathered
 
@@ -83,8 +83,8 @@ class HaloExchangerSendRecv(HaloExchanger):
 
     def __init__(self, ranks: Sequence[int], rank_in_group: int) -> None:
         super().__init__(ranks, rank_in_group)
-        ids = gathered(nccl_p2p_cuda.get_unique_nccl_id(1) if dist.get_rank() == 0 else None)
-        self.handle = nccl_p2p_cuda.init_nccl_comm(ids[0], dist.get_rank(), len(ids))
+        ids = gathered(kiln.make_nccl_id() if dist.get_rank() == 0 else b"", timeout=timeout())
+        self.handle = nccl_p2p_cuda.init_nccl_comm(torch.tensor(list(ids[0])), dist.get_rank(), len(ids))
 
     def neighbours(self) -> kiln.Neighbours:
         return nccl_p2p_cuda.neighbours_of(self.handle, self.left_rank, self.right_rank)

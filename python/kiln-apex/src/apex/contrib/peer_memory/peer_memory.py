@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import kiln
-from _kiln_apex.halos import HaloPool, view_at
+from _kiln_apex.halos import HaloPool, timeout, view_at
 from kiln.torch._peers import gathered
 
 
@@ -22,9 +22,10 @@ class PeerMemoryPool:
             math.ceil(it / self.alignment) * self.alignment for it in (static_size, dynamic_size)
         )
         self._pool = HaloPool(self.static_size, self.dynamic_size)
-        hosts, handles = zip(*gathered((socket.gethostname(), self._pool.handle)), strict=True)
+        own_host = socket.gethostname().encode()
+        hosts, handles = (gathered(it, timeout=timeout()) for it in (own_host, self._pool.handle))
         if peer_ranks is None:
-            peer_ranks = [rank for rank, host in enumerate(hosts) if host == socket.gethostname()]
+            peer_ranks = [rank for rank, host in enumerate(hosts) if host == own_host]
         self.peer_ranks = peer_ranks
         self._pool.open([handles[it] for it in peer_ranks])
 
