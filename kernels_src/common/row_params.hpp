@@ -11,7 +11,12 @@ enum class Split : unsigned char {
 };
 
 /// Says where a team, which is the threads that share a row, keeps that row between its passes over it.
-enum class Keep : unsigned char { registers, shared_memory, nowhere };
+enum class Keep : unsigned char {
+  registers,
+  shared_memory,
+  nowhere,
+  staged,  ///< in shared memory, through which its block moves all of its rows (common/staged_rows.cuh)
+};
 
 enum : int {
   warp_size = 32,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/pack.cuh"
+#include "common/row_params.hpp"
 #include "common/shared_memory.cuh"
 
 namespace kiln {
@@ -12,18 +13,20 @@ namespace kiln {
 template <class T, int Threads>
 class StagedRows {
  public:
-  /// Takes this block's share of a matrix of `rows` by `cols`.
-  __device__ StagedRows(SharedMemory& shared, i64 rows, int cols)
+  /// Takes the rows from `first_row` on of a matrix of `rows` by `cols`.
+  __device__ StagedRows(SharedMemory& shared, i64 rows, int cols, i64 first_row = i64{blockIdx.x} * Threads)
       : staged_(shared.take<T>(Threads * cols)),
+        first_row_(first_row),
         cols_(cols),
-        count_(static_cast<int>(min(rows - first_row(), i64{Threads})) * cols) {}
+        count_(static_cast<int>(min(rows - first_row, i64{Threads})) * cols) {}
 
-  static __device__ i64 own_index() { return first_row() + threadIdx.x; }
-  __device__ T* own_row() const { return staged_ + threadIdx.x * cols_; }
+  __device__ i64 own_index() const { return first_row_ + threadIdx.x; }
+  __device__ T* row(int index) const { return staged_ + index * cols_; }
+  __device__ T* own_row() const { return row(static_cast<int>(threadIdx.x)); }
 
   /// Starts to load the rows, which `await` waits for.
   __device__ void request(const T* matrix, i64 stride) const {
-    const T* const first = matrix + first_row() * stride;
+    const T* const first = matrix + first_row_ * stride;
     visit(
         first, stride, [&](int index) { Packed::copy_to_shared(staged_ + index, first + index); },
         [&](int index, i64 offset) { staged_[index] = first[offset]; });
@@ -37,7 +40,7 @@ class StagedRows {
 
   __device__ void store(T* matrix, i64 stride) const {
     __syncthreads();
-    T* const first = matrix + first_row() * stride;
+    T* const first = matrix + first_row_ * stride;
     visit(
         first, stride, [&](int index) { Packed::load(staged_ + index).store(first + index); },
         [&](int index, i64 offset) { first[offset] = staged_[index]; });
@@ -46,8 +49,6 @@ class StagedRows {
  private:
   enum : int { pack_size = 16 / sizeof(T) };
   using Packed = Pack<T, pack_size>;
-
-  static __device__ i64 first_row() { return i64{blockIdx.x} * Threads; }
 
   /// Visits dense and aligned rows as one run of packs, and what is left an element at a time.
   template <class VisitPack, class VisitElement>
@@ -64,8 +65,42 @@ class StagedRows {
   }
 
   T* staged_;
+  i64 first_row_;
   int cols_;
   int count_;  ///< of elements
 };
+
+/// Refers to the two parameters of a kernel that say where a matrix lies.
+template <class Void>
+struct RowsOf {
+  Void*& data;
+  i64& stride;
+};
+
+/// Calls `body()` if this thread's team has a row. With a layout that stages its rows, it first points the
+/// input and the output at that row in shared memory.
+template <class T, class Layout, class Body>
+__device__ inline void for_own_row(i64 rows, i64 cols, RowsOf<const void> input, RowsOf<void> output,
+                                   Body body) {
+  const bool has_row = Layout::team(cols) < rows;
+  if constexpr (Layout::keep() == Keep::staged) {
+    static_assert(Layout::threads == 1);
+    SharedMemory shared;
+    const StagedRows<T, Layout::block_threads> staged(shared, rows, static_cast<int>(cols));
+    staged.request(static_cast<const T*>(input.data), input.stride);
+    T* const results = static_cast<T*>(output.data);
+    const i64 result_stride = output.stride;
+    input.data = output.data = staged.own_row();
+    input.stride = output.stride = 0;
+
+    staged.await();
+    if (has_row) {
+      body();
+    }
+    staged.store(results, result_stride);
+  } else if (has_row) {
+    body();
+  }
+}
 
 }  // namespace kiln

@@ -10,6 +10,7 @@
 #include "common/reduce.cuh"
 #include "common/row.cuh"
 #include "common/slow_path.cuh"
+#include "common/staged_rows.cuh"
 #include "common/status.cuh"
 #include "loss/params.hpp"
 
@@ -105,20 +106,15 @@ __device__ inline float smoothed_gap_in_f64(const CrossEntropyParams& params, co
 }
 
 template <class T, bool WithGradient, class Layout>
-__global__ void __launch_bounds__(Layout::block_threads) cross_entropy(const CrossEntropyParams params) {
-  ptx::await_previous_kernel();
+__device__ inline void cross_entropy_of_row(const CrossEntropyParams& params, T* padded_dlogits) {
   const i64 row = Layout::team(params.cols);
-  if (row >= params.rows) {
-    return;
-  }
-
   const T* const logits = static_cast<const T*>(params.logits) + row * params.logits_stride;
   T* const dlogits = static_cast<T*>(params.dlogits) + row * params.dlogits_stride;
   const ThreadColumns<Layout> columns(params.cols, WithGradient ? dlogits : logits);
   const i64 label = params.labels[row];
   const float dloss = WithGradient ? load_dloss(params, row) : 0.0F;
   if constexpr (WithGradient) {
-    zero_padding<T, Layout>(params, dlogits);
+    zero_padding<T, Layout>(params, padded_dlogits);
   }
   const auto report = [&](float loss, float logsumexp) {
     if (Layout::is_leader(params.cols)) {
@@ -182,6 +178,18 @@ __global__ void __launch_bounds__(Layout::block_threads) cross_entropy(const Cro
       store_gradient_slowly<T, Layout>(params, opaque_row(row), gradient);
     }
   }
+}
+
+template <class T, bool WithGradient, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads) cross_entropy(CrossEntropyParams params) {
+  ptx::await_previous_kernel();
+
+  // The padding is not staged.
+  T* const padded_dlogits =
+      static_cast<T*>(params.dlogits) + Layout::team(params.cols) * params.dlogits_stride;
+  for_own_row<T, Layout>(params.rows, params.cols, {params.logits, params.logits_stride},
+                         {params.dlogits, params.dlogits_stride},
+                         [&] { cross_entropy_of_row<T, WithGradient, Layout>(params, padded_dlogits); });
 }
 
 /// Stores a row's gradient without the saved logsumexp. The row's first block does it all, since it must

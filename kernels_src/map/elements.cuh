@@ -3,6 +3,7 @@
 
 #include "common/row_params.hpp"
 #include "map/operands.cuh"
+#include "map/tiles.cuh"  // A formula is compiled with all three kernels.
 
 namespace kiln {
 
@@ -31,21 +32,20 @@ __global__ void __launch_bounds__(map_threads) map_elements(const __grid_constan
 /// read in that direction, and transposed in the registers.
 template <class Tensor, int N, class Operands, class Place>
 __device__ inline void load_square(Operands (&square)[N], const MapParams& params, const Place& place,
-                                   int rows, int row_step) {
+                                   int rows) {
   if constexpr (Tensor::is_input) {
     using Line = Run<typename Tensor::Element, N>;
-    const i64 col_stride = place.template stride<Tensor>(params);
-    const i64 row_stride = row_step * params.axes[1].strides[Tensor::index];
-    const bool is_transposed = row_stride == row_step && col_stride > place.col_step;
+    const i64 col_stride = params.axes[0].strides[Tensor::index];
+    const i64 row_stride = params.axes[1].strides[Tensor::index];
+    const bool is_transposed = row_stride == 1 && col_stride > 1;
     const int line_count = is_transposed ? place.extent.end : rows;
     const i64 line_stride = is_transposed ? col_stride : row_stride;
 
     Line lines[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      lines[i] =
-          Line::load(place.template address<Tensor>(params) + min(i, line_count - 1) * line_stride,
-                     is_transposed ? row_stride : col_stride, {0, is_transposed ? rows : place.extent.end});
+      lines[i] = Line::load(place.template address<Tensor>(params) + min(i, line_count - 1) * line_stride,
+                            is_transposed ? 1 : col_stride, {0, is_transposed ? rows : place.extent.end});
     }
 #pragma unroll
     for (int row = 0; row < N; ++row) {
@@ -57,9 +57,6 @@ __device__ inline void load_square(Operands (&square)[N], const MapParams& param
 
 /// Serves inputs that are dense along another axis than the first output is. A thread takes a square of the
 /// two axes, so that it reads and writes whole vectors in both directions without shared memory.
-///
-/// Unaligned rows take no vectors. The lanes then interleave their squares, so that they access neighbouring
-/// elements.
 template <class Formula, class... Tensors>
 __global__ void __launch_bounds__(map_threads) map_transposed(const __grid_constant__ MapParams params) {
   using Shape = MapShape<Tensors...>;
@@ -67,11 +64,9 @@ __global__ void __launch_bounds__(map_threads) map_transposed(const __grid_const
   const u64 tile = (u64{blockIdx.x} * map_threads + threadIdx.x) / warp_size;
   const auto [strip, tile_row] = divide(tile, params.axes[1]);
   const auto [matrix, tile_col] = divide(strip, params.axes[0]);
-  const int spacing = params.interleaves ? 1 : side;
-  const auto col =
-      static_cast<i64>(tile_col * map_tile_cols * side + u64{threadIdx.x % map_tile_cols} * spacing);
-  const auto row = static_cast<i64>(tile_row * map_tile_rows * side +
-                                    u64{threadIdx.x % warp_size / map_tile_cols} * spacing);
+  const auto col = static_cast<i64>(tile_col * map_tile_cols + threadIdx.x % map_tile_cols) * side;
+  const auto row =
+      static_cast<i64>(tile_row * map_tile_rows + threadIdx.x % warp_size / map_tile_cols) * side;
   ptx::await_previous_kernel();
   if (matrix >= params.outer_count || col >= params.cols || row >= params.rows) {
     return;
@@ -79,23 +74,18 @@ __global__ void __launch_bounds__(map_threads) map_transposed(const __grid_const
 
   auto place = Shape::Place::origin();
   place.col = col;
-  place.col_step = params.interleaves ? map_tile_cols : 1;
-  const int row_step = params.interleaves ? map_tile_rows : 1;
-  const auto steps_within = [](i64 rest, int step) {
-    return (static_cast<int>(min(rest, i64{side} * step)) + step - 1) / step;
-  };
-  place.extent.end = steps_within(params.cols - col, place.col_step);
+  place.extent.end = static_cast<int>(min(params.cols - col, i64{side}));
   place.step(params, matrix, 2, params.rank);
   place.step(params.axes[1], row);
-  const int rows = steps_within(params.rows - row, row_step);
+  const int rows = static_cast<int>(min(params.rows - row, i64{side}));
 
   MapOperands<Tensors...> square[side];
-  (load_square<Tensors>(square, params, place, rows, row_step), ...);
+  (load_square<Tensors>(square, params, place, rows), ...);
 #pragma unroll
   for (int i = 0; i < side; ++i) {
     place.exists = i < rows;
     square[i].template apply<Formula>(params, place);
-    place.step(params.axes[1], row_step);
+    place.step(params.axes[1], 1);
   }
 }
 

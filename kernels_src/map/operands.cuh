@@ -38,7 +38,7 @@ template <int Count>
 struct MapPlace {
   i64 offsets[Count];  ///< of the row
   i64 col;
-  int col_step;  ///< from one element of the run to the next
+  int col_step;  ///< from one element of an output's run to the next
   Extent extent;
   bool exists;  ///< A run that does not exist may be loaded, but must not count.
 
@@ -77,11 +77,6 @@ struct MapPlace {
   }
 
   template <class Tensor>
-  __device__ i64 stride(const MapParams& params) const {
-    return col_step * params.axes[0].strides[Tensor::index];
-  }
-
-  template <class Tensor>
   __device__ auto* address(const MapParams& params) const {
     return static_cast<typename Tensor::Element*>(params.data[Tensor::index]) + offsets[Tensor::index] +
            col * params.axes[0].strides[Tensor::index];
@@ -96,7 +91,7 @@ struct MapOperand {
   template <class Place>
   __device__ void load(const MapParams& params, const Place& place) {
     run =
-        run.load(place.template address<Tensor>(params), place.template stride<Tensor>(params), place.extent);
+        run.load(place.template address<Tensor>(params), params.axes[0].strides[Tensor::index], place.extent);
   }
 
   __device__ auto at(int i) const { return run[i]; }
@@ -132,7 +127,7 @@ struct MapOperand<Tensor, N, false> {
   __device__ void store(const MapParams& params, const Place& place) const {
     if constexpr (Tensor::is_output) {
       Elements::round(values).store(place.template address<Tensor>(params),
-                                    place.template stride<Tensor>(params), place.extent);
+                                    place.col_step * params.axes[0].strides[Tensor::index], place.extent);
     }
   }
 };

@@ -54,7 +54,6 @@ struct MapParams {
   long long cols;       ///< the elements along axis 0
   long long slot_cols;  ///< the columns from one of a thread's runs in a row to its next
   long long rows;       ///< the elements along axis 1 of a transpose
-  bool interleaves;     ///< whether the lanes of a transpose take elements in turn
   bool shifts;  ///< whether the runs of a row start early, so that those of the leading tensor are aligned
 
   unsigned inner_threads;  ///< how many threads of a reducing block share out the first index

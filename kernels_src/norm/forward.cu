@@ -9,6 +9,7 @@
 #include "common/reduce.cuh"
 #include "common/row.cuh"
 #include "common/slow_path.cuh"
+#include "common/staged_rows.cuh"
 #include "common/status.cuh"
 #include "norm/params.hpp"
 
@@ -163,17 +164,10 @@ __device__ inline void normalise_in_f64(const AnyNormRow& row) {
   }
 }
 
-/// X, R, W and Y are the types of x, of the residual and the sum, of the weight and bias, and of y.
-template <Norm Kind, class X, class R, class W, class Y, bool HasResidual, bool HasWeight, bool HasBias,
-          i64 Cols, class Layout>
-__global__ void __launch_bounds__(Layout::block_threads) norm_forward(const NormForwardParams params) {
-  ptx::await_previous_kernel();
-  const NormRow<X, R, W, Y, HasResidual, HasWeight, HasBias> row{params, Layout::team(Cols)};
-  if (row.index >= params.rows) {
-    return;
-  }
-
-  Y* const y = row.y();
+template <Norm Kind, i64 Cols, class Layout, class AnyNormRow>
+__device__ inline void normalise(const AnyNormRow& row) {
+  const NormForwardParams& params = row.params;
+  auto* const y = row.y();
   const ThreadColumns<Layout> columns(Cols, y);
   SharedMemory shared;
   const auto x = row.input([&](const auto* data) { return Row(data, columns, shared); });
@@ -200,7 +194,7 @@ __global__ void __launch_bounds__(Layout::block_threads) norm_forward(const Norm
   // With few slots, the parameters' loads can start while the row is still being summed. A long row has no
   // registers to spare for that. Unaligned parameters for a whole batch would take it past 64 registers, and
   // cost a resident block.
-  if constexpr (Layout::slots <= 4) {
+  if constexpr (Layout::slots <= 4 && Layout::keep() != Keep::staged) {
     columns.store_if(is_reliable, y, normalised);
   } else if (is_reliable && Layout::aligned) {
     columns.store(y, normalised);
@@ -213,8 +207,19 @@ __global__ void __launch_bounds__(Layout::block_threads) norm_forward(const Norm
   }
 
   if (unlikely_after_fast_path(!is_reliable)) {
-    normalise_in_f64<Kind, Cols, Layout>(decltype(row){params, opaque_row(row.index)});
+    normalise_in_f64<Kind, Cols, Layout>(AnyNormRow{params, opaque_row(row.index)});
   }
+}
+
+/// X, R, W and Y are the types of x, of the residual and the sum, of the weight and bias, and of y.
+template <Norm Kind, class X, class R, class W, class Y, bool HasResidual, bool HasWeight, bool HasBias,
+          i64 Cols, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads) norm_forward(NormForwardParams params) {
+  ptx::await_previous_kernel();
+  for_own_row<Y, Layout>(params.rows, Cols, {params.x, params.x_stride}, {params.y, params.y_stride}, [&] {
+    normalise<Kind, Cols, Layout>(
+        NormRow<X, R, W, Y, HasResidual, HasWeight, HasBias>{params, Layout::team(Cols)});
+  });
 }
 
 }  // namespace kiln

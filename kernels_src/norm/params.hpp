@@ -28,6 +28,7 @@ enum : int {
   /// registers.
   norm_resident_threads = 512,
   norm_total_threads = 512,
+  norm_staged_blocks = 6,  ///< the most blocks of the staged kernel on a multiprocessor
 };
 
 /// Says which tensor of the forward pass was kept.

@@ -14,6 +14,7 @@
 #include "common/optional.cuh"
 #include "common/reduce.cuh"
 #include "common/row.cuh"
+#include "common/staged_rows.cuh"
 #include "common/status.cuh"
 #include "softmax/params.hpp"
 
@@ -105,13 +106,8 @@ struct ScaledLogSumExp : LogSumExp<> {
 };
 
 template <class T, MaskKind Mask, bool Causal, bool Drops, class Layout>
-__global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const SoftmaxParams params) {
-  ptx::await_previous_kernel();
+__device__ inline void softmax_of_row(const SoftmaxParams& params) {
   const i64 team = Layout::team(params.cols);
-  if (team >= params.rows) {
-    return;
-  }
-
   constexpr bool is_masked = Mask != MaskKind::none;
   const auto [row, mask_start] = is_masked ? masked_row_of(params, team) : MaskedRow{team, 0};
   T* const y = static_cast<T*>(params.output) + row * params.output_stride;
@@ -167,6 +163,14 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(const S
   } else {
     causal_limit.store(columns, y, probabilities);
   }
+}
+
+template <class T, MaskKind Mask, bool Causal, bool Drops, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads) softmax_forward(SoftmaxParams params) {
+  ptx::await_previous_kernel();
+  for_own_row<T, Layout>(params.rows, params.cols, {params.input, params.input_stride},
+                         {params.output, params.output_stride},
+                         [&] { softmax_of_row<T, Mask, Causal, Drops, Layout>(params); });
 }
 
 /// The backward pass needs no mask, since y is zero under it.

@@ -68,12 +68,20 @@ __device__ inline void record_cell(const TransducerLossParams& params, const Cel
     const float log_p = to_float(logit) - maximum - log_sum;
     return !HasSoftmax && log_p == -minus_infinity() ? not_a_number() : log_p;
   };
-  Lattice(params.lattice, cell.sample).at(cell.t, cell.u) = {
-      0,
-      mark_of_bad_sample(params.batch),
-      {log_probability(exits.at_blank), exits.has_label ? log_probability(exits.at_label) : minus_infinity()},
-      maximum,
-      ptx::reciprocal(sum)};
+  const Transitions transitions{log_probability(exits.at_blank),
+                                exits.has_label ? log_probability(exits.at_label) : minus_infinity()};
+  const LatticeCell values{0, mark_of_bad_sample(params.batch), transitions, maximum, ptx::reciprocal(sum)};
+
+  // Each store of a warp goes to 32 cache lines, so the cell should take as few as its alignment allows.
+  LatticeCell& kept = Lattice(params.lattice, cell.sample).at(cell.t, cell.u);
+  if (reinterpret_cast<size_t>(params.lattice) % 16 == 0) {
+    struct __align__(16) AlignedCell {
+      LatticeCell values;
+    };
+    reinterpret_cast<AlignedCell&>(kept) = {values};
+  } else {
+    kept = values;
+  }
 }
 
 /// Holds what the gradient of one row is made from.

@@ -368,9 +368,9 @@ TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeTouchingMemory) {
          at = text.find("__global__", at + 1)) {
       // These first work out their places. The test of the compiled kernels holds them to their wait.
       const std::set<std::string_view> waiting_later = {
-          "attention/decode.cu", "attention/merge.cu", "channel_norm/slices.cu",
-          "dense/decode.cu",     "dense/few_rows.cu",  "embedding/embedding.cu",
-          "map/elements.cuh",    "map/totals.cuh",     "rope/cache.cu"};
+          "attention/decode.cu", "attention/merge.cu",     "channel_norm/slices.cu", "dense/decode.cu",
+          "dense/few_rows.cu",   "embedding/embedding.cu", "map/elements.cuh",       "map/tiles.cuh",
+          "map/totals.cuh",      "rope/cache.cu"};
       const std::string_view body = text.substr(text.find('{', at));
       EXPECT_TRUE(waiting_later.contains(path)
                       ? contains(body.substr(0, body.find("\n}")), "ptx::await_previous_kernel();")

@@ -103,7 +103,7 @@ int RowPlan::rows_per_block() const {
 
 std::string template_argument(const RowPlan& plan) {
   constexpr std::array<std::string_view, 3> splits = {"never", "cluster", "independent"};
-  constexpr std::array<std::string_view, 3> keeps = {"registers", "shared_memory", "nowhere"};
+  constexpr std::array<std::string_view, 4> keeps = {"registers", "shared_memory", "nowhere", "staged"};
   return formatted("kiln::RowLayout<{}, {}, {}, {}, {}, kiln::Split::{}, kiln::Keep::{}>", plan.pack_size,
                    plan.threads, plan.rows_per_block(), plan.slots, plan.alignment == Alignment::packs,
                    splits.at(static_cast<std::size_t>(plan.split)),
@@ -113,8 +113,12 @@ std::string template_argument(const RowPlan& plan) {
 LaunchConfig RowPlan::launch_config(std::int64_t teams, std::int64_t cols, std::size_t column_bytes) const {
   const std::int64_t segments =
       split == Split::independent ? divide_up(cols / pack_size, std::int64_t{slots} * threads) : cluster;
-  const std::int64_t shared_bytes =
-      keep == Keep::shared_memory ? segment_bytes(cols, pack_size, segments, column_bytes) : 0;
+  std::int64_t shared_bytes = 0;
+  if (keep == Keep::shared_memory) {
+    shared_bytes = segment_bytes(cols, pack_size, segments, column_bytes);
+  } else if (keep == Keep::staged) {
+    shared_bytes = rows_per_block() * cols * static_cast<std::int64_t>(column_bytes);
+  }
   return {.grid = divide_up(teams, rows_per_block()) * segments,
           .block = block_threads(),
           .cluster = cluster,
@@ -168,6 +172,23 @@ RowPlan plan_short_rows(RowProblem problem, std::int64_t thread_columns, Stores 
   const std::int64_t threads = team_of_at_least(
       std::clamp<std::int64_t>(divide_up(problem.cols, thread_columns), least_team, warp_size));
   return problem.plan(threads, std::max<std::int64_t>(divide_up(problem.packs(), threads), 1));
+}
+
+std::optional<RowPlan> plan_staged_rows(RowProblem problem) {
+  // Longer rows leave too few blocks resident, and an even number of packs puts many on the same banks. With
+  // few rows, one thread's walk along its row would be most of the time.
+  constexpr std::int64_t most_packs = 17;
+  if (problem.rows < least_staged_rows || problem.cols > most_packs * problem.widest_pack_size ||
+      problem.cols % (std::int64_t{2} * problem.widest_pack_size) == 0) {
+    return std::nullopt;
+  }
+  if (!problem.is_in_packs()) {
+    problem.alignment = Alignment::elements;
+    problem.pack_size = 2;
+  }
+  RowPlan plan = problem.plan(1, 0);
+  plan.keep = Keep::staged;
+  return plan;
 }
 
 RowPlan plan_fixed_width(const RowProblem& problem, int inputs, const Gpu& gpu) {

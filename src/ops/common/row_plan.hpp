@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -114,6 +115,12 @@ enum class Stores : bool { row, nothing };
 
 /// Plans a team within a warp, whose threads have up to `thread_columns` each if that is enough.
 RowPlan plan_short_rows(RowProblem problem, std::int64_t thread_columns, Stores stores = Stores::row);
+
+inline constexpr std::int64_t least_staged_rows = 8192;
+
+/// Plans one thread for each row, if the rows are many, short and hard to deal to a team. The kernel must use
+/// `for_own_row` in kernels_src/common/staged_rows.cuh.
+std::optional<RowPlan> plan_staged_rows(RowProblem problem);
 
 /// Plans a kernel that is compiled for its width, and keeps `inputs` rows.
 RowPlan plan_fixed_width(const RowProblem& problem, int inputs, const Gpu& gpu);

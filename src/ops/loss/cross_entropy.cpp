@@ -15,6 +15,9 @@ constexpr int mean_loss_threads = 1024;
 /// memory.
 RowPlan plan_with_gradient(const RowProblem& problem, DType dtype, const Gpu& gpu) {
   constexpr std::int64_t most_held_packs = 2048;
+  if (const std::optional staged = plan_staged_rows(problem)) {
+    return *staged;
+  }
   return problem.packs() <= most_held_packs ? plan_fixed_width(problem, 1, gpu)
                                             : plan_any_width(problem, size_of(dtype), gpu);
 }

@@ -36,6 +36,9 @@ struct ShippedFormula {
   FormulaTypes types;
 
   [[nodiscard]] KernelName kernel(MapKernel kind) const {
+    if (kind == MapKernel::tiles) {
+      return {formulas_file, "kiln::map_tiles", name, types};
+    }
     return kind == MapKernel::transposed ? KernelName(formulas_file, "kiln::map_transposed", name, types)
                                          : KernelName(formulas_file, "kiln::map_elements", name, types);
   }
@@ -46,7 +49,9 @@ struct ShippedFormula {
 template <class Op>
 struct RunsFormula {  // NOLINT(bugprone-crtp-constructor-accessibility): no object is ever made
   static std::vector<KernelName> kernels(const Problem<Op>& p, const Gpu& /*gpu*/) {
-    return {Op::formula(p).kernel(MapKernel::elements), Op::formula(p).kernel(MapKernel::transposed)};
+    const ShippedFormula formula = Op::formula(p);
+    return {formula.kernel(MapKernel::elements), formula.kernel(MapKernel::transposed),
+            formula.kernel(MapKernel::tiles)};
   }
 
   static void run(const Call& call, const std::same_as<Checked<Op>> auto& a) {

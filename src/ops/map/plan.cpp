@@ -182,17 +182,35 @@ void plan_reduction(MapPlan& plan, const MapRuns& runs, const Gpu& gpu) {
   plan.split_bytes = kept * runs.totals * sizeof(float);
 }
 
-void plan_transposed_map(MapPlan& plan, const MapRuns& runs, int axis) {
+/// Says whether a transpose is wide enough for whole tiles, and has a tensor that takes no vectors along it.
+bool suits_tiles(const MapParams& params, MapOperands operands, const MapRuns& runs) {
+  std::uint64_t elements = 0;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const auto [across, down] = std::pair(params.axes[0].strides[i], params.axes[1].strides[i]);
+    if (across == 1 || down == 1) {
+      const Rows& tensor = *operands[i].tensor;
+      elements |= reinterpret_cast<std::uintptr_t>(tensor.data) / size_of(tensor.dtype) |
+                  (across == 1 ? down : across);
+    }
+  }
+  return elements % runs.length != 0 && params.cols >= std::int64_t{warp_size} * runs.length / 2;
+}
+
+void plan_transposed_map(MapPlan& plan, MapOperands operands, const MapRuns& runs, int axis) {
   MapParams& params = plan.params;
   std::swap(params.axes[1], params.axes[axis]);
   params.rows = static_cast<std::int64_t>(params.axes[1].size);
-  params.axes[0].size = divide_up(params.cols, std::int64_t{map_tile_cols} * runs.length);
-  params.axes[1].size = divide_up(params.rows, std::int64_t{map_tile_rows} * runs.length);
+
+  // A tile belongs to a block in `map_tiles`, and to a warp in `map_transposed`.
+  const bool has_blocks = suits_tiles(params, operands, runs);
+  params.axes[0].size =
+      divide_up(params.cols, std::int64_t{has_blocks ? int{warp_size} : map_tile_cols} * runs.length);
+  params.axes[1].size = divide_up(params.rows, has_blocks ? int{warp_size} : map_tile_rows * runs.length);
   params.outer_count = count_indices(params, 2, params.rank);
 
   const auto tiles = static_cast<std::int64_t>(count_indices(params, 0, 2) * params.outer_count);
-  plan.kernel = MapKernel::transposed;
-  plan.config.grid = divide_up(tiles, int{map_threads} / warp_size);
+  plan.kernel = has_blocks ? MapKernel::tiles : MapKernel::transposed;
+  plan.config.grid = has_blocks ? tiles : divide_up(tiles, int{map_threads} / warp_size);
 }
 
 }  // namespace
@@ -211,8 +229,7 @@ MapPlan::MapPlan(std::span<const MapOperand> operands, const Dims& shape, const 
   const bool reduces_inner = gather_axes(params, operands, shape);
   params.cols = static_cast<std::int64_t>(params.axes[0].size);
   if (const int axis = runs.totals == 0 ? transposed_map_axis(params, runs) : 0; axis > 0) {
-    params.interleaves = has_unaligned_rows(params, operands, runs);
-    plan_transposed_map(*this, runs, axis);
+    plan_transposed_map(*this, operands, runs, axis);
     return;
   }
 

@@ -24,7 +24,7 @@ struct MapOperand {
 std::string map_tensor_type(std::size_t index, DType dtype, MapRole role);
 
 /// The first two serve formulas without sums or maxima, and the last two the others.
-enum class MapKernel : std::uint8_t { elements, transposed, reduce_outer, reduce_inner };
+enum class MapKernel : std::uint8_t { elements, transposed, tiles, reduce_outer, reduce_inner };
 
 struct MapPlan {
   /// The `operands` must broadcast to `shape`.

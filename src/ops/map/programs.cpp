@@ -44,7 +44,8 @@ MapProgram::MapProgram(const Call& call, const MapArgs& args, std::span<const Ma
   const std::vector<std::string_view> starts =
       reduces ? std::vector<std::string_view>{"map_totals<false, KilnFormula", "map_totals<true, KilnFormula",
                                               "map_merge<false", "map_merge<true"}
-              : std::vector<std::string_view>{"map_elements<KilnFormula", "map_transposed<KilnFormula"};
+              : std::vector<std::string_view>{"map_elements<KilnFormula", "map_transposed<KilnFormula",
+                                              "map_tiles<KilnFormula"};
   const std::string text = source();
   ProgramOptions options = options_with_shipped_headers(text);
   for (const std::string_view start : starts) {

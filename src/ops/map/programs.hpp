@@ -22,15 +22,21 @@ class MapProgram {
   [[nodiscard]] bool serves(const MapArgs& args, std::span<const MapOperand> operands) const;
 
   [[nodiscard]] const Kernel<void(MapParams)>& kernel(MapKernel kind) const {
-    return kernels_[static_cast<std::size_t>(kind) % 2];
+    return kernels_[index_of(kind)];
   }
 
   /// Returns the kernel that merges the splits of a reduction.
   [[nodiscard]] const Kernel<void(MapParams)>& merge_kernel(MapKernel kind) const {
-    return kernels_[static_cast<std::size_t>(kind)];
+    return kernels_[index_of(kind) + 2];
   }
 
  private:
+  /// A program has either the kernels that reduce, or the others.
+  static std::size_t index_of(MapKernel kind) {
+    const MapKernel first = kind < MapKernel::reduce_outer ? MapKernel::elements : MapKernel::reduce_outer;
+    return static_cast<std::size_t>(kind) - static_cast<std::size_t>(first);
+  }
+
   struct Variable {
     std::string name;
     DType dtype;

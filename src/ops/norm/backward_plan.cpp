@@ -10,6 +10,7 @@ namespace {
 
 constexpr KernelFile norm_direct_file = shipped_file("norm/backward_direct.cu");
 constexpr KernelFile norm_persistent_file = shipped_file("norm/backward_persistent.cu", Start::in_turn);
+constexpr KernelFile norm_staged_file = shipped_file("norm/backward_staged.cu", Start::in_turn);
 constexpr KernelFile norm_total_file = shipped_file("norm/backward_persistent.cu");
 
 /// Up to here, reading the rows a second time from L2 costs less than writing and reading partial sums.
@@ -103,6 +104,34 @@ std::int64_t persistent_shared_bytes(const NormGradientFormula& formula, const R
   return stages == 0 ? 0 : rows.block_threads() * (stages * per_stage + parameters);
 }
 
+/// Plans a thread for each row, if the rows are odd and so short that teams would spend most of their time on
+/// the ends. Rows of f32 take long enough to load to hide that.
+std::optional<NormBackwardPlan> plan_staged(const NormBackwardOptions& options, const RowProblem& problem,
+                                            const Gpu& gpu) {
+  constexpr std::int64_t most_cols = 96;
+  constexpr std::int64_t static_bytes = 3072;
+  const NormGradientFormula& formula = options.formula;
+  const bool has_one_type = formula.dy == formula.dx && formula.saved == formula.dx && !formula.has_dsum;
+  const std::optional rows = plan_staged_rows(problem);
+  if (!rows || problem.is_in_packs() || problem.cols > most_cols || !has_one_type ||
+      formula.dx == DType::f32) {
+    return std::nullopt;
+  }
+
+  NormBackwardPlan plan{
+      {{norm_staged_file, "kiln::norm_backward_staged", formula, options.wants_dbias, options.cols, *rows},
+       rows->launch_config(problem.rows, options.cols, 2 * size_of(formula.dx))},
+      options,
+      *rows};
+  int blocks = norm_staged_blocks;
+  while (static_cast<std::int64_t>(plan.config.shared_bytes) + static_bytes > shared_bytes_for(blocks, gpu)) {
+    --blocks;
+  }
+  plan.teams =
+      std::min(plan.config.grid.x, std::int64_t{gpu.multiprocessors} * blocks) * rows->rows_per_block();
+  return plan;
+}
+
 }  // namespace
 
 std::string template_argument(const NormGradientFormula& formula) {
@@ -146,6 +175,10 @@ NormBackwardPlan plan_norm_backward(const NormBackwardOptions& options, const Ba
              rows.launch_config(batch.rows, options.cols)},
             options,
             rows};
+  }
+
+  if (const std::optional staged = plan_staged(options, problem, gpu)) {
+    return *staged;
   }
 
   const RowPlan rows = plan_persistent(problem, gpu);

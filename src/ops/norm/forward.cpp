@@ -97,12 +97,14 @@ struct NormForward {
 
   static Plan plan(const Problem<NormForward>& p, const Batch& batch, const Gpu& gpu) {
     const std::int64_t cols = p.count("cols");
-    const RowPlan rows =
-        plan_norm_rows(RowProblem::of_width(batch, cols, widest_pack(p)), p.flag("residual"), gpu);
+    const auto problem = RowProblem::of_width(batch, cols, widest_pack(p));
+    const bool can_stage = !p.flag("residual") && p.dtype("dtype") == p.dtype("out_dtype");
+    const std::optional staged = can_stage ? plan_staged_rows(problem) : std::nullopt;
+    const RowPlan rows = staged ? *staged : plan_norm_rows(problem, p.flag("residual"), gpu);
     return {{norm_forward_file, "kiln::norm_forward", Kind, p.dtype("dtype"), p.dtype("residual_dtype"),
              p.dtype("weight_dtype"), p.dtype("out_dtype"), p.flag("residual"), p.flag("weight"),
              p.flag_if_declared("bias"), cols, rows},
-            rows.launch_config(batch.rows, cols)};
+            rows.launch_config(batch.rows, cols, size_of(p.dtype("dtype")))};
   }
 
   static void run(const Call& call, const Checked<NormForward>& a) {

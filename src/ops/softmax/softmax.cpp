@@ -75,7 +75,9 @@ void scale_with_mask(SoftmaxParams& params, float scale) {
 
 template <class Op>
 std::vector<KernelName> softmax_kernels(const Problem<Op>& p, const Gpu& gpu) {
-  return planned_kernels(p, gpu, widths_up_to(p.count("max_cols"), pack_size_for({p.dtype("dtype")})));
+  std::vector widths = widths_up_to(p.count("max_cols"), pack_size_for({p.dtype("dtype")}));
+  widths.push_back(1);  // It stands for the short odd rows that are staged.
+  return planned_kernels(p, gpu, widths);
 }
 
 struct Softmax {
@@ -146,7 +148,10 @@ struct Softmax {
         p.flag("additive") ? 2 * size_of(dtype) : size_of(dtype) + (p.flag("mask") ? 1 : 0);
     RowProblem problem(batch, batch.cols, pack_size_for({dtype}));
     problem.least_pack_size = mask == MaskKind::hiding ? 4 : 2;
-    const RowPlan rows = plan_any_width(problem, column_bytes, gpu);
+    const bool can_stage =
+        mask == MaskKind::none && !p.flag("dropout") && batch.cols % problem.pack_size != 0;
+    const std::optional staged = can_stage ? plan_staged_rows(problem) : std::nullopt;
+    const RowPlan rows = staged ? *staged : plan_any_width(problem, column_bytes, gpu);
     return {{softmax_file, "kiln::softmax_forward", dtype, mask, p.flag("causal"), p.flag("dropout"), rows},
             rows.launch_config(batch.rows, batch.cols, column_bytes)};
   }

@@ -137,7 +137,7 @@ TEST_P(BottleneckTest, BothPassesFollowTheFormula) {
 TEST_P(BottleneckTest, ARankWithoutNeighboursIsTheWholeBlock) {
   dtype = DType::f16;
   PeerPool pool(runtime, 1 << 20, 0);
-  pool.connect(std::array{pool.handle()});
+  pool.connect(std::vector<PeerPool::Handle>{pool.handle()});
   ops::Neighbours alone(runtime, pool, 1 << 16);
   for (const bool in_middle : {false, true}) {
     make_block({2, 6, 5, 16}, 8, 32, {.stride = 2, .stride_in_middle = in_middle, .neighbours = &alone});

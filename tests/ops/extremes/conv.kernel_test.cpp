@@ -99,7 +99,7 @@ TEST_F(ConvExtremeValuesTest, NanPassesTheReluOfABlockAndSpoilsNoOtherSample) {
 
 TEST_F(ConvExtremeValuesTest, HalosArriveUnchanged) {
   PeerPool pool(runtime, 1 << 16, 0);
-  pool.connect(std::array{pool.handle()});
+  pool.connect(std::vector<PeerPool::Handle>{pool.handle()});
   ops::Neighbours ring(runtime, pool, 1024);
   ring.choose(0, 0);
   for (const Extreme kind : all_extremes) {

@@ -2,6 +2,7 @@
 
 #include <kiln/ops/loss.hpp>
 
+#include "ops/common/row_plan.hpp"
 #include "ops/extremes/extremes.hpp"
 #include "ops/loss/reference.hpp"
 
@@ -85,6 +86,26 @@ TEST_F(CrossEntropyTest, MatchesFloat64WithFewClasses) {
   for (const std::int64_t cols : {1, 2, 10, 23, 24, 100, 1000}) {
     verify({.rows = 41, .cols = cols, .dtype = DType::bf16});
   }
+}
+
+TEST_F(CrossEntropyTest, MatchesFloat64WithManyShortRows) {
+  constexpr std::int64_t rows = ops::least_staged_rows + 5;
+  verify({.rows = rows, .cols = 21, .dtype = DType::bf16, .in_place = true});
+  verify({.rows = rows, .cols = 10, .smoothing = 1, .logits_at = {1, 3}, .dlogits_at = {2, 1}});
+}
+
+TEST_F(CrossEntropyTest, ManyShortRowsGetZerosInTheirPadding) {
+  constexpr std::int64_t rows = ops::least_staged_rows;
+  Matrix logits = holding(DType::f32, 4, Values(rows * 4, 7));
+  Matrix labels = holding(DType::i64, Values(rows));
+  Matrix loss(runtime, DType::f32, 1, rows);
+  run(ops::cross_entropy, {.logits = logits.tensor(),
+                           .labels = labels.vector(),
+                           .loss = loss.vector(),
+                           .dlogits = logits.tensor(),
+                           .classes = 2});
+  const Results row = {{-0.5, 1e-6}, {0.5, 1e-6}, 0, 0};
+  EXPECT_TRUE(logits.holds(tabulate(rows * 4, [&](std::size_t i) { return row[i % 4]; })));
 }
 
 TEST_F(CrossEntropyTest, MatchesFloat64WithVocabularies) {

@@ -79,6 +79,33 @@ TEST_F(MapTest, FollowsAnyStridesAndBroadcastsWithOneBinaryForEachSetOfTypes) {
   EXPECT_EQ(requests(), 2);
 }
 
+TEST_F(MapTest, TransposesOddSidesOfEveryWidthOfElement) {
+  constexpr std::int64_t rows = 37;
+  constexpr std::int64_t cols = 301;
+  const auto verify = [&](auto element) {
+    using Element = decltype(element);
+    std::vector<Element> values(2 * rows * cols);
+    std::ranges::generate(values, [&] { return static_cast<Element>(below(50)); });
+    const DeviceBuffer<Element> given(runtime, values);
+    DeviceBuffer<Element> result(runtime, values.size());
+    const Dims shape(2, rows, cols);
+    const ConstTensor turned(given.data(), shape, {rows * cols, 1, rows});
+    run(ops::map, {.formula = "y = a + 2 * b - c",
+                   .inputs = {{"a", given.view(shape)}, {"b", turned}, {"c", turned}},
+                   .outputs = {{"y", result.view(shape)}}});
+
+    std::vector want = values;
+    for (std::int64_t i = 0; i < std::ssize(want); ++i) {
+      want[i] += values[i / (rows * cols) * rows * cols + i % cols * rows + i / cols % rows];
+    }
+    EXPECT_EQ(result.to_vector(), want) << sizeof element;
+  };
+  verify(std::uint8_t{});
+  verify(std::int16_t{});
+  verify(float{});
+  verify(std::int64_t{});
+}
+
 TEST_F(MapTest, SumsAndMaximaAreOverAnyAxes) {
   for (int round = 0; round < scaled(300, 80) && !HasFailure(); ++round) {
     const Dims whole = any_shape();

@@ -2,6 +2,7 @@
 
 #include <kiln/ops/norm.hpp>
 
+#include "ops/common/row_plan.hpp"
 #include "ops/norm/reference.hpp"
 #include "support/operation_test.hpp"
 
@@ -103,6 +104,14 @@ TEST_F(NormBackwardTest, MatchesFloat64AtNarrowWidths) {
     verify({.kind = Norm::layer, .rows = scaled(20001, 601), .cols = cols, .dx = DType::bf16});
     verify({.kind = Norm::rms, .rows = 37, .cols = cols});
   }
+}
+
+TEST_F(NormBackwardTest, MatchesFloat64WithManyShortOddRows) {
+  const std::int64_t rows = scaled(std::int64_t{140'000}, ops::least_staged_rows + 5);
+  verify({.rows = rows, .cols = 33, .dx = DType::bf16, .in_place = true, .has_huge_row = true});
+  verify({.rows = rows, .cols = 3, .dx = DType::f16, .from_output = true, .at = {{{1, 2}, {0, 1}, {3, 0}}}});
+  verify(
+      {.kind = Norm::rms, .rows = rows, .cols = scaled(95, 7), .dx = DType::bf16, .parameters = DType::f32});
 }
 
 TEST_F(NormBackwardTest, MatchesFloat64AtModelWidths) {

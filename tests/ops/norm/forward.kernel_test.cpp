@@ -1,5 +1,6 @@
 #include <kiln/ops/norm.hpp>
 
+#include "ops/common/row_plan.hpp"
 #include "ops/norm/reference.hpp"
 #include "support/operation_test.hpp"
 
@@ -81,6 +82,14 @@ TEST_F(NormTest, MatchesFloat64AtNarrowWidths) {
     verify({.kind = Norm::layer, .rows = scaled(301, 131), .cols = cols, .x = DType::bf16});
     verify({.kind = Norm::rms, .rows = scaled(301, 131), .cols = cols, .x = DType::f32});
   }
+}
+
+TEST_F(NormTest, MatchesFloat64WithManyShortRowsInAnyPlaceAndOnTheSlowPath) {
+  constexpr std::int64_t rows = ops::least_staged_rows + 5;
+  verify({.rows = rows, .cols = 33, .x = DType::bf16, .in_place = true});
+  verify({.rows = rows, .cols = 24, .x = DType::f16, .parameters = DType::f32});
+  verify({.kind = Norm::rms, .rows = rows, .cols = 14, .x_at = {1, 3}, .y_at = {2, 1}});
+  verify({.kind = Norm::rms, .rows = rows, .cols = 3, .offset = 1e30});
 }
 
 TEST_F(NormTest, MatchesFloat64AtModelWidths) {

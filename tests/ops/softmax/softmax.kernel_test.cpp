@@ -1,5 +1,6 @@
 #include <kiln/ops/softmax.hpp>
 
+#include "ops/common/row_plan.hpp"
 #include "ops/softmax/reference.hpp"
 #include "support/operation_test.hpp"
 
@@ -75,6 +76,12 @@ TEST_F(SoftmaxTest, MatchesFloat64AtEveryShortLength) {
     verify({.shape = {1, 1, 19, keys}, .dtype = DType::bf16});
     verify({.shape = {1, 1, 3, keys}});
   }
+}
+
+TEST_F(SoftmaxTest, MatchesFloat64WithManyShortRows) {
+  constexpr std::int64_t matrices = ops::least_staged_rows / 21 + 1;
+  verify({.shape = {matrices, 1, 21, 21}, .dtype = DType::bf16, .causal = true, .in_place = true});
+  verify({.shape = {matrices, 1, 21, 3}, .at = {{{1, 2}, {3, 1}}}});
 }
 
 TEST_F(SoftmaxTest, MatchesFloat64AtLongLengths) {
