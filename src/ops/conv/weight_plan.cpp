@@ -49,7 +49,6 @@ struct WeightSum {
   double split(const ConvShape& shape, const Gpu& gpu, int blocks_per_multiprocessor) {
     constexpr double shortest_step = 600;
     constexpr double handover_cycles = 50;
-    constexpr double sum_kernel_cycles = 2000;
     const double products = consumers() * params.boxes.box.pixels() / double{block_channels};
     const double step =
         std::max(step_cycles(products, panels * block_channels, stage_bytes()), shortest_step) +
@@ -65,8 +64,7 @@ struct WeightSum {
 
     const std::int64_t waves = divide_up(std::int64_t{params.tiles} * params.splits, resident);
     const std::int64_t steps = waves * (divide_up(params.boxes.count, params.splits) + 1);
-    return with_memory(static_cast<double>(steps) * step, shape, gpu) +
-           (params.splits > 1 ? params.splits * part + sum_kernel_cycles : part / 4);
+    return with_memory(static_cast<double>(steps) * step, shape, gpu) + params.splits * part;
   }
 
   [[nodiscard]] WeightGradientPlan plan(const KernelName& kernel, int threads, int barrier_bytes) const {
@@ -86,7 +84,7 @@ struct WeightSum {
 void offer_consumers(Cheapest<WeightSum>& cheapest, const ConvShape& shape, const Gpu& gpu, const Box& box) {
   const int room = static_cast<int>(shared_bytes_for(1, gpu)) - conv_control_bytes;
   const Boxes boxes = boxes_of(box, shape);
-  for (int panels = 1; panels <= most_panels; ++panels) {
+  for (int panels = most_panels; panels > 0; --panels) {
     for (int filter_blocks = 1; filter_blocks <= most_consumers(panels); ++filter_blocks) {
       for (int groups = 1; filter_blocks * groups <= most_consumers(panels); ++groups) {
         WeightSum it(shape, boxes, filter_blocks, groups, panels);

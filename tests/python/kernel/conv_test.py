@@ -139,7 +139,7 @@ def test_the_module_works_like_pytorchs_under_autocast(options):
     [
         (lambda x, w: kt.conv2d(x[0], w), "input has 3 axes"),
         (lambda x, w: kt.conv2d(x, w, stride=0), "stride is 0"),
-        (lambda x, w: kt.conv2d(x, w, padding="same"), "padding is 'same'"),
+        (lambda x, w: kt.conv2d(x, w, padding="full"), "padding is 'full'"),
         (lambda x, w: kt.conv2d(x[:, :, :2], w), "must fit"),
         (lambda x, w: kt.conv2d(x.float(), w.float()), "float16 or bfloat16"),
         (lambda x, w: kt.conv2d(x, w, scale=drawn(8).requires_grad_()), "scale requires a gradient"),

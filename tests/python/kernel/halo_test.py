@@ -180,7 +180,7 @@ def test_neighbours_need_one_way_and_bytes_of_the_right_size():
 
 def meet_without_the_first_rank(rank):
     if rank > 0:
-        with pytest.raises(kiln.Error, match="within 0.5 s"):
+        with pytest.raises(kiln.Error, match=r"within 0\.5 s"):
             kt.connect_neighbours(most_halo_bytes=1024, timeout=0.5)
     dist.barrier()
     x = torch.full((3, 8), float(rank), device=DEVICE)
