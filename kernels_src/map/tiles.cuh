@@ -28,7 +28,8 @@ class MapTile {
   __device__ int own_cols() const { return (last_col_ - lane() + warp_size) / warp_size; }
 
   /// Loads this thread's runs of an input, whose tile starts at `corner`. Past the edges it loads the last
-  /// row or column again, so that no branch makes one load wait for another.
+  /// row or column again, so that no branch makes one load wait for another. The host has made sure that
+  /// offsets within a tile fit in 32 bits.
   template <class Tensor, class Operands, class Place>
   __device__ void load(Operands (&runs)[thread_rows], const MapParams& params, const Place& corner,
                        void* shared) const {
@@ -36,8 +37,8 @@ class MapTile {
       using Line = Run<typename Tensor::Element, N>;
       using Bits = typename Line::Bits;
       const auto* const first = reinterpret_cast<const Bits*>(corner.template address<Tensor>(params));
-      const i64 col_stride = params.axes[0].strides[Tensor::index];
-      const i64 row_stride = params.axes[1].strides[Tensor::index];
+      const auto col_stride = static_cast<int>(params.axes[0].strides[Tensor::index]);
+      const auto row_stride = static_cast<int>(params.axes[1].strides[Tensor::index]);
       Bits bits[thread_rows][N];
       if (row_stride == 1 && col_stride > 1) {
         auto* const squares = static_cast<Bits(*)[warp_size][warp_size + 1]>(shared);

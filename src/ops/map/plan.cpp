@@ -184,9 +184,13 @@ void plan_reduction(MapPlan& plan, const MapRuns& runs, const Gpu& gpu) {
 
 /// Says whether a transpose is wide enough for whole tiles, and has a tensor that takes no vectors along it.
 bool suits_tiles(const MapParams& params, MapOperands operands, const MapRuns& runs) {
+  constexpr std::int64_t most_stride = 1 << 22;  // Offsets within a tile have 32 bits.
   std::uint64_t elements = 0;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto [across, down] = std::pair(params.axes[0].strides[i], params.axes[1].strides[i]);
+    if (std::max(std::abs(across), std::abs(down)) > most_stride) {
+      return false;
+    }
     if (across == 1 || down == 1) {
       const Rows& tensor = *operands[i].tensor;
       elements |= reinterpret_cast<std::uintptr_t>(tensor.data) / size_of(tensor.dtype) |
