@@ -77,7 +77,8 @@ class WeightGradientBlock {
 
  private:
   [[nodiscard]] __device__ char* stage(const Cursor<most_conv_stages>& cursor) const {
-    return ptx::aligned_shared_memory() + conv_control_bytes + cursor.stage() * stage_bytes_;
+    const unsigned offset = conv_control_bytes + cursor.stage() * stage_bytes_;
+    return ptx::aligned_shared_memory() + offset;
   }
 
   [[nodiscard]] __device__ int dz_offset(int filter_block) const { return filter_block * box_bytes_; }

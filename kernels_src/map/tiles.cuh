@@ -44,7 +44,8 @@ class MapTile {
         auto* const squares = static_cast<Bits(*)[warp_size][warp_size + 1]>(shared);
         const Bits* const down = first + min(lane(), last_row_);
         for_each([&](int row, int i) {
-          bits[row][i] = down[min(i * warp_size + own_row(row), last_col_) * col_stride];
+          const int offset = min(i * warp_size + own_row(row), last_col_) * col_stride;
+          bits[row][i] = down[offset];
         });
         __syncthreads();
         for_each([&](int row, int i) { squares[i][own_row(row)][lane()] = bits[row][i]; });
