@@ -15,8 +15,8 @@ Object open_safetensors(Keywords& given) {
       kiln_safetensors_destroy, [&](kiln_safetensors** it) { return kiln_safetensors_open(path, it); }));
 
   const Object tensors(PyList_New(0));
-  for (std::size_t i = 0; const kiln_stored_tensor* const it = kiln_safetensors_tensor(checkpoint->get(), i);
-       ++i) {
+  for (std::size_t i = 0; kiln_safetensors_tensor(checkpoint->get(), i) != nullptr; ++i) {
+    const kiln_stored_tensor* const it = kiln_safetensors_tensor(checkpoint->get(), i);
     const Object shape = list_of(std::span(it->shape, it->axis_count),
                                  [](std::int64_t size) { return Object(PyLong_FromLongLong(size)); });
     converted(PyList_Append(

@@ -30,8 +30,8 @@ CuFile::File::File(const CuFile& library, platform::Descriptor unbuffered, std::
 
   // The first registration opens cuFile's driver.
   constexpr int file_descriptor = 1;
-  Description description{file_descriptor, (std::intptr_t)descriptor_.handle(),
-                          nullptr};  // NOLINT: may be a pointer
+  const auto handle = (std::intptr_t)descriptor_.handle();  // NOLINT: it is a pointer on Windows
+  Description description{file_descriptor, handle, nullptr};
   if (const Status status = library_.register_(&handle_, &description); status.error != 0) {
     fail(ErrorCode::library_failed, "cuFile cannot use {}: error {}. Its cufile.log says why", name_,
          status.error);

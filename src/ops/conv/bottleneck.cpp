@@ -83,7 +83,7 @@ void find_block_sizes(Checked<Op>& a) {
   if (a->x.rank() == 4) {
     const BlockWindows windows(a->options);
     const Dims& x = a->x.shape();
-    a.set_size("hidden1_height", output_side(x[1], windows.first.down) + 2 * windows.halo);
+    a.set_size("hidden1_height", output_side(x[1], windows.first.down) + std::int64_t{2} * windows.halo);
     a.set_size("hidden1_width", output_side(x[2], windows.first.across));
     a.set_size("y_height", output_side(x[1], windows.shortcut.down));
     a.set_size("y_width", output_side(x[2], windows.shortcut.across));

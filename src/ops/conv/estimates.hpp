@@ -46,6 +46,11 @@ struct Cheapest {
       *this = {it, its_cycles};
     }
   }
+
+  /// Every shape has a choice, since a box of a single row always fits.
+  [[nodiscard]] const Choice& best() const {
+    return choice.value();  // NOLINT(bugprone-unchecked-optional-access)
+  }
 };
 
 /// Returns how many pixels TMA can take on an axis with this stride.
@@ -80,7 +85,7 @@ inline Boxes portable_boxes(ConvShape shape, int pixels) {
     box.rows = pixels / box.row_pixels();
     fewest.offer(boxes_of(box, shape).count, boxes_of(box, shape));
   });
-  return fewest.choice.value();
+  return fewest.best();
 }
 
 /// Turing has room for only two stages.

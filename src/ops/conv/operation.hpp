@@ -36,7 +36,7 @@ void check_conv_tensors(const CheckedArguments& arguments, DType dtype);
 
 /// An operation derives from this, and defines `queue(steps, args)`.
 template <class Op, Pass ItsPass>
-struct ConvOperation {
+struct ConvOperation {  // NOLINT(bugprone-crtp-constructor-accessibility): no object is ever made
   static constexpr std::string_view common_problems = "dtype=f16,bf16";
   static constexpr std::array fields = {dtype_field("dtype", {.of = "x", .types = conv_types}),
                                         flag_field("portable", {.fallback = "false"})};

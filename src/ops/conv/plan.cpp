@@ -122,7 +122,7 @@ ConvPlan plan_hopper_conv(const ConvTarget& target, const ConvShape& shape, Weig
       }
     });
   }
-  return cheapest.choice.value().plan(target.dtype, order);
+  return cheapest.best().plan(target.dtype, order);
 }
 
 KernelName portable_conv_kernel(const ConvTarget& target, int blocks, WeightOrder order) {

@@ -142,7 +142,7 @@ void* ConvSteps::borrow(std::size_t bytes) {
 Image ConvSteps::temporary(const Image& shape) {
   Image image = dense_image(nullptr, shape);
   const std::size_t bytes =
-      divide_up(2 * image.samples * image.sample_stride, buffer_alignment) * buffer_alignment;
+      divide_up(image.sample_stride * image.samples * 2, buffer_alignment) * buffer_alignment;
   image.data = borrow(bytes);
   kept_bytes_ += bytes;
   return image;

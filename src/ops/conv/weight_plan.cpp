@@ -109,7 +109,7 @@ WeightGradientPlan plan_hopper_weight_gradient(const ConvTarget& target, const C
       }
     }
   });
-  const WeightSum& sum = cheapest.choice.value();
+  const WeightSum& sum = cheapest.best();
   return sum.plan(weight_gradient_hopper_kernel(target.dtype, sum.panels),
                   sum.consumers() * warpgroup_threads + warp_size, conv_control_bytes);
 }

@@ -8,6 +8,7 @@
 namespace kiln::test {
 
 /// The parameter says whether the test takes the portable kernels.
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest's way
 class ConvolutionTest : public OperationTest, public testing::WithParamInterface<bool> {
  public:
   static std::string path_of(const testing::TestParamInfo<bool>& path) {

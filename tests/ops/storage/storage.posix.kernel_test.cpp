@@ -29,6 +29,7 @@ class FileSizeLimit {
   rlimit old_{};
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest's way
 class StorageTest : public OperationTest, public testing::WithParamInterface<StorageRoute> {
  protected:
   void SetUp() override {
