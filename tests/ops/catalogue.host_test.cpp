@@ -62,6 +62,23 @@ std::map<std::string, std::vector<std::string>> sample_of(cuda::Capability gpu, 
     sample[name.first].push_back(variants[turn % variants.size()]);
   }
 
+  // These serve short odd rows, which no common problem has.
+  const std::array<std::pair<const char*, ops::FieldLists>, 2> short_rows = {
+      {{"layer_norm_backward", {{"dtype", {"bf16"}}, {"cols", {"65"}}}},
+       {"transducer_loss", {{"dtype", {"f16"}}, {"cols", {"29"}}, {"gradient", {"true"}}}}}};
+  for (const auto& [name, lists] : short_rows) {
+    const ops::Operation& operation = *ops::find_operation(name);
+    for (const ops::KernelName& kernel :
+         ops::kernels_of(operation, ops::expand_problems(operation, lists).back(), {gpu.major, gpu.minor})) {
+      if (contains(kernel.text(), "few_classes") || contains(kernel.text(), "backward_staged")) {
+        std::vector<std::string>& variants = sample[std::string(kernel.file().path)];
+        if (std::ranges::count(variants, kernel.text()) == 0) {
+          variants.push_back(kernel.text());
+        }
+      }
+    }
+  }
+
   // Only a user's formula has sums or maxima, so no operation names these kernels.
   using enum MapRole;
   const std::vector tensors = {ops::map_tensor_type(0, DType::bf16, input),

@@ -32,7 +32,7 @@ KILN_API NcclId make_nccl_id(Runtime& runtime);
 /// No wait for a neighbour lasts longer than the timeout. After it, what was to arrive has all bits set,
 /// which is NaN, and `check` and all later exchanges throw `peer_failed`. Only one thread may use it at a
 /// time.
-class KILN_API Neighbours {
+class Neighbours {
  public:
   using Seconds = std::chrono::duration<double>;  ///< from a millisecond to a year
 
@@ -40,34 +40,34 @@ class KILN_API Neighbours {
 
   /// Exchanges halos of up to `most_halo_bytes` each through a connected `pool`, and takes `pool_bytes` of
   /// its permanent region.
-  Neighbours(Runtime& runtime, PeerPool pool, std::size_t most_halo_bytes, Seconds timeout = default_timeout,
-             StreamRef stream = {});
+  KILN_API Neighbours(Runtime& runtime, PeerPool pool, std::size_t most_halo_bytes,
+                      Seconds timeout = default_timeout, StreamRef stream = {});
 
   /// Makes a communicator of NCCL 2.14 or later for the GPU of `stream`, and waits for all `ranks` to do so.
-  Neighbours(Runtime& runtime, const NcclId& id, int rank, int ranks, Seconds timeout = default_timeout,
-             StreamRef stream = {});
+  KILN_API Neighbours(Runtime& runtime, const NcclId& id, int rank, int ranks,
+                      Seconds timeout = default_timeout, StreamRef stream = {});
 
   /// Uses the host's communicator, which must outlive this. A timeout ends with `ncclCommAbort`, after which
   /// the host must neither use nor destroy it.
-  Neighbours(Runtime& runtime, ncclComm* communicator, Seconds timeout = default_timeout,
-             StreamRef stream = {});
+  KILN_API Neighbours(Runtime& runtime, ncclComm* communicator, Seconds timeout = default_timeout,
+                      StreamRef stream = {});
 
   Neighbours(const Neighbours&) = delete;
   Neighbours& operator=(const Neighbours&) = delete;
 
   /// Waits for the last exchange that was queued. Graphs that hold exchanges must have finished.
-  ~Neighbours();
+  KILN_API ~Neighbours();
 
   /// Returns what the first constructor takes from its pool.
-  static std::size_t pool_bytes(std::size_t most_halo_bytes);
+  KILN_API static std::size_t pool_bytes(std::size_t most_halo_bytes);
 
   /// Chooses other neighbours, as for a ring or for groups of ranks. A negative rank is none. With a pool, it
   /// must come before the first exchange.
-  void choose(int lower, int upper);
+  KILN_API void choose(int lower, int upper);
 
   /// Throws `peer_failed` if an exchange has failed. It does not wait, so call it after waiting for the
   /// stream.
-  void check() const;
+  KILN_API void check() const;
 
   /// The part that operations use.
   class Link;

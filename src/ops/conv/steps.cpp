@@ -10,6 +10,7 @@
 
 #include "core/mutex.hpp"
 #include "ops/common/tile_plan.hpp"
+#include "ops/conv/as_matmul.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -276,6 +277,13 @@ void ConvSteps::find_weight_gradient(Image dz, Image x, Window window, const Ten
   if (is_empty(dz) || is_empty(x)) {
     sum_parts(nullptr, 0, sums);
     return;
+  }
+
+  if (const std::size_t bytes = matmul_workspace_bytes(target_, dz, x, window, sums); bytes > 0) {
+    const Workspace workspace{borrow(bytes), bytes};
+    if (!only_counts() && try_as_matmul(call_, target_.dtype, dz, x, sums, workspace)) {
+      return;
+    }
   }
 
   const ConvShape shape = shape_of(x, std::array{ConvPart{window, dz, {}}});

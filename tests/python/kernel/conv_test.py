@@ -213,3 +213,15 @@ def test_conv2d_takes_pytorchs_arguments_where_it_has_a_kernel():
         kt.conv2d(*inputs, dilation=2)
     with pytest.raises(ValueError, match="at stride 1"):
         kt.conv2d(*inputs, stride=2, padding="same")
+
+
+@needs_gpu
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_large_pointwise_layer_has_an_exact_weight_gradient(dtype, accumulate):
+    x, dy = (torch.randint(-1, 2, (8, 64, 64, it), device="cuda").bfloat16() for it in (136, 256))
+    x, weight = x[..., 8:], x.new_zeros(256, 1, 1, 128)
+    dweight = torch.ones_like(weight, dtype=dtype)
+    kiln.ops.conv2d_backward(dy=dy, x=x, weight=weight, dweight=dweight, accumulate=accumulate)
+    want = dy.flatten(0, 2).T.double() @ x.flatten(0, 2).double() + accumulate
+    assert torch.equal(dweight.flatten(1), want.to(dtype))
