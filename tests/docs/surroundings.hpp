@@ -117,6 +117,15 @@ extern std::int64_t t;
 extern std::int32_t* flag;
 }  // namespace operations_optim
 
+namespace operations_halo {
+extern std::size_t row_bytes;
+extern std::vector<kiln::PeerPool::Handle> handles;
+}  // namespace operations_halo
+
+namespace operations_storage {
+extern kiln::Tensor first, second;
+}
+
 namespace operations_rope {
 extern kiln::Tensor q, k, v, ids, keys, values, dq, cos, sin;
 }

@@ -92,7 +92,7 @@ TEST_F(HarnessTest, StopsAtAMisalignedAccess) {
 }
 
 TEST_F(HarnessTest, StopsAtAShuffleThatALaneSkips) {
-  EXPECT_DEATH(norm_with("row.index >= params.rows", "threadIdx.x == 5"), "never reach");
+  EXPECT_DEATH(norm_with("Layout::team(cols) < rows", "threadIdx.x != 5"), "never reach");
 }
 
 TEST_F(HarnessTest, CatchesEitherMissingWaitInACluster) {

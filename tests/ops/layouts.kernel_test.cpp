@@ -4,11 +4,13 @@
 
 #include <kiln/ops/attention.hpp>
 #include <kiln/ops/channel_norm.hpp>
+#include <kiln/ops/conv.hpp>
 #include <kiln/ops/copy.hpp>
 #include <kiln/ops/decode_linear.hpp>
 #include <kiln/ops/define.hpp>
 #include <kiln/ops/dense.hpp>
 #include <kiln/ops/embedding.hpp>
+#include <kiln/ops/halo.hpp>
 #include <kiln/ops/index.hpp>
 #include <kiln/ops/list_update.hpp>
 #include <kiln/ops/lists.hpp>
@@ -20,6 +22,7 @@
 #include <kiln/ops/sample.hpp>
 #include <kiln/ops/softmax.hpp>
 #include <kiln/ops/sparsity.hpp>
+#include <kiln/ops/storage.hpp>
 #include <kiln/ops/transducer.hpp>
 
 namespace kiln::test::layouts {
@@ -606,9 +609,103 @@ constexpr auto model_cases = std::to_array<LayoutCase>({
      }},
 });
 
-constexpr auto all_cases = ops::concatenate(
-    norm_cases, softmax_and_loss_cases, attention_cases, rope_and_index_cases, dense_cases,
-    channel_norm_cases, transducer_cases, sparsity_cases, list_cases, optimizer_cases, model_cases);
+constexpr Dims image = {2, 3, 4, 8};
+constexpr Dims pointwise = {8, 1, 1, 8};
+constexpr Dims filters = {8, 3, 3, 8};
+constexpr Dims per_filter = {8};
+
+ConstTensor in_16(CallTensors& t, const Dims& shape = image) {
+  return t.in(shape, DType::bf16);
+}
+
+Tensor out_16(CallTensors& t, const Dims& shape = image) {
+  return t.out(shape, DType::bf16);
+}
+
+/// Calls `exchange(neighbours)` for a rank that is both of its own neighbours.
+template <class Exchange>
+void in_ring(CallTensors& t, Exchange exchange) {
+  PeerPool pool(t.runtime, 1 << 16, 0);
+  pool.connect(std::vector<PeerPool::Handle>{pool.handle()});
+  ops::Neighbours ring(t.runtime, pool, 1024);
+  ring.choose(0, 0);
+  exchange(&ring);
+}
+
+void through_a_file(CallTensors& t) {
+  const test::Scratch folder;
+  const std::string path = (folder / "tensor").string();
+  ops::save_tensors(t.runtime, {.path = path, .tensors = {{t.in(rows), 0}}});
+  ops::load_tensors(t.runtime, {.path = path, .tensors = {{t.out(rows), 0}}});
+}
+
+constexpr auto image_and_transfer_cases = std::to_array<LayoutCase>({
+    {"conv2d",
+     [](CallTensors& t) {
+       ops::conv2d(t.runtime, {.x = in_16(t),
+                               .weight = in_16(t, filters),
+                               .bias = t.in(per_filter),
+                               .residual = in_16(t),
+                               .y = out_16(t),
+                               .options = {.padding = 1}});
+     },
+     Agreement::rounding},
+    {"conv2d_backward",
+     [](CallTensors& t) {
+       ops::conv2d_backward(t.runtime, {.dy = in_16(t),
+                                        .x = in_16(t),
+                                        .weight = in_16(t, pointwise),
+                                        .dx = out_16(t),
+                                        .dweight = t.out(pointwise),
+                                        .dbias = t.out(per_filter)});
+     },
+     Agreement::rounding},
+    {"bottleneck",
+     [](CallTensors& t) {
+       ops::bottleneck(t.runtime, {.x = in_16(t),
+                                   .weight1 = in_16(t, pointwise),
+                                   .scale1 = t.in(per_filter),
+                                   .weight2 = in_16(t, filters),
+                                   .weight3 = in_16(t, pointwise),
+                                   .hidden1 = out_16(t),
+                                   .hidden2 = out_16(t),
+                                   .y = out_16(t)});
+     },
+     Agreement::rounding},
+    {"bottleneck_backward",
+     [](CallTensors& t) {
+       ops::bottleneck_backward(t.runtime, {.dy = in_16(t),
+                                            .x = in_16(t),
+                                            .weight1 = in_16(t, pointwise),
+                                            .weight2 = in_16(t, filters),
+                                            .weight3 = in_16(t, pointwise),
+                                            .hidden1 = in_16(t),
+                                            .hidden2 = in_16(t),
+                                            .y = in_16(t),
+                                            .dx = out_16(t),
+                                            .dweight2 = t.out(filters)});
+     },
+     Agreement::rounding},
+    {"halo_exchange",
+     [](CallTensors& t) {
+       in_ring(t, [&](ops::Neighbours* ring) {
+         ops::halo_exchange(t.runtime, {.x = t.out(rows), .neighbours = ring});
+       });
+     }},
+    {"neighbour_exchange",
+     [](CallTensors& t) {
+       in_ring(t, [&](ops::Neighbours* ring) {
+         ops::neighbour_exchange(t.runtime, {t.in(rows), t.in(rows), t.out(rows), t.out(rows), ring});
+       });
+     }},
+    {"save_tensors", through_a_file},
+    {"load_tensors", through_a_file},
+});
+
+constexpr auto all_cases =
+    ops::concatenate(norm_cases, softmax_and_loss_cases, attention_cases, rope_and_index_cases, dense_cases,
+                     channel_norm_cases, transducer_cases, sparsity_cases, list_cases, optimizer_cases,
+                     model_cases, image_and_transfer_cases);
 
 TEST_P(LayoutsTest, GiveTheResultsOfDenseTensors) {
   const CallTensors dense = results_with({});

@@ -98,8 +98,8 @@ _conv2d = differentiable(_Conv2d)
 
 
 def _pair(name: str, sides: Sides, least: int) -> tuple[int, int]:
-    values: list[Any] = list(sides) if isinstance(sides, tuple | list) else [sides]
-    if len(values) not in (1, 2) or any(isinstance(it, str | float) or it < least for it in values):
+    values: list[Any] = list(sides) if isinstance(sides, (tuple, list)) else [sides]
+    if len(values) not in (1, 2) or any(isinstance(it, (str, float)) or it < least for it in values):
         raise ArgumentError(
             f"conv2d: {name} is {sides!r}, but must be one or two integers of at least {least}"
         )

@@ -8,8 +8,9 @@
 #include <limits>
 #include <optional>
 
+#include "conv/params.hpp"
 #include "ops/common/row_plan.hpp"
-#include "ops/conv/plan.hpp"
+#include "ops/conv/shape.hpp"
 
 namespace kiln::ops {
 

@@ -6,32 +6,9 @@
 
 #include "conv/params.hpp"
 #include "ops/common/shipped.hpp"
+#include "ops/conv/shape.hpp"
 
 namespace kiln::ops {
-
-/// Says which kernels a call runs on.
-struct ConvTarget {
-  DType dtype;
-  Gpu gpu;
-  bool uses_wgmma;
-};
-
-/// Holds all that the plan of a product depends on. The pixels are those of the convolution's output.
-struct ConvShape {
-  int samples;
-  int rows;
-  int cols;
-  int input_channels;
-  int output_channels;
-  int row_stride;
-  int col_stride;
-  int parts = 0;
-  int taps = 0;         ///< of all parts
-  int tap_columns = 0;  ///< likewise
-  int taps_down = 0;    ///< of the tallest part
-
-  auto operator<=>(const ConvShape&) const = default;
-};
 
 /// Says whether a product is the forward one, or the gradient of its input.
 enum class WeightOrder : bool { plain, transposed };

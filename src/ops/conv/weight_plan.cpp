@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/conv/estimates.hpp"
+#include "ops/conv/plan.hpp"
 
 namespace kiln::ops {
 namespace {
