@@ -32,7 +32,6 @@ std::size_t matmul_workspace_bytes(const ConvTarget& target, const Image& dz, co
     return it.samples == 1 && it.cols == 1 && it.rows == dz.rows && it.row_stride >= it.channels &&
            it.row_stride <= max_matmul_extent;
   };
-  const auto is_pointwise = [](const WindowAxis& it) { return it.taps == 1 && it.padding == 0; };
   const Image& dweight = sums.image;
   const bool suits = target.uses_wgmma && is_pointwise(window.down) && is_pointwise(window.across) &&
                      is_matrix(dz) && is_matrix(x) && sums.is_in_packs &&

@@ -32,7 +32,7 @@ std::optional<Image> as_column(const Image& image) {
 
 void simplify_axis(int& size, long long& stride, WindowAxis& axis, int outputs) {
   size = std::clamp((outputs - 1) * axis.stride + axis.taps - axis.padding, 0, size);
-  if (axis.taps == 1 && axis.padding == 0) {
+  if (is_pointwise(axis)) {
     size = static_cast<int>(divide_up(size, axis.stride));
     stride *= std::exchange(axis.stride, 1);
   }
@@ -120,7 +120,6 @@ void simplify(Image& x, Window& window, std::initializer_list<Image*> outputs) {
   simplify_axis(x.rows, x.row_stride, window.down, y.rows);
   simplify_axis(x.cols, x.col_stride, window.across, y.cols);
 
-  const auto is_pointwise = [](const WindowAxis& axis) { return axis.taps == 1 && axis.padding == 0; };
   if (is_pointwise(window.down) && is_pointwise(window.across) && x.rows == y.rows && x.cols == y.cols &&
       as_column(x) &&
       std::ranges::all_of(outputs, [](const Image* it) { return as_column(*it).has_value(); })) {

@@ -17,6 +17,11 @@ Image dense_image(void* data, const Image& shape);
 
 std::int64_t pixels_of(const Image& image);
 
+/// Says whether each output reads a single input along this axis, and never the padding.
+inline bool is_pointwise(const WindowAxis& axis) {
+  return axis.taps == 1 && axis.padding == 0;
+}
+
 /// Says whether the matrix kernels can take an image of elements of so many bytes as it lies.
 bool suits_matrix_kernels(const Image& image, std::size_t element_bytes);
 
