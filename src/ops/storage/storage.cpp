@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <numeric>
+
 #include <kiln/ops/storage.hpp>
 
 #include "ops/families.hpp"
@@ -14,21 +17,52 @@ std::filesystem::path file_named(const Call& call, std::string_view path) {
   return std::u8string(path.begin(), path.end());
 }
 
+std::string name_of_tensor(std::size_t index) {
+  return formatted("tensors[{}]", index);
+}
+
+void check_outputs_are_apart(const Call& call, const std::vector<Rows>& outputs) {
+  std::vector<std::size_t> order(outputs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t index) { return outputs[index].begin; });
+  for (auto first = order.begin(); first != order.end(); ++first) {
+    const Rows& own = outputs[*first];
+    if (own.end != 0 && overlaps_itself(*own.layout)) {
+      refuse(call, "the elements of {} overlap each other: it has the shape {} and the strides {}",
+             name_of_tensor(*first), to_string(own.layout->shape()), to_string(own.layout->strides()));
+    }
+    for (auto other = first + 1; other != order.end() && outputs[*other].begin < own.end; ++other) {
+      if (overlap(own, outputs[*other])) {
+        refuse(call, "{} overlaps {} in memory", name_of_tensor(*other), name_of_tensor(*first));
+      }
+    }
+  }
+}
+
 /// Returns the range of each tensor, or of a dense copy of it.
 template <class Void>
 std::vector<FileRange<Void>> ranges_of(const Call& call,
                                        const std::vector<TensorAt<BasicTensor<Void>>>& tensors) {
   call.refuse_capture();
-  std::vector<FileRange<Void>> ranges;
+  std::vector<Rows> checked;
   for (const auto& [tensor, offset] : tensors) {
-    const std::string name = formatted("tensors[{}]", ranges.size());
+    const std::string name = name_of_tensor(checked.size());
     if (!tensor.has_value()) {
       refuse(call, "{} has no tensor", name);
     }
-    check_tensor(call.operation(), name, tensor, any_type);
+    Rows& rows = checked.emplace_back(check_tensor(call.operation(), name, tensor, any_type));
+    rows.name = {};
+    rows.layout = &tensor;  // An output was checked through a temporary view.
     if (tensor.size() > 0) {
       call.require_on_gpu(name, tensor.data());
     }
+  }
+  if constexpr (!std::is_const_v<Void>) {
+    check_outputs_are_apart(call, checked);
+  }
+
+  std::vector<FileRange<Void>> ranges;
+  for (const auto& [tensor, offset] : tensors) {
     const bool is_dense = tensor.is_dense() || tensor.size() == 0;
     Void* const data = is_dense
                            ? tensor.data()

@@ -142,6 +142,26 @@ TEST_P(StorageTest, BadRangesAndFilesAreRefusedAndLoseNothing) {
   EXPECT_EQ(read(file), "0123456789");
 }
 
+TEST_P(StorageTest, TensorsThatAreLoadedMustNotOverlap) {
+  folder.write(file.filename(), "0123456789");
+  DeviceBuffer<char> memory = on_device("abcdef");
+  const auto bytes = [&](int first, std::int64_t stride) {
+    return Tensor(memory.data() + first, DType::u8, {3}, {stride});
+  };
+  const auto load = [&](const Tensor& first, const Tensor& second) {
+    ops::load_tensors(runtime,
+                      {.path = file.native(), .tensors = {{first, 0}, {second, 5}}, .route = GetParam()});
+  };
+  EXPECT_TRUE(fails([&] { load(bytes(2, 1), bytes(0, 1)); }, ErrorCode::invalid_argument,
+                    {"load_tensors", "tensors[0] overlaps tensors[1]"}));
+  EXPECT_TRUE(fails([&] { load(bytes(0, 1), bytes(4, 0)); }, ErrorCode::invalid_argument,
+                    {"load_tensors", "elements of tensors[1] overlap"}));
+  EXPECT_EQ(memory.to_vector(), std::vector({'a', 'b', 'c', 'd', 'e', 'f'}));
+
+  load(bytes(0, 2), bytes(1, 2));
+  EXPECT_EQ(memory.to_vector(), std::vector({'0', '5', '1', '6', '2', '7'}));
+}
+
 std::string route_name(const testing::TestParamInfo<StorageRoute>& route) {
   return std::array{"Automatic", "Direct", "Buffered"}.at(route.index);
 }
