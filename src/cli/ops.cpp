@@ -85,6 +85,12 @@ void print_as_text(const ops::Operation& operation) {
   }
 }
 
+void print_without_kernels(const ops::Operation& operation) {
+  print_result(formatted("{}: {}", operation.name, operation.summary));
+  print_result(operation.recorded_as.empty() ? "  has no kernels of its own"
+                                             : formatted("  is warmed as {}", operation.recorded_as));
+}
+
 }  // namespace
 
 int run_ops(const CommonArguments& common) {
@@ -97,6 +103,8 @@ int run_ops(const CommonArguments& common) {
       all["ops"].push_back(operation_as_json(*operation));
     } else if (operation->kernels != nullptr) {
       print_as_text(*operation);
+    } else if (!common.json) {
+      print_without_kernels(*operation);
     }
   }
 

@@ -172,8 +172,8 @@ TEST_F(ToolTest, SixteenProcessesCompileDifferentSourcesUnderOneName) {
 }
 
 TEST_F(ToolTest, OpsListsEachOperationsFields) {
-  EXPECT_TRUE(
-      mentions(kiln({"ops"}).out, {"layer_norm:", "rms_norm:", "cols", "required", "default: dtype"}));
+  EXPECT_TRUE(mentions(kiln({"ops"}).out, {"layer_norm:", "rms_norm:", "cols", "required", "default: dtype",
+                                           "map:", "is warmed as copy"}));
 
   const json first = json::parse(kiln({"ops", "--json"}).out)["ops"][0];
   EXPECT_EQ(first["name"], "layer_norm");
