@@ -133,6 +133,7 @@ FoundBinary BinaryCache::make_once(const BinaryRequest& request, bool asks_remot
   }();
 
   // Wait for this runtime's other threads, which may have got it meanwhile.
+  const unsigned earlier_misses = state.remote_misses;
   std::unique_lock thread_lock(state.mutex, std::defer_lock);
   while (!thread_lock.try_lock_for(std::chrono::milliseconds(10))) {
     throw_if_cancelled(request.policy);
@@ -142,6 +143,9 @@ FoundBinary BinaryCache::make_once(const BinaryRequest& request, bool asks_remot
   }
   if (state.rejection) {
     std::rethrow_exception(state.rejection);
+  }
+  if (state.remote_misses != earlier_misses && !may_compile(request)) {
+    std::rethrow_exception(state.remote_miss);
   }
 
   // Wait for other processes, which may have published it meanwhile.
@@ -157,6 +161,7 @@ FoundBinary BinaryCache::make_once(const BinaryRequest& request, bool asks_remot
     return found;
   }
   if (!asks_remote || state.unpublished) {
+    require_may_compile(request, nullptr);
     return make(request, state, nullptr);
   }
 
@@ -174,12 +179,19 @@ FoundBinary BinaryCache::make_once(const BinaryRequest& request, bool asks_remot
   if (const std::optional<Fetched> fetched = lookup.wait(on_wait)) {
     return keep_fetched(request, *fetched);
   }
+  try {
+    require_may_compile(request, &lookup);
+  } catch (const Error&) {
+    // The threads that have queued meanwhile share this answer. Else each would wait for the server in turn.
+    state.remote_miss = std::current_exception();
+    ++state.remote_misses;
+    throw;
+  }
   return make(request, state, &lookup);
 }
 
 /// Compiles, validates and publishes the binary, unless the `lookup` finds it first.
 FoundBinary BinaryCache::make(const BinaryRequest& request, KeyState& state, RemoteLookup* lookup) {
-  require_may_compile(request, lookup);
   const bool is_for_launch = request.policy.miss == CachePolicy::Miss::as_configured;
   if (is_for_launch && options_.on_miss == OnMiss::warn) {
     logger_.write(LogLevel::warn, "compiling, because {}", explain(request, lookup));

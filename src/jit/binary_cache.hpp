@@ -135,7 +135,9 @@ class BinaryCache {
     Mutex mutex;
     std::shared_ptr<const compile::Compiled> unpublished;
     Counters::Time compile_time = {};
-    std::exception_ptr rejection;  ///< an error in the source, which another compile would only repeat
+    std::exception_ptr rejection;    ///< an error in the source, which another compile would only repeat
+    std::exception_ptr remote_miss;  ///< the error of the last caller that could neither fetch nor compile
+    std::atomic<unsigned> remote_misses = 0;
   };
 
   FoundBinary find_in_memory(const BinaryRequest& request);

@@ -42,6 +42,10 @@ std::vector<const CacheLocation*> usable_locations(const std::vector<CacheLocati
   return usable;
 }
 
+bool reads_prebuilt(Lookup lookup) {
+  return lookup == Lookup::everywhere || lookup == Lookup::check;
+}
+
 std::string stamps_of(const BinaryRecord& record) {
   std::string stamps;
   for (const compile::ToolkitSnapshot& snapshot : record.dependencies.toolkit_snapshots) {
@@ -64,9 +68,8 @@ std::optional<DiskCache::Hit> DiskCache::find(const CompileInputs& inputs, const
   const Counters::Timer timer(counters_, &RuntimeCounters::disk_time);
   const bool has_compiler = gpu_target.compiler != nullptr;
 
-  // A deployment that is given prebuilt directories does not have the writable cache of whoever checks them.
-  const bool with_writable = lookup != Lookup::check || prebuilt_.empty();
-  const bool with_prebuilt = lookup == Lookup::everywhere || lookup == Lookup::check;
+  const bool with_writable = reads_writable(lookup);
+  const bool with_prebuilt = reads_prebuilt(lookup);
   const auto search = [&](const Locations& locations) -> std::optional<Hit> {
     for (const CacheLocation* const location :
          usable_locations(*locations, gpu_target, with_prebuilt, with_writable && !has_compiler)) {
@@ -109,14 +112,19 @@ bool DiskCache::is_published(const CompileInputs& inputs, const GpuTarget& gpu_t
 std::vector<const cache::Store*> DiskCache::stores_for(Lookup lookup) const {
   std::vector<const cache::Store*> stores;
   for (const cache::Store& store : prebuilt_) {
-    if (lookup == Lookup::everywhere || lookup == Lookup::check) {
+    if (reads_prebuilt(lookup)) {
       stores.push_back(&store);
     }
   }
-  if (lookup != Lookup::check || stores.empty()) {
+  if (reads_writable(lookup)) {
     stores.push_back(&writable_);
   }
   return stores;
+}
+
+/// A deployment that is given prebuilt directories does not have the writable cache of whoever checks them.
+bool DiskCache::reads_writable(Lookup lookup) const {
+  return lookup != Lookup::check || prebuilt_.empty();
 }
 
 std::vector<CacheLocation> DiskCache::list_locations() const {

@@ -51,6 +51,7 @@ class DiskCache {
   [[nodiscard]] std::vector<const cache::Store*> stores_for(Lookup lookup) const;
 
   /// Lists every target directory that may be read now.
+  [[nodiscard]] bool reads_writable(Lookup lookup) const;
   [[nodiscard]] std::vector<CacheLocation> list_locations() const;
 
  private:

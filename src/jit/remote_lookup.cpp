@@ -10,6 +10,10 @@ using remote::Seconds;
 
 constexpr Seconds time_between_checks{0.01};
 
+/// A slow processor verifies so many bytes in a second. A wait may be overrun by the time for a small object.
+constexpr double verified_bytes_per_second = 250e6;
+constexpr Seconds time_to_verify_small{0.02};
+
 }  // namespace
 
 RemoteLookup::RemoteLookup(RemoteCache& remote, const Wanted& wanted, RemoteBatch* batch, bool may_compile)
@@ -25,6 +29,9 @@ RemoteLookup::RemoteLookup(RemoteCache& remote, const Wanted& wanted, RemoteBatc
 std::optional<Fetched> RemoteLookup::wait(const std::function<void()>& on_wait) {
   const Counters::Timer timer(remote_.counters(), &RuntimeCounters::remote_time);
   const Seconds limit = may_compile_ ? remote_.budget().available() : Seconds::max();
+  if (may_compile_) {
+    deadline_ = std::chrono::steady_clock::now() + limit + time_to_verify_small;
+  }
   std::optional<Fetched> fetched = advance(true);
   while (!is_over_ && timer.elapsed() < limit) {
     on_wait();
@@ -33,6 +40,7 @@ std::optional<Fetched> RemoteLookup::wait(const std::function<void()>& on_wait) 
   }
 
   fetched = fetched ? std::move(fetched) : advance(false);
+  deadline_.reset();
   if (may_compile_) {
     remote_.budget().note_wait(timer.elapsed(), fetched ? fetched->compile_time : Seconds::zero());
   }
@@ -135,6 +143,12 @@ std::optional<Fetched> RemoteLookup::consider(const remote::Answer& answer) {
 
 std::optional<Fetched> RemoteLookup::consider(std::string_view object) {
   const auto start = std::chrono::steady_clock::now();
+  if (deadline_ &&
+      start + Seconds(static_cast<double>(object.size()) / verified_bytes_per_second) > *deadline_) {
+    note({"it is too large to verify in what is left of KILN_REMOTE_WAIT", false});
+    return std::nullopt;
+  }
+
   Objection objection;
   std::optional<Fetched> fetched = examine(object, wanted_, remote_.keyring(), objection);
   if (!fetched) {

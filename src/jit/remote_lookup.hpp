@@ -47,6 +47,7 @@ class RemoteLookup {
   bool may_compile_;
   std::string request_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::optional<std::chrono::time_point<std::chrono::steady_clock, remote::Seconds>> deadline_;  // of a wait
 
   bool has_taken_from_batch_ = false;
   bool is_prefetched_ = false;  // whether the batch has started `downloads_`

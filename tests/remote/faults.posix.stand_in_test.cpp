@@ -170,6 +170,33 @@ TEST_F(RemoteFaultTest, AServerThatSendsLargeForgeriesIsSoonAskedNoMore) {
   EXPECT_LE(counters.remote_rejections, 2);
 }
 
+TEST_F(RemoteFaultTest, AnObjectThatWouldTakeTooLongToVerifyIsPassedOver) {
+  const std::string payload(std::size_t{63} << 20U, 'x');
+  answer_with({200, seal({"", "", "", payload}, key)});
+  RuntimeOptions machine = reader();
+  machine.remote.wait = Seconds(0.22);
+
+  // Looked at, the object would be rejected as another kernel's.
+  const RuntimeCounters counters = launch_on(machine, 1);
+  EXPECT_EQ(counters.compiles, 1);
+  EXPECT_EQ(counters.remote_rejections, 0);
+}
+
+TEST_F(RemoteFaultTest, ThreadsThatCannotCompileShareOneWaitForAServerThatStalls) {
+  answer_with({.delay = 1min});
+  RuntimeOptions machine = reader_without_nvrtc();
+  machine.remote.timeout = Seconds(1);
+  Runtime own(machine);
+  const auto kernel = own.program(Source::file(source_file)).kernel<void()>(kernels.front());
+
+  std::vector<std::future<void>> threads(6);
+  for (std::future<void>& thread : threads) {
+    thread = std::async(std::launch::async, [&] { EXPECT_THROW(kernel.launch({}), Error); });
+  }
+  threads.clear();
+  EXPECT_LE(own.counters().remote_faults, 2);
+}
+
 TEST_F(RemoteFaultTest, AnObjectThatIsTooLargeToPrefetchIsAskedForAgain) {
   push();
   server.set_fault(
