@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 
 #include "core/fail.hpp"
 #include "ops/sparsity/search.hpp"
@@ -11,7 +12,7 @@ namespace {
 void add_partitions(const Indices& columns, int dealt, Indices& table) {
   const auto size = static_cast<int>(columns.size());
   if (dealt + stripe_columns == size) {
-    table.insert(table.end(), columns.begin(), columns.end());
+    std::ranges::copy(columns, std::back_inserter(table));
     return;
   }
 
