@@ -94,6 +94,15 @@ struct Pack {
     }
   }
 
+  /// Does the same in global memory, where `store` has been seen to fall apart into single words.
+  __device__ void store_whole(T* global) const {
+    if constexpr (word_count == 4) {
+      ptx::store_four(global, words);
+    } else {
+      store(global);
+    }
+  }
+
   /// Returns a copy that the optimiser cannot see through. Use it in each of several passes over a pack.
   /// Otherwise the optimiser keeps the floats of one pass for the next, in twice the registers.
   __device__ Pack opaque() const {
@@ -138,6 +147,7 @@ struct Pack<T, 1> {
   static __device__ Pack load(const T* address) { return {*address}; }
   static __device__ Pack round(const Floats<1>& floats) { return {from_float<T>(floats.values[0])}; }
   __device__ void store(T* address) const { *address = element; }
+  __device__ void store_whole(T* global) const { store(global); }
   __device__ Pack opaque() const { return *this; }
   __device__ Floats<1> to_floats() const { return {to_float(element)}; }
 };

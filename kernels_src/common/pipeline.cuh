@@ -41,6 +41,13 @@ class Pipeline {
     }
   }
 
+  /// Does the same in both blocks of a cluster of two, whose producers fill each other's stages.
+  __device__ void release_in_pair(unsigned item) {
+    if (lane_index() < 2) {
+      ptx::arrive_in_block(empty_[stage_of(item)], lane_index());
+    }
+  }
+
  private:
   ptx::Barrier full_[Stages];
   ptx::Barrier empty_[Stages];

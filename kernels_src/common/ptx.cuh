@@ -158,6 +158,16 @@ __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }
 
+/// Stores four words at an aligned address in global memory. The optimiser splits some plain stores of a
+/// vector into four, which this one cannot be.
+__device__ inline void store_four(void* global, const unsigned* words) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
+               :
+               : "l"(__cvta_generic_to_global(global)), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                 "r"(words[3])
+               : "memory");
+}
+
 /// Returns the larger float, or NaN if either is.
 __device__ inline float max_or_nan(float a, float b) {
 #if __CUDA_ARCH__ >= 800

@@ -96,6 +96,14 @@ __device__ inline unsigned transpose_matrix(unsigned word) {
   return word;
 }
 
+/// Stores four 8 x 8 matrices (`stmatrix`), at addresses as for `load_matrices`. It needs sm_90.
+__device__ inline void store_matrices(const unsigned* words, unsigned address) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%4], {%0, %1, %2, %3};"
+               :
+               : "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(address)
+               : "memory");
+}
+
 /// Stores the transposes of four 8 x 8 matrices (`stmatrix`), at addresses as for `load_matrices`.
 __device__ inline void store_transposed_matrices(const unsigned* words, unsigned address) {
 #if __CUDA_ARCH__ >= 900

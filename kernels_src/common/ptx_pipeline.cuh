@@ -23,6 +23,21 @@ __device__ inline void initialise(Barrier& barrier, int arrivals) {
                : "memory");
 }
 
+/// Lets the other blocks of a cluster use the barriers that this thread has initialised, once the cluster has
+/// started.
+__device__ inline void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// Arrives at the barrier with this address in the cluster's block number `block`.
+__device__ inline void arrive_in_block(Barrier& barrier, int block) {
+  asm volatile(
+      "{ .reg .u32 to; mapa.shared::cluster.u32 to, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [to]; }"
+      :
+      : "r"(shared_address(&barrier)), "r"(block)
+      : "memory");
+}
+
 __device__ inline void arrive(Barrier& barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" : : "r"(shared_address(&barrier)) : "memory");
 }
@@ -72,6 +87,20 @@ __device__ inline void load_box(void* shared, const TensorMap& map, const int (&
       :
       : "r"(shared_address(shared)), "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]),
         "r"(shared_address(&barrier))
+      : "memory");
+}
+
+/// Starts to load a box into both blocks of a cluster of two, and tells the barrier of each.
+__device__ inline void load_box_to_pair(void* shared, const TensorMap& map, const int (&at)[4],
+                                        Barrier& barrier) {
+  constexpr unsigned short both_blocks = 3;
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], "
+      "[%1, "
+      "{%2, %3, %4, %5}], [%6], %7;"
+      :
+      : "r"(shared_address(shared)), "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]),
+        "r"(shared_address(&barrier)), "h"(both_blocks)
       : "memory");
 }
 

@@ -12,9 +12,14 @@ enum : int { warpgroup_warps = 4, warpgroup_size = 128, warpgroup_rows = 64 };
 /// Says whether a product is added to its sums or replaces them.
 enum class Result : bool { replaces, adds };
 
+/// Returns a view without the number of its block, which an address has in a cluster.
+template <int Rows, bool Transposed>
+__device__ inline TileView<Rows, Transposed> within_block(TileView<Rows, Transposed> view) {
+  return {view.address & 0x3ffffU, view.first};
+}
+
 /// Returns the descriptor of the 16 elements of a view's sum in this `step`. A transposed view must start at
-/// a panel, or lie within one. The fields count in 16 bytes. The kernel must have no clusters, in which an
-/// address has further bits.
+/// a panel, or lie within one. The fields count in 16 bytes. In a cluster, the view must be `within_block`.
 template <int Rows, bool Transposed>
 __device__ inline u64 operand_of_step(TileView<Rows, Transposed> view, int step) {
   constexpr unsigned panel_bytes = Rows * panel_row_bytes;

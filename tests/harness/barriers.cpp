@@ -45,15 +45,21 @@ struct BlockBarriers {
   std::map<unsigned, std::vector<std::function<void()>>> stores;  ///< that each thread has started
 };
 
-BlockBarriers& own_barriers() {
-  static BlockBarriers all;
+/// Returns those of each block of the cluster.
+std::map<unsigned, BlockBarriers>& all_barriers() {
+  static std::map<unsigned, BlockBarriers> all;
   return all;
 }
 
-PhaseBarrier& barrier_at(void* address) {
-  const auto found = own_barriers().phased.find(address);
-  if (found == own_barriers().phased.end()) {
-    stop_kernel("uses a barrier that was not initialised");
+BlockBarriers& own_barriers() {
+  return all_barriers()[block_rank()];
+}
+
+PhaseBarrier& barrier_at(void* address, unsigned block = block_rank()) {
+  std::map<void*, PhaseBarrier>& phased = all_barriers()[block].phased;
+  const auto found = phased.find(address);
+  if (found == phased.end()) {
+    stop_kernel("uses a barrier that was not initialised, or whose block has ended");
   }
   return found->second;
 }
@@ -71,13 +77,20 @@ void initialise(void* barrier, int arrivals) {
   own_barriers().phased[barrier] = {.arrivals = arrivals, .awaited_arrivals = arrivals};
 }
 
-void arrive(void* address, int expected_bytes) {
-  PhaseBarrier& barrier = barrier_at(address);
+void arrive_at(PhaseBarrier& barrier, int expected_bytes) {
   if (barrier.awaited_arrivals-- == 0) {
     stop_kernel("arrives at a barrier more often than its phase takes");
   }
   barrier.awaited_bytes += expected_bytes;
   barrier.end_phase_if_complete();
+}
+
+void arrive(void* address, int expected_bytes) {
+  arrive_at(barrier_at(address), expected_bytes);
+}
+
+void arrive_in_block(void* address, unsigned block) {
+  arrive_at(barrier_at(address, block), 0);
 }
 
 void await_phase(void* address, unsigned parity) {
@@ -151,13 +164,21 @@ class MappedBox {
   unsigned start_;
 };
 
+Load load_of(const MappedBox& box) {
+  return {box.bytes(), [box] {
+            box.for_each([](char* shared, const char* global) {
+              std::memcpy(shared, global != nullptr ? global : "\0", 2);
+            });
+          }};
+}
+
 void load_box(void* to, const void* encoded, const int* coordinates, void* barrier) {
-  const MappedBox box(to, encoded, coordinates);
-  start_load(to, barrier, {box.bytes(), [box] {
-                             box.for_each([](char* shared, const char* global) {
-                               std::memcpy(shared, global != nullptr ? global : "\0", 2);
-                             });
-                           }});
+  start_load(to, barrier, load_of({to, encoded, coordinates}));
+}
+
+void load_box_to_pair(void* to, const void* encoded, const int* coordinates, void* barrier) {
+  load_box(to, encoded, coordinates, barrier);
+  barrier_at(barrier, 1 - block_rank()).loads.push_back(load_of({to, encoded, coordinates}));
 }
 
 void store_box(const void* from, const void* encoded, const int* coordinates) {
@@ -194,11 +215,12 @@ void await_value(const int* counter, int value) {
 
 }  // namespace
 
-const Barriers barriers = {initialise,        arrive,     await_phase,  load_box,   store_box,
-                           await_stores_read, load_bytes, meet_threads, await_value};
+const Barriers barriers = {initialise, arrive,           arrive_in_block, await_phase,
+                           load_box,   load_box_to_pair, store_box,       await_stores_read,
+                           load_bytes, meet_threads,     await_value};
 
-void reset_barriers() {
-  own_barriers() = {};
+void forget_barriers() {
+  all_barriers().erase(block_rank());
 }
 
 }  // namespace harness

@@ -10,7 +10,7 @@ namespace harness {
 
 extern const Barriers barriers;
 
-/// Forgets the barriers of the block before.
-void reset_barriers();
+/// Forgets the barriers of the block that has just ended.
+void forget_barriers();
 
 }  // namespace harness

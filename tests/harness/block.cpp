@@ -68,6 +68,7 @@ using State = Thread::State;
 
 /// The stand-in driver runs one launch at a time.
 Thread* running = nullptr;
+unsigned running_block_rank = 0;
 std::span<char> running_shared;
 
 void wait_at(State state) {
@@ -179,6 +180,10 @@ unsigned thread_rank() {
   return running->rank;
 }
 
+unsigned block_rank() {
+  return running_block_rank;
+}
+
 std::span<char> dynamic_shared() {
   return running_shared;
 }
@@ -223,7 +228,6 @@ Block::Block(const Grid& grid, Index index, void (*store_in_block)(const float*,
   static boost::context::pooled_fixedsize_stack stacks(stack_bytes);
 
   running_shared = grid.dynamic_shared;
-  reset_barriers();
 
   const Index size = grid.block_size;
   for (unsigned rank = 0; rank < threads_.size(); ++rank) {
@@ -242,6 +246,7 @@ Block::Block(const Grid& grid, Index index, void (*store_in_block)(const float*,
 Block::~Block() = default;
 
 bool Block::run(int openings) {
+  running_block_rank = services_.block.x % services_.cluster_blocks;
   const auto count = [&](State state) { return std::ranges::count(threads_, state, &Thread::state); };
   const std::size_t warps = (threads_.size() + warp_lanes - 1) / warp_lanes;
   for (bool has_moved = false;; has_moved = true) {
@@ -255,6 +260,9 @@ bool Block::run(int openings) {
       }
     }
     if (count(State::ready) == 0) {
+      if (is_finished()) {
+        forget_barriers();
+      }
       return has_moved;
     }
 

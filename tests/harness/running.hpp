@@ -12,6 +12,9 @@ constexpr unsigned warp_lanes = 32;
 /// Returns the thread's index in its block.
 unsigned thread_rank();
 
+/// Returns its block's index in the cluster.
+unsigned block_rank();
+
 std::span<char> dynamic_shared();
 
 /// Lets other threads run until `is_met` says so.

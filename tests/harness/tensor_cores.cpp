@@ -214,8 +214,8 @@ struct ProductQueue {
 };
 
 ProductQueue& own_queue() {
-  static std::array<ProductQueue, 1024> queues;
-  return queues.at(thread_rank());
+  static std::array<std::array<ProductQueue, 1024>, 2> queues;
+  return queues.at(block_rank()).at(thread_rank());
 }
 
 void start_product(const Product& product) {

@@ -40,8 +40,10 @@ struct TensorCores {
 struct Barriers {
   void (*initialise)(void* barrier, int arrivals);
   void (*arrive)(void* barrier, int expected_bytes);
+  void (*arrive_in_block)(void* barrier, unsigned block);
   void (*await_phase)(void* barrier, unsigned parity);
   void (*load_box)(void* to, const void* map, const int* coordinates, void* barrier);
+  void (*load_box_to_pair)(void* to, const void* map, const int* coordinates, void* barrier);
   void (*store_box)(const void* from, const void* map, const int* coordinates);
   void (*await_stores_read)();
   void (*load_bytes)(void* to, const void* from, int bytes, void* barrier);

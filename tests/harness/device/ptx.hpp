@@ -150,6 +150,14 @@ inline void await_mail(unsigned long long* mailbox, unsigned parity) {
   }
 }
 
+inline void store_four(void* global, const unsigned* words) {
+  struct alignas(16) Words {
+    unsigned values[4];
+  };
+
+  *static_cast<Words*>(global) = {{words[0], words[1], words[2], words[3]}};
+}
+
 inline void prefetch(const void* /*address*/) {}
 
 inline void keep_loads_above() {}

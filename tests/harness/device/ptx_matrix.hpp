@@ -23,4 +23,10 @@ inline unsigned transpose_matrix(unsigned word) {
   return harness::services->tensor_cores->transpose_matrix(word);
 }
 
+inline void store_matrices(const unsigned* words, unsigned address) {
+  const unsigned transposes[] = {transpose_matrix(words[0]), transpose_matrix(words[1]),
+                                 transpose_matrix(words[2]), transpose_matrix(words[3])};
+  store_transposed_matrices(transposes, address);
+}
+
 }  // namespace kiln::ptx

@@ -17,6 +17,12 @@ inline void initialise(Barrier& barrier, int arrivals) {
   harness::services->barriers->initialise(&barrier, arrivals);
 }
 
+inline void publish_barriers() {}
+
+inline void arrive_in_block(Barrier& barrier, int block) {
+  harness::services->barriers->arrive_in_block(&barrier, block);
+}
+
 inline void arrive(Barrier& barrier) {
   harness::services->barriers->arrive(&barrier, 0);
 }
@@ -43,6 +49,10 @@ inline void fence_global_copies() {}
 
 inline void load_box(void* shared, const TensorMap& map, const int (&at)[4], Barrier& barrier) {
   harness::services->barriers->load_box(shared, &map, at, &barrier);
+}
+
+inline void load_box_to_pair(void* shared, const TensorMap& map, const int (&at)[4], Barrier& barrier) {
+  harness::services->barriers->load_box_to_pair(shared, &map, at, &barrier);
 }
 
 inline void store_box(const void* shared, const TensorMap& map, const int (&at)[4]) {
