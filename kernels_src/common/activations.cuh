@@ -13,10 +13,10 @@ struct Gelu {
 
   static __device__ float tanh_gate(float z) { return sigmoid(z * (a() + b() * z * z)); }
 
-  /// Returns the normal distribution function at z. Its tail beyond |z| is 2 to the power of a polynomial,
-  /// which takes half the instructions of `erff`. The polynomial is the minimax one for the tail's error,
-  /// which is 2^-24, and falls for all |z|.
-  static __device__ float erf_gate(float z) {
+  /// Returns the normal distribution's tail beyond |z|, as 2 to the power of a polynomial. That takes half
+  /// the instructions of `erff`. The polynomial is the minimax one for the tail's error, which is 2^-24, and
+  /// falls for all |z|.
+  static __device__ float erf_tail(float z) {
     constexpr float coefficients[] = {3.38375103e-5F,  -1.63816512e-4F, -1.82012242e-4F, 7.11139617e-3F,
                                       -5.25223389e-2F, -0.459201753F,   -1.15110576F,    -1};
     float power = -2.29806528e-6F;
@@ -24,13 +24,18 @@ struct Gelu {
     for (const float coefficient : coefficients) {
       power = fmaf(power, fabsf(z), coefficient);
     }
-    const float tail = ptx::exp2(power);
+    return ptx::exp2(power);
+  }
+
+  static __device__ float erf_gate(float z) {
+    const float tail = erf_tail(z);
     return z < 0 ? tail : 1 - tail;
   }
 
   // A z that has overflowed, or whose cube does, must not be multiplied by 0.
   static __device__ float clamped(float z) { return fminf(fmaxf(z, -100), 100); }
   static __device__ float gated(float z, float gate) { return fmaxf(z, -100) * gate; }
+  static __device__ float erf_gated(float z) { return fmaf(-fminf(fabsf(z), 100), erf_tail(z), fmaxf(z, 0)); }
 
   static __device__ float tanh_derivative(float z) {
     const float gate = tanh_gate(z);
@@ -51,7 +56,7 @@ __device__ inline Floats<N> activated(ActivationKind kind, const Floats<N>& z) {
     case ActivationKind::gelu_tanh:
       return z.map([](float it, int) { return Gelu::gated(it, Gelu::tanh_gate(it)); });
     case ActivationKind::gelu_erf:
-      return z.map([](float it, int) { return Gelu::gated(it, Gelu::erf_gate(it)); });
+      return z.map([](float it, int) { return Gelu::erf_gated(it); });
     case ActivationKind::sigmoid:
       return z.map([](float it, int) { return sigmoid(it); });
     case ActivationKind::silu:

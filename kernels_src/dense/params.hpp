@@ -10,13 +10,34 @@ enum : int {
   max_vectors = 8,
   max_vector_threads = 128,
   max_few_rows = 16,
-  few_rows_outputs = 16,       ///< of one block
-  few_rows_step_columns = 32,  ///< a warp multiplies so many at once
-  max_few_rows_threads = 512,
+  few_rows_outputs = 16,        ///< of one block
+  few_rows_step_bytes = 128,    ///< of each row, which a warp multiplies at once
+  few_rows_ring_bytes = 12288,  ///< the shared memory of one warp
+  max_few_rows_threads = 256,
+  max_odd_rows_threads = 512,
+  layer_threads = 384,
+  layer_tile_rows = 128,
+  layer_cluster_blocks = 2,
   decode_resident_threads = 1024,  ///< on each multiprocessor, which leaves each 64 registers
   bias_sum_threads = 256,
   bias_sum_depth = 32,
 };
+
+/// Returns the columns that a warp loads at once from unaligned rows. With two `groups` of 8 rows of x, the
+/// registers hold only half as many.
+constexpr int odd_run_columns(int groups) {
+  return 128 / groups;
+}
+
+/// Returns how many steps of a large layer fit in shared memory, if its tiles have so many `cols`.
+constexpr int layer_stages(int cols) {
+  return 1680 / (layer_tile_rows + cols);
+}
+
+/// Counts those stages, a panel of results for each of 8 warps, and the barriers.
+constexpr int layer_shared_bytes(int cols) {
+  return (layer_stages(cols) * (layer_tile_rows + cols) + 8 * 16) * 128 + 1024;
+}
 
 struct ActivateParams {
   Tiling tiling;
@@ -66,6 +87,24 @@ struct MatrixVectorParams {
   int vectors;
   float alpha;
   ActivationKind activation;
+};
+
+struct LayerParams {
+  const void* bias;  ///< optional
+  int outputs;
+  int steps;            ///< of 64 inputs each
+  unsigned tiles_down;  ///< counts those of whole clusters
+  unsigned tiles_across;
+  ActivationKind activation;
+  bool stores_z;
+};
+
+template <class Map>
+struct LayerMapsOf {
+  Map x;
+  Map weight;
+  Map y;
+  Map z;
 };
 
 enum class DecodeNorm : unsigned char { none, rms, layer };

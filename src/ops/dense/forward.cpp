@@ -7,6 +7,8 @@
 
 #include "ops/common/broadcast.hpp"
 #include "ops/dense/arguments.hpp"
+#include "ops/dense/few_rows.hpp"
+#include "ops/dense/large_layers.hpp"
 #include "ops/dense/steps.hpp"
 #include "ops/families.hpp"
 
@@ -70,13 +72,14 @@ void run_matmul(DenseSteps& steps, Matmul it) {
     return;
   }
 
-  steps.start(dense_types_of(it));
+  const DenseTypes types = dense_types_of(it);
+  steps.start(types);
   if (it.a.dtype != it.b.dtype) {
     it.a = steps.round_input(it.a);
   }
 
-  if (suits_matrix_vector(it, steps.options().accumulation, steps.gpu())) {
-    steps.multiply_vectors(it);
+  if (has_few_rows(it, steps.options().accumulation, steps.call().gpu())) {
+    multiply_few_rows(steps.call(), types, it);
   } else if (it.a.cols() == 0) {
     // The sums have no terms, so a b is 0.
     if (it.z.is_given) {
@@ -84,6 +87,8 @@ void run_matmul(DenseSteps& steps, Matmul it) {
     }
     steps.activate(it.c, it.beta, it.bias, it.activation, it.c);
   } else if (!try_fused_activation(steps, it) &&
+             !(steps.options().fuse && is_curved(it.activation) &&
+               try_large_layer(steps.call(), types, it)) &&
              !(may_store_z_first(it, steps.options()) && try_multiply_then_activate(steps, it))) {
     steps.multiply_through_f32(it);
   }

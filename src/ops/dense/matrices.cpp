@@ -62,6 +62,15 @@ void skip_elements(DenseMatrix& matrix, std::int64_t elements) {
 
 }  // namespace
 
+int pack_size_of(std::initializer_list<const DenseMatrix*> matrices) {
+  const int pack_size = pack_size_for({(*matrices.begin())->dtype});
+  const auto is_in_packs = [&](const DenseMatrix* it) {
+    return ((it->stored_cols | it->batch_stride) & (pack_size - 1)) == 0 &&
+           it->aligned_to(std::min(size_of(it->dtype) * pack_size, access_bytes));
+  };
+  return std::ranges::all_of(matrices, is_in_packs) ? pack_size : 1;
+}
+
 DenseMatrix matrix_of(const Rows& tensor, LeadingAxes leading) {
   if (tensor.layout == nullptr) {
     return {};

@@ -5,15 +5,26 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 
 #include <kiln/ops/define/checked.hpp>
 #include <kiln/ops/dense.hpp>
 
+#include "common/tile_params.hpp"
+
 namespace kiln::ops {
 
 /// cuBLASLt takes no larger extent or leading dimension.
 inline constexpr std::int64_t max_matmul_extent = std::numeric_limits<std::int32_t>::max();
+
+/// The types of a matmul or a layer. kiln's kernels for it depend on these, and on no width.
+struct DenseTypes {
+  DType factors;
+  DType x;  ///< before it is rounded to the type of the factors
+  DType result;
+  DType bias;  ///< or of its gradient. Without either, it is the result's
+};
 
 /// A matrix or a batch of matrices. Its rows are dense in memory, or its columns if it is transposed.
 struct DenseMatrix {
@@ -47,6 +58,17 @@ struct DenseMatrix {
     return ((reinterpret_cast<std::uintptr_t>(data) | stride * size_of(dtype)) & (bytes - 1)) == 0;
   }
 };
+
+inline Strided<const void> to_read(const DenseMatrix& matrix) {
+  return {matrix.data, matrix.stride, matrix.batch_stride};
+}
+
+inline Strided<void> to_write(const DenseMatrix& matrix) {
+  return {matrix.data, matrix.stride, matrix.batch_stride};
+}
+
+/// Returns the pack size of the first matrix's type if all `matrices` are whole aligned packs, and else 1.
+int pack_size_of(std::initializer_list<const DenseMatrix*> matrices);
 
 /// Says what the axes before a tensor's last two stand for: more rows, as in a layer, or a batch of matrices.
 enum class LeadingAxes : std::uint8_t { rows, batch };

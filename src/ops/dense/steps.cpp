@@ -1,15 +1,16 @@
 #include "ops/dense/steps.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <initializer_list>
+#include <iterator>
 #include <tuple>
 
 #include "core/fail.hpp"
 #include "dense/params.hpp"
 #include "ops/common/shipped.hpp"
 #include "ops/common/tile_plan.hpp"
+#include "ops/dense/few_rows.hpp"
+#include "ops/dense/large_layers.hpp"
 #include "ops/dense/matmul_plans.hpp"
 
 namespace kiln::ops {
@@ -18,8 +19,6 @@ namespace {
 static_assert(static_cast<int>(Activation::silu) == static_cast<int>(ActivationKind::silu));
 
 constexpr KernelFile epilogues_file = shipped_file("dense/epilogues.cu");
-constexpr KernelFile matrix_vector_file = shipped_file("dense/matrix_vector.cu");
-constexpr KernelFile few_rows_file = shipped_file("dense/few_rows.cu");
 
 /// cuBLASLt assumes that a matrix has this alignment, unless it is told otherwise.
 constexpr std::int64_t usual_matrix_alignment = 256;
@@ -40,58 +39,6 @@ KernelName bias_gradient_kernel(DType dbias) {
   return {epilogues_file, "kiln::sum_bias_gradient", dbias};
 }
 
-/// Returns the counts of rows that `matrix_vector` is compiled for. In f32, the kernel for 8 beats that
-/// for 4.
-constexpr std::array<int, 3> vector_buckets(DType dtype) {
-  return {1, 2, dtype == DType::f32 ? max_vectors : 4};
-}
-
-Plan plan_matrix_vector(const DenseTypes& types, int pack_size, int vectors, std::int64_t inputs = 1,
-                        std::int64_t outputs = 1) {
-  // A block has a few rows of the weight, and a thread loads `unroll` packs of each at once.
-  const int block_outputs = vectors > 2 ? 4 : 2;
-  const int unroll = (pack_size > 1 ? 8 : 16) / block_outputs;
-  const std::int64_t warps = divide_up(inputs, std::int64_t{warp_size} * pack_size * unroll);
-  return {{matrix_vector_file, "kiln::matrix_vector", types.factors, types.result, types.bias, pack_size,
-           vectors, block_outputs, unroll},
-          {.grid = divide_up(outputs, block_outputs),
-           .block = std::clamp<std::int64_t>(warps * warp_size, warp_size, max_vector_threads)}};
-}
-
-/// Says whether the kernel `few_rows` exists for such factors. It then takes over from `matrix_vector` for
-/// two rows or more.
-bool has_few_rows_kernel(DType factors, const Gpu& gpu) {
-  return factors != DType::f32 && gpu.major >= 8;
-}
-
-Plan plan_few_rows(const DenseTypes& types, const Gpu& gpu, bool is_aligned, std::int64_t rows,
-                   std::int64_t inputs = 1, std::int64_t outputs = 1) {
-  // Sixteen unaligned rows of x leave registers for only half the loads.
-  const int groups = rows > max_few_rows / 2 ? 2 : 1;
-  const int unroll = is_aligned || groups == 1 ? 4 : 2;
-
-  // On an H200, 16 warps to a multiprocessor keep the memory busy.
-  const std::int64_t blocks = divide_up(outputs, few_rows_outputs);
-  const auto to_fill = static_cast<std::int64_t>(
-      std::bit_floor<std::uint64_t>(std::int64_t{16} * gpu.multiprocessors / blocks));
-  const std::int64_t with_work =
-      std::max<std::int64_t>(divide_up(inputs, std::int64_t{unroll} * few_rows_step_columns), 1);
-  const std::int64_t warps = std::clamp<std::int64_t>(to_fill, 4, int{max_few_rows_threads} / warp_size);
-  return {
-      {few_rows_file, "kiln::few_rows", types.factors, types.result, types.bias, is_aligned, groups, unroll},
-      {.grid = blocks, .block = std::min(warps, with_work) * warp_size}};
-}
-
-/// Returns the pack size of the first matrix's type if all `matrices` are whole aligned packs, and else 1.
-int pack_size_of(std::initializer_list<const DenseMatrix*> matrices) {
-  const int pack_size = pack_size_for({(*matrices.begin())->dtype});
-  const auto is_in_packs = [&](const DenseMatrix* it) {
-    return ((it->stored_cols | it->batch_stride) & (pack_size - 1)) == 0 &&
-           it->aligned_to(std::min(size_of(it->dtype) * pack_size, access_bytes));
-  };
-  return std::ranges::all_of(matrices, is_in_packs) ? pack_size : 1;
-}
-
 TileProblem tiles_of(const DenseMatrix& matrix, int pack_size) {
   return {matrix.batch, matrix.stored_rows, matrix.stored_cols / pack_size};
 }
@@ -99,14 +46,6 @@ TileProblem tiles_of(const DenseMatrix& matrix, int pack_size) {
 /// Returns the blocks of a kernel that sums columns, which are enough to fill the GPU.
 std::int64_t summing_blocks(const Call& call) {
   return std::int64_t{4} * call.gpu().multiprocessors;
-}
-
-Strided<const void> to_read(const DenseMatrix& matrix) {
-  return {matrix.data, matrix.stride, matrix.batch_stride};
-}
-
-Strided<void> to_write(const DenseMatrix& matrix) {
-  return {matrix.data, matrix.stride, matrix.batch_stride};
 }
 
 void launch_activate(const Call& call, const KernelName& kernel, int pack_size, const DenseMatrix& y,
@@ -155,18 +94,9 @@ std::vector<KernelName> dense_forward_kernels(const DenseTypes& types, const Gpu
     if (types.x != types.factors) {
       all.push_back(activate_kernel(types.x, types.factors, types.factors, pack_size(types.x)));
     }
-
-    const bool has_few_rows = has_few_rows_kernel(types.factors, gpu);
-    for (const int vectors : vector_buckets(types.factors)) {
-      if (vectors == 1 || !has_few_rows) {
-        all.push_back(plan_matrix_vector(types, pack_size(types.factors), vectors).kernel);
-      }
-    }
-    if (has_few_rows) {
-      all.push_back(plan_few_rows(types, gpu, in_packs, 2).kernel);
-      all.push_back(plan_few_rows(types, gpu, in_packs, max_few_rows).kernel);
-    }
   }
+  std::ranges::copy(few_rows_kernels(types, gpu), std::back_inserter(all));
+  std::ranges::copy(large_layer_kernels(types, gpu), std::back_inserter(all));
   return all;
 }
 
@@ -184,38 +114,6 @@ std::vector<KernelName> dense_backward_kernels(const DenseTypes& types) {
     all.push_back(activate_kernel(cleared, cleared, cleared, 1));
   }
   return all;
-}
-
-bool suits_matrix_vector(const Matmul& matmul, Accumulation accumulation, const Gpu& gpu) {
-  const auto& [a, b, c] = std::tie(matmul.a, matmul.b, matmul.c);
-  if (c.batch != 1 || c.rows() > max_few_rows || a.is_transposed || !b.is_transposed || matmul.beta != 0) {
-    return false;
-  }
-
-  // With few outputs there are few blocks, and cuBLASLt splits long sums over more.
-  constexpr std::int64_t many_outputs = 512;
-  constexpr std::int64_t long_sum = 8192;
-  constexpr std::int64_t short_sum = 1024;
-  if (c.cols() < many_outputs && a.cols() > long_sum) {
-    return false;
-  }
-
-  // cuBLASLt is slow on odd rows, and takes a few microseconds to reach its rate. The limits are from an
-  // H200.
-  const bool is_odd = a.cols() % pack_size_for({b.dtype}) != 0;
-  if (c.rows() > 1 && has_few_rows_kernel(b.dtype, gpu)) {
-    constexpr std::int64_t small_side = 4096;
-    return is_odd || a.cols() <= short_sum ||
-           (a.cols() <= small_side && a.cols() * c.cols() <= small_side * small_side);
-  }
-
-  // The time of cuBLASLt's tensor cores does not grow with the rows. The limits are from an H100.
-  const bool has_tensor_cores = b.dtype != DType::f32 || accumulation == Accumulation::tf32;
-  if (!has_tensor_cores) {
-    return c.rows() <= 4 || (c.rows() <= max_vectors && a.cols() <= long_sum);
-  }
-  return c.rows() == 1 || (c.rows() == 2 && is_odd && a.cols() <= long_sum) ||
-         (c.rows() <= 4 && a.cols() <= short_sum);
 }
 
 DenseSteps::DenseSteps(const Call& call, const ProductOptions& options, const Workspace& workspace,
@@ -337,20 +235,6 @@ bool DenseSteps::multiply_by_slope_through_f32(Matmul matmul, SlopeStep slope) c
     apply_slope(slope, sums, part.c);
   });
   return finds_dbias;
-}
-
-void DenseSteps::multiply_vectors(const Matmul& matmul) const {
-  const auto& [a, b, c] = std::tie(matmul.a, matmul.b, matmul.c);
-  const int pack_size = pack_size_of({&a, &b});
-  const std::array row_counts = vector_buckets(types_.factors);
-  const Plan plan =
-      c.rows() > 1 && has_few_rows_kernel(types_.factors, gpu())
-          ? plan_few_rows(types_, gpu(), pack_size > 1, c.rows(), a.cols(), c.cols())
-          : plan_matrix_vector(types_, pack_size, *std::ranges::lower_bound(row_counts, c.rows()), a.cols(),
-                               c.cols());
-  call_.launch(plan, MatrixVectorParams{to_read(a), to_read(b), matmul.bias.data, to_write(c),
-                                        to_write(matmul.z), a.cols(), c.cols(), static_cast<int>(c.rows()),
-                                        matmul.alpha, static_cast<ActivationKind>(matmul.activation)});
 }
 
 void DenseSteps::activate(const DenseMatrix& x, float factor, const DenseMatrix& bias, Activation activation,

@@ -11,20 +11,9 @@
 
 namespace kiln::ops {
 
-/// The types of a matmul or a layer. kiln's kernels for it depend on these, and on no width.
-struct DenseTypes {
-  DType factors;
-  DType x;  ///< before it is rounded to the type of the factors
-  DType result;
-  DType bias;  ///< or of its gradient. Without either, it is the result's
-};
-
 /// These return every kernel that a pass may launch, whichever epilogues cuBLASLt turns out to have.
 std::vector<KernelName> dense_forward_kernels(const DenseTypes& types, const Gpu& gpu);
 std::vector<KernelName> dense_backward_kernels(const DenseTypes& types);
-
-/// Says whether one of kiln's kernels for few rows can do the matmul, and is faster at it than cuBLASLt.
-bool suits_matrix_vector(const Matmul& matmul, Accumulation accumulation, const Gpu& gpu);
 
 /// The work that cuBLASLt is to do beside a matmul.
 struct Epilogue {
@@ -58,7 +47,7 @@ class DenseSteps {
   static std::size_t partial_bytes(const Call& call, std::int64_t outputs);
 
   [[nodiscard]] const ProductOptions& options() const { return options_; }
-  [[nodiscard]] Gpu gpu() const { return call_.gpu(); }
+  [[nodiscard]] const Call& call() const { return call_; }
   [[nodiscard]] std::byte* buffers() const { return scratch_.as<std::byte>(); }
 
   /// Starts a matmul or a layer, and records the call's problem, since cuBLASLt may leave no kernel to do so.
@@ -81,9 +70,6 @@ class DenseSteps {
   /// Queues c = a b times a slope by way of f32 sums, so that only c is rounded to 16 bits. Returns whether
   /// it also finds dbias, as it does if the sums fit in one panel.
   [[nodiscard]] bool multiply_by_slope_through_f32(Matmul matmul, SlopeStep slope) const;
-
-  /// Queues the whole of a matmul for which `suits_matrix_vector` holds.
-  void multiply_vectors(const Matmul& matmul) const;
 
   /// Queues y = activation(factor * x + bias). It does not read x if the factor is 0.
   void activate(const DenseMatrix& x, float factor, const DenseMatrix& bias, Activation activation,

@@ -234,6 +234,34 @@ TEST_F(LayerTest, TensorCoresTakeEveryEdgeOfFewRows) {
   }
 }
 
+TEST_F(LayerTest, FewAlignedRowsOfF32GoRoundTheirRings) {
+  for (const std::int64_t rows : {3, 8, 9, 16}) {
+    for (const std::int64_t inputs : {4, 36, 260, 2052}) {
+      verify({.rows = rows,
+              .widths = {inputs, 1 + below(scaled(7000, 200))},
+              .activations = {any_activation()},
+              .dtype = DType::f32,
+              .keeps_z = false});
+    }
+  }
+}
+
+// These have both widths of tiles, ragged edges, and more steps than stages.
+TEST_F(LayerTest, LargeLayersApplyTheirActivationInTheProduct) {
+  verify(
+      {.rows = scaled(5900, 750), .widths = {72, scaled(1144, 376)}, .activations = {Activation::gelu_erf}});
+  verify({.rows = scaled(2700, 500),
+          .widths = {scaled(200, 456), scaled(760, 120)},
+          .activations = {Activation::silu},
+          .dtype = DType::f16,
+          .has_bias = false,
+          .keeps_z = false});
+  verify({.rows = scaled(9000, 2400),
+          .widths = {8, scaled(1000, 136)},
+          .activations = {Activation::sigmoid},
+          .keeps_z = false});
+}
+
 TEST_F(LayerTest, ManyRowsTakeOneOutput) {
   verify({.rows = scaled(13824, 1382),
           .widths = {400, 1},

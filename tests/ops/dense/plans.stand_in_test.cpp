@@ -171,7 +171,7 @@ TEST_F(MatmulPlanTest, ARecordingOfFusedCallsServesTheFallbacksAndPreloadsCublas
   recording.record = scratch / "app.json";
   {
     Runtime host(recording);
-    train(host, 16, 0, true);
+    train(host, 24, 0, true);
   }
   EXPECT_EQ(machine.launches, 0);
   const Manifest manifest = Manifest::file(scratch / "app.json");
@@ -185,7 +185,7 @@ TEST_F(MatmulPlanTest, ARecordingOfFusedCallsServesTheFallbacksAndPreloadsCublas
   EXPECT_GT(machine.matmul_plans, plans);
 
   const int loads = machine.loads;
-  for (const std::int64_t rows : {0, 1, 2, 3, 8, 16}) {
+  for (const std::int64_t rows : {0, 1, 2, 3, 8, 9, 16, 24}) {
     train(production, rows, 0, false);
     train(production, rows, 1, true);
   }

@@ -5,6 +5,7 @@
 
 #include "core/format.hpp"
 #include "ops/choice.hpp"
+#include "ops/dense/few_rows.hpp"
 
 namespace kiln::test {
 namespace {
@@ -96,7 +97,7 @@ TEST_F(DenseChoiceTest, LeavesToCublasLtWhatThatDoesFaster) {
     const auto matrix = [&](std::int64_t m, std::int64_t n) {
       return ops::DenseMatrix::packed(nullptr, dtype, m, n);
     };
-    return ops::suits_matrix_vector(
+    return ops::has_few_rows(
         {matrix(rows, inputs), matrix(outputs, inputs).transposed(), matrix(rows, outputs)}, accumulation,
         gpu);
   };
@@ -117,8 +118,10 @@ TEST_F(DenseChoiceTest, LeavesToCublasLtWhatThatDoesFaster) {
   EXPECT_TRUE(is_kilns(DType::bf16, 16, 4096, 4096));
   EXPECT_TRUE(is_kilns(DType::f16, 16, 4096, 14337));
   EXPECT_FALSE(is_kilns(DType::f16, 17, 4099, 4099));
-  EXPECT_FALSE(is_kilns(DType::f16, 2, 14336, 4096));
-  EXPECT_FALSE(is_kilns(DType::f32, 9, 4096, 4096));
+  EXPECT_TRUE(is_kilns(DType::f16, 2, 14336, 4096));
+  EXPECT_TRUE(is_kilns(DType::f32, 16, 4096, 14336));
+  EXPECT_FALSE(is_kilns(DType::f16, 8, 600, 8000));
+  EXPECT_FALSE(is_kilns(DType::f32, 9, 4096, 4099));
 }
 
 }  // namespace
