@@ -23,6 +23,11 @@ struct Slice {
   unsigned first_channel;
 };
 
+/// Returns how many pixels this block has of each slice.
+__device__ inline unsigned band_pixels_of(const SliceParams& params) {
+  return min(params.band_pixels, params.pixels - blockIdx.x * params.band_pixels);
+}
+
 /// Locates a thread's packs. The thread keeps to the same channels of each slice, which it shares with
 /// `depth` threads.
 template <class T, int N, bool ChannelsLast>
@@ -35,11 +40,11 @@ class ThreadPacks {
     const unsigned width = params.channels / channels;
     depth_ = slice_threads / width;
     const unsigned level = ChannelsLast ? threadIdx.x / width : threadIdx.x % depth_;
-    const unsigned first_pixel = blockIdx.x * params.band_pixels;
-    const unsigned band_packs = min(params.band_pixels, params.pixels - first_pixel) / pack_pixels;
+    const unsigned band_packs = band_pixels_of(params) / pack_pixels;
     const bool is_spare = threadIdx.x >= width * depth_;
     channel_ = is_spare ? 0 : channels * (ChannelsLast ? threadIdx.x % width : threadIdx.x / depth_);
-    pixel_ = first_pixel + level * pack_pixels;
+    position_ = ChannelsLast || is_spare ? threadIdx.x : level * width + channel_;
+    pixel_ = blockIdx.x * params.band_pixels + level * pack_pixels;
     packs_ = is_spare ? 0 : (band_packs + depth_ - 1 - level) / depth_;
   }
 
@@ -47,6 +52,9 @@ class ThreadPacks {
   __device__ unsigned channel() const { return channel_; }
   __device__ unsigned depth() const { return depth_; }
   __device__ unsigned packs() const { return packs_; }
+
+  /// Returns this thread's number in an order that runs across the channels first.
+  __device__ unsigned position() const { return position_; }
 
   /// Returns the offset of this thread's first pack in a tensor.
   template <class Void>
@@ -68,6 +76,7 @@ class ThreadPacks {
   unsigned pixels_;
   unsigned depth_;
   unsigned channel_;
+  unsigned position_;
   unsigned pixel_;
   unsigned packs_;
 };
@@ -107,11 +116,6 @@ class FirstStepElements : public Packs {
  public:
   __device__ explicit FirstStepElements(const Packs& thread_packs) : Packs(thread_packs) {
     ptx::await_copies<1>();
-  }
-
-  template <class AnyStaged>
-  __device__ auto peek(const AnyStaged& staged) const {
-    return (this->packs() > 0 ? staged(0) : decltype(staged(0))()).to_floats();
   }
 
   template <class Body, class... AnyStaged>
@@ -173,6 +177,12 @@ class Band {
   __device__ StagedPacks<T, N> staged(T* slots, const Strided<const void>& tensor) const {
     return {slots, static_cast<const T*>(tensor.data) + thread_packs.start_in(tensor, next),
             thread_packs.step_in(tensor)};
+  }
+
+  /// Reads the first pixel of one of the slice's channels from global memory.
+  __device__ float first_element(const Strided<const void>& tensor, unsigned channel) const {
+    const i64 column = i64{slice.first_channel + channel} * (ChannelsLast ? 1 : params_.pixels);
+    return to_float(static_cast<const T*>(tensor.data)[tensor.at(slice.sample, 0, column)]);
   }
 
   /// Starts to load the first slice.

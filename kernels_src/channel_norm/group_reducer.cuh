@@ -7,9 +7,12 @@
 
 namespace kiln {
 
-/// Reduces over each group of a slice, in a fixed order: from the threads' packs to a few parts for each
-/// channel, from those to the band's total, and from the bands' totals to the slice's.
-template <int N, bool ChannelsLast, bool InCluster>
+/// Adds up two numbers over a slice, in a fixed order: from the threads' packs to the band's channels, from
+/// those to its groups, and from the bands to the slice. Thread i has the results for the slice's channel i.
+///
+/// The whole block waits for this between its two steps. A few threads with plain loops finish sooner than
+/// all of them would with a tree.
+template <class Packs, bool InCluster>
 class GroupReducer {
  public:
   __device__ GroupReducer(const SliceParams& params, SharedMemory& shared)
@@ -17,51 +20,39 @@ class GroupReducer {
         group_size_(static_cast<unsigned>(params.layer.group_size)),
         groups_(channels_ / group_size_),
         group_(threadIdx.x / group_size_),
-        parts_(slice_threads / channels_),
-        channel_of_part_(min(threadIdx.x / parts_, channels_ - 1)),
-        first_of_part_(threadIdx.x % parts_ * channels_ + channel_of_part_),
-        band_totals_(shared.take<Floats<3>>(2 * gridDim.x * groups_)) {
+        band_totals_(shared.take<Pair>(2 * gridDim.x * groups_)) {
     if constexpr (InCluster) {
       mailbox().open();
     }
   }
 
-  /// Returns the group of the slice's channel number `threadIdx.x`, counted through all samples.
+  __device__ bool has_channel() const { return threadIdx.x < channels_; }
+
+  /// Returns the group of this thread's channel, counted through all samples.
   __device__ i64 group_in(const Slice& slice) const { return i64{slice.index} * groups_ + group_; }
-  __device__ bool starts_group() const { return threadIdx.x == group_ * group_size_; }
 
-  /// Returns how many parts each channel has. Adjacent threads hold them.
-  __device__ unsigned parts() const { return parts_; }
-  __device__ unsigned channel_of_part() const { return channel_of_part_; }
+  /// Returns the first channel of that group, counted from the slice's first.
+  __device__ unsigned group_start() const { return group_ * group_size_; }
 
-  /// Returns this thread's part of a channel's total. `depth` threads have packs of the same channels.
-  template <class Reduction>
-  __device__ Floats<3> part_of(const Partials<N>& own, unsigned depth) const {
-    if constexpr (ChannelsLast) {
-      __shared__ __align__(16) float first[slice_threads * N];
-      __shared__ __align__(16) float second[slice_threads * N];
-      __shared__ float counts[slice_threads];
-      store_rounded<f32>(first, threadIdx.x * N, own.first);
-      store_rounded<f32>(second, threadIdx.x * N, own.second);
-      counts[threadIdx.x] = own.count;
-      __syncthreads();
-
-      Floats<3> part = Reduction::identity();
-#pragma unroll 4
-      for (unsigned i = first_of_part_; i < depth * channels_; i += parts_ * channels_) {
-        part = Reduction::combine(part, {first[i], second[i], counts[i / N]});
-      }
-      return part;
-    } else {
-      return own.template merged<Reduction>();
+  /// Returns the band's sums for this thread's channel.
+  __device__ Floats<2> channel_sums(const Packs& packs, const Partials<Packs::pack_size>& own) const {
+    constexpr int planes = Packs::channels;
+    __shared__ Pair parts[planes][slice_threads + slice_padding_pairs / planes];
+#pragma unroll
+    for (int i = 0; i < planes; ++i) {
+      parts[i][packs.position()] = {planes > 1 ? Floats<2>{own.first.values[i], own.second.values[i]}
+                                               : Floats<2>{own.first.sum(), own.second.sum()}};
     }
+    __syncthreads();
+    return has_channel()
+               ? sum_of(&parts[threadIdx.x % planes][threadIdx.x / planes], packs.depth(), channels_ / planes)
+               : Floats<2>();
   }
 
-  /// Returns the total of the group that has the slice's channel number `threadIdx.x`.
-  template <class Reduction>
-  __device__ Floats<3> total_of(const Floats<3>& part) {
-    __shared__ Floats<3> exchanged[slice_threads];
-    exchanged[threadIdx.x] = part;
+  /// Returns the slice's sums for the group of this thread's channel.
+  __device__ Floats<2> group_sums(const Floats<2>& of_channel) {
+    __shared__ Pair of_channels[slice_threads];
+    of_channels[threadIdx.x] = {of_channel};
     if constexpr (InCluster) {
       if (round_ == 0) {
         ptx::await_cluster_start();
@@ -70,49 +61,60 @@ class GroupReducer {
     __syncthreads();
 
     // A block may be a round ahead of another, so they take two buffers in turn.
-    const unsigned buffer = round_ % 2 * gridDim.x * groups_;
-    Floats<3>* const totals = band_totals_ + buffer;
-    for (unsigned group = threadIdx.x / warp_size; group < groups_; group += slice_threads / warp_size) {
-      Floats<3> total = Reduction::identity();
-      for (unsigned i = threadIdx.x % warp_size; i < group_size_ * parts_; i += warp_size) {
-        total = Reduction::combine(total, exchanged[group * group_size_ * parts_ + i]);
-      }
-      publish(totals[blockIdx.x * groups_ + group], lane_reduce<warp_size, Reduction>(total));
+    const unsigned bands = InCluster ? gridDim.x : 1;
+    Pair* const totals = band_totals_ + round_ % 2 * bands * groups_;
+#pragma unroll 1
+    for (unsigned i = threadIdx.x; i < bands * groups_; i += slice_threads) {
+      const unsigned group = i / bands;
+      publish(totals[blockIdx.x * groups_ + group], i % bands,
+              sum_of(of_channels + group * group_size_, group_size_, 1));
     }
     if constexpr (InCluster) {
-      mailbox().receive(round_, 3 * gridDim.x * groups_);
+      mailbox().receive(round_, 2 * bands * groups_);
     } else {
       __syncthreads();
     }
     ++round_;
-
-    Floats<3> total = Reduction::identity();
-#pragma unroll 4
-    for (unsigned band = 0; group_ < groups_ && band < gridDim.x; ++band) {
-      total = Reduction::combine(total, totals[band * groups_ + group_]);
-    }
-    return total;
+    return has_channel() ? sum_of(totals + group_, bands, groups_) : Floats<2>();
   }
 
  private:
+  struct __align__(8) Pair {
+    Floats<2> sums;
+  };
+
   static __device__ Mailbox& mailbox() {
     __shared__ Mailbox own;
     return own;
   }
 
-  /// Gives the first lane's `value` to each block. The other lanes may have rounded it differently.
-  __device__ void publish(Floats<3>& destination, const Floats<3>& value) const {
-    const unsigned lane = threadIdx.x % warp_size;
-    if constexpr (InCluster) {
+  /// Adds a few terms at a time, which overlaps their loads and rounds less than a single chain would.
+  static __device__ Floats<2> sum_of(const Pair* terms, unsigned count, unsigned step) {
+    constexpr unsigned batch = 8;
+    Floats<2> total{};
+#pragma unroll 1
+    for (unsigned first = 0; first < count; first += batch) {
+      Pair loaded[batch];
 #pragma unroll
-      for (int i = 0; i < 3; ++i) {
-        const float number = __shfl_sync(~0U, value.values[i], 0);
-        if (lane < gridDim.x) {
-          mailbox().send(round_, &destination.values[i], lane, number);
-        }
+      for (unsigned i = 0; i < batch; ++i) {
+        loaded[i] = terms[min(first + i, count - 1) * step];
       }
-    } else if (lane == 0) {
-      destination = value;
+      Floats<2> sums{};
+#pragma unroll
+      for (unsigned i = 0; i < batch; ++i) {
+        sums = first + i < count ? sums + loaded[i].sums : sums;
+      }
+      total = total + sums;
+    }
+    return total;
+  }
+
+  __device__ void publish(Pair& destination, unsigned block, const Floats<2>& sums) const {
+    if constexpr (InCluster) {
+      mailbox().send(round_, &destination.sums.values[0], block, sums.values[0]);
+      mailbox().send(round_, &destination.sums.values[1], block, sums.values[1]);
+    } else {
+      destination = {sums};
     }
   }
 
@@ -120,10 +122,7 @@ class GroupReducer {
   unsigned group_size_;
   unsigned groups_;
   unsigned group_;
-  unsigned parts_;
-  unsigned channel_of_part_;
-  unsigned first_of_part_;
-  Floats<3>* band_totals_;
+  Pair* band_totals_;
   unsigned round_ = 0;
 };
 

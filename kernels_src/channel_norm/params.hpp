@@ -16,8 +16,15 @@ enum : int {
   resident_moment_blocks = 4,
   resident_gradient_blocks = 2,
 
-  slice_threads = 256,  ///< of a block; also the most channels of a slice
+  slice_threads = 256,       ///< of a block; also the most channels of a slice
+  slice_padding_pairs = 16,  ///< put the sums of neighbouring channels on different banks
 };
+
+/// Returns how many blocks of a one-pass kernel the registers of a multiprocessor hold, given the `tensors`
+/// that it reads and the size of its packs.
+constexpr int most_slice_blocks(int tensors, int pack_size) {
+  return tensors > 1 ? 2 : 4 - pack_size / 8;
+}
 
 enum class ChannelActivation : unsigned char { none, relu, silu };
 
@@ -32,6 +39,11 @@ struct AnyVector {
 
 /// Names the coefficients that an element's result depends on. Each is a plane of [slabs, channels].
 enum class Coefficient : unsigned char { mean, scale, bias, offset, slope, count };
+
+/// Returns the room for the coefficients of a slice, which keeps what follows them aligned.
+constexpr int slice_table_floats(int channels) {
+  return (static_cast<int>(Coefficient::count) * channels + 1) / 2 * 2;
+}
 
 struct ChannelLayer {
   long long slabs;

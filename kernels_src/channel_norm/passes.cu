@@ -27,7 +27,7 @@ class ChannelTile : public Tile<ChannelsLast ? Adjacent::columns : Adjacent::row
   }
 
   __device__ void store(const Strided<void>& tensor, i64 row, const Floats<N>& values) const {
-    store_rounded<T>(tensor.data, offset(tensor, row), values);
+    Pack<T, N>::round(values).store_whole(static_cast<T*>(tensor.data) + offset(tensor, row));
   }
 
   /// Returns `value(channel)` for each element of a pack.

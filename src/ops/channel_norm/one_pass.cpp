@@ -1,5 +1,6 @@
 #include "ops/channel_norm/one_pass.hpp"
 
+#include <bit>
 #include <limits>
 #include <numeric>
 
@@ -38,8 +39,11 @@ class SlicePlanner {
       return std::nullopt;
     }
 
-    // The forward pass has too little arithmetic to gain from looping, if two blocks can take turns instead.
-    const auto taking_turns = is_forward_ ? fewest_bands(2, max_cluster_blocks) : std::nullopt;
+    // Blocks that take turns on a multiprocessor hide each other's waits. One that is alone loops instead.
+    std::optional<std::int64_t> taking_turns;
+    for (int blocks = most_slice_blocks(tensors(), work_.pack_size); blocks > 1 && !taking_turns; --blocks) {
+      taking_turns = fewest_bands(blocks, max_cluster_blocks);
+    }
     const auto fewest = taking_turns ? taking_turns : fewest_bands(1, largest_slice_cluster);
     if (!fewest) {
       return std::nullopt;
@@ -61,7 +65,7 @@ class SlicePlanner {
   [[nodiscard]] std::int64_t slices(std::int64_t channels) const {
     return layer_.slabs * (layer_.channels / channels);
   }
-  [[nodiscard]] std::int64_t tensors() const { return is_forward_ ? 1 : 2; }
+  [[nodiscard]] int tensors() const { return is_forward_ ? 1 : 2; }
   [[nodiscard]] std::int64_t slice_bytes(std::int64_t channels) const {
     return tensors() * channels * pixels_ * element_bytes_;
   }
@@ -88,11 +92,13 @@ class SlicePlanner {
     return gpu_.has_clusters() ? std::min({cluster, largest_cluster_, most_slice_bands(pixels_)}) : 1;
   }
 
-  /// Returns the fewest bands with which a multiprocessor holds so many `blocks`.
+  /// Returns the fewest bands with which a multiprocessor holds so many `blocks`. Clusters of other sizes
+  /// than these leave too many multiprocessors over.
   [[nodiscard]] std::optional<std::int64_t> fewest_bands(int blocks, std::int64_t cluster) const {
     const std::int64_t static_bytes = static_slice_bytes(work_.options);
-    for (std::int64_t bands = 1; bands <= most_bands(cluster); bands *= 2) {
-      if (static_bytes + dynamic_bytes(bands, band_pixels(bands)) <= shared_bytes_for(blocks, gpu_)) {
+    for (const unsigned bands : {1U, 2U, 3U, 4U, 5U, 6U, 8U, 16U}) {
+      if (bands <= most_bands(cluster) && (blocks > 1 || std::has_single_bit(bands)) &&
+          static_bytes + dynamic_bytes(bands, band_pixels(bands)) <= shared_bytes_for(blocks, gpu_)) {
         return bands;
       }
     }
@@ -109,10 +115,10 @@ class SlicePlanner {
                     : divide_up(pixels / work_.pack_size, slice_threads / channels_);
   }
 
-  /// Counts the slots, the coefficients, and two buffers of three numbers for each group in each band.
+  /// Counts the slots, the coefficients, and two buffers of two numbers for each group in each band.
   [[nodiscard]] std::int64_t dynamic_bytes(std::int64_t bands, std::int64_t pixels) const {
     const std::int64_t floats =
-        static_cast<int>(Coefficient::count) * channels_ + 6 * bands * (channels_ / layer_.group_size);
+        slice_table_floats(static_cast<int>(channels_)) + 4 * bands * (channels_ / layer_.group_size);
     return tensors() * slots(pixels) * slice_threads * std::int64_t{access_bytes} +
            floats * std::int64_t{sizeof(float)};
   }
@@ -194,11 +200,10 @@ std::optional<SlicePlan> plan_slices(const ChannelWork& work, const Gpu& gpu, in
 }
 
 std::int64_t static_slice_bytes(const ChannelOptions& options) {
-  const int reducer_floats = 3 + (options.channels_last ? 2 * options.widest_pack() + 1 : 0);
-  const int own_floats = options.pass == Pass::forward ? 0 : 4;
+  const std::int64_t planes = options.channels_last ? options.widest_pack() : 1;
+  const std::int64_t pairs = (planes + 1) * slice_threads + slice_padding_pairs;
   constexpr std::int64_t mailbox_bytes = 16;
-  return std::int64_t{reducer_floats + own_floats} * slice_threads * std::int64_t{sizeof(float)} +
-         mailbox_bytes;
+  return 2 * pairs * std::int64_t{sizeof(float)} + mailbox_bytes;
 }
 
 std::int64_t most_slice_bands(std::int64_t pixels) {

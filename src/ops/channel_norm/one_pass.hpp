@@ -26,7 +26,7 @@ KernelName one_pass_kernel(const ChannelOptions& options, bool in_cluster);
 std::optional<SlicePlan> plan_slices(const ChannelWork& work, const Gpu& gpu,
                                      int largest_cluster = largest_slice_cluster);
 
-/// Returns the size of the `__shared__` arrays of a kernel and its `GroupReducer`, which have a few floats
+/// Returns the size of the `__shared__` arrays of a kernel's `GroupReducer`, which have a few floats
 /// for each thread. A test holds it to what the compiler reports.
 std::int64_t static_slice_bytes(const ChannelOptions& options);
 

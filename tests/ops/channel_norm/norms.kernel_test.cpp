@@ -272,6 +272,34 @@ TEST_F(ChannelNormTest, AConstantGroupHasTheRstdOfEps) {
   EXPECT_EQ(x.read(), Values(300));
 }
 
+TEST_F(ChannelNormTest, GroupNormFindsAnOriginNearTheMeanOfEachGroup) {
+  // The first group is constant, the second starts with an outlier, and the third needs no other origin.
+  constexpr std::int64_t pixels = 3000;
+  for (const double constant : {1234.567, 1e20, -3e38}) {
+    const ChannelCase it{.samples = 1, .channels = 12, .pixels = pixels, .is_affine = false, .groups = 3};
+    Values values = draw(it.size());
+    for (std::int64_t i = 0; i < it.size(); ++i) {
+      values[i] = i % 12 < 4 ? constant : values[i] + (i % 12 < 8 ? 1e4 : 0);
+    }
+    values[4] = 9000;
+    Matrix x = filled(it, values);
+    const auto want = any_layer(it).statistics(x.read());
+    Matrix mean(runtime, DType::f32, 1, 3);
+    Matrix rstd(runtime, DType::f32, 1, 3);
+    run(ops::group_norm, {.x = it.view(x),
+                          .y = it.view(x),
+                          .mean = mean.tensor(),
+                          .rstd = rstd.tensor(),
+                          .channels = it.layout,
+                          .groups = it.groups});
+    EXPECT_TRUE(mean.holds(want.mean));
+    EXPECT_TRUE(rstd.holds({rounded(1 / std::sqrt(1e-5F), 0, 4),
+                            {want.rstd[1].value, 1e-6 * want.rstd[1].value},
+                            want.rstd[2]}));
+    EXPECT_EQ(x.read().front(), 0);
+  }
+}
+
 TEST_F(ChannelNormTest, RunningStatisticsOf16BitsFollowASmallMomentum) {
   Matrix x = holding(DType::f32, 1, {1, 3});
   Matrix y(runtime, DType::f32, 2, 1);
