@@ -10,6 +10,7 @@
 // choice costs the kernels nothing.
 #include "common/status.cuh"
 #include "common/sum_of_products.cuh"
+#include "index/atomics.cuh"
 #include "index/walk.cuh"
 
 namespace kiln {
@@ -125,18 +126,8 @@ class IndexedRows {
   }
 
   __device__ void add_to_da(Position position, SourceRow source_row, const Floats<N>& terms) const {
-    if (params_.sums == nullptr || !source_row.is_valid) {
-      return;
-    }
-
-    float* const sums = params_.sums + gathered_offset(params_.walked.cols, source_row, position.column);
-    if constexpr (N == 1) {
-      atomicAdd(sums, terms.values[0]);
-    } else {
-#pragma unroll
-      for (int i = 0; i < N; i += 4) {
-        ptx::add_four(sums + i, terms.values + i);
-      }
+    if (params_.sums != nullptr && source_row.is_valid) {
+      add_atomically(params_.sums + gathered_offset(params_.walked.cols, source_row, position.column), terms);
     }
   }
 

@@ -6,7 +6,12 @@
 
 namespace kiln {
 
-enum : int { flat_threads = 128 };
+enum : int {
+  flat_threads = 128,
+  window_threads = 512,
+  resident_windows = 2,  ///< on each multiprocessor
+  most_window_rows = 4096,
+};
 
 /// Returns how many packs each thread takes.
 constexpr int flat_slots(int pack_size) {
@@ -18,6 +23,14 @@ struct FlatRows {
   long long elements;
   long long cols;
   unsigned long long inverse_cols;  ///< (2^64 - 1) / cols
+};
+
+/// Says how the kernel that sorts shares out the rows.
+struct IndexWindows {
+  long long rows;
+  int window_rows;  ///< of one block
+  int team_rows;
+  int lanes;  ///< the threads of a team, each of which has one pack of a strip of columns
 };
 
 /// A matrix that is null reads as zeros, or is not written.

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
+#include <optional>
 #include <type_traits>
 
 #include <kiln/memory.hpp>
@@ -13,6 +15,7 @@ namespace kiln::ops {
 namespace {
 
 constexpr KernelFile index_file = shipped_file("index/multiply.cu");
+constexpr KernelFile index_sorted_file = shipped_file("index/sorted.cu");
 
 enum class IndexPass : std::uint8_t { forward, backward, double_backward };
 
@@ -33,6 +36,13 @@ struct IndexKernels {
 
   /// Returns the kernel that takes dense rows which are no whole number of packs as one run of elements.
   [[nodiscard]] KernelName by_run() const { return multiplying(run_pack(), "unsigned"); }
+
+  /// In f32, the atomics hide behind the other traffic.
+  [[nodiscard]] bool can_sort() const { return pass == IndexPass::backward && dtype != DType::f32; }
+
+  [[nodiscard]] KernelName sorted() const {
+    return {index_sorted_file, "kiln::index_multiply_backward_sorted", dtype, widest_pack()};
+  }
 
   [[nodiscard]] KernelName rounding(int pack_size) const {
     return {index_file, "kiln::round_index_sums", dtype, pack_size};
@@ -88,6 +98,38 @@ struct IndexMatrices {
     return suits ? b.rows / pack_size * pack_size : 0;
   }
 };
+
+struct WindowPlan {
+  IndexWindows windows;
+  LaunchConfig config;
+};
+
+/// Plans the kernel that sorts, if indices must repeat and each block gets enough rows to pay for sorting.
+std::optional<WindowPlan> plan_windows(const IndexMatrices& it, int pack_size, const Gpu& gpu) {
+  constexpr std::int64_t most_strip_cols = 256;
+  constexpr std::int64_t most_strips = 65535;
+  constexpr std::int64_t least_team_rows = 8;
+  const std::int64_t rows = it.b.rows;
+  const std::int64_t packs = it.b.cols / pack_size;
+  const std::int64_t strips = divide_up(packs, most_strip_cols / pack_size);
+  if (it.sum_bytes() == 0 || rows < 2 * it.a.rows || it.a.rows > std::numeric_limits<std::int32_t>::max() ||
+      strips > most_strips) {
+    return std::nullopt;
+  }
+
+  // The blocks come in whole waves.
+  const std::int64_t resident = std::int64_t{resident_windows} * gpu.multiprocessors;
+  const std::int64_t waves = divide_up(divide_up(rows, most_window_rows) * strips, resident);
+  const std::int64_t window_rows = divide_up(rows, waves * resident / strips);
+  const std::int64_t lanes = divide_up(packs, strips);
+  const std::int64_t team_rows = divide_up(window_rows, window_threads / lanes);
+  if (team_rows < least_team_rows) {
+    return std::nullopt;
+  }
+  return WindowPlan{
+      {rows, static_cast<int>(window_rows), static_cast<int>(team_rows), static_cast<int>(lanes)},
+      {.grid = {divide_up(rows, window_rows), strips}, .block = int{window_threads}}};
+}
 
 /// Moves the parameters on by so many rows.
 void skip_index_rows(IndexParams& params, DType dtype, std::int64_t rows) {
@@ -151,21 +193,26 @@ void launch_index_pass(const Call& call, const IndexKernels& kernels, const Inde
     make_bad_indices_loud(params, kernels.pass);
   }
 
-  // One launch of the kernel for runs counts its elements in 32 bits.
-  constexpr std::int64_t most_run_elements = 1 << 30;
   const int pack_size =
       tile_pack_size({&it.a, &it.b, &it.dy, &it.dda, &it.ddb, &it.y, &it.da, &it.db}, kernels.widest_pack());
-  const int run_pack = kernels.run_pack();
-  const std::int64_t run_rows = pack_size == 1 ? it.run_rows(run_pack) : 0;
-  for (std::int64_t done = 0; done < run_rows;) {
-    const std::int64_t part = std::min(run_rows - done, most_run_elements / (cols * run_pack) * run_pack);
-    launch_over(kernels.by_run(), run_pack, part);
-    skip_index_rows(params, kernels.dtype, part);
-    done += part;
-  }
-
-  if (it.b.rows > run_rows) {
-    launch_over(kernels.by_rows(pack_size), pack_size, it.b.rows - run_rows);
+  if (const std::optional plan =
+          kernels.can_sort() && pack_size > 1 ? plan_windows(it, pack_size, call.gpu()) : std::nullopt) {
+    params.walked.cols = cols;
+    call.launch(kernels.sorted(), plan->config, params, plan->windows);
+  } else {
+    // One launch of the kernel for runs counts its elements in 32 bits.
+    constexpr std::int64_t most_run_elements = 1 << 30;
+    const int run_pack = kernels.run_pack();
+    const std::int64_t run_rows = pack_size == 1 ? it.run_rows(run_pack) : 0;
+    for (std::int64_t done = 0; done < run_rows;) {
+      const std::int64_t part = std::min(run_rows - done, most_run_elements / (cols * run_pack) * run_pack);
+      launch_over(kernels.by_run(), run_pack, part);
+      skip_index_rows(params, kernels.dtype, part);
+      done += part;
+    }
+    if (it.b.rows > run_rows) {
+      launch_over(kernels.by_rows(pack_size), pack_size, it.b.rows - run_rows);
+    }
   }
   if (it.sum_bytes() > 0 && !sums_in_place) {
     launch_over(kernels.rounding(pack_size), pack_size, it.a.rows);
@@ -202,6 +249,9 @@ struct IndexOperation {
     std::vector<KernelName> all = {names.by_rows(names.widest_pack()), names.by_rows(1), names.by_run()};
     if (Which != IndexPass::forward) {
       all.insert(all.end(), {names.rounding(names.widest_pack()), names.rounding(1)});
+    }
+    if (names.can_sort()) {
+      all.push_back(names.sorted());
     }
     return all;
   }

@@ -85,6 +85,37 @@ TEST_F(IndexTest, DenseRowsOfAnyWidthAreTakenAsOneRun) {
   }
 }
 
+TEST_F(IndexTest, ManyRowsOf16BitsAreSortedInWindows) {
+  // The larger a has rows whose indices share their low bits.
+  for (const auto& [rows, sources, cols] : {std::array<std::int64_t, 3>{scaled(70'001, 9001), 5, 64},
+                                            {scaled(220'001, 33'001), 4200, 20},
+                                            {scaled(8001, 1501), 700, 516}}) {
+    Values indices = any_index(rows, sources);
+    indices[10] = static_cast<double>(sources);
+    indices.back() = -1;
+    verify(cols == 64 ? DType::f16 : DType::bf16, indices, sources, cols, true, ops::status_bad_index);
+  }
+}
+
+TEST_F(IndexTest, ThoseWorkInPlaceAndABadIndexMakesItsRowNan) {
+  constexpr std::int64_t cols = 64;
+  IndexReference reference{any_index(scaled(70'001, 9001), 9), 9, cols};
+  reference.index[1] = 9;
+  Matrix index = holding(DType::i64, reference.index);
+  Matrix a = holding(DType::bf16, cols, draw(9 * cols));
+  Matrix b = holding(DType::bf16, cols, draw(std::ssize(reference.index) * cols));
+  Matrix da(runtime, DType::bf16, 9, cols);
+  const Values before = b.read();
+  run(ops::index_multiply_backward,
+      {b.tensor(), a.tensor(), b.tensor(), index.vector(), da.tensor(), b.tensor()});
+  EXPECT_TRUE(da.holds(reference.scattered(before, before)));
+
+  Results db = reference.gathered(a.read(), before);
+  std::fill_n(db.begin() + cols, cols, Bounded(NAN));
+  EXPECT_TRUE(right_or_loud(b.read(), db, DType::bf16));
+  EXPECT_EQ(std::ranges::count_if(b.read(), [](double it) { return std::isnan(it); }), cols);
+}
+
 TEST_F(IndexTest, WithNoRowsTheGradientOfAIsZero) {
   verify(DType::f16, {}, 5, 8, true);
 }
