@@ -23,26 +23,46 @@ __device__ inline float gradient_of_bad_sample(double mark) {
   return mark == -minus_infinity() ? 0 : not_a_number();
 }
 
-/// Addresses a sample's cells, which are stored by anti-diagonals, wrapped into as many rows as it has
-/// frames. The cells that are worked out together are then adjacent.
+/// Returns where a row has that mark. In a sample's first row, this is its first beta.
+__device__ inline double& mark_in(LatticeCell* lattice, i64 row) {
+  return lattice[row].words[0];
+}
+
+/// Addresses what is kept of a sample's cells. The room of its rows has a plane for each number, so that a
+/// sweep moves only those that it needs. Alpha and beta grow with the length of a path, and would keep too
+/// few digits in f32.
+///
+/// A plane is stored by anti-diagonals, wrapped into as many rows as the sample has frames. The cells that
+/// are worked out together are then adjacent. No sweep reads the scales, so those are in the order of the
+/// logits.
 class Lattice {
  public:
-  __device__ Lattice(LatticeCell* cells, const Sample& sample) : cells_(cells), sample_(sample) {}
+  __device__ Lattice(LatticeCell* cells, const Sample& sample)
+      : start_(&mark_in(cells, sample.first)), frames_(sample.frames), width_(sample.width) {}
 
-  __device__ LatticeCell& at(unsigned t, unsigned u) const {
-    const unsigned diagonal = (t + u) % sample_.frames;
-    return cells_[sample_.row_of(static_cast<int>(diagonal), static_cast<int>(u))];
+  __device__ unsigned size() const { return frames_ * width_; }
+  __device__ unsigned on_diagonal(unsigned wrapped, unsigned u) const { return wrapped * width_ + u; }
+  __device__ unsigned index_of(unsigned t, unsigned u) const { return on_diagonal((t + u) % frames_, u); }
+
+  __device__ double* betas() const { return start_; }
+  __device__ double* alphas() const { return plane(1); }
+  __device__ Transitions* transitions() const { return reinterpret_cast<Transitions*>(plane(2)); }
+  __device__ SoftmaxScale& scale_at(unsigned t, unsigned u) const {
+    return reinterpret_cast<SoftmaxScale*>(plane(3))[t * width_ + u];
   }
 
  private:
-  LatticeCell* cells_;
-  const Sample& sample_;
+  __device__ double* plane(i64 number) const { return start_ + number * size(); }
+
+  double* start_;
+  unsigned frames_;
+  unsigned width_;
 };
 
 /// Marks a row of padding if its sample is bad.
 __device__ inline void record_padding(const TransducerLossParams& params, const Cell& cell, i64 row) {
   if (cell.sample.fault != 0) {
-    params.lattice[row].beta = mark_of_bad_sample(params.batch);
+    mark_in(params.lattice, row) = mark_of_bad_sample(params.batch);
   }
 }
 
@@ -57,8 +77,7 @@ struct Exits {
   bool has_label;
 };
 
-/// Stores a cell's log-probabilities, and the maximum and sum of its softmax. It fills alpha and beta too,
-/// because memory would have to be read to complete a cell that is written in part.
+/// Stores a cell's log-probabilities, and the maximum and sum of its softmax.
 template <bool HasSoftmax, class T>
 __device__ inline void record_cell(const TransducerLossParams& params, const Cell& cell,
                                    const Exits<T>& exits, float maximum, float sum) {
@@ -68,47 +87,40 @@ __device__ inline void record_cell(const TransducerLossParams& params, const Cel
     const float log_p = to_float(logit) - maximum - log_sum;
     return !HasSoftmax && log_p == -minus_infinity() ? not_a_number() : log_p;
   };
-  const Transitions transitions{log_probability(exits.at_blank),
-                                exits.has_label ? log_probability(exits.at_label) : minus_infinity()};
-  const LatticeCell values{0, mark_of_bad_sample(params.batch), transitions, maximum, ptx::reciprocal(sum)};
-
-  // Each store of a warp goes to 32 cache lines, so the cell should take as few as its alignment allows.
-  LatticeCell& kept = Lattice(params.lattice, cell.sample).at(cell.t, cell.u);
-  if (reinterpret_cast<size_t>(params.lattice) % 16 == 0) {
-    struct __align__(16) AlignedCell {
-      LatticeCell values;
-    };
-    reinterpret_cast<AlignedCell&>(kept) = {values};
-  } else {
-    kept = values;
-  }
+  const Lattice lattice(params.lattice, cell.sample);
+  lattice.transitions()[lattice.index_of(cell.t, cell.u)] = {
+      log_probability(exits.at_blank), exits.has_label ? log_probability(exits.at_label) : minus_infinity()};
+  lattice.scale_at(cell.t, cell.u) = {maximum, ptx::reciprocal(sum)};
 }
 
 /// Holds what the gradient of one row is made from.
 struct CellGradient {
   __device__ CellGradient(const TransducerLossParams& params, const Cell& cell, i64 row) {
     if (cell.is_padding()) {
-      constant = cell.sample.fault == 0 ? 0 : gradient_of_bad_sample(params.lattice[row].beta);
+      constant = cell.sample.fault == 0 ? 0 : gradient_of_bad_sample(mark_in(params.lattice, row));
       return;
     }
 
     label = label_at(params, cell.sample.index, cell.u, cell.has_label());
     const Lattice lattice(params.lattice, cell.sample);
-    const LatticeCell& kept = lattice.at(cell.t, cell.u);
-    const double total = params.lattice[cell.sample.first].beta;
-    const double before = kept.alpha - total;
+    const unsigned own = lattice.index_of(cell.t, cell.u);
+    const unsigned below = lattice.index_of(cell.t + 1, cell.u);  // The next label's cell follows that one.
+    const Transitions transitions = lattice.transitions()[own];
+    const SoftmaxScale scale = lattice.scale_at(cell.t, cell.u);
+    const double total = *lattice.betas();
+    const double before = lattice.alphas()[own] - total;
     const double at_end = cell.has_label() ? minus_infinity() : 0;
-    const double after_blank = cell.is_last_frame() ? at_end : lattice.at(cell.t + 1, cell.u).beta;
-    const double after_label = cell.has_label() ? lattice.at(cell.t, cell.u + 1).beta : 0;
+    const double after_blank = cell.is_last_frame() ? at_end : lattice.betas()[below];
+    const double after_label = cell.has_label() ? lattice.betas()[below + 1] : 0;
     const unsigned dloss_index = params.shares_dloss ? 0 : cell.sample.index;
     const float dloss = params.scale * (params.dloss != nullptr ? params.dloss[dloss_index] : 1.0F);
 
     is_constant = !(total < -minus_infinity()) || (cell.has_label() && label < 0);
     constant = gradient_of_bad_sample(total);
-    by_blank = dloss * fast_exp(static_cast<float>(before + kept.transitions.blank + after_blank));
-    by_label = dloss * fast_exp(static_cast<float>(before + kept.transitions.emit + after_label));
-    by_either = (by_blank + by_label) * kept.inverse_sum;
-    maximum = kept.maximum;
+    by_blank = dloss * fast_exp(static_cast<float>(before + transitions.blank + after_blank));
+    by_label = dloss * fast_exp(static_cast<float>(before + transitions.emit + after_label));
+    by_either = (by_blank + by_label) * scale.inverse_sum;
+    maximum = scale.maximum;
   }
 
   /// Returns the term that every class has.

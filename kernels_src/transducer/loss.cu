@@ -65,7 +65,8 @@ __device__ inline double log_add_exp(double a, double b) {
 template <bool IsBeta>
 class Wavefront {
  public:
-  __device__ Wavefront(LatticeCell* lattice, const Sample& sample) : lattice_(lattice), sample_(sample) {}
+  __device__ Wavefront(LatticeCell* lattice, const Sample& sample)
+      : lattice_(lattice, sample), sample_(sample) {}
 
   /// Returns the value of this thread's last cell.
   __device__ double cross_strip(int first_label) const {
@@ -76,19 +77,21 @@ class Wavefront {
 
     double value = 0;
     double from_above = u == 0 ? 0 : minus_infinity();
-    FetchedTransitions next = fetch(-rank, u);
+    Walk walk = start_of(first_label, u);
+    Walk ahead = walk;
+    FetchedTransitions next = fetch(ahead);
     for (int first_step = 0; first_step < steps; first_step += fetched_steps) {
       const FetchedTransitions transitions = next;
-      next = fetch(first_step + fetched_steps - rank, u);
+      next = fetch(ahead);
 #pragma unroll
-      for (int i = 0; i < fetched_steps; ++i) {
-        if (const int t = first_step + i - rank; t >= 0 && t < sample_.frames && u < sample_.width) {
-          const double from_side = rank > 0 ? exchanged[(i + 1) % 2][rank - 1] : from_strip_before(t, u);
+      for (int i = 0; i < fetched_steps; ++i, advance(walk)) {
+        if (has_cell(walk)) {
+          const double from_side = rank > 0 ? exchanged[(i + 1) % 2][rank - 1] : from_strip_before(walk.t, u);
           const Step step =
               take_step(from_above, from_side, transitions.of_step[i].blank, transitions.of_step[i].emit);
-          value = value_in(at(t, u)) = step.value;
-          from_above = step.to_below;
           exchanged[i % 2][rank] = step.to_side;
+          value = values()[index_of(walk)] = step.value;
+          from_above = step.to_below;
         }
         __syncthreads();
       }
@@ -100,16 +103,46 @@ class Wavefront {
   /// One wait for memory serves this many steps.
   enum : int { fetched_steps = 8 };
 
+  /// Follows a thread down its label. It counts the wrapped diagonal too, which saves a division in each
+  /// step.
+  struct Walk {
+    int t;
+    int u;
+    int diagonal;
+  };
+
+  __device__ Walk start_of(int first_label, int u) const {
+    const unsigned diagonal = IsBeta ? sample_.frames - 1U + (sample_.width - 1 - first_label) : first_label;
+    return {first_label - u, u, static_cast<int>(diagonal % sample_.frames)};
+  }
+
+  __device__ void advance(Walk& walk) const {
+    ++walk.t;
+    if constexpr (IsBeta) {
+      walk.diagonal = (walk.diagonal > 0 ? walk.diagonal : sample_.frames) - 1;
+    } else {
+      walk.diagonal = walk.diagonal + 1 < sample_.frames ? walk.diagonal + 1 : 0;
+    }
+  }
+
+  __device__ bool has_cell(const Walk& walk) const {
+    return walk.t >= 0 && walk.t < sample_.frames && walk.u < sample_.width;
+  }
+
+  __device__ unsigned index_of(const Walk& walk) const {
+    return lattice_.on_diagonal(walk.diagonal, IsBeta ? sample_.width - 1 - walk.u : walk.u);
+  }
+
   struct FetchedTransitions {
     Transitions of_step[fetched_steps];
   };
 
-  __device__ FetchedTransitions fetch(int first_frame, int u) const {
+  __device__ FetchedTransitions fetch(Walk& walk) const {
     FetchedTransitions transitions{};
 #pragma unroll
-    for (int i = 0; i < fetched_steps; ++i) {
-      if (const int t = first_frame + i; t >= 0 && t < sample_.frames && u < sample_.width) {
-        transitions.of_step[i] = at(t, u).transitions;
+    for (int i = 0; i < fetched_steps; ++i, advance(walk)) {
+      if (has_cell(walk)) {
+        transitions.of_step[i] = lattice_.transitions()[index_of(walk)];
       }
     }
     return transitions;
@@ -133,64 +166,55 @@ class Wavefront {
     }
   }
 
-  static __device__ double& value_in(LatticeCell& cell) { return IsBeta ? cell.beta : cell.alpha; }
-
-  __device__ LatticeCell& at(int t, int u) const {
-    const Lattice lattice(lattice_, sample_);
-    return IsBeta ? lattice.at(sample_.frames - 1 - t, sample_.width - 1 - u) : lattice.at(t, u);
-  }
+  __device__ double* values() const { return IsBeta ? lattice_.betas() : lattice_.alphas(); }
 
   __device__ double from_strip_before(int t, int u) const {
     if (u == 0) {
       return minus_infinity();
     }
-    return IsBeta ? at(t, u - 1).beta : at(t, u - 1).alpha + at(t, u - 1).transitions.emit;
+    if constexpr (IsBeta) {
+      return values()[lattice_.index_of(sample_.frames - 1 - t, sample_.width - u)];
+    } else {
+      const unsigned index = lattice_.index_of(t, u - 1);
+      return values()[index] + lattice_.transitions()[index].emit;
+    }
   }
 
-  LatticeCell* lattice_;
+  Lattice lattice_;
   const Sample& sample_;
 };
 
-/// Returns the status bits for which the sample is skipped. Unless all ends ascend, no row can be found by
-/// them, so every sample checks them all.
-__device__ inline int faults_of(const TransducerLossParams& params, const Sample& sample) {
-  __shared__ int found;
-  if (threadIdx.x == 0) {
-    found = sample.fault;
-  }
-  __syncthreads();
-
-  const BatchParams& batch = params.batch;
+/// Says whether the samples' rows overlap, so that no row can be found by their ends. The whole block calls
+/// it.
+__device__ inline bool samples_overlap(const BatchParams& batch) {
+  bool overlap = false;
   for (i64 i = threadIdx.x + 1; batch.ends != nullptr && i < batch.samples; i += blockDim.x) {
-    if (ends_too_early(batch, i)) {
-      raise_status(&found, status_bit::bad_offset);
-    }
+    overlap = overlap || ends_too_early(batch, i);
   }
+  return __syncthreads_or(static_cast<int>(overlap)) != 0;
+}
+
+/// The whole block calls this too.
+__device__ inline bool has_bad_label(const TransducerLossParams& params, const Sample& sample) {
+  bool is_bad = false;
   for (i64 u = threadIdx.x; u < sample.width - 1; u += blockDim.x) {
-    if (label_at(params, sample.index, u, true) < 0) {
-      raise_status(&found, status_bit::bad_label);
-    }
+    is_bad = is_bad || label_at(params, sample.index, u, true) < 0;
   }
-  __syncthreads();
-  return found;
+  return __syncthreads_or(static_cast<int>(is_bad)) != 0;
 }
 
 /// Makes the gradient of a sample NaN if its paths may rest on a log-probability so low that f32 keeps too
 /// few digits after the point to tell their shares. Only a sample with a huge loss is searched for one.
-__device__ inline void mark_if_precision_is_lost(LatticeCell* lattice, const Sample& sample) {
+__device__ inline void mark_if_precision_is_lost(const Lattice& lattice) {
   constexpr float lowest_precise = -0x1p18F;
   const auto is_imprecise = [&](float log_p) { return log_p < lowest_precise && log_p != minus_infinity(); };
 
-  double& total = lattice[sample.first].beta;
+  double& total = *lattice.betas();
   const bool is_huge = total < lowest_precise;
   __syncthreads();
-  for (int i = static_cast<int>(threadIdx.x); is_huge && i < sample.width;
-       i += static_cast<int>(blockDim.x)) {
-    for (int diagonal = 0; diagonal < sample.frames; ++diagonal) {
-      const Transitions transitions = lattice[sample.row_of(diagonal, i)].transitions;
-      if (is_imprecise(transitions.blank) || is_imprecise(transitions.emit)) {
-        total = not_a_number();
-      }
+  for (unsigned i = threadIdx.x; is_huge && i < lattice.size(); i += blockDim.x) {
+    if (const auto [blank, emit] = lattice.transitions()[i]; is_imprecise(blank) || is_imprecise(emit)) {
+      total = not_a_number();
     }
   }
 }
@@ -202,12 +226,20 @@ __global__ void __launch_bounds__(Threads) transducer_paths(const TransducerLoss
   ptx::await_previous_kernel();
   const Sample sample(params.batch, blockIdx.x % params.batch.samples);
   const bool is_beta = blockIdx.x == sample.index;
-  if (const int faults = faults_of(params, sample); faults != 0) {
+  const bool overlap = samples_overlap(params.batch);
+  if (const int faults = sample.fault | (overlap ? status_bit::bad_offset : 0) |
+                         (has_bad_label(params, sample) ? status_bit::bad_label : 0);
+      faults != 0) {
+    // The planes of overlapping samples have overwritten each other's marks.
+    for (i64 row = i64{blockIdx.x} * blockDim.x + threadIdx.x; overlap && row < params.batch.cells;
+         row += i64{gridDim.x} * blockDim.x) {
+      mark_in(params.lattice, row) = mark_of_bad_sample(params.batch);
+    }
     if (is_beta && threadIdx.x == 0) {
       params.loss[sample.index] = skipped_or_nan(params.batch.status);
       raise_status(params.batch.status, faults);
       if (sample.fault == 0) {
-        params.lattice[sample.first].beta = mark_of_bad_sample(params.batch);
+        mark_in(params.lattice, sample.first) = mark_of_bad_sample(params.batch);
       }
     }
     return;
@@ -221,7 +253,7 @@ __global__ void __launch_bounds__(Threads) transducer_paths(const TransducerLoss
     }
   }
   if (is_beta) {
-    mark_if_precision_is_lost(params.lattice, sample);
+    mark_if_precision_is_lost({params.lattice, sample});
   }
 }
 

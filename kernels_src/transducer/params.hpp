@@ -68,16 +68,16 @@ struct alignas(8) Transitions {
   float emit;
 };
 
-/// Holds what the kernels keep for one cell. The sums along a path grow with its length, and would keep too
-/// few digits in f32.
-struct LatticeCell {
-  double alpha;
-  double beta;
-  Transitions transitions;
-
-  // The softmax is exp(x - maximum) * inverse_sum. One f32 for both would lose the sum beside large logits.
+/// A cell's softmax is exp(x - maximum) * inverse_sum. One f32 for both would lose the sum beside large
+/// logits.
+struct alignas(8) SoftmaxScale {
   float maximum;
   float inverse_sum;
+};
+
+/// Is the room that the kernels have for each row of logits. transducer/lattice.cuh says how they use it.
+struct LatticeCell {
+  double words[4];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no standard library
 };
 
 struct TransducerLossParams {
