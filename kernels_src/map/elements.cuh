@@ -61,9 +61,8 @@ template <class Formula, class... Tensors>
 __global__ void __launch_bounds__(map_threads) map_transposed(const __grid_constant__ MapParams params) {
   using Shape = MapShape<Tensors...>;
   constexpr int side = Shape::run_length;
-  const u64 tile = (u64{blockIdx.x} * map_threads + threadIdx.x) / warp_size;
-  const auto [strip, tile_row] = divide(tile, params.axes[1]);
-  const auto [matrix, tile_col] = divide(strip, params.axes[0]);
+  const auto [matrix, tile_row, tile_col] =
+      TileIndex::of(params, (u64{blockIdx.x} * map_threads + threadIdx.x) / warp_size);
   const auto col = static_cast<i64>(tile_col * map_tile_cols + threadIdx.x % map_tile_cols) * side;
   const auto row =
       static_cast<i64>(tile_row * map_tile_rows + threadIdx.x % warp_size / map_tile_cols) * side;

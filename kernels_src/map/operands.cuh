@@ -33,6 +33,19 @@ __device__ inline MapDivision divide(u64 index, const MapAxis& axis) {
   return rest >= axis.size ? MapDivision{estimate + 1, rest - axis.size} : MapDivision{estimate, rest};
 }
 
+/// Says which tile of a transpose has a flat index. The last band may reach past the last row.
+struct TileIndex {
+  u64 matrix;
+  u64 row;
+  u64 col;
+
+  static __device__ TileIndex of(const MapParams& params, u64 index) {
+    const auto [bands, col] = divide(index / map_band_tiles, params.axes[0]);
+    const auto [matrix, band] = divide(bands, params.axes[1]);
+    return {matrix, band * map_band_tiles + index % map_band_tiles, col};
+  }
+};
+
 /// Says where one run lies in each of `Count` tensors.
 template <int Count>
 struct MapPlace {
@@ -137,10 +150,12 @@ template <class... Tensors>
 struct MapShape {
   enum : int {
     inputs = (int{Tensors::is_input} + ...),
+    has_outputs = (Tensors::is_output || ...),
     widest_bytes = ((sizeof(typename Tensors::Element) > 2) || ...) ? 4 : 2,
     run_length = map_run_length(widest_bytes, inputs),
-    slots = map_slots(run_length * ((Tensors::is_input ? sizeof(typename Tensors::Element) : 0) + ...)),
-    leader = (Tensors::is_output || ...) ? int{inputs} : 0,  ///< the first output, or else the first input
+    slots = map_slots(run_length * ((Tensors::is_input ? sizeof(typename Tensors::Element) : 0) + ...),
+                      has_outputs != 0),
+    leader = has_outputs != 0 ? int{inputs} : 0,  ///< the first output, or else the first input
   };
   using Place = MapPlace<sizeof...(Tensors)>;
 

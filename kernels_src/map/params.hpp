@@ -12,6 +12,9 @@ enum : int {
   // In a transpose, the lanes of a warp have a tile of so many squares.
   map_tile_cols = 8,
   map_tile_rows = 4,
+
+  /// A transpose takes its tiles in bands of this height, which gives both directions long runs of memory.
+  map_band_tiles = 4,
 };
 
 /// Says what a formula does with a tensor.
@@ -22,11 +25,10 @@ constexpr int map_run_length(int widest_bytes, int inputs) {
   return widest_bytes <= 2 && inputs <= 4 ? 8 : 4;
 }
 
-/// Returns how many runs a thread loads before it uses any. `run_bytes` has one run of each input. The
-/// count is generous, because an input that broadcasts comes from the cache and adds nothing to the bytes in
-/// flight.
-constexpr int map_slots(int run_bytes) {
-  if (run_bytes <= 48) {
+/// Returns how many runs a thread loads before it uses any. `run_bytes` has one run of each input. With no
+/// stores to share the bus, it takes twice the loads in flight to fill it.
+constexpr int map_slots(int run_bytes, bool has_outputs) {
+  if (run_bytes <= 48 && !has_outputs) {
     return 4;
   }
   return run_bytes <= 96 ? 2 : 1;
@@ -34,7 +36,7 @@ constexpr int map_slots(int run_bytes) {
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): NVRTC has no standard library
 struct MapAxis {
-  unsigned long long size;        ///< counts threads for axis 0, and tiles for the two axes of a transpose
+  unsigned long long size;  ///< counts threads for axis 0, and tiles and bands for the axes of a transpose
   unsigned long long reciprocal;  ///< (2^64 - 1) / size, since a GPU has no instruction for division
   long long strides[max_map_tensors];
 };

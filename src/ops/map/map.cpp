@@ -11,6 +11,22 @@
 namespace kiln::ops {
 namespace {
 
+constexpr std::array map_input_members = {
+    setting<&MapInput::name>("name"),
+    input<&MapInput::tensor>("tensor", {.shape = "axes...", .types = map_types, .strides = Strides::any})};
+
+constexpr std::array map_scalar_members = {setting<&MapScalar::name>("name"),
+                                           setting<&MapScalar::value>("value")};
+
+constexpr auto map_written_members(DTypes types) {
+  return std::array{
+      setting<&MapOutput::name>("name"),
+      output<&MapOutput::tensor>("tensor", {.shape = "axes...", .types = types, .strides = Strides::any})};
+}
+
+constexpr std::array map_output_members = map_written_members(map_types);
+constexpr std::array map_total_members = map_written_members(floats);
+
 /// The tensors of a call, checked against each other.
 class MapTensors {
  public:
@@ -24,10 +40,10 @@ class MapTensors {
              args.inputs.size() + written, args.scalars.size(), int{max_map_tensors}, int{max_map_scalars});
     }
 
-    add_all(args.inputs, MapRole::input, map_types);
-    add_all(args.outputs, MapRole::output, map_types);
-    add_all(args.sums, MapRole::sum, floats);
-    add_all(args.maxima, MapRole::maximum, floats);
+    add_all(args.inputs, MapRole::input, map_input_members);
+    add_all(args.outputs, MapRole::output, map_output_members);
+    add_all(args.sums, MapRole::sum, map_total_members);
+    add_all(args.maxima, MapRole::maximum, map_total_members);
     for (const MapOperand& operand : operands().subspan(args.inputs.size())) {
       check_shape(operand);
       check_overlaps(operand);
@@ -46,7 +62,8 @@ class MapTensors {
 
  private:
   template <class Named>
-  void add_all(const std::vector<Named>& tensors, MapRole role, DTypes types) {
+  void add_all(const std::vector<Named>& tensors, MapRole role, std::span<const ArgumentSpec> members) {
+    const DTypes types = members.back().rules.types;
     for (const auto& [name, tensor] : tensors) {
       Rows& rows = rows_[count_] = check_tensor(checked_.caller(), name, tensor, types);
       rows.layout = &tensor;  // An output was checked through a temporary view.
@@ -101,17 +118,6 @@ class MapTensors {
   Dims shape_;
 };
 
-constexpr std::array map_input_members = {
-    setting<&MapInput::name>("name"),
-    input<&MapInput::tensor>("tensor", {.shape = "axes...", .types = map_types, .strides = Strides::any})};
-
-constexpr std::array map_scalar_members = {setting<&MapScalar::name>("name"),
-                                           setting<&MapScalar::value>("value")};
-
-constexpr std::array map_output_members = {
-    setting<&MapOutput::name>("name"),
-    output<&MapOutput::tensor>("tensor", {.shape = "axes...", .types = map_types, .strides = Strides::any})};
-
 /// A formula's kernels are recorded like any user's program, so the operation has no kernels of its own.
 struct Map {
   using Args = MapArgs;
@@ -124,8 +130,8 @@ struct Map {
       records<&Args::inputs>("inputs", map_input_members, {.optional = true}),
       records<&Args::scalars>("scalars", map_scalar_members, {.optional = true}),
       records<&Args::outputs>("outputs", map_output_members, {.optional = true}),
-      records<&Args::sums>("sums", map_output_members, {.optional = true}),
-      records<&Args::maxima>("maxima", map_output_members, {.optional = true}),
+      records<&Args::sums>("sums", map_total_members, {.optional = true}),
+      records<&Args::maxima>("maxima", map_total_members, {.optional = true}),
       workspace_argument<Args>(),
   };
 

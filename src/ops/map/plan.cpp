@@ -31,8 +31,9 @@ struct MapRuns {
       totals += int{role >= MapRole::sum};
     }
     length = map_run_length(widest, inputs);
-    slots = map_slots(length * input_bytes);
-    leader = inputs + totals < std::ssize(operands) ? inputs : 0;
+    const bool has_outputs = inputs + totals < std::ssize(operands);
+    slots = map_slots(length * input_bytes, has_outputs);
+    leader = has_outputs ? inputs : 0;
   }
 
   int inputs = 0;
@@ -167,7 +168,6 @@ std::int64_t shape_reducing_blocks(MapPlan& plan, int slots) {
 }
 
 void plan_reduction(MapPlan& plan, const MapRuns& runs, const Gpu& gpu) {
-  constexpr std::int64_t blocks_per_multiprocessor = 16;  // Several waves of blocks even out their ends.
   constexpr std::int64_t least_terms_per_thread = 16;
 
   const bool reduces_inner = plan.kernel == MapKernel::reduce_inner;
@@ -175,6 +175,10 @@ void plan_reduction(MapPlan& plan, const MapRuns& runs, const Gpu& gpu) {
       static_cast<std::int64_t>(reduces_inner ? plan.params.inner_count : plan.params.outer_count);
   const std::uint64_t kept = reduces_inner ? plan.params.outer_count : plan.params.inner_count * runs.length;
   const std::int64_t team = shape_reducing_blocks(plan, runs.slots);
+
+  // One wave of blocks leaves the fewest splits to merge. Where the splits are too coarse to fill it evenly,
+  // several waves even out their ends.
+  const std::int64_t blocks_per_multiprocessor = 2 * plan.config.grid.x <= gpu.multiprocessors ? 2 : 16;
   const std::int64_t to_fill =
       blocks_per_multiprocessor * gpu.multiprocessors / std::max<std::int64_t>(plan.config.grid.x, 1);
   plan.config.grid.y = std::max<std::int64_t>(
@@ -209,10 +213,13 @@ void plan_transposed_map(MapPlan& plan, MapOperands operands, const MapRuns& run
   const bool has_blocks = suits_tiles(params, operands, runs);
   params.axes[0].size =
       divide_up(params.cols, std::int64_t{has_blocks ? int{warp_size} : map_tile_cols} * runs.length);
-  params.axes[1].size = divide_up(params.rows, has_blocks ? int{warp_size} : map_tile_rows * runs.length);
+  params.axes[1].size =
+      divide_up(params.rows,
+                std::int64_t{map_band_tiles} * (has_blocks ? int{warp_size} : map_tile_rows * runs.length));
   params.outer_count = count_indices(params, 2, params.rank);
 
-  const auto tiles = static_cast<std::int64_t>(count_indices(params, 0, 2) * params.outer_count);
+  const auto tiles =
+      static_cast<std::int64_t>(count_indices(params, 0, 2) * params.outer_count) * map_band_tiles;
   plan.kernel = has_blocks ? MapKernel::tiles : MapKernel::transposed;
   plan.config.grid = has_blocks ? tiles : divide_up(tiles, int{map_threads} / warp_size);
 }
