@@ -78,26 +78,35 @@ struct RowsOf {
 };
 
 /// Calls `body()` if this thread's team has a row. With a layout that stages its rows, it first points the
-/// input and the output at that row in shared memory.
-template <class T, class Layout, class Body>
-__device__ inline void for_own_row(i64 rows, i64 cols, RowsOf<const void> input, RowsOf<void> output,
-                                   Body body) {
+/// matrices at that row in shared memory. The output, which may be null, takes the first input's place there.
+template <class T, class Layout, int Inputs, class Body>
+__device__ inline void for_own_row(i64 rows, i64 cols, const RowsOf<const void> (&inputs)[Inputs],
+                                   RowsOf<void> output, Body body) {
   const bool has_row = Layout::team(cols) < rows;
   if constexpr (Layout::keep() == Keep::staged) {
     static_assert(Layout::threads == 1);
+    using Staged = StagedRows<T, Layout::block_threads>;
     SharedMemory shared;
-    const StagedRows<T, Layout::block_threads> staged(shared, rows, static_cast<int>(cols));
-    staged.request(static_cast<const T*>(input.data), input.stride);
+    const Staged first(shared, rows, static_cast<int>(cols));
+#pragma unroll
+    for (int i = 0; i < Inputs; ++i) {
+      const Staged staged = i == 0 ? first : Staged(shared, rows, static_cast<int>(cols));
+      staged.request(static_cast<const T*>(inputs[i].data), inputs[i].stride);
+      inputs[i].data = staged.own_row();
+      inputs[i].stride = 0;
+    }
     T* const results = static_cast<T*>(output.data);
     const i64 result_stride = output.stride;
-    input.data = output.data = staged.own_row();
-    input.stride = output.stride = 0;
+    output.data = first.own_row();
+    output.stride = 0;
 
-    staged.await();
+    Staged::await();
     if (has_row) {
       body();
     }
-    staged.store(results, result_stride);
+    if (results != nullptr) {
+      first.store(results, result_stride);
+    }
   } else if (has_row) {
     body();
   }

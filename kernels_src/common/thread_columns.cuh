@@ -143,7 +143,17 @@ class ThreadColumns {
       batch([&](BodyChunk chunk) {
         results[chunk.slot % batch_slots] = Pack<T, pack_size>::round(compute(chunk));
       });
-      batch([&](BodyChunk chunk) { results[chunk.slot % batch_slots].store(chunk.address_in(output)); });
+      batch(
+          [&](BodyChunk chunk) { store_pack(results[chunk.slot % batch_slots], chunk.address_in(output)); });
+    });
+    for_each_edge([&](auto chunk) { chunk.store(output, compute(chunk)); });
+  }
+
+  /// Does the same a pack at a time, which takes fewer registers.
+  template <class T, class Compute>
+  __device__ void store_each(T* output, Compute compute) const {
+    for_each_pack([&](BodyChunk chunk) {
+      store_pack(Pack<T, pack_size>::round(compute(chunk)), chunk.address_in(output));
     });
     for_each_edge([&](auto chunk) { chunk.store(output, compute(chunk)); });
   }
@@ -163,6 +173,15 @@ class ThreadColumns {
     });
     if (wanted) {
       for_each_edge([&](auto chunk) { chunk.store(output, compute(chunk)); });
+    }
+  }
+
+  /// Starts to bring the block's part of a row into the L2 cache.
+  template <class T>
+  __device__ void prefetch(const T* row) const {
+    constexpr int line_packs = 128 / sizeof(Pack<T, pack_size>);
+    if (Layout::rank() % line_packs == 0) {
+      for_each_pack([&](BodyChunk chunk) { ptx::prefetch(chunk.address_in(row)); });
     }
   }
 
@@ -198,6 +217,15 @@ class ThreadColumns {
   };
 
   __device__ i64 first_column() const { return start_ + Layout::rank() * pack_size; }
+
+  template <class T>
+  static __device__ void store_pack(const Pack<T, pack_size>& pack, T* address) {
+    if constexpr (Layout::split() == Split::cluster) {
+      pack.store_whole(address);
+    } else {
+      pack.store(address);
+    }
+  }
 
   /// Calls `visit(batch)` for each batch of this thread's packs, where `batch(use)` calls `use(chunk)` for
   /// each pack.

@@ -180,16 +180,24 @@ __device__ inline void cross_entropy_of_row(const CrossEntropyParams& params, T*
   }
 }
 
+/// Calls `body(the row's dlogits)` as `for_own_row` does. That row is in global memory, for its padding.
+template <class T, class Layout, class Body>
+__device__ inline void for_own_logits(CrossEntropyParams& params, Body body) {
+  if (Layout::keep() == Keep::staged && Layout::team(params.cols) < params.rows) {
+    ptx::prefetch(params.labels +
+                  Layout::team(params.cols));  // The body would ask only once its row has come.
+  }
+  T* const padded_dlogits =
+      static_cast<T*>(params.dlogits) + Layout::team(params.cols) * params.dlogits_stride;
+  for_own_row<T, Layout>(params.rows, params.cols, {{params.logits, params.logits_stride}},
+                         {params.dlogits, params.dlogits_stride}, [&] { body(padded_dlogits); });
+}
+
 template <class T, bool WithGradient, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) cross_entropy(CrossEntropyParams params) {
   ptx::await_previous_kernel();
-
-  // The padding is not staged.
-  T* const padded_dlogits =
-      static_cast<T*>(params.dlogits) + Layout::team(params.cols) * params.dlogits_stride;
-  for_own_row<T, Layout>(params.rows, params.cols, {params.logits, params.logits_stride},
-                         {params.dlogits, params.dlogits_stride},
-                         [&] { cross_entropy_of_row<T, WithGradient, Layout>(params, padded_dlogits); });
+  for_own_logits<T, Layout>(
+      params, [&](T* padded) { cross_entropy_of_row<T, WithGradient, Layout>(params, padded); });
 }
 
 /// Stores a row's gradient without the saved logsumexp. The row's first block does it all, since it must
@@ -228,14 +236,8 @@ __device__ inline void store_other_gradient(const CrossEntropyParams& params, i6
 /// Computes the gradient from the saved logsumexp. That needs no reduction, so a long row is split over
 /// independent blocks.
 template <class T, class Layout>
-__global__ void __launch_bounds__(Layout::block_threads)
-    cross_entropy_backward(const CrossEntropyParams params) {
-  ptx::await_previous_kernel();
+__device__ inline void gradient_of_row(const CrossEntropyParams& params, T* padded_dlogits) {
   const i64 row = Layout::team(params.cols);
-  if (row >= params.rows) {
-    return;
-  }
-
   T* const dlogits = static_cast<T*>(params.dlogits) + row * params.dlogits_stride;
   const ThreadColumns<Layout> columns(params.cols, dlogits);
   const T* const logits = static_cast<const T*>(params.logits) + row * params.logits_stride;
@@ -246,7 +248,7 @@ __global__ void __launch_bounds__(Layout::block_threads)
   SharedMemory shared;
   const Row<T, Layout> x(logits, columns, shared);
 
-  zero_padding<T, Layout>(params, dlogits);
+  zero_padding<T, Layout>(params, padded_dlogits);
 
   // The rounding of logsumexp becomes the relative error of the softmax. Below this it is at most 8e-6.
   constexpr float largest_logsumexp = 256;
@@ -259,6 +261,12 @@ __global__ void __launch_bounds__(Layout::block_threads)
   if (unlikely_after_fast_path(!is_fast)) {
     store_other_gradient<T, Layout>(params, opaque_row(row));
   }
+}
+
+template <class T, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads) cross_entropy_backward(CrossEntropyParams params) {
+  ptx::await_previous_kernel();
+  for_own_logits<T, Layout>(params, [&](T* padded) { gradient_of_row<T, Layout>(params, padded); });
 }
 
 /// Returns the sum of `term(row)` over all rows, to every thread of the one block.

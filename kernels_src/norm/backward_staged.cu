@@ -41,7 +41,7 @@ __device__ inline void store_staged_dx(const NormBackwardParams& own, i64 index,
 
 /// All matrices have one type.
 template <class Formula, bool WithDbias, i64 Cols, class Layout>
-__global__ void __launch_bounds__(Layout::block_threads, norm_staged_blocks)
+__global__ void __launch_bounds__(Layout::block_threads, norm_staged_blocks(Cols))
     norm_backward_staged(const NormBackwardParams params) {
   ptx::await_previous_kernel();
   using T = typename Formula::Dx;

@@ -6,8 +6,10 @@
 // A team of threads owns a row (common/row.cuh). The row crosses the memory bus once in each direction, in
 // 16-byte accesses, and the passes over it run on registers, so the kernel moves as fast as a copy. A row
 // whose variance f32 cannot give is done again in f64 (common/slow_path.cuh).
+#include "common/optional.cuh"
 #include "common/reduce.cuh"
 #include "common/row.cuh"
+#include "common/row_queue.cuh"
 #include "common/slow_path.cuh"
 #include "common/staged_rows.cuh"
 #include "common/status.cuh"
@@ -33,17 +35,18 @@ struct Moments {
 /// Returns a row's moments by the corrected two-pass algorithm, whose second pass also measures the first
 /// one's rounding error.
 template <i64 Cols, class Layout, class Input>
-__device__ inline Moments central_moments(const ThreadColumns<Layout>& columns, const Input& x) {
+__device__ inline Moments central_moments(const ThreadColumns<Layout>& columns, const Input& x,
+                                          unsigned round) {
   Floats<1> total{};
   columns.for_each([&](auto chunk) { total.values[0] += x[chunk].sum(); });
-  const float rough_mean = team_sum<Layout>(total).values[0] * (1.0F / Cols);
+  const float rough_mean = team_sum<Layout>(total, round).values[0] * (1.0F / Cols);
 
   Floats<2> sums{};
   columns.for_each([&](auto chunk) {
     const auto deviation = x[chunk] - rough_mean;
     sums = sums + Floats<2>{deviation.sum(), (deviation * deviation).sum()};
   });
-  sums = team_sum<Layout>(sums);
+  sums = team_sum<Layout>(sums, round);
 
   // This is a true division, so that the correction of a constant row is exact.
   const float correction = sums.values[0] / Cols;
@@ -52,13 +55,14 @@ __device__ inline Moments central_moments(const ThreadColumns<Layout>& columns, 
 
 /// Returns the moments for RMS norm, which is layer norm about a mean of zero.
 template <i64 Cols, class Layout, class Input>
-__device__ inline Moments moments_about_zero(const ThreadColumns<Layout>& columns, const Input& x) {
+__device__ inline Moments moments_about_zero(const ThreadColumns<Layout>& columns, const Input& x,
+                                             unsigned round) {
   Floats<1> squares{};
   columns.for_each([&](auto chunk) {
     const auto values = x[chunk];
     squares.values[0] += (values * values).sum();
   });
-  return {0.0F, 0.0F, team_sum<Layout>(squares).values[0] * (1.0F / Cols)};
+  return {0.0F, 0.0F, team_sum<Layout>(squares, round).values[0] * (1.0F / Cols)};
 }
 
 /// Reads as x + residual, rounded to R as it is stored, so that the backward pass sees just what was
@@ -84,8 +88,50 @@ struct GlobalRow {
   const T* data;
 };
 
-/// Addresses one row of every tensor. X, R, W and Y are as in `norm_forward`.
-template <class X, class R, class W, class Y, bool HasResidual, bool HasWeight, bool HasBias>
+/// Applies the weight and the bias. If they are `Staged`, it keeps this thread's columns in shared memory.
+template <class W, bool HasWeight, bool HasBias, class Layout, bool Staged>
+class NormParameters {
+ public:
+  using InGlobalMemory = NormParameters<W, HasWeight, HasBias, Layout, false>;
+
+  __device__ explicit NormParameters(const NormForwardParams& params, SharedMemory shared = {})
+      : weight_(shared, params.weight, 0, 0), bias_(shared, params.bias, 0, 0) {}
+
+  __device__ void fetch(const ThreadColumns<Layout>& columns) const {
+    weight_.fetch(0, columns);
+    bias_.fetch(0, columns);
+    ptx::close_copy_group();
+  }
+
+  static __device__ void await() {
+    if constexpr (Staged) {
+      ptx::await_copies<0>();
+    }
+  }
+
+  /// Returns y for the normalised values `n`.
+  template <class AnyChunk, class Values>
+  __device__ Values apply(const AnyChunk& chunk, const Values& n) const {
+    if constexpr (HasWeight && HasBias) {
+      return n.multiply_add(weight_.read(0, chunk), bias_.read(0, chunk));
+    } else if constexpr (HasWeight) {
+      return n * weight_.read(0, chunk);
+    } else if constexpr (HasBias) {
+      return n + bias_.read(0, chunk);
+    } else {
+      return n;
+    }
+  }
+
+ private:
+  using Queue = RowQueue<W, Layout, Staged ? 1 : 0>;
+
+  Optional<HasWeight, Queue> weight_;
+  Optional<HasBias, Queue> bias_;
+};
+
+/// Addresses one row of every tensor. X, R and Y are as in `norm_forward`.
+template <class X, class R, class Y, bool HasResidual>
 struct NormRow {
   const NormForwardParams& params;
   i64 index;
@@ -104,18 +150,14 @@ struct NormRow {
 
   __device__ Y* y() const { return static_cast<Y*>(params.y) + index * params.y_stride; }
 
-  /// Returns y for the normalised values `n`.
-  template <class AnyChunk, class Values>
-  __device__ Values apply_parameters(const AnyChunk& chunk, const Values& n) const {
-    const auto load = [&](const void* parameter) { return chunk.load(static_cast<const W*>(parameter)); };
-    if constexpr (HasWeight && HasBias) {
-      return n.multiply_add(load(params.weight), load(params.bias));
-    } else if constexpr (HasWeight) {
-      return n * load(params.weight);
-    } else if constexpr (HasBias) {
-      return n + load(params.bias);
-    } else {
-      return n;
+  /// Starts to bring the block's part of a later row's inputs into the L2 cache, if there is such a row.
+  template <class Layout>
+  __device__ void prefetch(const ThreadColumns<Layout>& columns, i64 rows_ahead) const {
+    if (const i64 later = index + rows_ahead; later < params.rows) {
+      columns.prefetch(static_cast<const X*>(params.x) + later * params.x_stride);
+      if constexpr (HasResidual) {
+        columns.prefetch(static_cast<const R*>(params.residual) + later * params.residual_stride);
+      }
     }
   }
 
@@ -136,8 +178,8 @@ struct NormRow {
   }
 };
 
-template <Norm Kind, i64 Cols, class Layout, class AnyNormRow>
-__device__ inline void normalise_in_f64(const AnyNormRow& row) {
+template <Norm Kind, i64 Cols, class Layout, class AnyNormRow, class Parameters>
+__device__ inline void normalise_in_f64(const AnyNormRow& row, const Parameters& parameters) {
   const auto x = row.input([](const auto* data) { return GlobalRow(data); });
 
   // The sum is of the distances from one element, so that the mean of a constant row is exact.
@@ -157,23 +199,31 @@ __device__ inline void normalise_in_f64(const AnyNormRow& row) {
   for_each_column<Layout>(Cols, [&](const EdgeChunk& chunk) {
     const Floats<1> value = x[chunk];
     row.store_sum(chunk, value);
-    chunk.store(row.y(), row.apply_parameters(chunk, narrow((widen(value) - mean) * r)));
+    chunk.store(row.y(), parameters.apply(chunk, narrow((widen(value) - mean) * r)));
   });
   if (Layout::is_leader(Cols)) {
     row.store_statistics(static_cast<float>(mean), static_cast<float>(r));
   }
 }
 
-template <Norm Kind, i64 Cols, class Layout, class AnyNormRow>
-__device__ inline void normalise(const AnyNormRow& row) {
+/// `round` counts the rows that the team has done before.
+template <Norm Kind, i64 Cols, class Layout, class AnyNormRow, class Parameters>
+__device__ inline void normalise(const AnyNormRow& row, const ThreadColumns<Layout>& columns,
+                                 const Parameters& parameters, unsigned round) {
   const NormForwardParams& params = row.params;
   auto* const y = row.y();
-  const ThreadColumns<Layout> columns(Cols, y);
+  if constexpr (Layout::split() == Split::cluster) {
+    row.prefetch(columns, params.rows_ahead);
+  }
   SharedMemory shared;
   const auto x = row.input([&](const auto* data) { return Row(data, columns, shared); });
+  if constexpr (Layout::split() == Split::cluster) {
+    ptx::keep_loads_above();
+  }
 
-  const Moments moments =
-      Kind == Norm::layer ? central_moments<Cols>(columns, x) : moments_about_zero<Cols>(columns, x);
+  const Moments moments = Kind == Norm::layer ? central_moments<Cols>(columns, x, round)
+                                              : moments_about_zero<Cols>(columns, x, round);
+  parameters.await();
   const float r = rsqrtf(moments.variance + params.eps);
   const bool is_reliable = moments.are_reliable(params.eps);
 
@@ -188,7 +238,7 @@ __device__ inline void normalise(const AnyNormRow& row) {
     }
     const auto n = values.map(
         [&](float value, int) { return Kind == Norm::layer ? fmaf(value - mean, r, shift) : value * r; });
-    return row.apply_parameters(chunk, n);
+    return parameters.apply(chunk, n);
   };
 
   // With few slots, the parameters' loads can start while the row is still being summed. A long row has no
@@ -199,7 +249,7 @@ __device__ inline void normalise(const AnyNormRow& row) {
   } else if (is_reliable && Layout::aligned) {
     columns.store(y, normalised);
   } else if (is_reliable) {
-    columns.for_each([&](auto chunk) { chunk.store(y, normalised(chunk)); });
+    columns.store_each(y, normalised);
   }
 
   if (is_reliable && Layout::is_leader(Cols)) {
@@ -207,7 +257,8 @@ __device__ inline void normalise(const AnyNormRow& row) {
   }
 
   if (unlikely_after_fast_path(!is_reliable)) {
-    normalise_in_f64<Kind, Cols, Layout>(AnyNormRow{params, opaque_row(row.index)});
+    normalise_in_f64<Kind, Cols, Layout>(AnyNormRow{params, opaque_row(row.index)},
+                                         typename Parameters::InGlobalMemory(params));
   }
 }
 
@@ -216,10 +267,37 @@ template <Norm Kind, class X, class R, class W, class Y, bool HasResidual, bool 
           i64 Cols, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) norm_forward(NormForwardParams params) {
   ptx::await_previous_kernel();
-  for_own_row<Y, Layout>(params.rows, Cols, {params.x, params.x_stride}, {params.y, params.y_stride}, [&] {
-    normalise<Kind, Cols, Layout>(
-        NormRow<X, R, W, Y, HasResidual, HasWeight, HasBias>{params, Layout::team(Cols)});
+  for_own_row<Y, Layout>(params.rows, Cols, {{params.x, params.x_stride}}, {params.y, params.y_stride}, [&] {
+    const NormRow<X, R, Y, HasResidual> row{params, Layout::team(Cols)};
+    normalise<Kind, Cols, Layout>(row, ThreadColumns<Layout>(Cols, row.y()),
+                                  NormParameters<W, HasWeight, HasBias, Layout, false>(params), 0);
   });
+}
+
+/// Returns how many looping blocks the registers of a multiprocessor can hold.
+template <class Layout>
+constexpr int looping_blocks() {
+  return Layout::slots + Layout::edge_slots <= 8 && Layout::threads < norm_resident_threads
+             ? 3
+             : norm_resident_threads / Layout::threads;
+}
+
+/// Serves rows so long that their parameters would come from the L2 cache for each. A cluster keeps those in
+/// shared memory, and takes every `rows_ahead`th row. The host makes that a multiple of the pack size, so a
+/// thread owns the same columns in each.
+template <Norm Kind, class X, class R, class W, class Y, bool HasResidual, bool HasWeight, bool HasBias,
+          i64 Cols, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads, looping_blocks<Layout>())
+    norm_forward_looping(const NormForwardParams params) {
+  ptx::await_previous_kernel();
+  NormRow<X, R, Y, HasResidual> row{params, Layout::team(Cols)};
+  const ThreadColumns<Layout> columns(Cols, row.y());
+  const NormParameters<W, HasWeight, HasBias, Layout, true> parameters(params);
+  row.prefetch(columns, 0);
+  parameters.fetch(columns);
+  for (unsigned round = 0; row.index < params.rows; row.index += params.rows_ahead, ++round) {
+    normalise<Kind, Cols, Layout>(row, columns, parameters, round);
+  }
 }
 
 }  // namespace kiln

@@ -20,6 +20,7 @@ struct NormForwardParams {
   long long residual_stride;
   long long y_stride;
   long long sum_stride;
+  long long rows_ahead;  ///< a cluster prefetches the row that is so much later than its own
   float eps;
 };
 
@@ -28,8 +29,13 @@ enum : int {
   /// registers.
   norm_resident_threads = 512,
   norm_total_threads = 512,
-  norm_staged_blocks = 6,  ///< the most blocks of the staged kernel on a multiprocessor
 };
+
+/// Returns the most blocks of the staged kernel on a multiprocessor. Longer rows fill its shared memory
+/// sooner.
+constexpr int norm_staged_blocks(long long cols) {
+  return cols <= 48 ? 8 : 6;
+}
 
 /// Says which tensor of the forward pass was kept.
 enum class Saved : unsigned char { input, output };

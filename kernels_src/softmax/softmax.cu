@@ -168,20 +168,15 @@ __device__ inline void softmax_of_row(const SoftmaxParams& params) {
 template <class T, MaskKind Mask, bool Causal, bool Drops, class Layout>
 __global__ void __launch_bounds__(Layout::block_threads) softmax_forward(SoftmaxParams params) {
   ptx::await_previous_kernel();
-  for_own_row<T, Layout>(params.rows, params.cols, {params.input, params.input_stride},
+  for_own_row<T, Layout>(params.rows, params.cols, {{params.input, params.input_stride}},
                          {params.output, params.output_stride},
                          [&] { softmax_of_row<T, Mask, Causal, Drops, Layout>(params); });
 }
 
 /// The backward pass needs no mask, since y is zero under it.
 template <class T, bool Causal, bool Drops, class Layout>
-__global__ void __launch_bounds__(Layout::block_threads) softmax_backward(const SoftmaxParams params) {
-  ptx::await_previous_kernel();
+__device__ inline void softmax_gradient_of_row(const SoftmaxParams& params) {
   const i64 row = Layout::team(params.cols);
-  if (row >= params.rows) {
-    return;
-  }
-
   T* const dx = static_cast<T*>(params.output) + row * params.output_stride;
   const CausalLimit<Causal> causal_limit(params, row);
   const ThreadColumns<Layout> columns(params.cols, dx);
@@ -189,6 +184,12 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_backward(const 
   SharedMemory shared;
   const Row<T, Layout> y(static_cast<const T*>(params.input) + row * params.input_stride, seen, shared);
   const Row<T, Layout> dy(static_cast<const T*>(params.dy) + row * params.dy_stride, seen, shared);
+
+  if (const i64 later = row + params.rows_ahead;
+      Layout::split() == Split::cluster && later > row && later < params.rows) {
+    seen.prefetch(static_cast<const T*>(params.input) + later * params.input_stride);
+    seen.prefetch(static_cast<const T*>(params.dy) + later * params.dy_stride);
+  }
 
   const auto gradients = [&](auto chunk) {
     if constexpr (Drops) {
@@ -209,6 +210,15 @@ __global__ void __launch_bounds__(Layout::block_threads) softmax_backward(const 
     return causal_limit.apply(chunk, y[chunk] * (gradients(chunk) * 0.5F - half_dot) * params.twice_scale,
                               0.0F);
   });
+}
+
+template <class T, bool Causal, bool Drops, class Layout>
+__global__ void __launch_bounds__(Layout::block_threads) softmax_backward(SoftmaxParams params) {
+  ptx::await_previous_kernel();
+  for_own_row<T, Layout>(params.rows, params.cols,
+                         {{params.input, params.input_stride}, {params.dy, params.dy_stride}},
+                         {params.output, params.output_stride},
+                         [&] { softmax_gradient_of_row<T, Causal, Drops, Layout>(params); });
 }
 
 }  // namespace kiln

@@ -62,15 +62,17 @@ std::map<std::string, std::vector<std::string>> sample_of(cuda::Capability gpu, 
     sample[name.first].push_back(variants[turn % variants.size()]);
   }
 
-  // These serve short odd rows, which no common problem has.
-  const std::array<std::pair<const char*, ops::FieldLists>, 2> short_rows = {
-      {{"layer_norm_backward", {{"dtype", {"bf16"}}, {"cols", {"65"}}}},
+  // These serve odd rows that are very short or very long, which no common problem has.
+  const std::array<std::pair<const char*, ops::FieldLists>, 3> odd_rows = {
+      {{"layer_norm", {{"dtype", {"bf16"}}, {"cols", {"100003"}}}},
+       {"layer_norm_backward", {{"dtype", {"bf16"}}, {"cols", {"65"}}}},
        {"transducer_loss", {{"dtype", {"f16"}}, {"cols", {"29"}}, {"gradient", {"true"}}}}}};
-  for (const auto& [name, lists] : short_rows) {
+  for (const auto& [name, lists] : odd_rows) {
     const ops::Operation& operation = *ops::find_operation(name);
     for (const ops::KernelName& kernel :
          ops::kernels_of(operation, ops::expand_problems(operation, lists).back(), {gpu.major, gpu.minor})) {
-      if (contains(kernel.text(), "few_classes") || contains(kernel.text(), "backward_staged")) {
+      if (contains(kernel.text(), "few_classes") || contains(kernel.text(), "backward_staged") ||
+          contains(kernel.text(), "looping")) {
         std::vector<std::string>& variants = sample[std::string(kernel.file().path)];
         if (std::ranges::count(variants, kernel.text()) == 0) {
           variants.push_back(kernel.text());
@@ -385,9 +387,9 @@ TEST(ShippedKernels, AllWaitForThePreviousKernelBeforeTouchingMemory) {
          at = text.find("__global__", at + 1)) {
       // These first work out their places. The test of the compiled kernels holds them to their wait.
       const std::set<std::string_view> waiting_later = {
-          "attention/decode.cu", "attention/merge.cu",     "channel_norm/slices.cu", "dense/decode.cu",
-          "dense/few_rows.cu",   "embedding/embedding.cu", "map/elements.cuh",       "map/tiles.cuh",
-          "map/totals.cuh",      "rope/cache.cu"};
+          "attention/decode.cu",   "attention/merge.cu", "channel_norm/slices.cu", "dense/decode.cu",
+          "dense/few_odd_rows.cu", "dense/few_rows.cu",  "dense/layer_hopper.cu",  "embedding/embedding.cu",
+          "map/elements.cuh",      "map/tiles.cuh",      "map/totals.cuh",         "rope/cache.cu"};
       const std::string_view body = text.substr(text.find('{', at));
       EXPECT_TRUE(waiting_later.contains(path)
                       ? contains(body.substr(0, body.find("\n}")), "ptx::await_previous_kernel();")

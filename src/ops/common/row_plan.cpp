@@ -101,6 +101,12 @@ int RowPlan::rows_per_block() const {
   return threads <= warp_size ? shared_block_threads / threads : 1;
 }
 
+std::int64_t RowPlan::queued_bytes(DType dtype) const {
+  const std::int64_t edge_words =
+      alignment == Alignment::packs ? 0 : divide_up(longest_edge(pack_size), threads);
+  return std::int64_t{slots} * pack_size * static_cast<std::int64_t>(size_of(dtype)) + 4 * edge_words;
+}
+
 std::string template_argument(const RowPlan& plan) {
   constexpr std::array<std::string_view, 3> splits = {"never", "cluster", "independent"};
   constexpr std::array<std::string_view, 4> keeps = {"registers", "shared_memory", "nowhere", "staged"};

@@ -68,6 +68,9 @@ struct RowPlan {
   [[nodiscard]] int rows_per_block() const;
   [[nodiscard]] int block_threads() const { return threads * rows_per_block(); }
 
+  /// Returns the shared memory that a thread takes for one row of a `RowQueue`, in kernels_src/common/.
+  [[nodiscard]] std::int64_t queued_bytes(DType dtype) const;
+
   /// Returns the launch for so many `teams`. `column_bytes` is the size of one element of each row that the
   /// kernel keeps.
   [[nodiscard]] LaunchConfig launch_config(std::int64_t teams, std::int64_t cols,

@@ -11,6 +11,15 @@ namespace {
 constexpr KernelFile cross_entropy_file = shipped_file("loss/cross_entropy.cu");
 constexpr int mean_loss_threads = 1024;
 
+/// Rows of whole packs gain from staging only where both passes over them are in one kernel.
+std::optional<RowPlan> plan_staged_odd_rows(const RowProblem& problem) {
+  return problem.cols % problem.widest_pack_size != 0 ? plan_staged_rows(problem) : std::nullopt;
+}
+
+RowPlan plan_loss_alone(const RowProblem& problem, const Gpu& gpu) {
+  return plan_staged_odd_rows(problem).value_or(plan_one_pass(problem, gpu));
+}
+
 /// Past this many packs, the exponentials leave too few registers for the row, which then stays in shared
 /// memory.
 RowPlan plan_with_gradient(const RowProblem& problem, DType dtype, const Gpu& gpu) {
@@ -105,13 +114,13 @@ struct CrossEntropy {
     const auto problem = RowProblem::of_width(batch, p.count("cols"), pack_size_for({dtype}));
     if constexpr (is_forward) {
       const RowPlan rows =
-          p.flag("gradient") ? plan_with_gradient(problem, dtype, gpu) : plan_one_pass(problem, gpu);
+          p.flag("gradient") ? plan_with_gradient(problem, dtype, gpu) : plan_loss_alone(problem, gpu);
       return {{cross_entropy_file, "kiln::cross_entropy", dtype, p.flag("gradient"), rows},
               rows.launch_config(batch.rows, problem.cols, size_of(dtype))};
     } else {
-      const RowPlan rows = plan_element_wise(problem);
+      const RowPlan rows = plan_staged_odd_rows(problem).value_or(plan_element_wise(problem));
       return {{cross_entropy_file, "kiln::cross_entropy_backward", dtype, rows},
-              rows.launch_config(batch.rows, problem.cols)};
+              rows.launch_config(batch.rows, problem.cols, size_of(dtype))};
     }
   }
 

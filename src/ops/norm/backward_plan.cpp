@@ -27,6 +27,11 @@ constexpr std::int64_t most_cluster_waves = 4;
 
 // The figures that follow were measured on an H100.
 
+/// Shorter rows of 16 bits are bound by latency. More than so many such teams on a multiprocessor drift
+/// apart.
+constexpr std::int64_t long_16_bit_cols = 4096;
+constexpr std::int64_t most_paced_teams = 6;
+
 /// Teams of an odd number of warps reach a tenth less.
 constexpr std::int64_t team_step = 64;
 
@@ -61,6 +66,40 @@ RowPlan plan_short_persistent(RowProblem rows) {
   return rows.plan(threads, std::max<std::int64_t>(divide_up(rows.packs(), threads), 1));
 }
 
+RowPlan plan_block_team(const RowProblem& rows, std::int64_t packs) {
+  const RowPlan usual = plan_for_columns(rows, packs, usual_thread_columns);
+
+  // Long 16-bit rows leave no time for idle threads, so they take a third pack each if that keeps more busy.
+  const RowPlan longer = plan_for_columns(rows, packs, usual_thread_columns * 3 / 2);
+  const bool keeps_more_busy = most_blocks(longer) * usual.slots > most_blocks(usual) * longer.slots;
+  return rows.pack_size == 8 && rows.cols >= long_16_bit_cols && keeps_more_busy ? longer : usual;
+}
+
+/// Clusters of a power of two of blocks leave the fewest multiprocessors over.
+RowPlan plan_cluster_team(RowProblem rows, std::int64_t least_blocks) {
+  const std::int64_t blocks = std::min<std::int64_t>(
+      static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(least_blocks)), rows.largest_cluster);
+  const bool is_16_bit = rows.pack_size == 8;
+
+  // Few large clusters run at once, and their number must be a multiple of the pack size.
+  if (!rows.is_in_packs() && blocks >= max_cluster_blocks) {
+    rows.alignment = Alignment::elements;
+    rows.pack_size = 4;
+  }
+
+  // Two small blocks on a multiprocessor hide each other's waits, if their threads can hold the sums.
+  constexpr std::int64_t small_block = norm_resident_threads / 2;
+  constexpr std::int64_t most_thread_columns = 40;
+  const std::int64_t packs = segment_packs(rows.packs(), static_cast<unsigned>(blocks));
+  const std::int64_t small_slots = divide_up(packs, small_block);
+  RowPlan plan = is_16_bit && small_slots * rows.pack_size <= most_thread_columns
+                     ? rows.plan(small_block, small_slots)
+                     : plan_block_team(rows, packs);
+  plan.split = Split::cluster;
+  plan.cluster = static_cast<std::uint8_t>(blocks);
+  return plan;
+}
+
 RowPlan plan_persistent(const RowProblem& rows, const Gpu& gpu) {
   if (rows.cols <= warp_size * short_thread_columns) {
     return plan_short_persistent(rows);
@@ -70,37 +109,16 @@ RowPlan plan_persistent(const RowProblem& rows, const Gpu& gpu) {
   if (blocks > (gpu.has_clusters() ? rows.largest_cluster : 1)) {
     return rows.plan(norm_resident_threads, 0);
   }
-
-  const std::int64_t packs = blocks > 1 ? segment_packs(rows.packs(), static_cast<unsigned>(blocks))
-                                        : std::max<std::int64_t>(rows.packs(), 1);
-  RowPlan plan = plan_for_columns(rows, packs, usual_thread_columns);
-
-  // 16-bit rows leave no time for idle threads, so they take a third pack each if that keeps more busy.
-  const RowPlan longer = plan_for_columns(rows, packs, usual_thread_columns * 3 / 2);
-  if (rows.pack_size == 8 && most_blocks(longer) * plan.slots > most_blocks(plan) * longer.slots) {
-    plan = longer;
-  }
-  if (blocks > 1) {
-    plan.split = Split::cluster;
-    plan.cluster = static_cast<std::uint8_t>(blocks);
-  }
-  return plan;
+  return blocks > 1 ? plan_cluster_team(rows, blocks) : plan_block_team(rows, rows.packs());
 }
 
 /// Returns what `Inputs` in kernels_src/norm/backward_persistent.cu takes.
 std::int64_t persistent_shared_bytes(const NormGradientFormula& formula, const RowPlan& rows, int stages) {
-  const std::int64_t edge_words =
-      rows.alignment == Alignment::packs ? 0 : divide_up(longest_edge(rows.pack_size), rows.threads);
-  const auto row_bytes = [&](DType type) {
-    return std::int64_t{rows.slots} * rows.pack_size * static_cast<std::int64_t>(size_of(type)) +
-           4 * edge_words;
-  };
-
   const bool has_mean = formula.kind == Norm::layer && formula.from == Saved::input;
-  const std::int64_t per_stage = row_bytes(formula.dy) + row_bytes(formula.saved) +
-                                 (formula.has_dsum ? row_bytes(formula.dx) : 0) + (has_mean ? 8 : 4);
+  const std::int64_t per_stage = rows.queued_bytes(formula.dy) + rows.queued_bytes(formula.saved) +
+                                 (formula.has_dsum ? rows.queued_bytes(formula.dx) : 0) + (has_mean ? 8 : 4);
   const std::int64_t parameters =
-      (int{formula.has_weight} + int{formula.has_bias}) * row_bytes(formula.parameters);
+      (int{formula.has_weight} + int{formula.has_bias}) * rows.queued_bytes(formula.parameters);
   return stages == 0 ? 0 : rows.block_threads() * (stages * per_stage + parameters);
 }
 
@@ -123,7 +141,7 @@ std::optional<NormBackwardPlan> plan_staged(const NormBackwardOptions& options, 
        rows->launch_config(problem.rows, options.cols, 2 * size_of(formula.dx))},
       options,
       *rows};
-  int blocks = norm_staged_blocks;
+  int blocks = norm_staged_blocks(options.cols);
   while (static_cast<std::int64_t>(plan.config.shared_bytes) + static_bytes > shared_bytes_for(blocks, gpu)) {
     --blocks;
   }
@@ -148,11 +166,11 @@ NormResidency::NormResidency(const NormBackwardOptions& options, const RowPlan& 
   block_round_bytes =
       divide_up(options.cols, rows.cluster) * rows.rows_per_block() * static_cast<std::int64_t>(column_bytes);
 
-  const std::int64_t most = most_blocks(rows);
+  const std::int64_t most = std::min<std::int64_t>(most_blocks(rows), most_paced_teams);
   // Short rows, and 16-bit ones of moderate length, are bound by latency, and need all the warps and a third
   // stage.
   const bool is_latency_bound =
-      rows.rows_per_block() > 1 || (options.widest_pack() == 8 && options.cols < 4096);
+      rows.rows_per_block() > 1 || (options.widest_pack() == 8 && options.cols < long_16_bit_cols);
   blocks = static_cast<int>(is_latency_bound ? most
                                              : std::clamp(divide_up(best_round_bytes, block_round_bytes),
                                                           divide_up(3 * most, 4), most));

@@ -28,6 +28,31 @@ RowPlan plan_norm_rows(const RowProblem& rows, bool has_residual, const Gpu& gpu
   return threads == usual.threads ? usual : rows.plan(threads, divide_up(rows.packs(), threads));
 }
 
+/// Returns the shared memory in which a cluster should keep so many `parameters` of type `dtype` while it
+/// takes several rows, or 0 if it should take only one.
+std::int64_t kept_parameter_bytes(const RowProblem& problem, const RowPlan& rows, int parameters, DType dtype,
+                                  const Gpu& gpu) {
+  // Aligned parameters of up to this size come from the L2 cache in time.
+  constexpr std::size_t small_column_bytes = 4;
+  constexpr std::int64_t least_rows = 64;
+  if (rows.split != Split::cluster || problem.rows < least_rows ||
+      (problem.is_in_packs() && parameters * size_of(dtype) <= small_column_bytes)) {
+    return 0;
+  }
+  const std::int64_t bytes = parameters * rows.threads * rows.queued_bytes(dtype);
+  return bytes <= shared_bytes_for(norm_resident_threads / rows.threads, gpu, rows.split) ? bytes : 0;
+}
+
+/// Returns how many clusters should loop over the rows, if so many are `resident`.
+std::int64_t looping_teams(std::int64_t rows, std::int64_t resident, std::int64_t multiple) {
+  // Many short loops even out the clusters' speeds. Few clusters cannot hide each other's starts.
+  constexpr std::int64_t few_clusters = 16;
+  constexpr std::int64_t waves_of_few = 4;
+  const std::int64_t wanted =
+      resident < few_clusters ? waves_of_few * resident : std::max(rows / 3, resident);
+  return std::min(std::max(wanted / multiple, std::int64_t{1}) * multiple, rows);
+}
+
 /// RMS norm is a layer norm without the bias and the mean.
 template <Norm Kind, class A>
 struct NormForward {
@@ -101,10 +126,29 @@ struct NormForward {
     const bool can_stage = !p.flag("residual") && p.dtype("dtype") == p.dtype("out_dtype");
     const std::optional staged = can_stage ? plan_staged_rows(problem) : std::nullopt;
     const RowPlan rows = staged ? *staged : plan_norm_rows(problem, p.flag("residual"), gpu);
-    return {{norm_forward_file, "kiln::norm_forward", Kind, p.dtype("dtype"), p.dtype("residual_dtype"),
-             p.dtype("weight_dtype"), p.dtype("out_dtype"), p.flag("residual"), p.flag("weight"),
-             p.flag_if_declared("bias"), cols, rows},
-            rows.launch_config(batch.rows, cols, size_of(p.dtype("dtype")))};
+    LaunchConfig config = rows.launch_config(batch.rows, cols, size_of(p.dtype("dtype")));
+    const std::int64_t kept = kept_parameter_bytes(
+        problem, rows, int{p.flag("weight")} + int{p.flag_if_declared("bias")}, p.dtype("weight_dtype"), gpu);
+    config.shared_bytes += static_cast<std::size_t>(kept);
+    return {
+        {norm_forward_file, kept > 0 ? Literal("kiln::norm_forward_looping") : Literal("kiln::norm_forward"),
+         Kind, p.dtype("dtype"), p.dtype("residual_dtype"), p.dtype("weight_dtype"), p.dtype("out_dtype"),
+         p.flag("residual"), p.flag("weight"), p.flag_if_declared("bias"), cols, rows},
+        config};
+  }
+
+  /// Returns how far ahead a cluster prefetches. If clusters loop, it cuts the grid down to that many.
+  static std::int64_t stagger_clusters(const Call& call, const Checked<NormForward>& a, Plan& clusters) {
+    if (clusters.config.shared_bytes == 0) {
+      constexpr std::int64_t bytes_ahead = 4 << 20;
+      const std::size_t column_bytes =
+          size_of(a->x.dtype()) + (a.has("residual") ? size_of(a->residual.dtype()) : 0);
+      return divide_up(bytes_ahead, a["x"].cols * static_cast<std::int64_t>(column_bytes));
+    }
+    const std::int64_t teams = looping_teams(a["x"].rows, call.resident_clusters<NormForwardParams>(clusters),
+                                             widest_pack(a.problem));
+    clusters.config.grid = teams * clusters.config.cluster.x;
+    return teams;
   }
 
   static void run(const Call& call, const Checked<NormForward>& a) {
@@ -115,21 +159,23 @@ struct NormForward {
     const Rows& bias = a.if_declared("bias");
     const Batch batch = batch_of({&a["x"], &a["residual"], &a["weight"], &bias, &a["y"], &a["sum"]},
                                  pack_size_for_width(a["x"].cols, widest_pack(a.problem)));
-    call.launch(call.plan(a.problem, batch),
-                NormForwardParams{.x = a["x"].data,
-                                  .residual = a["residual"].data,
-                                  .weight = a["weight"].data,
-                                  .bias = bias.data,
-                                  .y = a->y.data(),
-                                  .sum = a->sum.data(),
-                                  .mean = a.if_declared("mean").template as<float>(),
-                                  .rstd = static_cast<float*>(a->rstd.data()),
-                                  .rows = batch.rows,
-                                  .x_stride = a["x"].stride,
-                                  .residual_stride = a["residual"].stride,
-                                  .y_stride = a["y"].stride,
-                                  .sum_stride = a["sum"].stride,
-                                  .eps = a->eps});
+    Plan chosen = call.plan(a.problem, batch);
+    const std::int64_t rows_ahead = chosen.config.cluster.x > 1 ? stagger_clusters(call, a, chosen) : 0;
+    call.launch(chosen, NormForwardParams{.x = a["x"].data,
+                                          .residual = a["residual"].data,
+                                          .weight = a["weight"].data,
+                                          .bias = bias.data,
+                                          .y = a->y.data(),
+                                          .sum = a->sum.data(),
+                                          .mean = a.if_declared("mean").template as<float>(),
+                                          .rstd = static_cast<float*>(a->rstd.data()),
+                                          .rows = batch.rows,
+                                          .x_stride = a["x"].stride,
+                                          .residual_stride = a["residual"].stride,
+                                          .y_stride = a["y"].stride,
+                                          .sum_stride = a["sum"].stride,
+                                          .rows_ahead = rows_ahead,
+                                          .eps = a->eps});
   }
 };
 

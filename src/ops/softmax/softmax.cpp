@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include <kiln/ops/softmax.hpp>
 
@@ -211,7 +212,10 @@ struct SoftmaxBackward {
   static Plan plan(const Problem<SoftmaxBackward>& p, const Batch& batch, const Gpu& gpu) {
     const DType dtype = p.dtype("dtype");
     const std::size_t column_bytes = 2 * size_of(dtype);
-    const RowPlan rows = plan_any_width({batch, batch.cols, pack_size_for({dtype})}, column_bytes, gpu);
+    const RowProblem problem(batch, batch.cols, pack_size_for({dtype}));
+    const bool can_stage = !p.flag("dropout") && batch.cols % problem.pack_size != 0;
+    const std::optional staged = can_stage ? plan_staged_rows(problem) : std::nullopt;
+    const RowPlan rows = staged ? *staged : plan_any_width(problem, column_bytes, gpu);
     return {{softmax_file, "kiln::softmax_backward", dtype, p.flag("causal"), p.flag("dropout"), rows},
             rows.launch_config(batch.rows, batch.cols, column_bytes)};
   }
@@ -230,7 +234,13 @@ struct SoftmaxBackward {
     params.dy = a["dy"].data;
     params.dy_stride = a["dy"].stride;
     const Batch batch = batch_of({&a["y"], &a["dy"], &a["dx"]}, pack_size_for({a->y.dtype()}));
-    call.launch(call.plan(a.problem, batch), params);
+    const Plan tiles = call.plan(a.problem, batch);
+
+    // A block that has a multiprocessor to itself would leave the memory idle while it adds up.
+    if (std::cmp_greater(tiles.config.shared_bytes, shared_bytes_for(2, call.gpu(), Split::cluster))) {
+      params.rows_ahead = call.resident_clusters<SoftmaxParams>(tiles);
+    }
+    call.launch(tiles, params);
   }
 };
 

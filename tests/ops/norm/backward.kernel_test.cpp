@@ -132,6 +132,10 @@ TEST_F(NormBackwardTest, MatchesFloat64AtWidthsBeyondOneBlock) {
   verify({.rows = 2, .cols = 70000, .in_place = true});
 }
 
+TEST_F(NormBackwardTest, MatchesFloat64WithOddRowsInLargeClusters) {
+  verify({.rows = scaled(257, 2), .cols = 70001, .dx = DType::bf16});
+}
+
 TEST_F(NormBackwardTest, MatchesFloat64AtWidthsBeyondOneCluster) {
   verify({.kind = Norm::rms, .rows = scaled(257, 2), .cols = 32776, .dx = DType::f16});
 }

@@ -109,6 +109,19 @@ TEST_F(NormTest, MatchesFloat64AtWidthsBeyondTheRegisters) {
   }
 }
 
+TEST_F(NormTest, MatchesFloat64WhereAClusterTakesSeveralRows) {
+  verify({.rows = scaled(401, 65), .cols = 32779, .in_place = true});
+  verify({.kind = Norm::rms,
+          .rows = scaled(150, 64),
+          .cols = 32776,
+          .y_at = {1, 2},
+          .offset = scaled(1e30, 0.5)});
+  if (!on_harness()) {
+    verify({.rows = 130, .cols = 100003, .x = DType::bf16});
+    verify({.rows = 70, .cols = 262144});
+  }
+}
+
 TEST_F(NormTest, TakesEachPointerAtEveryOffset) {
   for (const DType type : {DType::f32, DType::bf16}) {
     for (const std::int64_t cols : {40, 1024, 1027}) {

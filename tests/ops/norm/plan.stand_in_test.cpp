@@ -141,7 +141,7 @@ TEST_F(NormChoiceTest, WideRowsDoNotSpill) {
 
   for (const WarmResult& result : list.run().results) {
     ASSERT_EQ(result.kernels.size(), 1) << result.error;
-    EXPECT_EQ(result.kernels.front().stack_bytes, 0) << result.name;
+    EXPECT_EQ(result.kernels.front().stack_bytes, 0) << result.kernels.front().name;
   }
 }
 

@@ -95,6 +95,7 @@ TEST_F(SoftmaxTest, MatchesFloat64WithEverySizeOfClusterAndBeyond) {
   for (const std::int64_t rows : {17, 20, 24, 30, 40, 64, 65}) {
     verify({.shape = {1, 1, scaled<std::int64_t>(rows, 1), 16400}});
   }
+  verify({.shape = {1, 1, scaled(20, 1), scaled(262143, 16400)}});
   verify({.shape = {1, 1, 2, scaled(1000003, 50001)}});
 }
 
