@@ -11,12 +11,16 @@ import torch
 from torch.testing import assert_close
 
 import kiln.torch
-from peers import optim, runtime
-from peers.timing import device_time
+from kiln import ops
+from peers import dense, optim, runtime
+from peers.timing import device_time, times_in_turns
+from peers.trial import DTYPES, require_close
 from tables import Case, Results
 
 Call = Callable[[], object]
 MeasureCpp = Callable[[str], Results]
+
+PRODUCTS = (((8192, 16384, 4096), "bf16"), ((16384, 3072, 768), "f16"))
 
 
 def case(name: str, us: float, baseline: float, peers: dict[str, float] | None = None) -> Case:
@@ -102,6 +106,27 @@ def large_cases(measure_cpp: MeasureCpp) -> Iterator[Case]:
         yield case(f"{name}, against C++", device_time(call), measure_cpp(name)["cases"][0]["us"])
 
 
+def product_case(shape: tuple[int, int, int], dtype: str, activation: str) -> Case:
+    """Large products run at the card's power limit, so only times that are taken in turns can be compared."""
+    rows, outputs, inputs = shape
+    x, weight, bias, y = (
+        torch.randn(it, device="cuda", dtype=DTYPES[dtype])
+        for it in ((rows, inputs), (outputs, inputs), (outputs,), (rows, outputs))
+    )
+    weight /= inputs**0.5
+
+    def theirs(_: int) -> torch.Tensor:
+        return dense.ACTIVATIONS[activation](torch.nn.functional.linear(x, weight, bias))
+
+    def ours(_: int) -> object:
+        return ops.linear(x, weight, bias=bias, y=y, activation=activation or "none")
+
+    times = times_in_turns({"kiln": ours, "eager": theirs}, rounds=9)
+    require_close([y[:8]], [theirs(0)[:8]], 1e-2)
+    name = " ".join(filter(None, ["linear", activation, "x".join(map(str, shape)), dtype]))
+    return case(f"{name}, against PyTorch", times["kiln"], times["eager"])
+
+
 def measure(measure_cpp: MeasureCpp, peers: list[str]) -> Results:
     """`measure_cpp` runs the cases of kiln_bench that have a text in their names."""
     results = measure_cpp("launch of a held kernel")
@@ -112,5 +137,6 @@ def measure(measure_cpp: MeasureCpp, peers: list[str]) -> Results:
         adamw_case("GPT-2 medium", optim.MODELS["gpt2_medium"]),
         adamw_case("4000x4096", optim.MODELS["small"]),
         *large_cases(measure_cpp),
+        *(product_case(*size, activation) for size in PRODUCTS for activation in dense.ACTIVATIONS),
     ]
     return results

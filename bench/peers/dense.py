@@ -5,11 +5,10 @@ import torch
 from torch.nn import functional
 
 from peers import train
-from peers.timing import BATCHES, device_time, host_time
+from peers.timing import device_time, host_time
 from peers.trial import Problem, noise, require_close, torch_function
 
-# As many as kiln and cuBLASLt have together, since the card slows down under a long load.
-BATCHES_OF_LARGE_PRODUCTS = 47
+MOST_ROWS = 16  # The family `python` times larger products, in turns.
 
 ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "": lambda z: z,
@@ -54,7 +53,7 @@ def measure(peer: str, problem: Problem) -> float | None:
         )
 
     function = torch_function(peer, formula)
-    if function is None:
+    if function is None or problem["shape"][0] > MOST_ROWS:
         return None
 
     rows, outputs, inputs = problem["shape"]
@@ -63,5 +62,4 @@ def measure(peer: str, problem: Problem) -> float | None:
     got = function(x, weights[0], bias)[:8]
     exact = formula(x[:8].double(), weights[0].double(), bias.double())
     require_close([got], [exact], 1e-4 if problem["dtype"] == "f32" else 1e-2)
-    batches = BATCHES_OF_LARGE_PRODUCTS if rows > 8 else BATCHES
-    return device_time(lambda i: function(x, weights[i % len(weights)], bias), batches)
+    return device_time(lambda i: function(x, weights[i % len(weights)], bias))

@@ -47,10 +47,10 @@ def device_time(call: Callable[[int], object], batches: int = BATCHES) -> float:
     return statistics.median(times[1:])  # the first batch warms up
 
 
-def times_in_turns(calls: Mapping[str, Callable[[int], object]]) -> dict[str, float]:
+def times_in_turns(calls: Mapping[str, Callable[[int], object]], rounds: int = ROUNDS) -> dict[str, float]:
     """Taking turns gives each the same temperature and clock."""
-    rounds = [[device_time(it, batches=1) for it in calls.values()] for _ in range(ROUNDS)]
-    return dict(zip(calls, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    times = [[device_time(it, batches=1) for it in calls.values()] for _ in range(rounds)]
+    return dict(zip(calls, map(statistics.median, zip(*times, strict=True)), strict=True))
 
 
 def host_time(call: Callable[[int], object]) -> float:

@@ -183,6 +183,8 @@ void bench_dense_layers(Bench& bench) {
                               {6, 4096, 14336, DType::f32},
                               {8, 4096, 8192, DType::f32},
                               {8, 50257, 768, DType::f32},
+                              {16, 14336, 4096, DType::f32},
+                              {16, 4096, 14336, DType::f32},
                               {8192, 16384, 4096, DType::bf16, Activation::none, false}}) {
     measure_layer(bench, of);
   }

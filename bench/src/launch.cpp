@@ -66,7 +66,7 @@ void bench_norm_call(Bench& bench, const cuda::Driver& driver, std::string_view 
   const WarmResult built = warm(program, {kernel.text()}).results.at(0);
   CUfunction function = bare_load(driver, built.binary->image, built.kernels.at(0).symbol.c_str());
   const auto threads = static_cast<unsigned>(ops::plan_fixed_width({{}, cols, 4}, 1, {}).block_threads());
-  NormForwardParams params{x, nullptr, x, x, y, nullptr, nullptr, nullptr, 1, 0, 0, 0, 0, 1e-5F};
+  NormForwardParams params{x, nullptr, x, x, y, nullptr, nullptr, nullptr, 1, 0, 0, 0, 0, 0, 1e-5F};
   void* argument = &params;
   CUlaunchAttribute early_start{};
   early_start.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
