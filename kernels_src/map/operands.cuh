@@ -40,9 +40,9 @@ struct TileIndex {
   u64 col;
 
   static __device__ TileIndex of(const MapParams& params, u64 index) {
-    const auto [bands, col] = divide(index / map_band_tiles, params.axes[0]);
+    const auto [bands, col] = divide(index >> params.band_shift, params.axes[0]);
     const auto [matrix, band] = divide(bands, params.axes[1]);
-    return {matrix, band * map_band_tiles + index % map_band_tiles, col};
+    return {matrix, (band << params.band_shift) + (index & ((1U << params.band_shift) - 1)), col};
   }
 };
 

@@ -12,9 +12,6 @@ enum : int {
   // In a transpose, the lanes of a warp have a tile of so many squares.
   map_tile_cols = 8,
   map_tile_rows = 4,
-
-  /// A transpose takes its tiles in bands of this height, which gives both directions long runs of memory.
-  map_band_tiles = 4,
 };
 
 /// Says what a formula does with a tensor.
@@ -56,6 +53,7 @@ struct MapParams {
   long long cols;       ///< the elements along axis 0
   long long slot_cols;  ///< the columns from one of a thread's runs in a row to its next
   long long rows;       ///< the elements along axis 1 of a transpose
+  int band_shift;       ///< a transpose takes its tiles in bands, whose height is 2 to this power
   bool shifts;  ///< whether the runs of a row start early, so that those of the leading tensor are aligned
 
   unsigned inner_threads;  ///< how many threads of a reducing block share out the first index

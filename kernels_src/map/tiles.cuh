@@ -39,7 +39,7 @@ class MapTile {
   /// tile fit in 32 bits.
   template <class Tensor, class Place>
   __device__ Loaded<Tensor> load(const MapParams& params, const Place& corner) const {
-    Loaded<Tensor> loaded;
+    Loaded<Tensor> loaded{};
     if constexpr (Tensor::is_input) {
       using Bits = typename Arithmetic<typename Tensor::Element>::Bits;
       const auto* const first = reinterpret_cast<const Bits*>(corner.template address<Tensor>(params));

@@ -213,13 +213,18 @@ void plan_transposed_map(MapPlan& plan, MapOperands operands, const MapRuns& run
   const bool has_blocks = suits_tiles(params, operands, runs);
   params.axes[0].size =
       divide_up(params.cols, std::int64_t{has_blocks ? int{warp_size} : map_tile_cols} * runs.length);
-  params.axes[1].size =
-      divide_up(params.rows,
-                std::int64_t{map_band_tiles} * (has_blocks ? int{warp_size} : map_tile_rows * runs.length));
+
+  // Bands of four tiles give both directions long runs of memory, but few tiles must not leave one half
+  // empty.
+  constexpr std::int64_t least_banded_tiles = 16;
+  const std::int64_t tiles_down =
+      divide_up(params.rows, has_blocks ? int{warp_size} : map_tile_rows * runs.length);
+  params.band_shift = tiles_down % 4 == 0 || tiles_down >= least_banded_tiles ? 2 : 0;
+  params.axes[1].size = divide_up(tiles_down, 1 << params.band_shift);
   params.outer_count = count_indices(params, 2, params.rank);
 
-  const auto tiles =
-      static_cast<std::int64_t>(count_indices(params, 0, 2) * params.outer_count) * map_band_tiles;
+  const auto tiles = static_cast<std::int64_t>(count_indices(params, 0, 2) * params.outer_count)
+                     << params.band_shift;
   plan.kernel = has_blocks ? MapKernel::tiles : MapKernel::transposed;
   plan.config.grid = has_blocks ? tiles : divide_up(tiles, int{map_threads} / warp_size);
 }

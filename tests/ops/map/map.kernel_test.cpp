@@ -80,9 +80,7 @@ TEST_F(MapTest, FollowsAnyStridesAndBroadcastsWithOneBinaryForEachSetOfTypes) {
 }
 
 TEST_F(MapTest, TransposesOddSidesOfEveryWidthOfElement) {
-  constexpr std::int64_t rows = 37;
-  constexpr std::int64_t cols = 301;
-  const auto verify = [&](auto element) {
+  const auto verify = [&](auto element, std::int64_t rows, std::int64_t cols) {
     using Element = decltype(element);
     std::vector<Element> values(2 * rows * cols);
     std::ranges::generate(values, [&] { return static_cast<Element>(below(50)); });
@@ -100,10 +98,14 @@ TEST_F(MapTest, TransposesOddSidesOfEveryWidthOfElement) {
     }
     EXPECT_EQ(result.to_vector(), want) << sizeof element;
   };
-  verify(std::uint8_t{});
-  verify(std::int16_t{});
-  verify(float{});
-  verify(std::int64_t{});
+  verify(std::uint8_t{}, 37, 301);
+  verify(std::int16_t{}, 37, 301);
+  verify(float{}, 37, 301);
+  verify(std::int64_t{}, 37, 301);
+
+  // These end in a band that is not full.
+  verify(float{}, 549, 131);
+  verify(float{}, 280, 72);
 }
 
 TEST_F(MapTest, SumsAndMaximaAreOverAnyAxes) {
