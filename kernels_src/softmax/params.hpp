@@ -18,9 +18,9 @@ struct SoftmaxParams {
   long long dy_stride;
   long long output_stride;
   long long dropped_stride;
+  long long rows_ahead;  ///< if not 0, a cluster of the backward pass prefetches the row so much later
 
   // Rows are [batch, heads, queries]. The mask has a stride for each, which is 0 where it is shared.
-  long long rows_ahead;  ///< if not 0, a cluster of the backward pass prefetches the row so much later
   long long heads;
   long long queries;
   long long mask_batch_stride;

@@ -215,7 +215,11 @@ struct SoftmaxBackward {
     const RowProblem problem(batch, batch.cols, pack_size_for({dtype}));
     const bool can_stage = !p.flag("dropout") && batch.cols % problem.pack_size != 0;
     const std::optional staged = can_stage ? plan_staged_rows(problem) : std::nullopt;
-    const RowPlan rows = staged ? *staged : plan_any_width(problem, column_bytes, gpu);
+    const bool is_staged =
+        staged &&
+        std::cmp_less_equal(staged->launch_config(batch.rows, batch.cols, column_bytes).shared_bytes,
+                            shared_bytes_for(1, gpu));
+    const RowPlan rows = is_staged ? *staged : plan_any_width(problem, column_bytes, gpu);
     return {{softmax_file, "kiln::softmax_backward", dtype, p.flag("causal"), p.flag("dropout"), rows},
             rows.launch_config(batch.rows, batch.cols, column_bytes)};
   }
@@ -237,7 +241,8 @@ struct SoftmaxBackward {
     const Plan tiles = call.plan(a.problem, batch);
 
     // A block that has a multiprocessor to itself would leave the memory idle while it adds up.
-    if (std::cmp_greater(tiles.config.shared_bytes, shared_bytes_for(2, call.gpu(), Split::cluster))) {
+    if (tiles.config.cluster.x > 1 &&
+        std::cmp_greater(tiles.config.shared_bytes, shared_bytes_for(2, call.gpu(), Split::cluster))) {
       params.rows_ahead = call.resident_clusters<SoftmaxParams>(tiles);
     }
     call.launch(tiles, params);

@@ -35,6 +35,15 @@ TEST_F(SoftmaxChoiceTest, AProblemsKernelsCoverEveryBatchSizeLengthAndAlignment)
   }
 }
 
+TEST_F(SoftmaxChoiceTest, ManyShortOddRowsFitInTheSharedMemoryOfSm75) {
+  ASSERT_EQ(machine.gpus.front(), 75);
+  for (const std::int64_t cols : {127, 135}) {
+    const auto rows = [&] { return place(DType::f16, {ops::least_staged_rows, cols}); };
+    EXPECT_NO_THROW(ops::softmax(runtime, {rows(), rows()})) << cols;
+    EXPECT_NO_THROW(ops::softmax_backward(runtime, {rows(), rows(), rows()})) << cols;
+  }
+}
+
 TEST_F(SoftmaxChoiceTest, AMaskWithDenseKeysIsNotCopied) {
   warm("softmax", {{"dtype", {"f32"}}, {"mask", {"true"}}});
   const Dims shape(2, 3, 4, 16);
