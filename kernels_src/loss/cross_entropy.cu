@@ -180,12 +180,13 @@ __device__ inline void cross_entropy_of_row(const CrossEntropyParams& params, T*
   }
 }
 
-/// Calls `body(the row's dlogits)` as `for_own_row` does. That row is in global memory, for its padding.
+/// Calls `body` as `for_own_row` does. It passes the row of dlogits in global memory, since a staged row
+/// lacks the padding.
 template <class T, class Layout, class Body>
 __device__ inline void for_own_logits(CrossEntropyParams& params, Body body) {
+  // The body would ask for the label only once its row has been staged.
   if (Layout::keep() == Keep::staged && Layout::team(params.cols) < params.rows) {
-    ptx::prefetch(params.labels +
-                  Layout::team(params.cols));  // The body would ask only once its row has come.
+    ptx::prefetch(params.labels + Layout::team(params.cols));
   }
   T* const padded_dlogits =
       static_cast<T*>(params.dlogits) + Layout::team(params.cols) * params.dlogits_stride;

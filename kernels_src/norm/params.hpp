@@ -20,7 +20,7 @@ struct NormForwardParams {
   long long residual_stride;
   long long y_stride;
   long long sum_stride;
-  long long rows_ahead;  ///< a cluster prefetches the row that is so much later than its own
+  long long rows_ahead;  ///< a cluster prefetches the row that is so much later, and takes it if it loops
   float eps;
 };
 

@@ -213,7 +213,7 @@ struct NormBackward {
     const Scratch scratch(call, a->workspace, preferred.scratch_bytes());
     const std::int64_t teams =
         plan.rows.cluster > 2
-            ? preferred.teams_in_waves(batch.rows, call.resident_clusters<NormBackwardParams>(plan))
+            ? plan.teams_in_waves(batch.rows, call.resident_clusters<NormBackwardParams>(plan))
             : preferred.teams;
     launch_persistent(call, plan, params, teams, scratch.as<float>());
   }

@@ -27,9 +27,10 @@ constexpr std::int64_t most_cluster_waves = 4;
 
 // The figures that follow were measured on an H100.
 
-/// Shorter rows of 16 bits are bound by latency. More than so many such teams on a multiprocessor drift
-/// apart.
+/// Shorter rows of 16 bits are bound by latency.
 constexpr std::int64_t long_16_bit_cols = 4096;
+
+/// More teams than this on a multiprocessor drift apart.
 constexpr std::int64_t most_paced_teams = 6;
 
 /// Teams of an odd number of warps reach a tenth less.
@@ -75,10 +76,7 @@ RowPlan plan_block_team(const RowProblem& rows, std::int64_t packs) {
   return rows.pack_size == 8 && rows.cols >= long_16_bit_cols && keeps_more_busy ? longer : usual;
 }
 
-/// Clusters of a power of two of blocks leave the fewest multiprocessors over.
-RowPlan plan_cluster_team(RowProblem rows, std::int64_t least_blocks) {
-  const std::int64_t blocks = std::min<std::int64_t>(
-      static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(least_blocks)), rows.largest_cluster);
+RowPlan plan_cluster_team(RowProblem rows, std::int64_t blocks) {
   const bool is_16_bit = rows.pack_size == 8;
 
   // Few large clusters run at once, and their number must be a multiple of the pack size.
@@ -105,7 +103,9 @@ RowPlan plan_persistent(const RowProblem& rows, const Gpu& gpu) {
     return plan_short_persistent(rows);
   }
 
-  const std::int64_t blocks = divide_up(rows.cols, most_block_columns);
+  // Clusters of a power of two of blocks leave the fewest multiprocessors over.
+  const auto blocks =
+      static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(divide_up(rows.cols, most_block_columns)));
   if (blocks > (gpu.has_clusters() ? rows.largest_cluster : 1)) {
     return rows.plan(norm_resident_threads, 0);
   }
@@ -218,7 +218,11 @@ NormBackwardPlan plan_norm_backward(const NormBackwardOptions& options, const Ba
   const std::int64_t wanted = std::min(
       batch.rows,
       resident * (rows.cluster > 2 && rows.alignment == Alignment::elements ? most_cluster_waves : 1));
-  plan.teams = std::max<std::int64_t>(wanted / plan.team_multiple(), 1) * plan.team_multiple();
+
+  // A context without such clusters runs as many teams, and may have longer packs.
+  const bool has_odd_clusters = rows.cluster > 1 && rows.alignment == Alignment::elements;
+  const std::int64_t multiple = has_odd_clusters ? problem.pack_size : plan.team_multiple();
+  plan.teams = std::max<std::int64_t>(wanted / multiple, 1) * multiple;
 
   // In the end, the teams of a block add up their sums in shared memory.
   const std::int64_t sum_bytes =

@@ -139,7 +139,8 @@ struct NormForward {
 
   /// Returns how far ahead a cluster prefetches. If clusters loop, it cuts the grid down to that many.
   static std::int64_t stagger_clusters(const Call& call, const Checked<NormForward>& a, Plan& clusters) {
-    if (clusters.config.shared_bytes == 0) {
+    const bool keeps_parameters = clusters.config.shared_bytes > 0;
+    if (!keeps_parameters) {
       constexpr std::int64_t bytes_ahead = 4 << 20;
       const std::size_t column_bytes =
           size_of(a->x.dtype()) + (a.has("residual") ? size_of(a->residual.dtype()) : 0);

@@ -100,6 +100,13 @@ TEST_F(NormChoiceTest, ABackwardPlanHoldsItsRowWithinTheLimitsOfTheGpu) {
     const ops::NormBackwardPlan plan = ops::plan_norm_backward(options, batch, gpu);
     ASSERT_LE(plan.rows.cluster, batch.largest_cluster);
     ASSERT_LE(plan.config.shared_bytes, ops::shared_bytes_for(1, gpu));
+
+    // A context gets the usual plan or the one without clusters, and the usual plan's number of teams.
+    const ops::NormBackwardPlan usual = ops::plan_norm_backward(options, {batch.rows, batch.alignment}, gpu);
+    if (plan.teams > 0) {
+      ASSERT_TRUE(plan.kernel == usual.kernel || plan.rows.cluster == 1) << options.cols;
+      ASSERT_EQ(usual.teams % plan.team_multiple(), 0) << options.cols;
+    }
     ASSERT_TRUE(plan.rows.slots == 0 ||
                 std::int64_t{plan.rows.slots} * plan.rows.threads * plan.rows.cluster >=
                     options.cols / plan.rows.pack_size);
