@@ -92,6 +92,7 @@ struct GlobalRow {
 template <class W, bool HasWeight, bool HasBias, class Layout, bool Staged>
 class NormParameters {
  public:
+  enum : bool { is_staged = Staged };
   using InGlobalMemory = NormParameters<W, HasWeight, HasBias, Layout, false>;
 
   __device__ explicit NormParameters(const NormForwardParams& params, SharedMemory shared = {})
@@ -212,12 +213,13 @@ __device__ inline void normalise(const AnyNormRow& row, const ThreadColumns<Layo
                                  const Parameters& parameters, unsigned round) {
   const NormForwardParams& params = row.params;
   auto* const y = row.y();
-  if constexpr (Layout::split() == Split::cluster) {
-    row.prefetch(columns, params.rows_ahead);
-  }
   SharedMemory shared;
   const auto x = row.input([&](const auto* data) { return Row(data, columns, shared); });
-  if constexpr (Layout::split() == Split::cluster) {
+
+  // Unaligned rows of few slots have no register for the prefetch, except in the looping kernel.
+  if constexpr (Layout::split() == Split::cluster &&
+                (Layout::aligned || Layout::slots > 8 || Parameters::is_staged)) {
+    row.prefetch(columns, params.rows_ahead);
     ptx::keep_loads_above();
   }
 
