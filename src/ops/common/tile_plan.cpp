@@ -11,8 +11,8 @@ constexpr std::int64_t widest_of_few_tiles = 16;
 Tiling block_for(const TileProblem& problem, std::int64_t widest) {
   const std::int64_t rows = std::max<std::int64_t>(problem.rows, 1);
   const std::int64_t places = std::max<std::int64_t>(problem.places, 1);
-  const auto useful_depth =
-      static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(divide_up(rows, tile_unroll))));
+  const auto useful_depth = static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(divide_up(rows, problem.thread_rows))));
   const std::int64_t room =
       std::max<std::int64_t>(max_tile_threads / useful_depth, problem.rows_are_adjacent ? 1 : widest);
 

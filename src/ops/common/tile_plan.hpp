@@ -15,6 +15,7 @@ struct TileProblem {
   std::int64_t rows;
   std::int64_t places;
   bool rows_are_adjacent = false;
+  std::int64_t thread_rows = tile_unroll;  ///< a block is no deeper than gives each thread about so many
 };
 
 struct TilePlan {

@@ -20,6 +20,15 @@ float scale_of_kept(float dropout) {
   return dropout < 1 ? 1 / (1 - dropout) : 0;
 }
 
+/// A thread's start is costly, so it takes several rounds of labels unless that would leave its block small.
+TilePlan plan_joint_tiles(std::int64_t frames, std::int64_t labels, std::int64_t packs) {
+  constexpr int rounds = 5;
+  constexpr std::int64_t small_block = 128;
+  const std::int64_t thread_rows =
+      std::clamp(labels * packs / small_block, std::int64_t{tile_unroll}, std::int64_t{tile_unroll} * rounds);
+  return plan_tiles({.slabs = frames, .rows = labels, .places = packs, .thread_rows = thread_rows}, rounds);
+}
+
 struct TransducerJoint {
   using Args = TransducerJointArgs;
   static constexpr std::string_view name = "transducer_joint";
@@ -75,12 +84,10 @@ struct TransducerJoint {
       return;
     }
 
-    // A thread loads its frame once for this many rounds of labels.
-    constexpr int rounds = 4;
     const std::int64_t cols = a.size("cols");
     const int pack_size =
         tile_pack_size({&a["f"], &a["g"], &a["h"], &a["passed"]}, pack_size_for({a->f.dtype()}));
-    const TilePlan tiles = plan_tiles({a["f"].rows, a.size("U+1"), cols / pack_size}, rounds);
+    const TilePlan tiles = plan_joint_tiles(a["f"].rows, a.size("U+1"), cols / pack_size);
     const JointParams params{.tiling = tiles.tiling,
                              .batch = transducer_batch_params(a, a.size("T"), a.size("U+1"), a->status),
                              .f = strided(a->f.data(), a["f"], a.size("T")),
