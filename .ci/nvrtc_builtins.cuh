@@ -53,6 +53,7 @@ __device__ unsigned __umulhi(unsigned a, unsigned b);
 __device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 __device__ int atomicOr(int* address, int value);
 __device__ size_t __cvta_generic_to_shared(const void* address);
+__device__ size_t __cvta_generic_to_global(const void* address);
 template <class T>
 __device__ T max(T a, T b);
 template <class T>

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Literal, get_args
 
 import torch
 from torch.testing import assert_close
@@ -21,6 +22,7 @@ Call = Callable[[], object]
 MeasureCpp = Callable[[str], Results]
 
 PRODUCTS = (((8192, 16384, 4096), "bf16"), ((16384, 3072, 768), "f16"))
+Activation = Literal["", "relu", "gelu_tanh", "gelu_erf"]
 
 
 def case(name: str, us: float, baseline: float, peers: dict[str, float] | None = None) -> Case:
@@ -106,7 +108,7 @@ def large_cases(measure_cpp: MeasureCpp) -> Iterator[Case]:
         yield case(f"{name}, against C++", device_time(call), measure_cpp(name)["cases"][0]["us"])
 
 
-def product_case(shape: tuple[int, int, int], dtype: str, activation: str) -> Case:
+def product_case(shape: tuple[int, int, int], dtype: str, activation: Activation) -> Case:
     """Large products run at the card's power limit, so only times that are taken in turns can be compared."""
     rows, outputs, inputs = shape
     x, weight, bias, y = (
@@ -137,6 +139,6 @@ def measure(measure_cpp: MeasureCpp, peers: list[str]) -> Results:
         adamw_case("GPT-2 medium", optim.MODELS["gpt2_medium"]),
         adamw_case("4000x4096", optim.MODELS["small"]),
         *large_cases(measure_cpp),
-        *(product_case(*size, activation) for size in PRODUCTS for activation in dense.ACTIVATIONS),
+        *(product_case(*size, activation) for size in PRODUCTS for activation in get_args(Activation)),
     ]
     return results

@@ -97,7 +97,8 @@ class GroupReducer {
       Pair loaded[batch];
 #pragma unroll
       for (unsigned i = 0; i < batch; ++i) {
-        loaded[i] = terms[min(first + i, count - 1) * step];
+        const unsigned index = min(first + i, count - 1) * step;
+        loaded[i] = terms[index];
       }
       Floats<2> sums{};
 #pragma unroll

@@ -85,10 +85,10 @@ __global__ void __launch_bounds__(slice_threads, most_slice_blocks(1, N))
 #pragma unroll 1
     for (int retry = 0; unlikely(!set_coefficients(moments)) && retry < 2; ++retry) {
       float origin = moments.origin;
+      if (reducer.has_channel() && !moments.are_reliable()) {
+        origin = retry == 0 ? band.first_element(params.x, reducer.group_start()) : moments.mean();
+      }
       if (reducer.has_channel()) {
-        if (!moments.are_reliable()) {
-          origin = retry == 0 ? band.first_element(params.x, reducer.group_start()) : moments.mean();
-        }
         table.at(Coefficient::mean, threadIdx.x) = origin;
       }
       __syncthreads();

@@ -162,9 +162,9 @@ class LayerBlock {
     __syncwarp();
 #pragma unroll
     for (int step = 0; step < panel_cols / 16; ++step) {
-      const int chunk = (2 * step + lane / 16) ^ lane % 8;
-      ptx::store_matrices(rounded.words + 4 * step,
-                          ptx::shared_address(&tile.bytes[0][lane % 16][chunk * chunk_bytes]));
+      const int word = 4 * step;
+      const int byte = ((2 * step + lane / 16) ^ lane % 8) * chunk_bytes;
+      ptx::store_matrices(rounded.words + word, ptx::shared_address(&tile.bytes[0][lane % 16][byte]));
     }
     ptx::publish_shared_writes();
     __syncwarp();

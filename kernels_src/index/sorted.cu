@@ -55,7 +55,8 @@ class SortedWindow {
   enum : int { bins = 2048, thread_bins = bins / window_threads };
 
   __device__ void turn_counts_into_starts() {
-    int* const own = starts_ + threadIdx.x * thread_bins;
+    const unsigned first_bin = threadIdx.x * thread_bins;
+    int* const own = starts_ + first_bin;
     int count = 0;
 #pragma unroll
     for (int i = 0; i < thread_bins; ++i) {

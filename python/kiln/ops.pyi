@@ -2377,8 +2377,8 @@ def map(
         inputs: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is read.
         scalars: A dict by name. A float.
         outputs: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
-        sums: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
-        maxima: A dict by name. [axes...] of float32/float16/bfloat16/uint8/int32/int64/int16. Is written.
+        sums: A dict by name. [axes...] of float32/float16/bfloat16. Is written.
+        maxima: A dict by name. [axes...] of float32/float16/bfloat16. Is written.
         workspace: Scratch memory. By default the arrays' library allocates it.
     """
 

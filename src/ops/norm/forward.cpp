@@ -39,7 +39,7 @@ std::int64_t kept_parameter_bytes(const RowProblem& problem, const RowPlan& rows
       (problem.is_in_packs() && parameters * size_of(dtype) <= small_column_bytes)) {
     return 0;
   }
-  const std::int64_t bytes = parameters * rows.threads * rows.queued_bytes(dtype);
+  const std::int64_t bytes = rows.queued_bytes(dtype) * rows.threads * parameters;
   return bytes <= shared_bytes_for(norm_resident_threads / rows.threads, gpu, rows.split) ? bytes : 0;
 }
 

@@ -24,7 +24,7 @@ std::string name_of_tensor(std::size_t index) {
 void check_outputs_are_apart(const Call& call, const std::vector<Rows>& outputs) {
   std::vector<std::size_t> order(outputs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t index) { return outputs[index].begin; });
+  std::ranges::sort(order, {}, [&](std::size_t index) { return std::pair(outputs[index].begin, index); });
   for (auto first = order.begin(); first != order.end(); ++first) {
     const Rows& own = outputs[*first];
     if (own.end != 0 && overlaps_itself(*own.layout)) {
