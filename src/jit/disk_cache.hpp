@@ -51,10 +51,11 @@ class DiskCache {
   [[nodiscard]] std::vector<const cache::Store*> stores_for(Lookup lookup) const;
 
   /// Lists every target directory that may be read now.
-  [[nodiscard]] bool reads_writable(Lookup lookup) const;
   [[nodiscard]] std::vector<CacheLocation> list_locations() const;
 
  private:
+  [[nodiscard]] bool reads_writable(Lookup lookup) const;
+
   using Locations = std::shared_ptr<const std::vector<CacheLocation>>;
 
   Locations known_locations(bool refresh);
