@@ -197,6 +197,10 @@ std::optional<RowPlan> plan_staged_rows(RowProblem problem) {
   return plan;
 }
 
+std::optional<RowPlan> plan_staged_odd_rows(const RowProblem& problem) {
+  return problem.cols % problem.widest_pack_size != 0 ? plan_staged_rows(problem) : std::nullopt;
+}
+
 RowPlan plan_fixed_width(const RowProblem& problem, int inputs, const Gpu& gpu) {
   const std::int64_t held = problem.packs() * inputs;
   if (held > most_resident_packs) {

@@ -125,6 +125,9 @@ inline constexpr std::int64_t least_staged_rows = 8192;
 /// `for_own_row` in kernels_src/common/staged_rows.cuh.
 std::optional<RowPlan> plan_staged_rows(RowProblem problem);
 
+/// Does the same for a kernel with too little arithmetic to gain from staging rows of whole packs.
+std::optional<RowPlan> plan_staged_odd_rows(const RowProblem& problem);
+
 /// Plans a kernel that is compiled for its width, and keeps `inputs` rows.
 RowPlan plan_fixed_width(const RowProblem& problem, int inputs, const Gpu& gpu);
 

@@ -11,11 +11,6 @@ namespace {
 constexpr KernelFile cross_entropy_file = shipped_file("loss/cross_entropy.cu");
 constexpr int mean_loss_threads = 1024;
 
-/// Rows of whole packs gain from staging only where both passes over them are in one kernel.
-std::optional<RowPlan> plan_staged_odd_rows(const RowProblem& problem) {
-  return problem.cols % problem.widest_pack_size != 0 ? plan_staged_rows(problem) : std::nullopt;
-}
-
 RowPlan plan_loss_alone(const RowProblem& problem, const Gpu& gpu) {
   return plan_staged_odd_rows(problem).value_or(plan_one_pass(problem, gpu));
 }

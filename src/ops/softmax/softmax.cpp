@@ -213,8 +213,7 @@ struct SoftmaxBackward {
     const DType dtype = p.dtype("dtype");
     const std::size_t column_bytes = 2 * size_of(dtype);
     const RowProblem problem(batch, batch.cols, pack_size_for({dtype}));
-    const bool can_stage = !p.flag("dropout") && batch.cols % problem.pack_size != 0;
-    const std::optional staged = can_stage ? plan_staged_rows(problem) : std::nullopt;
+    const std::optional staged = p.flag("dropout") ? std::nullopt : plan_staged_odd_rows(problem);
     const bool is_staged =
         staged &&
         std::cmp_less_equal(staged->launch_config(batch.rows, batch.cols, column_bytes).shared_bytes,
